@@ -1,0 +1,22 @@
+/* base/log.h: messages for the user, on standard error. Any thread may call; each message is written whole. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+typedef enum { MR_LOG_NOTE, MR_LOG_WARNING, MR_LOG_ERROR } mr_log_level;
+
+void mr_log(mr_log_level level, const char *format, ...) MR_PRINTF(2, 3);
+
+/* With the cause, the hint and, if it has a span, the file, line, column, source line and caret. */
+void mr_log_error(mr_log_level level, const mr_error *err);
+void mr_log_format_error(mr_buf *out, mr_log_level level, const mr_error *err);
+
+/* Names the SQL that spans refer to, and forgets what was hidden in the last. Both are copied. NULL clears it. */
+void mr_log_set_source(const char *name, mr_bytes text);
+
+/* These bytes of the SQL hold a secret, so a quoted line shows stars in their place. */
+void mr_log_hide_span(mr_span span);
+
+/* This text is a secret, so any message shows stars in its place. Copied. */
+void mr_log_hide_text(mr_bytes secret);

@@ -1,0 +1,91 @@
+#include "base/thread.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+
+static cpu_set_t allowed;
+
+/* Before main, because a thread that asks later may be pinned already. */
+__attribute__((constructor)) static void remember_allowed(void)
+{
+    MR_ASSERT(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+}
+
+const cpu_set_t *mr_cpus_allowed(void)
+{
+    return &allowed;
+}
+
+/* The file's text, or "" if there is none. */
+static char *read_text(mr_arena *arena, const char *path)
+{
+    mr_buf text = { .arena = arena };
+    mr_error ignored;
+    if (!mr_file_read(path, 1 << 16, &text, &ignored))
+        text.size = 0;
+    return mr_buf_string(&text);
+}
+
+/* `text` is "QUOTA PERIOD". With no quota, the first is "max" or -1. */
+static uint32_t cap_by_quota(uint32_t count, const char *text)
+{
+    char *end;
+    long long quota = strtoll(text, &end, 10), period = strtoll(end, NULL, 10);
+    return quota > 0 && period > 0 ? (uint32_t)MR_MIN(count, (quota + period - 1) / period) : count;
+}
+
+uint32_t mr_cpus_usable(void)
+{
+    mr_arena arena = { 0 };
+    const char *version_1 = mr_arena_format(&arena, "%s %s", read_text(&arena, "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"),
+                                            read_text(&arena, "/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+    uint32_t count = cap_by_quota((uint32_t)CPU_COUNT(&allowed), version_1);
+
+    char *group = strstr(read_text(&arena, "/proc/self/cgroup"), "0::/");
+    if (group) {
+        group += strlen("0::");
+        group[strcspn(group, "\n")] = '\0';
+        for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+            *end = '\0';
+            count = cap_by_quota(count, read_text(&arena, mr_arena_format(&arena, "/sys/fs/cgroup%s/cpu.max", group)));
+        }
+    }
+    mr_arena_free(&arena);
+    return count;
+}
+
+void mr_thread_unpin(void)
+{
+    pthread_setaffinity_np(pthread_self(), sizeof allowed, &allowed);
+}
+
+bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, mr_error *err)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGINT);
+    sigaddset(&blocked, SIGTERM);
+    sigaddset(&blocked, SIGPIPE);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setaffinity_np(&attributes, sizeof allowed, &allowed);
+    pthread_attr_setsigmask_np(&attributes, &blocked);
+    int failure = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    if (failure) {
+        errno = failure;
+        return mr_error_system(err, "could not start thread \"%s\"", name);
+    }
+    pthread_setname_np(*thread, name);
+    return true;
+}
+
+bool mr_cond_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_ns)
+{
+    struct timespec deadline = { deadline_ns / 1000000000, deadline_ns % 1000000000 };
+    return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT;
+}

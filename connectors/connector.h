@@ -1,0 +1,140 @@
+/* connectors/connector.h: how rows come in and go out.
+ *
+ * A source or sink is opened once, on a thread that may block. It hands each worker a reader or writer of its own,
+ * whose calls come from that worker and never block: whatever must wait happens elsewhere and wakes the worker's loop.
+ * An outage is logged and retried, and looks like "nothing to read" or "full". NULL hooks have nothing to do. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/loop.h"
+#include "sql/sql.h"
+
+enum { MR_RECORD_BYTES_MAX = 32 << 20 };
+
+/* An ordered run of records with a position: a Kafka partition, a file. It lives until its source is closed. */
+typedef struct {
+    const mr_table *table;
+    const char *name;  /* Its key in a checkpoint: "payments/3", or a file's name. */
+    const char *label; /* For people, before the offset: "topic payments, partition 3, offset", or "a.json, line". */
+    /* The reader's worker owns the rest. */
+    int64_t position; /* Where to resume so that no record that `next` has returned comes again. */
+    uint64_t probed;  /* The latest probe whose end this partition has been read up to. */
+    int64_t
+        time_us; /* The runtime sets this to its event time. Among partitions with records, the lowest goes first. */
+} mr_partition;
+
+/* All that a row knows of where it came from. */
+typedef struct {
+    const mr_partition *partition; /* NULL for a row that a timer made. Other workers read only its names. */
+    int64_t offset;
+    int64_t arrival_us;
+} mr_origin;
+
+typedef struct {
+    const mr_value *row; /* Of the input's schema. Columns that are not live may be null. */
+    mr_bytes raw;        /* For MR_READ_BAD. */
+    uint32_t partition;  /* Its index in the reader's array. */
+    int64_t offset;
+} mr_record;
+
+typedef enum {
+    MR_READ_ROW,
+    MR_READ_BAD,     /* It could not be decoded: `err` says why. */
+    MR_READ_SKIPPED, /* A tombstone, to be counted. */
+    MR_READ_EMPTY,   /* Nothing now. The loop will be woken when there is, or `due_ns` says when to look again. */
+    MR_READ_END,     /* Nothing ever again. */
+    MR_READ_FAILED,  /* The pipeline must stop: `err` says why. */
+} mr_read;
+
+typedef struct mr_reader mr_reader;
+struct mr_reader {
+    /* The record borrows from the reader and the arena until the next call. This call alone changes the partitions. */
+    mr_read (*next)(mr_reader *reader, mr_arena *arena, mr_record *record, mr_error *err);
+    /* Finds out where every partition ends, as of some moment after this call. Once one has been read that far, its
+     * `probed` becomes `number`, and the loop is woken if need be. No answer, no change. Numbers rise from 1. A call
+     * may be ignored for a partition that has yet to reach the end found by an earlier one.
+     * A NULL hook says that MR_READ_EMPTY proves that nothing is unread. */
+    void (*probe)(mr_reader *reader, uint64_t number);
+    void (*close)(mr_reader *reader);
+    mr_partition **partitions; /* It only grows. */
+    uint32_t partition_count;
+    int64_t due_ns; /* Monotonic, or 0. */
+};
+
+typedef struct {
+    const char *partition;
+    int64_t position;
+} mr_position;
+
+typedef struct {
+    uint32_t worker_count;
+    mr_loop *const *loops; /* One for each worker. They outlive the connector. */
+    const mr_clock *clock;
+    const _Atomic bool *stopping; /* A slow open gives up when this is set. */
+    bool available_now;           /* A source ends where its data ended when it was opened. */
+    bool resuming;                /* The checkpoint knows this source, so its starting options do not apply. */
+    const mr_position *positions;
+    uint32_t position_count;
+} mr_connector_env;
+
+typedef struct mr_source mr_source;
+struct mr_source {
+    /* Called once on each worker, and may block. The partitions known at the start are there, with their starting
+     * positions resolved. *out stays NULL for a worker that will never have any. */
+    bool (*open_reader)(mr_source *source, uint32_t worker, mr_reader **out, mr_error *err);
+    /* A checkpoint with these positions is durable. Called on the checkpoint thread. */
+    void (*committed)(mr_source *source, const mr_position *positions, uint32_t count);
+    void (*close)(mr_source *source); /* After its readers. */
+    bool replayable;                  /* Positions mean something after a restart, so they are checkpointed. */
+};
+
+typedef enum {
+    MR_WRITE_OK,     /* The row has been copied. */
+    MR_WRITE_FULL,   /* Nothing was taken. The loop will be woken when there may be room. */
+    MR_WRITE_BAD,    /* This row can never be written: `err` says why. */
+    MR_WRITE_FAILED, /* The pipeline must stop. */
+} mr_written;
+
+typedef struct mr_writer mr_writer;
+struct mr_writer {
+    mr_written (*write)(mr_writer *writer, const mr_value *row, const mr_origin *origin, mr_arena *arena,
+                        mr_error *err);
+    /* Called whenever the worker has run what it had, and after each wake-up: sends what has piled up and takes in
+     * acknowledgements. False stops the pipeline. */
+    bool (*poll)(mr_writer *writer, mr_error *err);
+    void (*end_table)(mr_writer *writer); /* The rows since the last call were one whole result. */
+    void (*close)(mr_writer *writer);
+    /* `accepted` counts MR_WRITE_OK. The first `settled` of those rows are safe at their destination, or were given to
+     * `refused`. A checkpoint waits for that. When `settled` can rise, the loop is woken. */
+    uint64_t accepted, settled;
+    uint64_t wanted; /* Set by the runtime: a checkpoint is waiting for `settled` to reach this. */
+    int64_t due_ns;  /* Monotonic: when to poll again even if not woken. Or 0. */
+    /* Set by the runtime, for `poll` to call: the destination has refused an accepted row for good. */
+    void (*refused)(mr_writer *writer, const mr_origin *origin, mr_bytes raw, const mr_error *why);
+    void *runtime;
+};
+
+typedef struct mr_sink mr_sink;
+struct mr_sink {
+    mr_writer *(*open_writer)(mr_sink *sink, uint32_t worker, mr_error *err); /* Once on each worker; may block. */
+    bool (*finish)(mr_sink *sink, mr_error *err); /* All input has ended, and the writers are closed: publish. */
+    void (*close)(mr_sink *sink);                 /* After its writers. */
+};
+
+typedef struct mr_option_spec mr_option_spec;
+
+/* What a USING name stands for. Its hooks get options that have passed mr_options_check. */
+typedef struct {
+    const char *name;
+    const mr_option_spec *options;
+    bool (*declare)(mr_plan *plan, const mr_table *table, mr_error *err); /* These three as in mr_catalog. */
+    bool (*read)(mr_plan *plan, mr_input *input, mr_error *err);          /* NULL if it is no source. */
+    bool (*write)(mr_plan *plan, mr_output *output, mr_error *err);       /* NULL if it is no sink. */
+    /* The environment is borrowed for the call; what it points to, except positions, lives until `close`. */
+    mr_source *(*open_source)(const mr_input *input, const mr_connector_env *env, mr_error *err);
+    mr_sink *(*open_sink)(const mr_output *output, const mr_connector_env *env, mr_error *err);
+    mr_output_mode default_mode;
+} mr_connector;
+
+const mr_connector *mr_connector_find(const char *name); /* Or NULL. */
+extern const mr_catalog mr_connector_catalog;            /* Checks options and outputMode, and calls the hooks above. */

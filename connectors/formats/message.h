@@ -1,0 +1,44 @@
+/* connectors/formats/message.h: between rows and keyed messages, such as Kafka's, as a table's options say: Spark's raw
+ * columns or a `format`, _metadata, tombstones and the sink's `key`. Knows nothing of any client library.
+ * Decoders and encoders live in the plan, and may be used by all workers at once. */
+#pragma once
+
+#include "connectors/options.h"
+
+typedef struct {
+    mr_bytes name, value; /* value.data is NULL for null. */
+} mr_header;
+
+typedef struct {
+    mr_bytes key, value;    /* data is NULL for null. */
+    mr_bytes topic;         /* Going out: NULL data when the row names none. */
+    int32_t partition;      /* Going out: -1 for the partitioner's choice. */
+    int32_t timestamp_type; /* Spark's: -1 none, 0 create, 1 log append. Going out, -1 means now. */
+    int64_t offset, timestamp_us;
+    const mr_header *headers;
+    size_t header_count;
+} mr_message;
+
+extern const mr_option_spec mr_message_options[]; /* format and its options, key, tombstones, includeHeaders. */
+
+typedef struct mr_message_decoder mr_message_decoder;
+typedef struct mr_message_encoder mr_message_encoder;
+
+/* Sets the input's schema and visible_count. With a format, the hidden last column is _metadata: struct<key, value,
+ * topic, partition, offset, timestamp, timestampType, headers, tombstone>. A lookup table passes tombstones. */
+const mr_message_decoder *mr_message_decoder_create(mr_plan *plan, mr_input *input, mr_error *err);
+
+/* Once planned: whether any query reads more than the key and value, and whether any reads the headers. */
+bool mr_message_needs_metadata(const mr_message_decoder *decoder);
+bool mr_message_needs_headers(const mr_message_decoder *decoder);
+
+/* Gives ROW, BAD or SKIPPED, and sets the record's row or raw, which borrow from the message and the arena. */
+mr_read mr_message_decode(const mr_message_decoder *decoder, const mr_message *message, mr_arena *arena,
+                          mr_record *record, mr_error *err);
+
+const mr_message_encoder *mr_message_encoder_create(mr_plan *plan, const mr_output *output, mr_error *err);
+bool mr_message_may_name_topic(const mr_message_encoder *encoder); /* The rows have a column for it. */
+
+/* The message borrows from the row and the arena. Failure is a RECORD error. */
+MR_MUST_USE bool mr_message_encode(const mr_message_encoder *encoder, const mr_value *row, mr_arena *arena,
+                                   mr_message *out, mr_error *err);

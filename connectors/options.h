@@ -1,0 +1,32 @@
+/* connectors/options.h: a connector's options, declared as data. Names match in any letter case. */
+#pragma once
+
+#include "connectors/connector.h"
+
+typedef enum {
+    MR_OPTION_TEXT,
+    MR_OPTION_BOOLEAN,
+    MR_OPTION_INTEGER,
+    MR_OPTION_DURATION,
+    MR_OPTION_CHOICE,
+    MR_OPTION_IGNORED, /* Spark's tuning: accepted with a note. */
+    MR_OPTION_PREFIX,  /* Any name that starts so. The connector checks it. */
+    MR_OPTION_INCLUDE, /* Not an option: stands for those in `included`. */
+} mr_option_kind;
+
+/* A list ends with a zeroed entry. */
+struct mr_option_spec {
+    mr_option_kind kind;
+    const char *name;
+    const char *choices; /* "skip|pass" */
+    const mr_option_spec *included;
+};
+
+/* Refuses an unknown name, suggesting the nearest; a repeated one; and a value of the wrong kind. */
+MR_MUST_USE bool mr_options_check(mr_plan *plan, const mr_table *table, const mr_option_spec *specs, mr_error *err);
+
+const mr_option *mr_option_find(const mr_table *table, const char *name); /* Or NULL. */
+const char *mr_option_text(const mr_table *table, const char *name, const char *otherwise);
+bool mr_option_bool(const mr_table *table, const char *name, bool otherwise);
+int64_t mr_option_int(const mr_table *table, const char *name, int64_t otherwise);
+int64_t mr_option_duration_us(const mr_table *table, const char *name, int64_t otherwise);

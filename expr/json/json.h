@@ -1,0 +1,52 @@
+/* expr/json/json.h: JSON to and from values, compiled against a type. The `json` format, from_json and to_json all run
+ * on these. A decoder or encoder lives in the plan's arena, is read-only, and may be used by all workers at once. */
+#pragma once
+
+#include "expr/expr.h"
+
+typedef struct {
+    /* As a table's `format`: what does not fit is an error; quoted numbers and names in another letter case are read.
+     * Otherwise as from_json, with Spark's silent nulls. */
+    bool strict;
+    bool write_nulls;          /* Spark's ignoreNullFields = false. */
+    int64_t timestamp_unit_us; /* What a number in a timestamp counts. 0 means seconds. */
+    const mr_zone *zone;       /* NULL means UTC. */
+    const struct mr_time_pattern *date_pattern, *timestamp_pattern, *timestamp_ntz_pattern; /* NULL: Spark's. */
+} mr_json_options;
+
+typedef struct mr_json_decoder mr_json_decoder;
+typedef struct mr_json_encoder mr_json_encoder;
+
+const mr_json_decoder *mr_json_decoder_create(mr_arena *arena, const mr_type *type, const mr_json_options *options);
+
+/* The result borrows from the text and the arena. Failure is a RECORD error that names the field. */
+MR_MUST_USE bool mr_json_decode(const mr_json_decoder *decoder, mr_bytes text, mr_arena *arena, mr_value *out,
+                                mr_error *err);
+
+const mr_json_encoder *mr_json_encoder_create(mr_arena *arena, const mr_type *type, const mr_json_options *options);
+void mr_json_encode(const mr_json_encoder *encoder, const mr_value *value, mr_buf *out); /* Rows go as MR_LIST. */
+
+void mr_json_write_string(mr_buf *out, mr_bytes text); /* Quoted and escaped. */
+
+/* Any JSON, as a tree in an arena: for options, manifests and test scripts. */
+typedef enum {
+    MR_JSON_NULL,
+    MR_JSON_BOOLEAN,
+    MR_JSON_NUMBER,
+    MR_JSON_STRING,
+    MR_JSON_ARRAY,
+    MR_JSON_OBJECT,
+} mr_json_kind;
+
+typedef struct mr_json mr_json;
+struct mr_json {
+    mr_json_kind kind;
+    mr_bytes name; /* In its parent object. Unescaped, and followed by a terminator. */
+    mr_bytes text; /* A string unescaped, a number or boolean as written. Followed by a terminator. */
+    mr_bytes raw;  /* The whole value as written, borrowed from the input. */
+    const mr_json *items;
+    size_t count;
+};
+
+const mr_json *mr_json_parse(mr_arena *arena, mr_bytes text, mr_error *err);
+const mr_json *mr_json_member(const mr_json *object, const char *name); /* NULL if absent, or not an object. */

@@ -1,0 +1,17 @@
+/* rt/tables/side_tables.h: the held sides of a graph's TABLE_JOIN nodes: one copy of each, shared by the workers.
+ * Each is filled by a small job of its own, so loading and refreshing never pause the stream. */
+#pragma once
+
+#include "rt/job.h"
+
+typedef struct mr_side_tables mr_side_tables;
+
+/* Loads them all, lookup tables up to their end, and keeps them fresh. A later failure that must stop the pipeline
+ * goes to mr_job_fail(owner). The config is the owner's. */
+mr_side_tables *mr_side_tables_open(const mr_graph *graph, const mr_job_config *config, mr_job *owner, mr_error *err);
+
+/* Loads again every side that reads this static table. */
+MR_MUST_USE bool mr_side_tables_reload(mr_side_tables *tables, const mr_table *table, mr_error *err);
+
+MR_MUST_USE bool mr_side_tables_settle(mr_side_tables *tables); /* mr_job_settle, for the lookup tables' jobs. */
+void mr_side_tables_close(mr_side_tables *tables);              /* After the owner's workers have ended. */

@@ -1,0 +1,279 @@
+/* sql/plan.h: what a pipeline does, as read-only data in one arena.
+ *
+ *   text ─► parser ─► analyzer ─► a tree of nodes for each query ─► planner ─► graphs that the runtime can run
+ *
+ * The analyzer resolves names and types, and says what a query means whether its inputs end or not. The planner
+ * refuses what cannot run soundly, and fills in the fields marked "Planner". Expressions read the columns of the
+ * node's input; a join's condition reads the left columns followed by the right. */
+#pragma once
+
+#include "expr/expr.h"
+
+#define MR_TIME_NONE INT64_MIN /* A watermark that has not started. */
+#define MR_TIME_END INT64_MAX  /* The watermark once a static input has ended. */
+
+typedef struct {
+    bool ansi;                      /* spark.sql.ansi.enabled */
+    const mr_zone *zone;            /* spark.sql.session.timeZone */
+    int64_t checkpoint_interval_us; /* checkpoint.interval */
+    int64_t state_memory;           /* state.memory */
+    int64_t table_memory;           /* table.memory: for joined tables, and for sorting */
+    int64_t advance_when_idle_us;   /* watermark.advanceWhenIdle; 0 for never */
+    int64_t max_future_us;          /* watermark.maxFuture */
+    bool timers_when_idle;          /* timers.whenIdle */
+    bool fail_on_error;             /* errors.policy = fail */
+    int64_t spin_us;                /* worker.spin: how long an idle worker polls before it sleeps */
+    bool io_uring;                  /* worker.io = io_uring or epoll */
+} mr_settings;
+
+typedef struct {
+    const char *name, *value; /* The name as written. The value is expanded, and may be a secret. */
+    mr_span name_at, value_at;
+    const char *variable; /* The ${NAME} that the value came from, if any. */
+} mr_option;
+
+typedef enum { MR_MODE_UPDATE, MR_MODE_APPEND, MR_MODE_COMPLETE } mr_output_mode;
+typedef enum { MR_TABLE_USER, MR_TABLE_LATE, MR_TABLE_REJECTED } mr_table_kind;
+
+/* A CREATE TABLE, a system table, or the console that a bare query prints to.
+ *   system.late:     query, source, position STRING, event_time, watermark TIMESTAMP, row STRING
+ *   system.rejected: source, position, error, raw STRING */
+typedef struct {
+    mr_table_kind kind;
+    const char *name;
+    const char *connector; /* After USING, in lower case. */
+    mr_span where, connector_at;
+    const mr_type *declared; /* The column list, as a STRUCT; or NULL. */
+    const bool *not_null;    /* For each declared column. */
+    uint32_t *primary_key;   /* Declared columns. Having one makes it a lookup table. */
+    uint32_t primary_key_count;
+    mr_option *options;
+    uint32_t option_count;
+    const mr_session *session;
+} mr_table;
+
+/* A table as it is read. There is one for each table and value of `stream_keyword`, however many queries read it. */
+typedef struct {
+    const mr_table *table;
+    bool stream_keyword; /* FROM STREAM name. */
+    /* From the catalog: */
+    const mr_type *schema; /* Hidden columns, such as _metadata, come last. */
+    uint32_t visible_count;
+    bool streaming;     /* False for static and lookup tables. */
+    bool once;          /* It cannot be read a second time: standard input. */
+    int64_t refresh_us; /* A static table's refreshInterval, or 0. */
+    const void *connector_data;
+    bool *live; /* Planner: the columns that any query reads. */
+} mr_input;
+
+/* A table as one query writes it. */
+typedef struct {
+    const mr_table *table;
+    const mr_type *schema; /* Of the rows that arrive: the declared columns if any, and the query's _metadata. */
+    bool overwrite;
+    /* From the catalog: */
+    mr_output_mode mode;
+    bool mode_given;
+    const void *connector_data;
+} mr_output;
+
+/* window(time, size, slide, offset), or session_window(time, gap). */
+typedef struct {
+    int64_t size_us, slide_us, offset_us;
+    mr_expr *gap;  /* Of a session: a STRING, DAY_TIME or CALENDAR. NULL for fixed windows. */
+    bool optional; /* Under grouping sets: a null time gives a null window, instead of dropping the row. */
+} mr_window;
+
+typedef struct {
+    mr_expr *expr;           /* With a window, its time: either timestamp. A window of a window reads window_time(). */
+    const mr_window *window; /* Then the key's column is a struct of start and end. */
+    bool closes;             /* Planner: the group closes when time reaches this key, or its window's end. */
+} mr_group_key;
+
+typedef struct {
+    mr_expr *call;   /* Of an AGGREGATE function, or under OVER also of a WINDOW function. */
+    mr_expr *filter; /* Or NULL. */
+    bool distinct, ignore_nulls;
+} mr_aggregate_call;
+
+typedef struct {
+    mr_expr *expr;
+    bool descending, nulls_first;
+} mr_sort_key;
+
+/* A frame's bound, from the current row. Preceding is negative. */
+typedef struct {
+    bool unbounded;
+    int64_t rows; /* ROWS. */
+    mr_expr *key; /* RANGE: the order key moved by the offset, in the key's type. NULL for CURRENT ROW. */
+    int64_t us;   /* RANGE over a timestamp, by a day-time interval: the offset. */
+} mr_frame_bound;
+
+typedef struct {
+    mr_aggregate_call aggregate;
+    bool range; /* Otherwise ROWS. The analyzer fills in Spark's default frames. */
+    mr_frame_bound from, to;
+} mr_over_call;
+
+typedef enum {
+    MR_JOIN_INNER,
+    MR_JOIN_LEFT,
+    MR_JOIN_RIGHT,
+    MR_JOIN_FULL,
+    MR_JOIN_SEMI,
+    MR_JOIN_ANTI,
+    MR_JOIN_SINGLE, /* A scalar subquery: as LEFT, but a second match is an error. */
+    MR_JOIN_MARK,   /* EXISTS or IN: each left row once, with one more BOOLEAN column. */
+} mr_join_kind;
+
+typedef enum {
+    /* No state. Each runs in the stage of its input. */
+    MR_NODE_SCAN,
+    MR_NODE_VALUES, /* Static rows. With no FROM, one row of no columns. */
+    MR_NODE_FILTER,
+    MR_NODE_PROJECT,
+    MR_NODE_EXPAND,    /* Grouping sets: several projections of each row. */
+    MR_NODE_GENERATE,  /* The input's columns, then the generator's. */
+    MR_NODE_WINDOW,    /* window() outside GROUP BY: the input's columns, then the window; a row for each. */
+    MR_NODE_WATERMARK, /* Rows pass unchanged. */
+    MR_NODE_UNION,     /* The inputs have the same types. */
+    MR_NODE_SINK,
+    MR_NODE_TABLE_JOIN, /* Planner: a JOIN whose one side is held in memory. Its one input is the other side. */
+    /* Keyed. Each starts a stage, behind an exchange. */
+    MR_NODE_AGGREGATE, /* The keys, then the aggregates. */
+    MR_NODE_DEDUP,     /* Rows pass unchanged. */
+    MR_NODE_JOIN,      /* Left columns, then right; SEMI and ANTI give the left only. */
+    MR_NODE_OVER,      /* The input's columns, then a column for each call. */
+    MR_NODE_SORT,      /* ORDER BY, LIMIT and OFFSET: any of them. */
+} mr_node_kind;
+
+/* When a keyed operator's on_step_end is called. A step is all that follows from one record. */
+typedef enum {
+    MR_STEPS_NONE,
+    MR_STEPS_EACH,    /* After each step that sent it rows, which must all come from one call upstream; or after each
+                         on_step_end of the keyed operator before it. */
+    MR_STEPS_SETTLED, /* Once everything upstream is idle, if it got rows: steps that piled up end together. */
+    MR_STEPS_ALWAYS,  /* As SETTLED, after any record of its query, even one that was filtered out. */
+    MR_STEPS_END,     /* Once, after a static input has ended and all timers have fired. */
+} mr_steps;
+
+typedef enum {
+    MR_EMIT_UPDATES, /* At once. */
+    MR_EMIT_CLOSED,  /* When time closes the group, row or partition. */
+    MR_EMIT_WHOLE,   /* Everything, in on_step_end: complete mode, and static queries. */
+} mr_emit_when;
+
+typedef struct mr_query mr_query;
+typedef struct mr_node mr_node;
+
+struct mr_node {
+    mr_node_kind kind;
+    mr_span where;
+    mr_node **inputs; /* A node has one consumer: a view is expanded afresh wherever it is named. */
+    uint32_t input_count;
+    const mr_type *schema; /* Of its rows: a STRUCT. */
+
+    /* Planner: */
+    const mr_query *query;
+    uint32_t id; /* Dense within its graph. */
+    bool streaming;
+    bool *live;     /* The columns that anything downstream reads. The others may be left null. */
+    mr_steps steps; /* The rest is for keyed nodes. */
+    mr_emit_when emit;
+    bool on_clock;        /* Its timers follow the processing clock, not the watermark. */
+    int64_t lag_us;       /* The watermark that it passes on trails the one it has by this much. */
+    const char *identity; /* Says whose state this is, in a checkpoint. WATERMARK nodes have one too. */
+    const char *bound;    /* What bounds its state, for `check`. NULL when nothing does. */
+
+    union {
+        const mr_input *scan;
+        const mr_output *sink;
+        mr_expr *filter;
+        struct {
+            mr_expr **exprs; /* PROJECT has one row of them; EXPAND and VALUES have row_count, row after row. */
+            uint32_t row_count;
+        } project;
+        struct {
+            mr_expr *call;
+            bool outer;
+        } generate;
+        struct {
+            mr_expr *time;
+            const mr_window *spec;
+        } window;
+        struct {
+            uint32_t column; /* A TIMESTAMP. For `WATERMARK expr AS name`, a PROJECT below computes it. */
+            int64_t delay_us;
+        } watermark;
+        struct {
+            mr_group_key *keys;
+            mr_aggregate_call *calls;
+            uint32_t key_count, call_count;
+        } aggregate;
+        struct {
+            mr_expr **keys;
+            uint32_t key_count;
+            bool within_watermark;
+            mr_expr *time; /* Planner: a row is late when this is at or before the watermark. Or NULL. */
+            bool expires;  /* Planner: a key is forgotten at its first row's time plus delay_us. */
+            int64_t delay_us;
+        } dedup;
+        struct {
+            mr_join_kind kind;
+            mr_expr *condition; /* NULL matches every pair. */
+            mr_expr *mark;      /* MARK for IN: among the matches, true if this is for any, else null if it is null
+                                   for any, else false. NULL for EXISTS. */
+            const struct mr_join_plan *plan; /* Planner: sql/join_plan.h. */
+        } join;
+        struct {
+            mr_expr **partition;
+            mr_sort_key *order;
+            mr_over_call *calls;
+            uint32_t partition_count, order_count, call_count;
+            /* Planner. With `closes`, the rows of a partition are held until the watermark reaches it, then treated
+             * as a static input. Otherwise, on a stream, order[0] is an ascending timestamp, and `watermarked` says
+             * whether it is the event time. */
+            mr_expr *closes;
+            bool watermarked;
+        } over;
+        struct {
+            mr_sort_key *keys;
+            uint32_t key_count;
+            int64_t limit, offset; /* limit is -1 for none. */
+        } sort;
+    };
+};
+
+struct mr_query {
+    const char *name; /* Its sink's, numbered from the second query into the same sink. */
+    mr_node *root;    /* The SINK. */
+    const mr_session *session;
+    mr_span where;
+    bool reads_system; /* Planner: it reads system.late or system.rejected, so it feeds neither. */
+};
+
+/* Queries that run together, reading each input once. */
+typedef struct {
+    mr_query **queries;
+    uint32_t query_count;
+    mr_node **nodes; /* By id, inputs before their consumer. */
+    uint32_t node_count;
+    bool streaming;
+} mr_graph;
+
+typedef struct {
+    mr_arena arena;
+    mr_settings settings;
+    mr_table **tables;
+    mr_input **inputs;
+    mr_query **queries;
+    mr_graph *graphs;   /* Planner: static queries in the order written, then one graph with every streaming query. */
+    mr_error *notes;    /* To print as notes: what was accepted and ignored. */
+    mr_error *warnings; /* To print as warnings: state that nothing bounds. */
+    uint32_t table_count, input_count, query_count, graph_count, note_count, warning_count;
+} mr_plan;
+
+static inline bool mr_node_is_keyed(const mr_node *node)
+{
+    return node->kind >= MR_NODE_AGGREGATE;
+}

@@ -1,0 +1,11 @@
+/* sql/planner.h: decides how analyzed queries run, or refuses them with a rewrite that does. */
+#pragma once
+
+#include "expr/bind.h"
+#include "sql/plan.h"
+
+/* Fills in every field of the plan that is marked "Planner". The binder allocates in the plan and holds the error. */
+MR_MUST_USE bool mr_plan_queries(mr_plan *plan, mr_binder *binder);
+
+/* What `millrace check` prints: each query's output mode, its operators, and what bounds their state. */
+void mr_plan_explain(mr_buf *out, const mr_plan *plan);

@@ -1,0 +1,63 @@
+"""Fixtures for every test. MILLRACE names the program under test; MILLRACE_VARIANTS names builds to repeat on."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Millrace:
+    """The program under test, run in a directory of the test's own."""
+
+    def __init__(self, path, directory):
+        self.path = str(path)
+        self.directory = directory
+        self.started = []
+
+    def __call__(self, *args, stdin="", status=0, env=None, timeout=120):
+        """Run to the end, and check the exit status unless it is None."""
+        done = subprocess.run(
+            [self.path, *map(str, args)],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            cwd=self.directory,
+            env={**os.environ, **(env or {})},
+            timeout=timeout,
+        )
+        assert status is None or done.returncode == status, done.stdout[-4000:] + done.stderr[-4000:]
+        return done
+
+    def start(self, *args, **popen):
+        """Start in the background. It is killed when the test ends."""
+        process = subprocess.Popen([self.path, *map(str, args)], cwd=self.directory, **popen)
+        self.started.append(process)
+        return process
+
+
+def _running(path, directory):
+    program = Millrace(path, directory)
+    yield program
+    for process in program.started:
+        process.kill()
+        process.wait()
+
+
+PROGRAM = Path(os.environ.get("MILLRACE", ROOT / "build/millrace")).resolve()
+BUILDS = {name: ROOT / "build" / name for name in os.environ.get("MILLRACE_VARIANTS", "").split()}
+
+
+@pytest.fixture
+def millrace(tmp_path):
+    """The release build."""
+    yield from _running(PROGRAM, tmp_path)
+
+
+@pytest.fixture(params=BUILDS or ["default"])
+def each_millrace(request, tmp_path):
+    """Each build in turn: release, then the sanitizers."""
+    yield from _running(BUILDS[request.param] / "millrace" if BUILDS else PROGRAM, tmp_path)
