@@ -1,0 +1,200 @@
+#include "base/log.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { QUOTED_CHARACTERS_MAX = 160, SECRET_BYTES_MIN = 4 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    mr_arena arena;
+    const char *name;
+    char *text; /* With stars over the hidden spans. */
+    size_t size;
+    mr_bytes *secrets;
+    size_t secret_count;
+} source;
+
+static const char *const level_names[] = { "note", "warning", "error" };
+
+static bool starts_character(char byte)
+{
+    return (byte & 0xC0) != 0x80;
+}
+
+void mr_log_set_source(const char *name, mr_bytes text)
+{
+    pthread_mutex_lock(&lock);
+    mr_arena_free(&source.arena);
+    memset(&source, 0, sizeof source);
+    if (name) {
+        source.name = mr_arena_string(&source.arena, mr_bytes_of(name));
+        source.text = mr_arena_string(&source.arena, text);
+        source.size = text.size;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void mr_log_hide_span(mr_span span)
+{
+    pthread_mutex_lock(&lock);
+    /* Line ends and continuation bytes stay, so that lines and columns count as before. */
+    for (size_t i = span.start; i < MR_MIN(span.end, source.size); i++)
+        if (source.text[i] != '\n')
+            source.text[i] = starts_character(source.text[i]) ? '*' : '\x80';
+    pthread_mutex_unlock(&lock);
+}
+
+void mr_log_hide_text(mr_bytes secret)
+{
+    if (secret.size < SECRET_BYTES_MIN)
+        return; /* Starring every "a" would give it away. */
+    pthread_mutex_lock(&lock);
+    secret.data = mr_arena_copy(&source.arena, secret.data, secret.size);
+    MR_ARENA_PUSH(&source.arena, source.secrets, source.secret_count, secret);
+    pthread_mutex_unlock(&lock);
+}
+
+static size_t secret_at(const char *text)
+{
+    size_t longest = 0;
+    for (size_t i = 0; i < source.secret_count; i++)
+        if (strncmp(text, source.secrets[i].data, source.secrets[i].size) == 0)
+            longest = MR_MAX(longest, strnlen(text, source.secrets[i].size));
+    return longest;
+}
+
+/* Messages quote users' text, which must neither forge a line nor drive the terminal. */
+static void append_safely(mr_buf *out, const char *text)
+{
+    while (*text) {
+        size_t hidden = secret_at(text);
+        if (hidden)
+            mr_buf_text(out, "****");
+        else if (*text == '\n')
+            mr_buf_text(out, "\\n");
+        else if ((unsigned char)*text < ' ' || *text == 0x7F)
+            mr_buf_printf(out, "\\x%02x", *text);
+        else
+            mr_buf_byte(out, *text);
+        text += MR_MAX(hidden, 1);
+    }
+}
+
+static size_t count_characters(const char *from, const char *to)
+{
+    size_t count = 0;
+    for (; from < to; from++)
+        count += starts_character(*from);
+    return count;
+}
+
+static const char *skip_characters(const char *from, const char *end, size_t count)
+{
+    for (; from < end; from++)
+        if (starts_character(*from) && count-- == 0)
+            break;
+    return from;
+}
+
+typedef struct {
+    const char *line_start, *line_end, *start, *end;
+    size_t line, column;
+} place;
+
+static place locate(mr_span span)
+{
+    place at = { .line = 1, .line_start = source.text, .start = source.text + MR_MIN(span.start, source.size) };
+    for (const char *byte = source.text; byte < at.start; byte++)
+        if (*byte == '\n') {
+            at.line++;
+            at.line_start = byte + 1;
+        }
+    at.line_end = at.start + strcspn(at.start, "\r\n");
+    at.end = MR_MIN(source.text + span.end, at.line_end);
+    at.column = count_characters(at.line_start, at.start) + 1;
+    return at;
+}
+
+/* A very long line is cut to the part around the caret. */
+static void quote_line(mr_buf *out, const place *at)
+{
+    size_t skipped = at->column > QUOTED_CHARACTERS_MAX - 20 ? at->column - QUOTED_CHARACTERS_MAX / 2 : 0;
+    const char *from = skip_characters(at->line_start, at->line_end, skipped);
+    const char *to = skip_characters(from, at->line_end, QUOTED_CHARACTERS_MAX);
+    const char *cut = skipped ? "..." : "";
+    mr_buf_printf(out, "  %zu | %s", at->line, cut);
+    for (const char *byte = from; byte < to; byte++) {
+        bool inside_star = *byte == '\x80' && out->data[out->size - 1] == '*';
+        if (!inside_star)
+            mr_buf_byte(out, (unsigned char)*byte < ' ' ? ' ' : *byte);
+    }
+    int digits = snprintf(NULL, 0, "%zu", at->line);
+    int indent = (int)(strlen(cut) + count_characters(from, at->start));
+    mr_buf_printf(out, "%s\n  %*s | %*s^", to < at->line_end ? "..." : "", digits, "", indent, "");
+    for (size_t i = count_characters(at->start, MR_MIN(at->end, to)); i > 1; i--)
+        mr_buf_byte(out, '^');
+    mr_buf_byte(out, '\n');
+}
+
+static void append_detail(mr_buf *out, const char *label, const char *text)
+{
+    if (!text || !*text)
+        return;
+    mr_buf_printf(out, "  %s: ", label);
+    append_safely(out, text);
+    mr_buf_byte(out, '\n');
+}
+
+void mr_log_format_error(mr_buf *out, mr_log_level level, const mr_error *err)
+{
+    pthread_mutex_lock(&lock);
+    bool located = source.name && err->where.end > 0;
+    place at = located ? locate(err->where) : (place){ 0 };
+    if (located) {
+        append_safely(out, source.name);
+        mr_buf_printf(out, ":%zu:%zu: ", at.line, at.column);
+    }
+    mr_buf_printf(out, "%s: ", level_names[level]);
+    append_safely(out, err->what);
+    if (err->code)
+        mr_buf_printf(out, " [%s]", err->code);
+    mr_buf_byte(out, '\n');
+    if (located)
+        quote_line(out, &at);
+    append_detail(out, "cause", err->cause);
+    append_detail(out, "hint", err->hint);
+    pthread_mutex_unlock(&lock);
+}
+
+static void write_out(mr_buf *message)
+{
+    fwrite(message->data, 1, message->size, stderr);
+    mr_buf_free(message);
+}
+
+void mr_log_error(mr_log_level level, const mr_error *err)
+{
+    mr_buf message = { 0 };
+    mr_log_format_error(&message, level, err);
+    write_out(&message);
+}
+
+void mr_log(mr_log_level level, const char *format, ...)
+{
+    char text[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+
+    mr_buf message = { 0 };
+    mr_buf_printf(&message, "%s: ", level_names[level]);
+    pthread_mutex_lock(&lock);
+    append_safely(&message, text);
+    pthread_mutex_unlock(&lock);
+    mr_buf_byte(&message, '\n');
+    write_out(&message);
+}
