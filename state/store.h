@@ -34,6 +34,7 @@ typedef struct {
     int64_t memory;        /* For all shards' memory tiers together. With 0, nothing stays once RocksDB has it. */
     uint32_t worker_count;
     const _Atomic bool *stopping; /* Ends the wait for another process's lock. */
+    bool no_sync;                 /* For tests: a commit survives the process, but not the machine. */
 } mr_store_config;
 
 /* Creates and locks the directory, waiting with a note if another process has it, and reads the manifest. */
