@@ -63,6 +63,7 @@ const mr_type *mr_type_struct(mr_arena *arena, const mr_field *fields, uint32_t 
 bool mr_type_equal(const mr_type *a, const mr_type *b);         /* Field names count, in any letter case. */
 bool mr_type_same_shape(const mr_type *a, const mr_type *b);    /* Field names do not count. */
 bool mr_type_is_orderable(const mr_type *type);                 /* No map, variant or calendar interval inside. */
+bool mr_type_holds(const mr_type *type, mr_kind kind);          /* It is of that kind, or has one inside. */
 int mr_type_field_index(const mr_type *type, const char *name); /* The first in any letter case, or -1. */
 
 const char *mr_type_name(mr_arena *arena, const mr_type *type); /* As typeof: decimal(10,2), array<int>. */
@@ -76,4 +77,12 @@ static inline bool mr_type_is_integer(const mr_type *type)
 static inline bool mr_type_is_number(const mr_type *type)
 {
     return type->kind >= MR_TINYINT && type->kind <= MR_DECIMAL;
+}
+
+/* The type of item `index` in a value of a nested type: an element, a field, or a map's keys and values in turn. */
+static inline const mr_type *mr_type_item(const mr_type *type, size_t index)
+{
+    if (type->kind == MR_STRUCT)
+        return type->fields[index].type;
+    return type->kind == MR_MAP && index % 2 == 0 ? type->key : type->element;
 }
