@@ -1,0 +1,294 @@
+/* Statements. */
+#include "sql/parser/parser.h"
+
+static bool at_statement_end(mr_parser *parser)
+{
+    return mr_peek(parser, 0)->kind == MR_TOKEN_END || mr_sees(parser, ";");
+}
+
+/* Tokens as they were written, up to one of `stops`: America/New_York, 30 seconds, -1. */
+static mr_token parse_unquoted(mr_parser *parser, const char *stops, bool spaces, const char *what)
+{
+    mr_token joined = *mr_peek(parser, 0);
+    mr_buf text = { .arena = parser->kept };
+    for (const mr_token *token = mr_peek(parser, 0);
+         token->kind != MR_TOKEN_END && token->kind != MR_TOKEN_STRING && !mr_token_among(token, stops) &&
+         (spaces || !token->spaced || text.size == 0);
+         token = mr_peek(parser, 0)) {
+        if (token->spaced && text.size > 0)
+            mr_buf_byte(&text, ' ');
+        mr_buf_append(&text, token->text.data, token->text.size);
+        joined.variable = joined.variable ? joined.variable : token->variable;
+        mr_advance(parser);
+    }
+    if (text.size == 0)
+        mr_parser_expected(parser, what);
+    joined.text = (mr_bytes){ mr_buf_string(&text), text.size };
+    joined.where = mr_span_since(parser, joined.where);
+    return joined;
+}
+
+static void add_option(mr_parser *parser, mr_ast_statement *statement, mr_ast_name name, mr_token value)
+{
+    if (strlen(value.text.data) != value.text.size)
+        mr_parser_fail(parser, value.where, NULL, "the value of \"%s\" cannot hold a zero byte", name.text);
+    if (statement->option_count == MR_COLUMNS_MAX)
+        mr_parser_fail(parser, name.where, NULL, "a table cannot have more than %d options", MR_COLUMNS_MAX);
+    mr_option option = { name.text, value.text.data, name.where, value.where, value.variable };
+    MR_ARENA_PUSH(parser->kept, statement->options, statement->option_count, option);
+}
+
+/* One string, or else unquoted text. */
+static mr_token parse_text(mr_parser *parser, const char *stops, bool spaces, const char *what)
+{
+    return mr_peek(parser, 0)->kind == MR_TOKEN_STRING ? *mr_advance(parser)
+                                                       : parse_unquoted(parser, stops, spaces, what);
+}
+
+/* With no "=", two strings are a name and its value. After one, they are the parts of a long value. */
+static void parse_option(mr_parser *parser, mr_ast_statement *statement, const char *stops, bool spaces)
+{
+    mr_token name = parse_text(parser, "=|,|)|;", false, "a name");
+    mr_accept(parser, "=");
+    mr_token value = mr_peek(parser, 0)->kind == MR_TOKEN_STRING ? mr_parser_string(parser)
+                                                                 : parse_unquoted(parser, stops, spaces, "a value");
+    add_option(parser, statement, (mr_ast_name){ name.text.data, name.where }, value);
+}
+
+static void parse_set(mr_parser *parser, mr_ast_statement *statement)
+{
+    statement->kind = MR_AST_SET;
+    mr_span start = mr_peek(parser, 0)->where;
+    if (mr_accept(parser, "TIME ZONE")) {
+        mr_ast_name name = { "spark.sql.session.timeZone", mr_span_since(parser, start) };
+        add_option(parser, statement, name, mr_parser_string(parser));
+    } else {
+        parse_option(parser, statement, ";|=", true);
+    }
+}
+
+static void parse_primary_key(mr_parser *parser, mr_ast_statement *table, const mr_ast_column *column)
+{
+    mr_span start = mr_peek(parser, 0)->where;
+    mr_expect(parser, "PRIMARY KEY");
+    if (table->primary_key.count > 0)
+        mr_error_hint(mr_parser_fail(parser, mr_span_since(parser, start), "MULTIPLE_PRIMARY_KEYS",
+                                     "a table cannot have two primary keys"),
+                      "For a key of several columns, write PRIMARY KEY (a, b) after them.");
+    if (column)
+        MR_ARENA_PUSH(parser->scratch, table->primary_key.items, table->primary_key.count, column->name);
+    else
+        table->primary_key = mr_parser_names(parser);
+    mr_accept(parser, "NOT ENFORCED");
+}
+
+static void parse_table_element(mr_parser *parser, mr_ast_statement *table)
+{
+    if (mr_token_is(mr_peek(parser, 2), "PRIMARY") && mr_accept(parser, "CONSTRAINT"))
+        mr_parser_name(parser, "a name for the constraint");
+    if (mr_sees(parser, "PRIMARY KEY")) {
+        parse_primary_key(parser, table, NULL);
+        return;
+    }
+    mr_parser_refuse(parser, "WATERMARK FOR",
+                     "Give the watermark where the table is read: FROM t WATERMARK ts DELAY OF INTERVAL 10 SECONDS.");
+    mr_parser_column(parser, &table->columns);
+    mr_ast_column *column = &table->columns.items[table->columns.count - 1];
+    if (mr_sees(parser, "PRIMARY KEY"))
+        parse_primary_key(parser, table, column);
+    column->not_null |= mr_accept(parser, "NOT NULL");
+    mr_parser_skip_comment(parser);
+    mr_parser_refuse(parser, "DEFAULT", "Use coalesce() in the query.");
+}
+
+static bool parse_table_clause(mr_parser *parser, mr_ast_statement *table)
+{
+    mr_span start = mr_peek(parser, 0)->where;
+    mr_parser_skip_comment(parser);
+    mr_parser_refuse(parser, "TBLPROPERTIES", "Put a connector's settings in OPTIONS.");
+    mr_parser_refuse(parser, "PARTITIONED BY", "Write each partition with a query of its own.");
+    if (mr_accept(parser, "LOCATION")) {
+        add_option(parser, table, (mr_ast_name){ "path", start }, mr_parser_string(parser));
+    } else if (mr_accept(parser, "OPTIONS")) {
+        mr_expect(parser, "(");
+        for (bool more = true; more && !mr_sees(parser, ")"); more = mr_accept(parser, ","))
+            parse_option(parser, table, "=|,|)|;", false);
+        if (!mr_accept(parser, ")"))
+            mr_parser_expected(parser, "\",\" or \")\"");
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void parse_table(mr_parser *parser, mr_ast_statement *table)
+{
+    table->kind = MR_AST_CREATE_TABLE;
+    if (mr_accept(parser, "(")) {
+        do
+            parse_table_element(parser, table);
+        while (mr_accept(parser, ","));
+        if (!mr_accept(parser, ")"))
+            mr_parser_expected(parser, "\",\" or \")\"");
+    }
+    mr_expect(parser, "USING");
+    table->connector = mr_parser_dotted_name(parser, "a connector, such as kafka");
+    while (parse_table_clause(parser, table)) {
+    }
+    if (mr_accept(parser, "AS"))
+        table->query = mr_parser_query(parser);
+}
+
+static void parse_view(mr_parser *parser, mr_ast_statement *view)
+{
+    const mr_token *next = mr_peek(parser, 0);
+    if (mr_token_is(next->closing ? &parser->tokens.items[next->closing + 1] : next, "USING")) {
+        parse_table(parser, view);
+        return;
+    }
+    view->kind = MR_AST_CREATE_VIEW;
+    if (mr_sees(parser, "("))
+        view->column_names = mr_parser_names(parser);
+    mr_parser_skip_comment(parser);
+    mr_expect(parser, "AS");
+    view->query = mr_parser_query(parser);
+}
+
+static void refuse_foreign_function(mr_parser *parser, const mr_ast_statement *function, mr_span where)
+{
+    mr_error *err = mr_parser_fail(parser, where, "UNSUPPORTED_FEATURE",
+                                   "function \"%s\" is not written in SQL, and other languages are not supported yet",
+                                   function->name.text);
+    mr_error_hint(err, "Write it as CREATE FUNCTION %s(…) RETURNS type RETURN expression.", function->name.text);
+}
+
+static void parse_columns(mr_parser *parser, mr_ast_columns *columns, bool are_parameters)
+{
+    for (bool more = !mr_sees(parser, ")"); more; more = mr_accept(parser, ",")) {
+        if (are_parameters && mr_token_is(mr_peek(parser, 1), "TABLE"))
+            mr_parser_fail(parser, mr_peek(parser, 1)->where, "UNSUPPORTED_FEATURE",
+                           "functions that take a TABLE are not supported yet");
+        mr_parser_column(parser, columns);
+        if (are_parameters && mr_accept(parser, "DEFAULT"))
+            columns->items[columns->count - 1].default_value = mr_parser_expression(parser);
+        mr_parser_skip_comment(parser);
+    }
+    mr_expect(parser, ")");
+}
+
+static bool skip_characteristic(mr_parser *parser)
+{
+    static const char *const phrases[] = {
+        "LANGUAGE SQL",   "DETERMINISTIC",        "NOT DETERMINISTIC",    "CONTAINS SQL",
+        "READS SQL DATA", "CALLED ON NULL INPUT", "SQL SECURITY INVOKER", "SQL SECURITY DEFINER",
+    };
+    mr_parser_skip_comment(parser);
+    for (size_t i = 0; i < MR_COUNT(phrases); i++)
+        if (mr_accept(parser, phrases[i]))
+            return true;
+    return false;
+}
+
+static void parse_function(mr_parser *parser, mr_ast_statement *function)
+{
+    function->kind = MR_AST_CREATE_FUNCTION;
+    if (mr_sees(parser, "AS"))
+        refuse_foreign_function(parser, function, function->name.where);
+    mr_expect(parser, "(");
+    parse_columns(parser, &function->parameters, true);
+    bool returns_table = mr_accept(parser, "RETURNS TABLE");
+    if (returns_table && mr_accept(parser, "("))
+        parse_columns(parser, &function->columns, false);
+    else if (!returns_table && mr_accept(parser, "RETURNS"))
+        function->returns = mr_parser_type(parser);
+    while (skip_characteristic(parser)) {
+    }
+    if (mr_sees(parser, "LANGUAGE") || mr_sees(parser, "HANDLER"))
+        refuse_foreign_function(parser, function,
+                                (mr_span){ mr_peek(parser, 0)->where.start, mr_peek(parser, 1)->where.end });
+    mr_expect(parser, "RETURN");
+    if (returns_table) {
+        function->query = mr_parser_query(parser);
+    } else if (mr_sees(parser, "SELECT") || mr_sees(parser, "WITH")) {
+        function->body = mr_ast_new(parser, MR_AST_SUBQUERY, mr_peek(parser, 0)->where);
+        function->body->query = mr_parser_query(parser);
+    } else {
+        function->body = mr_parser_expression(parser);
+    }
+}
+
+static void parse_create(mr_parser *parser, mr_ast_statement *statement)
+{
+    statement->replace = mr_accept(parser, "OR REPLACE");
+    if (!mr_accept(parser, "TEMPORARY") && !mr_accept(parser, "TEMP"))
+        mr_accept(parser, "EXTERNAL");
+    void (*parse_rest)(mr_parser *, mr_ast_statement *) = parse_table;
+    if (mr_accept(parser, "VIEW"))
+        parse_rest = parse_view;
+    else if (mr_accept(parser, "FUNCTION"))
+        parse_rest = parse_function;
+    else if (!mr_accept(parser, "TABLE"))
+        mr_parser_expected(parser, "TABLE, VIEW or FUNCTION");
+    statement->if_not_exists = mr_accept(parser, "IF NOT EXISTS");
+    statement->name = mr_parser_dotted_name(parser, "a name");
+    parse_rest(parser, statement);
+}
+
+static void parse_insert(mr_parser *parser, mr_ast_statement *insert)
+{
+    insert->kind = MR_AST_INSERT;
+    insert->overwrite = mr_accept(parser, "OVERWRITE");
+    if (!insert->overwrite)
+        mr_expect(parser, "INTO");
+    mr_accept(parser, "TABLE");
+    insert->name = mr_parser_dotted_name(parser, "a table");
+    insert->where = mr_span_since(parser, insert->where);
+    mr_parser_refuse(parser, "PARTITION", "Select the partition's columns like any others.");
+    insert->by_name = mr_accept(parser, "BY NAME");
+    if (!insert->by_name && mr_sees(parser, "(") && !mr_parser_sees_subquery(parser, 0))
+        insert->column_names = mr_parser_names(parser);
+    insert->query = mr_parser_query(parser);
+}
+
+/* WITH may come before INSERT, too. */
+static void parse_query_statement(mr_parser *parser, mr_ast_statement *statement)
+{
+    mr_ast_query *outer = MR_ARENA_NEW(parser->scratch, mr_ast_query);
+    outer->kind = MR_AST_PARENTHESES;
+    mr_parser_with(parser, outer);
+    if (mr_accept(parser, "INSERT")) {
+        parse_insert(parser, statement);
+    } else {
+        if (!mr_sees(parser, "SELECT") && !mr_token_among(mr_peek(parser, 0), "(|VALUES|TABLE"))
+            mr_parser_expected(parser, outer->with ? "a query" : "CREATE, INSERT, SET or a query");
+        statement->kind = MR_AST_PRINT;
+        statement->query = mr_parser_query(parser);
+    }
+    outer->where = statement->query->where;
+    MR_ARENA_PUSH(parser->scratch, outer->operands, outer->operand_count, statement->query);
+    statement->query = outer;
+}
+
+bool mr_sql_parse(const mr_sql_request *request, mr_arena *scratch, mr_arena *kept, mr_ast_statements *out,
+                  mr_error *err)
+{
+    mr_parser parser = { .scratch = scratch, .kept = kept, .err = err };
+    *out = (mr_ast_statements){ 0 };
+    if (!mr_lex(request->text, request, scratch, kept, &parser.tokens, err))
+        return false;
+    while (mr_peek(&parser, 0)->kind != MR_TOKEN_END) {
+        if (mr_accept(&parser, ";"))
+            continue;
+        mr_ast_statement statement = { .where = mr_peek(&parser, 0)->where };
+        if (mr_accept(&parser, "CREATE"))
+            parse_create(&parser, &statement);
+        else if (mr_accept(&parser, "SET"))
+            parse_set(&parser, &statement);
+        else
+            parse_query_statement(&parser, &statement);
+        if (!at_statement_end(&parser))
+            mr_parser_expected(&parser, "\";\"");
+        MR_ARENA_PUSH(scratch, out->items, out->count, statement);
+    }
+    return !parser.failed;
+}
