@@ -51,7 +51,7 @@ typedef enum {
     MR_CAST_STORE,    /* A query's column to a table's, by Spark's ANSI store assignment. */
 } mr_cast_mode;
 
-/* Returns `expr` itself when it has that type. */
+/* Returns `expr` itself when it has that type, unless that would leave a literal where CAST was written. */
 mr_expr *mr_bind_cast(mr_binder *binder, mr_expr *expr, const mr_type *to, mr_cast_mode mode, mr_span where);
 
 /* The type that both widen to, as in UNION, CASE and coalesce. NULL, with no error, if there is none. */

@@ -16,12 +16,26 @@ typedef struct {
     const mr_zone *zone;
 } mr_session;
 
+/* Binding refuses an expression past these, with a part that is used twice counted twice. */
+enum { MR_EXPR_DEPTH_MAX = 1500, MR_EXPR_SIZE_MAX = 1 << 20 };
+
+enum { MR_EVAL_SHARED_SLOTS = 64 };
+
+/* Starts zeroed, apart from arena, error and now_us. Needs no clean-up. */
 typedef struct {
     const mr_value *row;
-    mr_arena *arena;               /* For results. */
-    mr_error *error;               /* Filled in when evaluation returns false. */
-    int64_t now_us;                /* current_timestamp(): when the row's record arrived. */
-    struct mr_eval_locals *locals; /* Lambda variables, shared subexpressions and the row's budget of work. */
+    mr_arena *arena; /* For results. */
+    mr_error *error; /* Filled in when evaluation returns false. */
+    int64_t now_us;  /* current_timestamp(): when the row's record arrived. */
+    struct {
+        const struct mr_lambda_frame *frame; /* Of the innermost lambda that is running. */
+        size_t spent, held_at_start;         /* Of the row's budget, and by the arena. */
+        uint64_t filled;                     /* A bit for each slot of `shared`. */
+        struct {
+            const mr_expr *expr;
+            mr_value value;
+        } shared[MR_EVAL_SHARED_SLOTS];
+    } locals;
 } mr_eval;
 
 /* Evaluates its own arguments, so it may skip some. */
@@ -51,13 +65,20 @@ struct mr_expr {
     const void *data; /* What binding compiled: a pattern, a format, a decoder. It follows from types and constants. */
     const mr_session *session;
     const mr_function *function;
-    const char *name; /* Of a COLUMN or VARIABLE. */
+    const char *name; /* Of a COLUMN or VARIABLE. Of a CONSTANT that may be secret: what to print in its place. */
     mr_value constant;
+    bool literal;         /* A CONSTANT as it was written, not folded: beside a decimal, only its digits count. */
+    uint32_t depth, size; /* Levels and nodes below this one. */
     mr_span where;
 };
 
 /* Call before evaluating on a new row. What was computed for the last one is forgotten. */
-void mr_eval_begin(mr_eval *eval, const mr_value *row);
+static inline void mr_eval_begin(mr_eval *eval, const mr_value *row)
+{
+    eval->row = row;
+    eval->locals.spent = eval->locals.filled = 0;
+    eval->locals.held_at_start = eval->arena->held;
+}
 
 MR_MUST_USE static inline bool mr_expr_eval(const mr_expr *expr, mr_eval *eval, mr_value *out)
 {

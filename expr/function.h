@@ -81,6 +81,8 @@ typedef struct {
     size_t count;
 } mr_function_family;
 
+extern const mr_function_family *const mr_function_families[]; /* Ends with NULL. */
+
 const mr_function *mr_function_find(const char *name); /* By any of its names, in any letter case; or NULL. */
 
 /* Explains why `name` was not found: a Spark function that millrace lacks, or a typo. Returns false. */

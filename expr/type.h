@@ -79,6 +79,34 @@ static inline bool mr_type_is_number(const mr_type *type)
     return type->kind >= MR_TINYINT && type->kind <= MR_DECIMAL;
 }
 
+static inline bool mr_type_is_real(const mr_type *type)
+{
+    return type->kind == MR_FLOAT || type->kind == MR_DOUBLE;
+}
+
+static inline bool mr_type_is_datetime(const mr_type *type)
+{
+    return type->kind >= MR_DATE && type->kind <= MR_TIMESTAMP_NTZ;
+}
+
+/* Year-month or day-time: the intervals that have units and an order. */
+static inline bool mr_type_is_ansi_interval(const mr_type *type)
+{
+    return type->kind == MR_YEAR_MONTH || type->kind == MR_DAY_TIME;
+}
+
+static inline bool mr_type_is_nested(const mr_type *type)
+{
+    return type->kind >= MR_ARRAY;
+}
+
+/* The low bits of a number as an integer type, with their sign. It fits if that changes nothing. */
+static inline int64_t mr_type_wrap(const mr_type *integer_type, int64_t number)
+{
+    int unused_bits = 64 - (8 << (integer_type->kind - MR_TINYINT));
+    return (int64_t)((uint64_t)number << unused_bits) >> unused_bits;
+}
+
 /* The type of item `index` in a value of a nested type: an element, a field, or a map's keys and values in turn. */
 static inline const mr_type *mr_type_item(const mr_type *type, size_t index)
 {

@@ -1,0 +1,272 @@
+#include "expr/convert.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "expr/decimal.h"
+#include "expr/real.h"
+#include "expr/time/time.h"
+
+enum { INTEGER_TEXT_MAX = 20 };
+
+/* Writes backward from `end`, and returns where it stopped. */
+static char *write_magnitude(char *end, int64_t number)
+{
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--end = (char)('0' + rest % 10);
+    while (rest /= 10);
+    return end;
+}
+
+void mr_format_integer(mr_buf *out, int64_t number)
+{
+    char text[INTEGER_TEXT_MAX], *end = text + sizeof text, *start = write_magnitude(end, number);
+    if (number < 0)
+        *--start = '-';
+    mr_buf_append(out, start, (size_t)(end - start));
+}
+
+/* With at least one digit on each side of the point. */
+static void append_pointed(mr_buf *out, const char *digits, int count, int before_point)
+{
+    for (int i = MR_MIN(before_point - 1, 0); i < MR_MAX(count, before_point + 1); i++) {
+        if (i == before_point)
+            mr_buf_byte(out, '.');
+        mr_buf_byte(out, i >= 0 && i < count ? digits[i] : '0');
+    }
+}
+
+static void format_real(mr_buf *out, double number, bool single)
+{
+    if (!isfinite(number)) {
+        mr_buf_text(out, isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
+        return;
+    }
+    if (signbit(number))
+        mr_buf_byte(out, '-');
+    mr_real_digits real = mr_real_shortest(number, single);
+    char text[INTEGER_TEXT_MAX], *end = text + sizeof text, *digits = write_magnitude(end, real.digits);
+    int count = (int)(end - digits), before_point = count + real.exponent;
+    bool plain = before_point > -3 && before_point <= 7;
+    append_pointed(out, digits, count, plain ? before_point : 1);
+    if (!plain) {
+        mr_buf_byte(out, 'E');
+        mr_format_integer(out, before_point - 1);
+    }
+}
+
+void mr_format_double(mr_buf *out, double number)
+{
+    format_real(out, number, false);
+}
+
+void mr_format_float(mr_buf *out, float number)
+{
+    format_real(out, number, true);
+}
+
+static void format_list(mr_buf *out, const mr_type *type, const mr_value *list, const mr_zone *zone)
+{
+    bool is_map = type->kind == MR_MAP;
+    mr_buf_byte(out, type->kind == MR_ARRAY ? '[' : '{');
+    for (size_t i = 0; i < list->list.count * (is_map ? 2 : 1); i++) {
+        if (i)
+            mr_buf_text(out, is_map && i % 2 ? " -> " : ", ");
+        if (list->list.items[i].null)
+            mr_buf_text(out, "null");
+        else
+            mr_value_format(out, mr_type_item(type, i), &list->list.items[i], zone);
+    }
+    mr_buf_byte(out, type->kind == MR_ARRAY ? ']' : '}');
+}
+
+void mr_value_format(mr_buf *out, const mr_type *type, const mr_value *value, const mr_zone *zone)
+{
+    switch (type->kind) {
+    case MR_BOOLEAN:
+        mr_buf_text(out, value->integer ? "true" : "false");
+        break;
+    case MR_TINYINT ... MR_BIGINT:
+        mr_format_integer(out, value->integer);
+        break;
+    case MR_FLOAT:
+    case MR_DOUBLE:
+        format_real(out, value->real, type->kind == MR_FLOAT);
+        break;
+    case MR_DECIMAL:
+        mr_decimal_format(out, value->decimal, type->scale);
+        break;
+    case MR_DATE ... MR_CALENDAR:
+        mr_time_format(out, type, value, zone);
+        break;
+    case MR_ARRAY ... MR_STRUCT:
+        format_list(out, type, value, zone);
+        break;
+    default:
+        mr_buf_append(out, value->bytes.data, value->bytes.size);
+    }
+}
+
+static bool is_blank(char byte)
+{
+    return (unsigned char)byte <= ' ' || byte == 0x7f;
+}
+
+mr_bytes mr_trim_blanks(mr_bytes text)
+{
+    while (text.size && is_blank(text.data[0]))
+        text = (mr_bytes){ text.data + 1, text.size - 1 };
+    while (text.size && is_blank(text.data[text.size - 1]))
+        text.size--;
+    return text;
+}
+
+/* Each of the words is followed by a space. */
+static bool is_one_of(mr_bytes text, const char *words)
+{
+    for (size_t size; *words; words += size + 1) {
+        size = strcspn(words, " ");
+        if (size == text.size && strncasecmp(words, text.data, size) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool parse_boolean(mr_bytes text, mr_value *out)
+{
+    *out = MR_INTEGER(is_one_of(text, "true t yes y 1 "));
+    return out->integer || is_one_of(text, "false f no n 0 ");
+}
+
+/* Takes the sign off, and returns whether it was a minus. */
+static bool take_sign(mr_bytes *text)
+{
+    bool negative = text->size && text->data[0] == '-';
+    if (negative || (text->size && text->data[0] == '+'))
+        *text = (mr_bytes){ text->data + 1, text->size - 1 };
+    return negative;
+}
+
+static bool parse_integer(mr_bytes text, const mr_type *type, mr_value *out)
+{
+    int sign = take_sign(&text) ? -1 : 1;
+    int64_t number = 0;
+    for (size_t i = 0; i < text.size; i++)
+        if (!isdigit((unsigned char)text.data[i]) || __builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, sign * (text.data[i] - '0'), &number))
+            return false;
+    *out = MR_INTEGER(number);
+    return text.size && mr_type_wrap(type, number) == number;
+}
+
+/* Java reads 0x1.8p1, but only with its exponent. */
+static bool parse_hexadecimal_real(mr_bytes text, bool single, double *out)
+{
+    char terminated[128], *end;
+    if (text.size >= sizeof terminated)
+        return false;
+    memcpy(terminated, text.data, text.size);
+    terminated[text.size] = '\0';
+    *out = single ? strtof(terminated, &end) : strtod(terminated, &end);
+    return end == terminated + text.size && strpbrk(terminated, "pP");
+}
+
+static bool parse_unsigned_real(mr_bytes text, bool single, double *out)
+{
+    if (!text.size || !(isdigit((unsigned char)text.data[0]) || text.data[0] == '.')) {
+        *out = INFINITY;
+        return is_one_of(text, "inf infinity ");
+    }
+    int suffix = tolower((unsigned char)text.data[text.size - 1]);
+    text.size -= suffix == 'd' || suffix == 'f';
+    if (text.size > 2 && strncasecmp(text.data, "0x", 2) == 0)
+        return parse_hexadecimal_real(text, single, out);
+    return mr_real_parse(text.data, text.size, single, out);
+}
+
+static bool parse_real(mr_bytes text, bool single, mr_value *out)
+{
+    mr_bytes digits = text;
+    bool negative = take_sign(&digits);
+    double number;
+    if (parse_unsigned_real(digits, single, &number)) {
+        *out = MR_REAL(negative ? -number : number);
+        return true;
+    }
+    *out = MR_REAL(NAN);
+    return is_one_of(text, "nan ") || mr_bytes_equal(digits, MR_BYTES("NaN"));
+}
+
+bool mr_value_parse(mr_bytes text, const mr_type *type, const mr_zone *zone, mr_value *out)
+{
+    switch (type->kind) {
+    case MR_BOOLEAN:
+        return parse_boolean(mr_trim_blanks(text), out);
+    case MR_TINYINT ... MR_BIGINT:
+        return parse_integer(mr_trim_blanks(text), type, out);
+    case MR_FLOAT:
+    case MR_DOUBLE:
+        return parse_real(mr_trim_blanks(text), type->kind == MR_FLOAT, out);
+    case MR_DECIMAL:
+        out->null = false;
+        return mr_decimal_parse(mr_trim_blanks(text), type, &out->decimal);
+    case MR_STRING:
+    case MR_BINARY:
+        *out = MR_TEXT(text);
+        return true;
+    case MR_DATE ... MR_CALENDAR:
+        return mr_time_parse(text, type, zone, out);
+    default:
+        return false;
+    }
+}
+
+static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+void mr_base64_encode(mr_buf *out, mr_bytes data)
+{
+    for (size_t i = 0; i < data.size; i += 3) {
+        unsigned char group[3] = { 0 };
+        size_t size = MR_MIN(data.size - i, 3);
+        memcpy(group, data.data + i, size);
+        uint32_t bits = (uint32_t)group[0] << 16 | (uint32_t)group[1] << 8 | group[2];
+        char *text = mr_buf_reserve(out, 4);
+        for (size_t j = 0; j < 4; j++)
+            text[j] = j <= size ? base64_digits[bits >> (18 - 6 * j) & 63] : '=';
+        out->size += 4;
+    }
+}
+
+static int base64_value(char digit)
+{
+    if (digit >= 'A' && digit <= 'Z')
+        return digit - 'A';
+    if (digit >= 'a' && digit <= 'z')
+        return digit - 'a' + 26;
+    if (digit >= '0' && digit <= '9')
+        return digit - '0' + 52;
+    return digit == '+' ? 62 : digit == '/' ? 63 : -1;
+}
+
+/* White space is skipped, and padding may be left out. */
+bool mr_base64_decode(mr_buf *out, mr_bytes text)
+{
+    uint32_t bits = 0;
+    size_t digits = 0, padding = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        int value = base64_value(text.data[i]);
+        if (value >= 0 && !padding) {
+            bits = bits << 6 | (uint32_t)value;
+            if (digits++ % 4)
+                mr_buf_byte(out, (char)(bits >> (6 * digits % 8)));
+        } else if (text.data[i] == '=') {
+            padding++;
+        } else if (!isspace((unsigned char)text.data[i])) {
+            return false;
+        }
+    }
+    return digits % 4 != 1 && (!padding || padding == (4 - digits % 4) % 4);
+}

@@ -1,0 +1,131 @@
+#include "expr/node.h"
+
+#include "expr/eval.h"
+
+/* A larger result is cheaper to compute when it is needed than to keep in the plan. */
+enum { FOLDED_BYTES_MAX = 4 << 20, TYPE_PARTS_MAX = 100000 };
+
+mr_expr *mr_node_begin(mr_binder *binder, mr_expr_kind kind, const mr_type *type, mr_expr **args, uint32_t count,
+                       mr_span where)
+{
+    mr_expr *node = MR_ARENA_NEW(binder->arena, mr_expr);
+    *node = (mr_expr){ .kind = kind,
+                       .type = type,
+                       .args = mr_arena_copy(binder->arena, args, count * sizeof *args),
+                       .arg_count = count,
+                       .session = binder->session,
+                       .where = where };
+    return node;
+}
+
+static bool type_is_modest(const mr_type *type, int levels_left, int *parts_left)
+{
+    if (levels_left < 0 || --*parts_left < 0)
+        return false;
+    size_t count = type->key ? 2 : type->element ? 1 : type->field_count;
+    for (size_t i = 0; i < count; i++)
+        if (!type_is_modest(mr_type_item(type, i), levels_left - 1, parts_left))
+            return false;
+    return true;
+}
+
+static bool check_limits(mr_binder *binder, const mr_expr *node)
+{
+    int parts_left = TYPE_PARTS_MAX;
+    if (node->depth > MR_EXPR_DEPTH_MAX)
+        return mr_bind_fail(binder, node->where, NULL, "this expression is nested more than %d deep",
+                            MR_EXPR_DEPTH_MAX);
+    if (node->size > MR_EXPR_SIZE_MAX)
+        return mr_bind_fail(binder, node->where, NULL, "this expression has more than %d parts", MR_EXPR_SIZE_MAX);
+    if (!type_is_modest(node->type, MR_TYPE_DEPTH_MAX, &parts_left))
+        return mr_bind_fail(binder, node->where, NULL,
+                            "the type of this expression is nested more than %d deep, or has more than %d parts",
+                            MR_TYPE_DEPTH_MAX, TYPE_PARTS_MAX);
+    return true;
+}
+
+static bool depends_on_row(const mr_expr *node)
+{
+    const mr_function *function = node->kind == MR_EXPR_CALL ? node->function : NULL;
+    return node->kind == MR_EXPR_COLUMN ||
+           (function && (function->kind != MR_FN_SCALAR || (function->flags & (MR_FN_VOLATILE | MR_FN_CLOCK))));
+}
+
+static bool is_secret(const mr_expr *node)
+{
+    return node->kind == MR_EXPR_CONSTANT && node->name;
+}
+
+static bool any_part(const mr_expr *expr, bool (*test)(const mr_expr *node))
+{
+    bool found = test(expr);
+    for (uint32_t i = 0; !found && i < expr->arg_count; i++)
+        found = any_part(expr->args[i], test);
+    return found;
+}
+
+static bool can_fold(const mr_expr *node)
+{
+    if (node->kind != MR_EXPR_CALL && node->kind != MR_EXPR_CAST && node->kind != MR_EXPR_FIELD)
+        return false;
+    for (uint32_t i = 0; i < node->arg_count; i++)
+        if (node->args[i]->kind != MR_EXPR_CONSTANT && node->args[i]->kind != MR_EXPR_LAMBDA)
+            return false;
+    return !any_part(node, depends_on_row) && mr_expr_is_closed(node);
+}
+
+static mr_expr *fold(mr_binder *binder, mr_expr *node)
+{
+    mr_arena scratch = { 0 };
+    mr_error error;
+    mr_eval *eval = MR_ARENA_NEW(&scratch, mr_eval);
+    eval->arena = &scratch;
+    eval->error = &error;
+    mr_eval_begin(eval, NULL);
+    mr_value value;
+    bool done = node->eval(node, eval, &value);
+    mr_eval_begin(eval, NULL);
+    if (done && mr_eval_admit_copies(eval, node, node->type, &value, MR_EVAL_BUDGET_BYTES / FOLDED_BYTES_MAX)) {
+        mr_buf name = { .arena = binder->arena };
+        if (any_part(node, is_secret))
+            mr_expr_print(&name, node);
+        node = mr_bind_constant(binder, node->type, mr_value_copy(node->type, &value, binder->arena), node->where);
+        node->literal = false;
+        node->name = name.size ? mr_buf_string(&name) : NULL;
+    }
+    mr_arena_free(&scratch);
+    return node;
+}
+
+mr_expr *mr_node_finish(mr_binder *binder, mr_expr *node)
+{
+    if (!node->eval && node->call)
+        node->eval = mr_eval_for_call(node->arg_count, node->function && (node->function->flags & MR_FN_TAKES_NULLS));
+    node->literal = false;
+    mr_expr_measure(node);
+    if (!check_limits(binder, node))
+        return NULL;
+    return can_fold(node) ? fold(binder, node) : node;
+}
+
+bool mr_node_become(mr_expr *call, const mr_expr *other)
+{
+    if (other)
+        *call = *other;
+    return other != NULL;
+}
+
+bool mr_node_need_constant(mr_binder *binder, const mr_expr *call, uint32_t index)
+{
+    return call->args[index]->kind == MR_EXPR_CONSTANT ||
+           mr_bind_fail(binder, call->args[index]->where, "DATATYPE_MISMATCH.NON_FOLDABLE_INPUT",
+                        "argument %" PRIu32 " of \"%s\" must be a constant", index + 1, call->function->name);
+}
+
+bool mr_node_wrong_count(mr_binder *binder, const mr_expr *call, const char *wanted)
+{
+    mr_bind_fail(binder, call->where, "WRONG_NUM_ARGS.WITHOUT_SUGGESTION",
+                 "\"%s\" takes %s argument%s, but was given %" PRIu32, call->function->name, wanted,
+                 strcmp(wanted, "1") == 0 || strcmp(wanted, "at least 1") == 0 ? "" : "s", call->arg_count);
+    return call->function->usage && mr_error_hint(binder->error, "Write %s.", call->function->usage);
+}
