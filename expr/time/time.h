@@ -10,7 +10,14 @@
 const mr_zone *mr_zone_utc(void);
 const mr_zone *mr_zone_find(mr_bytes name); /* Any id that Spark takes; or NULL. */
 int64_t mr_zone_to_local(const mr_zone *zone, int64_t instant_us);
-int64_t mr_zone_to_instant(const mr_zone *zone, int64_t local_us); /* Gaps and overlaps as in java.time. */
+int64_t mr_zone_to_instant(const mr_zone *zone, int64_t local_us);    /* Gaps and overlaps as in java.time. */
+int32_t mr_zone_offset_s(const mr_zone *zone, int64_t instant_us);    /* East of UTC. */
+int32_t mr_zone_local_offset_s(const mr_zone *zone, int64_t local_s); /* Gaps and overlaps likewise. */
+const char *mr_zone_id(const mr_zone *zone);
+const char *mr_zone_abbreviation(const mr_zone *zone, int64_t instant_us); /* CEST; the id of a fixed offset. */
+
+/* +01:00, with seconds only if it has any, and Z for zero. */
+void mr_zone_format_offset(mr_buf *out, int32_t offset_s);
 
 /* CAST between STRING and DATE, either timestamp or any interval type. */
 MR_MUST_USE bool mr_time_parse(mr_bytes text, const mr_type *type, const mr_zone *zone, mr_value *out);

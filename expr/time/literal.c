@@ -1,0 +1,83 @@
+/* expr/time/literal.c: binds the literals of dates, timestamps and intervals. */
+#include "expr/convert.h"
+#include "expr/time/interval.h"
+#include "expr/time/scan.h"
+
+enum { QUOTED_SIZE_MAX = 80 };
+
+static mr_expr *refuse(mr_binder *binder, const char *code, mr_bytes text, const char *type_name, mr_span where)
+{
+    mr_bind_fail(binder, where, code, "\"%.*s\" is not a valid %s", (int)MR_MIN(text.size, QUOTED_SIZE_MAX),
+                 text.size ? text.data : "", type_name);
+    return NULL;
+}
+
+static bool is_word(mr_bytes text, const char *word)
+{
+    text = mr_trim_blanks(text);
+    return mr_scan_word(&text, word) && !text.size;
+}
+
+/* These follow the clock, as current_date does: a value fixed at start-up would go stale in a stream. */
+static mr_expr *bind_named_time(mr_binder *binder, mr_bytes text, mr_span where)
+{
+    if (is_word(text, "now"))
+        return mr_bind_call(binder, "current_timestamp", NULL, 0, where);
+    static const char *const days[] = { "yesterday", "today", "tomorrow" };
+    for (int i = 0; i < (int)MR_COUNT(days); i++)
+        if (is_word(text, days[i]))
+            return MR_BIND(binder, "date_add", where, mr_bind_call(binder, "current_date", NULL, 0, where),
+                           mr_bind_constant(binder, &mr_type_int, MR_INTEGER(i - 1), where));
+    return NULL;
+}
+
+mr_expr *mr_bind_time_literal(mr_binder *binder, const mr_type *type, mr_bytes text, mr_span where)
+{
+    mr_value value = MR_INTEGER(0);
+    if (is_word(text, "epoch") || mr_time_parse(text, type, binder->session->zone, &value))
+        return mr_bind_constant(binder, type, value, where);
+    mr_expr *named = bind_named_time(binder, text, where);
+    if (named)
+        return mr_bind_cast(binder, named, type, MR_CAST_EXPLICIT, where);
+    refuse(binder, "INVALID_TYPED_LITERAL", text, mr_type_sql(binder->arena, type), where);
+    mr_error_hint(binder->error, "Write it as in '%s'.", type->kind == MR_DATE ? "2024-01-31" : "2024-01-31 12:00:00");
+    return NULL;
+}
+
+mr_expr *mr_bind_interval_units(mr_binder *binder, mr_bytes text, mr_span where)
+{
+    mr_value sum;
+    unsigned units = 0;
+    const char *problem = mr_interval_parse_units(text, &sum, &units);
+    if (problem) {
+        /* The grammar lets an unknown unit through only inside quotes, which Spark counts as a typed literal. */
+        refuse(binder, strstr(problem, "INVALID_UNIT") ? "INVALID_TYPED_LITERAL" : problem, text, "INTERVAL", where);
+        mr_error_hint(binder->error, "Write it as in '1 day 2 hours'. Only seconds may have a fraction.");
+        return NULL;
+    }
+    mr_interval_unit first = __builtin_ctz(units), last = 31 - __builtin_clz(units);
+    if (first < MR_DAY && last >= MR_DAY) {
+        mr_bind_fail(binder, where, NULL, "an interval cannot mix years or months with days or smaller units");
+        mr_error_hint(binder->error, "Add two intervals one after the other, or use make_interval.");
+        return NULL;
+    }
+    mr_int128 total = sum.calendar.months + (mr_int128)sum.calendar.days * MR_US_PER_DAY + sum.calendar.us;
+    if (total != (int64_t)total)
+        return refuse(binder, NULL, text, "INTERVAL: it is too long", where);
+    return mr_bind_constant(binder, mr_type_interval(binder->arena, first, last), MR_INTEGER((int64_t)total), where);
+}
+
+mr_expr *mr_bind_interval_range(mr_binder *binder, mr_bytes text, bool negate, mr_interval_unit first,
+                                mr_interval_unit last, mr_span where)
+{
+    if (first > last || (first < MR_DAY) != (last < MR_DAY)) {
+        mr_bind_fail(binder, where, NULL, "an interval runs from YEAR to MONTH, or within DAY to SECOND");
+        return NULL;
+    }
+    const mr_type *type = mr_type_interval(binder->arena, first, last);
+    int64_t total;
+    const char *problem = mr_interval_parse_range(text, negate, first, last, &total);
+    if (problem)
+        return refuse(binder, problem, text, mr_type_sql(binder->arena, type), where);
+    return mr_bind_constant(binder, type, MR_INTEGER(total), where);
+}
