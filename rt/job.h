@@ -27,6 +27,7 @@ typedef struct {
     const int *cpus; /* One for each worker to be pinned to, or NULL. */
     bool available_now;
     bool allow_state_change;
+    bool no_sync; /* For tests: a checkpoint survives the process, but not the machine. */
     /* Called once, on one of the job's threads, when it has ended by itself or failed. Or NULL. */
     void (*ended)(void *context);
     void *context;
@@ -42,7 +43,7 @@ mr_job *mr_job_start(const mr_graph *graph, const mr_job_config *config, mr_erro
 void mr_job_stop(mr_job *job);                      /* Asks it to stop reading, drain and checkpoint. */
 void mr_job_fail(mr_job *job, const mr_error *why); /* Stops it at once, with no checkpoint. The first cause is kept. */
 
-/* Waits until the inputs end or it is stopped, then frees it. False if it failed. `totals` may be NULL. */
+/* Waits until the inputs end or it is stopped, then frees it. False if it failed. Adds to `totals`, if any. */
 MR_MUST_USE bool mr_job_finish(mr_job *job, mr_job_totals *totals, mr_error *err);
 
 /* Waits until all that the sources held at the start has reached the sinks' writers. False if it failed or stopped. */

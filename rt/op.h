@@ -87,3 +87,6 @@ const mr_op_class *mr_over_class(const mr_node *node);
 const mr_op_class *mr_sort_class(const mr_node *node);
 const mr_op_class *mr_window_class(const mr_node *node);
 const mr_op_class *mr_stateless_class(const mr_node *node); /* FILTER, PROJECT, EXPAND and GENERATE. */
+
+/* Computes the live columns of one of the projections of a PROJECT, EXPAND or VALUES node. */
+MR_MUST_USE bool mr_project(const mr_node *node, uint32_t projection, mr_eval *eval, mr_value *out);

@@ -1,0 +1,181 @@
+#include "rt/bad_rows.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "expr/json/json.h"
+#include "rt/exchange.h"
+#include "rt/rejects.h"
+
+struct mr_refusal {
+    struct mr_refusal *next;
+    mr_origin origin;
+    mr_buf packed;
+};
+
+enum { REJECTED_COLUMNS = 4 };
+
+static mr_value text_or_null(const char *text)
+{
+    return text ? MR_TEXT(mr_bytes_of(text)) : MR_NULL;
+}
+
+static const char *position_of(const mr_origin *origin, mr_arena *arena)
+{
+    return origin->partition ? mr_arena_format(arena, "%s %" PRId64, origin->partition->label, origin->offset) : NULL;
+}
+
+static mr_bytes row_as_json(const mr_type *schema, const mr_value *row, const mr_query *query, mr_arena *arena)
+{
+    mr_buf json = { .arena = arena };
+    mr_json_options options = { .zone = query->session->zone };
+    mr_json_encode(mr_json_encoder_create(arena, schema, &options), &MR_LIST(row, schema->field_count), &json);
+    return mr_buf_bytes(&json);
+}
+
+/* `query` is NULL for a record that no query has seen. */
+static mr_rejection rejection_of(const mr_origin *origin, const mr_query *query, const mr_error *why, mr_bytes raw,
+                                 mr_arena *arena)
+{
+    mr_buf error = { .arena = arena };
+    if (why->code)
+        mr_buf_printf(&error, "[%s] ", why->code);
+    size_t sentence = error.size;
+    mr_buf_printf(&error, "%s.%s%s", why->what, *why->cause ? " " : "", why->cause);
+    error.data[sentence] = (char)toupper((unsigned char)error.data[sentence]);
+    return (mr_rejection){ .source = origin->partition || !query ? origin->partition->table->name : query->name,
+                           .position = position_of(origin, arena),
+                           .error = mr_buf_string(&error),
+                           .raw = raw,
+                           .why = why };
+}
+
+/* False if the pipeline must stop. */
+static bool enter_in_ledger(const mr_job *job, const mr_rejection *rejection, mr_error *err)
+{
+    if (!job->config.settings->fail_on_error)
+        return mr_rejects_add(job->config.rejects, rejection, err);
+    mr_rejection_describe(rejection, "stopped at", err);
+    if (!*err->hint)
+        mr_error_hint(err, "Without errors.policy = fail, it would be rejected and the pipeline would go on.");
+    return false;
+}
+
+static void fill_row(mr_value *row, const mr_rejection *rejection)
+{
+    row[0] = text_or_null(rejection->source);
+    row[1] = text_or_null(rejection->position);
+    row[2] = text_or_null(rejection->error);
+    row[3] = MR_TEXT(rejection->raw);
+}
+
+static void reject(mr_task *task, const mr_query *query, mr_bytes raw)
+{
+    const mr_job *job = task->stage->worker->job;
+    mr_ctx *ctx = &task->ctx;
+    mr_error why = ctx->error;
+    mr_outlet *outlet = mr_outlet_to(task->stage, job->topology.rejected);
+    mr_rejection rejection = rejection_of(&ctx->origin, query, &why, raw, &ctx->arena);
+    rejection.read_by_query = outlet && !(query && query->reads_system);
+    rejection.keep = !rejection.read_by_query;
+    if (!enter_in_ledger(job, &rejection, &ctx->error))
+        mr_abort(ctx);
+    if (rejection.read_by_query) {
+        mr_value row[REJECTED_COLUMNS];
+        fill_row(row, &rejection);
+        mr_outlet_send_local(task, outlet, row);
+    }
+}
+
+void mr_reject_record(mr_task *task, mr_bytes raw)
+{
+    reject(task, NULL, raw);
+}
+
+void mr_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ctx)
+{
+    mr_task *task = mr_task_of(ctx);
+    const mr_input *input = task->stage->plan->input;
+    mr_type visible;
+    if (input) {
+        /* The record is still at hand, and it is what someone would want to repair and send again. */
+        visible = *input->schema;
+        visible.field_count = input->visible_count;
+        schema = &visible;
+        row = task->source_row;
+    }
+    mr_arena_mark mark = mr_arena_here(&ctx->arena);
+    reject(task, op->node->query, row_as_json(schema, row, op->node->query, &ctx->arena));
+    mr_arena_rewind(&ctx->arena, mark);
+}
+
+void mr_late(mr_op *op, const mr_value *row, int64_t time_us, mr_ctx *ctx)
+{
+    mr_task *task = mr_task_of(ctx);
+    task->stage->worker->totals.late++;
+    mr_outlet *outlet = mr_outlet_to(task->stage, task->stage->worker->job->topology.late);
+    if (!outlet)
+        return;
+    const mr_query *query = op->node->query;
+    mr_value report[] = {
+        text_or_null(query->name),
+        text_or_null(ctx->origin.partition ? ctx->origin.partition->table->name : NULL),
+        text_or_null(position_of(&ctx->origin, &ctx->arena)),
+        MR_INTEGER(time_us),
+        MR_INTEGER(ctx->watermark_us),
+        MR_TEXT(row_as_json(op->node->inputs[ctx->port]->schema, row, query, &ctx->arena)),
+    };
+    mr_outlet_send_local(task, outlet, report);
+}
+
+void mr_writer_refused(mr_writer *writer, const mr_origin *origin, mr_bytes raw, const mr_error *why)
+{
+    const mr_worker_output *output = writer->runtime;
+    mr_worker *worker = output->worker;
+    const mr_stage_plan *stage = worker->job->topology.rejected;
+    mr_arena arena = { 0 };
+    mr_rejection rejection = rejection_of(origin, output->query, why, raw, &arena);
+    rejection.read_by_query = stage && !output->query->reads_system;
+    rejection.keep = true; /* Its epoch may commit before system.rejected has passed it on. */
+    worker->totals.written--;
+    mr_worker_did_work(worker);
+
+    mr_error err;
+    if (!enter_in_ledger(worker->job, &rejection, &err)) {
+        mr_job_fail(worker->job, &err);
+    } else if (rejection.read_by_query) {
+        mr_value row[REJECTED_COLUMNS];
+        fill_row(row, &rejection);
+        struct mr_refusal *refusal = MR_NEW(struct mr_refusal);
+        refusal->origin = *origin;
+        mr_pack_row(&refusal->packed, stage->input->schema, NULL, row);
+        *(worker->refusals ? &worker->last_refusal->next : &worker->refusals) = refusal;
+        worker->last_refusal = refusal;
+        worker->refusal_bytes += refusal->packed.size;
+    }
+    mr_arena_free(&arena);
+}
+
+static void drop_oldest_refusal(mr_worker *worker)
+{
+    struct mr_refusal *refusal = worker->refusals;
+    worker->refusals = refusal->next;
+    worker->refusal_bytes -= refusal->packed.size;
+    mr_buf_free(&refusal->packed);
+    free(refusal);
+}
+
+mr_bytes mr_refusal_take(mr_worker *worker, mr_ctx *ctx)
+{
+    const mr_buf *packed = &worker->refusals->packed;
+    mr_bytes copy = { mr_arena_copy(&ctx->arena, packed->data, packed->size), packed->size };
+    ctx->origin = worker->refusals->origin;
+    drop_oldest_refusal(worker);
+    return copy;
+}
+
+void mr_refusals_free(mr_worker *worker)
+{
+    while (worker->refusals)
+        drop_oldest_refusal(worker);
+}

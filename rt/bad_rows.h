@@ -1,0 +1,13 @@
+/* rt/bad_rows.h: the ways into system.rejected and system.late. mr_reject and mr_late, of rt/op.h, are here too. */
+#pragma once
+
+#include "rt/stage.h"
+
+void mr_reject_record(mr_task *task, mr_bytes raw); /* It could not be decoded, as the task's error says. */
+
+/* A writer's `refused` hook. It runs outside any task, so the report waits in the worker's list. */
+void mr_writer_refused(mr_writer *writer, const mr_origin *origin, mr_bytes raw, const mr_error *why);
+
+/* The oldest in that list, as a packed row of system.rejected in the context's arena. */
+mr_bytes mr_refusal_take(mr_worker *worker, mr_ctx *ctx);
+void mr_refusals_free(mr_worker *worker);

@@ -1,0 +1,129 @@
+#include "rt/checkpoint/epochs.h"
+
+#include "base/thread.h"
+#include "rt/checkpoint/marks.h"
+#include "rt/rejects.h"
+
+#define NS_PER_SECOND INT64_C(1000000000)
+enum { DRAIN_SECONDS = 20 };
+
+static bool explain_slow_drain(const mr_job *job, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN,
+                 "could not finish the rows under way within %d seconds of the stop", DRAIN_SECONDS);
+    mr_error_cause(err, "A sink has not acknowledged all of its rows.");
+    if (job->config.checkpoint)
+        mr_error_hint(err, "Nothing is lost: the next run goes on from the last checkpoint.");
+    return false;
+}
+
+/* Under the lock. A static query that is stopped has no result, so there is nothing to drain. */
+static bool is_abandoned(const mr_job *job)
+{
+    return job->failed || (job->stop_asked_ns && !job->topology.graph->streaming && job->readers_open > 0);
+}
+
+static bool await_workers(mr_job *job, mr_error *err)
+{
+    bool in_time = true;
+    pthread_mutex_lock(&job->lock);
+    while (in_time && !job->failed && job->workers_at_epoch < job->config.worker_count) {
+        if (job->stop_asked_ns)
+            in_time = mr_cond_wait_until(&job->changed, &job->lock, job->stop_asked_ns + DRAIN_SECONDS * NS_PER_SECOND);
+        else
+            pthread_cond_wait(&job->changed, &job->lock);
+    }
+    bool failed = job->failed;
+    if (failed)
+        *err = job->error;
+    job->workers_at_epoch = 0;
+    pthread_mutex_unlock(&job->lock);
+    return !failed && (in_time || explain_slow_drain(job, err));
+}
+
+static bool commit(mr_job *job, mr_error *err)
+{
+    mr_marks marks = { 0 };
+    mr_marks_collect(&marks, job);
+    bool committed = (job->config.no_sync || mr_rejects_sync(job->config.rejects, err)) &&
+                     mr_store_commit(job->store, ++job->saved_epoch, marks.items, marks.count, err);
+    if (committed && job->config.checkpoint) {
+        job->checkpoints++;
+        mr_marks_tell_sources(job, &marks.arena);
+    }
+    mr_arena_free(&marks.arena);
+    return committed;
+}
+
+/* An epoch that is not saved only drains. */
+static bool run_epoch(mr_job *job, bool saved, mr_error *err)
+{
+    atomic_store(&job->has_changes, false);
+    atomic_store(&job->store_epoch, saved ? job->saved_epoch + 1 : 0);
+    atomic_fetch_add(&job->epoch, 1);
+    mr_job_wake_workers(job);
+    return await_workers(job, err) && (!saved || commit(job, err));
+}
+
+/* Waits until the next epoch is due. False if it is the last. */
+static bool await_next(mr_job *job, int64_t *due_ns)
+{
+    const mr_settings *settings = job->config.settings;
+    bool barriers_fire_timers = job->topology.has_clock_timers && !settings->timers_when_idle;
+    pthread_mutex_lock(&job->lock);
+    while (!job->failed && !job->stop_asked_ns && job->readers_open > 0 &&
+           job->epoch_wanted <= atomic_load(&job->epoch)) {
+        if (job->config.clock->manual || !(job->config.checkpoint || barriers_fire_timers)) {
+            pthread_cond_wait(&job->changed, &job->lock);
+        } else if (!mr_cond_wait_until(&job->changed, &job->lock, *due_ns)) {
+            *due_ns = mr_monotonic_ns() + settings->checkpoint_interval_us * 1000;
+            if (barriers_fire_timers || atomic_load(&job->has_changes))
+                break;
+        }
+    }
+    job->inputs_ended = job->readers_open == 0;
+    bool goes_on = !job->failed && !job->stop_asked_ns && !job->inputs_ended;
+    pthread_mutex_unlock(&job->lock);
+    return goes_on;
+}
+
+static bool run_epochs(mr_job *job, mr_error *err)
+{
+    int64_t due_ns = mr_monotonic_ns() + job->config.settings->checkpoint_interval_us * 1000;
+    while (await_next(job, &due_ns))
+        if (!run_epoch(job, job->store != NULL, err))
+            return false;
+
+    pthread_mutex_lock(&job->lock);
+    bool abandoned = is_abandoned(job);
+    pthread_mutex_unlock(&job->lock);
+    if (abandoned)
+        return true;
+    atomic_store(&job->closing, true);
+    /* What the sinks refuse while they drain has yet to pass through system.rejected. */
+    if (job->topology.rejected && !run_epoch(job, false, err))
+        return false;
+    return run_epoch(job, job->config.checkpoint != NULL, err);
+}
+
+static void *run(void *argument)
+{
+    mr_job *job = argument;
+    mr_error err;
+    if (!run_epochs(job, &err))
+        mr_job_fail(job, &err);
+    MR_JOB_ANNOUNCE(job, job->finished = true);
+    if (job->config.ended)
+        job->config.ended(job->config.context);
+    return NULL;
+}
+
+bool mr_epochs_start(mr_job *job, mr_error *err)
+{
+    /* Even with nothing to commit, the first barrier has every worker declare its watermarks before any row comes. */
+    if (!run_epoch(job, job->config.checkpoint != NULL, err))
+        return false;
+    atomic_store(&job->reading, true);
+    mr_job_wake_workers(job);
+    return mr_thread_start(&job->checkpointer, "mr-checkpoint", run, job, err);
+}

@@ -1,0 +1,235 @@
+#include "rt/checkpoint/marks.h"
+
+#include <ctype.h>
+
+#include "rt/exchange.h"
+#include "rt/watermark.h"
+
+#define SOURCE_PREFIX "source:"
+
+static const char *source_owner(mr_arena *arena, const mr_table *table)
+{
+    char *owner = mr_arena_format(arena, SOURCE_PREFIX "%s", table->name);
+    for (char *at = owner; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return owner;
+}
+
+static const char *node_owner(mr_arena *arena, const mr_node *node)
+{
+    return mr_arena_format(arena, "%s:%s", mr_node_is_keyed(node) ? "stage" : "watermark",
+                           node->identity ? node->identity : "");
+}
+
+static void add(mr_marks *marks, const char *owner, const char *name, int64_t value)
+{
+    MR_ARENA_PUSH(&marks->arena, marks->items, marks->count, (mr_mark){ owner, name, value });
+}
+
+static uint32_t gather_positions(const mr_job *job, uint32_t stage, mr_arena *arena, mr_position **positions)
+{
+    uint32_t count = 0;
+    *positions = NULL;
+    for (uint32_t worker = 0; worker < job->config.worker_count; worker++) {
+        const mr_stage *part = job->workers[worker].stages[stage];
+        for (uint32_t i = 0; i < part->position_count; i++)
+            MR_ARENA_PUSH(arena, *positions, count, part->positions[i]);
+    }
+    return count;
+}
+
+static void collect_positions(mr_marks *marks, const mr_job *job, const mr_stage_plan *stage)
+{
+    const char *owner = source_owner(&marks->arena, stage->input->table);
+    mr_position *positions;
+    uint32_t count = gather_positions(job, stage->index, &marks->arena, &positions);
+    add(marks, owner, "", 0);
+    for (uint32_t i = 0; i < count; i++)
+        add(marks, owner, positions[i].partition, positions[i].position);
+}
+
+static void collect_tracker(mr_marks *marks, const mr_job *job, uint32_t stage, uint32_t index)
+{
+    const mr_tracker *first = &job->workers[0].stages[stage]->trackers[index];
+    int64_t lowest_us = MR_TIME_ANY;
+    for (uint32_t worker = 0; worker < job->config.worker_count; worker++)
+        lowest_us = MR_MIN(lowest_us, job->workers[worker].stages[stage]->trackers[index].saved_us);
+    const char *owner = node_owner(&marks->arena, first->node);
+    add(marks, owner, "lowest", lowest_us == MR_TIME_ANY ? first->input->restored_us : lowest_us);
+    add(marks, owner, "highest", atomic_load(&first->input->highest_us));
+    add(marks, owner, "last record", atomic_load(&first->input->last_record_us));
+}
+
+static void collect_watermark(mr_marks *marks, const mr_job *job, const mr_stage_plan *stage)
+{
+    int64_t watermark_us = MR_TIME_NONE;
+    for (uint32_t worker = 0; worker < job->config.worker_count; worker++)
+        watermark_us = MR_MAX(watermark_us, job->workers[worker].stages[stage->index]->saved_watermark_us);
+    add(marks, node_owner(&marks->arena, stage->heads[0]), "watermark", watermark_us);
+}
+
+void mr_marks_collect(mr_marks *marks, const mr_job *job)
+{
+    for (uint32_t i = 0; job->config.checkpoint && i < job->topology.stage_count; i++) {
+        const mr_stage_plan *stage = &job->topology.stages[i];
+        if (job->stages[i].source && job->stages[i].source->replayable)
+            collect_positions(marks, job, stage);
+        if (stage->kind == MR_STAGE_KEYED && stage->heads[0]->identity)
+            collect_watermark(marks, job, stage);
+        for (uint32_t tracker = 0; tracker < job->workers[0].stages[i]->tracker_count; tracker++)
+            collect_tracker(marks, job, i, tracker);
+    }
+}
+
+void mr_marks_tell_sources(const mr_job *job, mr_arena *scratch)
+{
+    for (uint32_t i = 0; i < job->topology.stage_count; i++) {
+        mr_source *source = job->stages[i].source;
+        if (!source || !source->committed)
+            continue;
+        mr_position *positions;
+        uint32_t count = gather_positions(job, i, scratch, &positions);
+        source->committed(source, positions, count);
+    }
+}
+
+static const mr_mark *find(const mr_manifest *manifest, const char *owner, const char *name)
+{
+    for (uint32_t i = 0; i < manifest->mark_count; i++)
+        if (strcmp(manifest->marks[i].name, name) == 0 && strcmp(manifest->marks[i].owner, owner) == 0)
+            return &manifest->marks[i];
+    return NULL;
+}
+
+static int64_t restored(mr_job *job, const mr_node *node, const char *name, int64_t otherwise)
+{
+    const mr_mark *mark = find(job->manifest, node_owner(&job->arena, node), name);
+    return mark ? mark->value : otherwise;
+}
+
+void mr_marks_restore_times(mr_job *job)
+{
+    const mr_graph *graph = job->topology.graph;
+    for (uint32_t id = 0; id < graph->node_count; id++) {
+        const mr_node *node = graph->nodes[id];
+        if (node->kind == MR_NODE_WATERMARK) {
+            job->input_times[id].restored_us = restored(job, node, "lowest", MR_TIME_NONE);
+            job->input_times[id].highest_us = restored(job, node, "highest", MR_TIME_NONE);
+            job->input_times[id].last_record_us =
+                restored(job, node, "last record", mr_clock_now_us(job->config.clock));
+        } else if (mr_node_is_keyed(node)) {
+            job->stages[mr_topology_stage_of(&job->topology, node)].restored_watermark_us =
+                restored(job, node, "watermark", MR_TIME_NONE);
+        }
+    }
+}
+
+void mr_marks_restore_positions(mr_job *job, const mr_table *table, mr_connector_env *env)
+{
+    const char *owner = source_owner(&job->arena, table);
+    mr_position *positions = NULL;
+    for (uint32_t i = 0; i < job->manifest->mark_count; i++) {
+        const mr_mark *mark = &job->manifest->marks[i];
+        if (strcmp(mark->owner, owner) != 0)
+            continue;
+        env->resuming = true;
+        if (*mark->name)
+            MR_ARENA_PUSH(&job->arena, positions, env->position_count, (mr_position){ mark->name, mark->value });
+    }
+    env->positions = positions;
+}
+
+typedef enum { KEPT, NEW, DROPPED } fate;
+
+typedef struct {
+    mr_arena arena;
+    struct piece {
+        fate fate;
+        bool is_source;
+        const char *name;
+    } * pieces;
+    uint32_t count;
+} comparison;
+
+static bool holds(const char *const *names, uint32_t count, const char *name)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (strcmp(names[i], name) == 0)
+            return true;
+    return false;
+}
+
+static void note(comparison *result, fate what, bool is_source, const char *name)
+{
+    if (is_source || name[0] != MR_STATELESS_IDENTITY)
+        MR_ARENA_PUSH(&result->arena, result->pieces, result->count, (struct piece){ what, is_source, name });
+}
+
+static comparison compare(const mr_topology *topology, const mr_manifest *manifest)
+{
+    comparison result = { 0 };
+    const char **sources = NULL;
+    uint32_t source_count = 0;
+    for (uint32_t i = 0; i < topology->stage_count; i++) {
+        const mr_stage_plan *stage = &topology->stages[i];
+        if (stage->kind != MR_STAGE_SOURCE || !stage->input)
+            continue;
+        const char *owner = source_owner(&result.arena, stage->input->table);
+        MR_ARENA_PUSH(&result.arena, sources, source_count, owner);
+        note(&result, find(manifest, owner, "") ? KEPT : NEW, true, stage->input->table->name);
+    }
+    for (uint32_t i = 0; i < manifest->mark_count; i++) {
+        const mr_mark *mark = &manifest->marks[i];
+        if (!*mark->name && !holds(sources, source_count, mark->owner))
+            note(&result, DROPPED, true, mark->owner + strlen(SOURCE_PREFIX));
+    }
+    for (uint32_t i = 0; i < topology->identity_count; i++)
+        note(&result, holds(manifest->identities, manifest->identity_count, topology->identities[i]) ? KEPT : NEW,
+             false, topology->identities[i]);
+    for (uint32_t i = 0; i < manifest->identity_count; i++)
+        if (!holds(topology->identities, topology->identity_count, manifest->identities[i]))
+            note(&result, DROPPED, false, manifest->identities[i]);
+    return result;
+}
+
+static const char *describe(comparison *result, const struct piece *piece)
+{
+    return mr_arena_format(&result->arena, piece->is_source ? "positions in table \"%s\"" : "state of %s", piece->name);
+}
+
+bool mr_marks_check_fit(const mr_topology *topology, const mr_manifest *manifest, const char *directory, mr_error *err)
+{
+    comparison result = compare(topology, manifest);
+    const struct piece *worst = NULL;
+    for (uint32_t i = 0; manifest->epoch > 0 && i < result.count; i++) {
+        const struct piece *piece = &result.pieces[i];
+        if (piece->fate > (worst ? worst->fate : KEPT) && (piece->fate == DROPPED || !piece->is_source))
+            worst = piece;
+    }
+    if (worst) {
+        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "the pipeline no longer fits checkpoint \"%s\"", directory);
+        mr_error_cause(err, worst->fate == DROPPED ? "It would drop the %s." : "It would start, empty, the %s.",
+                       describe(&result, worst));
+        mr_error_hint(err, "`millrace check --checkpoint` lists every change. Pass --allow-state-change to accept "
+                           "them, or use a new directory.");
+    }
+    mr_arena_free(&result.arena);
+    return !worst;
+}
+
+bool mr_marks_compare(mr_buf *out, const mr_graph *graph, const char *directory, mr_error *err)
+{
+    static const char *const fates[] = { "kept", "new", "dropped" };
+    mr_topology topology;
+    mr_topology_build(&topology, graph);
+    mr_manifest manifest;
+    bool read = mr_manifest_read(directory, &topology.arena, &manifest, err);
+    if (read) {
+        comparison result = compare(&topology, &manifest);
+        for (uint32_t i = 0; i < result.count; i++)
+            mr_buf_printf(out, "  %-8s %s\n", fates[result.pieces[i].fate], describe(&result, &result.pieces[i]));
+        mr_arena_free(&result.arena);
+    }
+    mr_topology_free(&topology);
+    return read;
+}

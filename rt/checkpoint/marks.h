@@ -1,0 +1,32 @@
+/* rt/checkpoint/marks.h: what the runtime keeps in a manifest, and whether a manifest fits a pipeline. Stored format:
+ *
+ *   owner                  name            value
+ *   source:TABLE           (empty)         0: the table has been read, even if it has no partition yet
+ *   source:TABLE           a partition     where to resume
+ *   watermark:IDENTITY     lowest          the event time that every partition has reached
+ *                          highest         the highest event time seen
+ *                          last record     when the last record came, by the clock
+ *   stage:IDENTITY         watermark       that of a keyed operator */
+#pragma once
+
+#include "rt/worker.h"
+
+typedef struct {
+    mr_arena arena;
+    mr_mark *items;
+    uint32_t count;
+} mr_marks;
+
+/* Both while every worker has finished the epoch, and before the next begins. */
+void mr_marks_collect(mr_marks *marks, const mr_job *job);
+void mr_marks_tell_sources(const mr_job *job, mr_arena *scratch);
+
+void mr_marks_restore_times(mr_job *job);
+void mr_marks_restore_positions(mr_job *job, const mr_table *table, mr_connector_env *env);
+
+/* Refuses a pipeline that would drop state or positions, or start new state beside old positions. */
+MR_MUST_USE bool mr_marks_check_fit(const mr_topology *topology, const mr_manifest *manifest, const char *directory,
+                                    mr_error *err);
+
+/* For `check`: a line for each piece of state and each source, saying whether it is kept, new or dropped. */
+MR_MUST_USE bool mr_marks_compare(mr_buf *out, const mr_graph *graph, const char *directory, mr_error *err);

@@ -1,0 +1,109 @@
+#include "rt/inbox.h"
+
+void mr_inbox_init(mr_inbox *inbox, mr_stage *stage, int64_t watermark_us)
+{
+    const mr_job *job = stage->worker->job;
+    *inbox = (mr_inbox){ .stage = stage, .watermark_us = watermark_us };
+    for (uint32_t edge = 0; edge < job->topology.edge_count; edge++)
+        for (uint32_t from = 0; job->topology.edges[edge].to == stage->plan->index && from < job->config.worker_count;
+             from++) {
+            mr_lane_in lane = { *mr_job_ring(job, edge, from, stage->worker->index), job->loops[from], MR_TIME_NONE };
+            if (lane.ring)
+                MR_ARENA_PUSH(&stage->arena, inbox->lanes, inbox->lane_count, lane);
+        }
+}
+
+static void hear_watermark(mr_inbox *inbox, mr_lane_in *lane, int64_t watermark_us)
+{
+    lane->watermark_us = watermark_us;
+    for (uint32_t i = 0; i < inbox->lane_count && watermark_us > inbox->watermark_us; i++)
+        watermark_us = MR_MIN(watermark_us, inbox->lanes[i].watermark_us);
+    if (watermark_us != MR_TIME_ANY && watermark_us > inbox->watermark_us)
+        inbox->watermark_us = watermark_us;
+}
+
+static void next_lane(mr_inbox *inbox)
+{
+    if (++inbox->current >= inbox->lane_count)
+        inbox->current = 0;
+}
+
+const mr_envelope *mr_inbox_peek(mr_inbox *inbox, size_t *size)
+{
+    for (uint32_t tried = 0; tried < inbox->lane_count; tried++, next_lane(inbox)) {
+        mr_lane_in *lane = &inbox->lanes[inbox->current];
+        mr_bytes message;
+        if (lane->at_barrier || !mr_ring_peek(lane->ring, &message))
+            continue;
+        const mr_envelope *envelope = (const mr_envelope *)message.data;
+        mr_stage_set_busy(inbox->stage, true);
+        if (envelope->watermark_us != lane->watermark_us)
+            hear_watermark(inbox, lane, envelope->watermark_us);
+        *size = message.size;
+        return envelope;
+    }
+    return NULL;
+}
+
+void mr_inbox_pop(mr_inbox *inbox)
+{
+    mr_lane_in *lane = &inbox->lanes[inbox->current];
+    mr_bytes message;
+    MR_ASSERT(mr_ring_peek(lane->ring, &message));
+    const mr_envelope *envelope = (const mr_envelope *)message.data;
+    if (envelope->kind == MR_MESSAGE_BARRIER) {
+        lane->at_barrier = true;
+        inbox->at_barrier++;
+        inbox->barrier = envelope->hash;
+    }
+    mr_ring_pop(lane->ring);
+    inbox->stage->worker->progress++;
+}
+
+void mr_inbox_release(mr_inbox *inbox)
+{
+    for (uint32_t i = 0; i < inbox->lane_count; i++)
+        if (mr_ring_release(inbox->lanes[i].ring))
+            mr_loop_wake(inbox->lanes[i].sender);
+    next_lane(inbox);
+}
+
+void mr_inbox_reopen(mr_inbox *inbox)
+{
+    for (uint32_t i = 0; i < inbox->lane_count; i++)
+        inbox->lanes[i].at_barrier = false;
+    inbox->at_barrier = 0;
+}
+
+static bool lanes_are_drained(const mr_job *job, uint32_t stage)
+{
+    uint32_t count = job->config.worker_count;
+    for (uint32_t edge = 0; edge < job->topology.edge_count; edge++)
+        for (uint32_t i = 0; job->topology.edges[edge].to == stage && i < count * count; i++) {
+            const mr_ring *ring = *mr_job_ring(job, edge, i / count, i % count);
+            if (ring && !mr_ring_is_drained(ring))
+                return false;
+        }
+    return true;
+}
+
+/* Looks in the direction that rows move. A stage is busy before it releases a message, and until it has published
+ * what came of it, so a row cannot slip from ahead of the look to behind it. */
+bool mr_inbox_is_settled(const mr_inbox *inbox)
+{
+    const mr_job *job = inbox->stage->worker->job;
+    const mr_stage_plan *plan = inbox->stage->plan;
+    for (uint32_t stage = 0; stage < plan->index; stage++) {
+        if (!plan->upstream[stage])
+            continue;
+        if (!lanes_are_drained(job, stage))
+            return false;
+        for (uint32_t worker = 0; worker < job->config.worker_count; worker++)
+            if (atomic_load(&job->workers[worker].stages[stage]->busy))
+                return false;
+    }
+    for (uint32_t i = 0; i < inbox->lane_count; i++)
+        if (!mr_ring_is_drained(inbox->lanes[i].ring))
+            return false;
+    return true;
+}

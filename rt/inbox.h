@@ -1,0 +1,39 @@
+/* rt/inbox.h: the receiving end of a stage's edges. It takes the least of the senders' watermarks, and aligns their
+ * barriers: a lane that has delivered one is not read again until all have, and the stage has passed it. */
+#pragma once
+
+#include "rt/exchange.h"
+
+typedef struct {
+    mr_ring *ring;
+    mr_loop *sender;
+    int64_t watermark_us;
+    bool at_barrier;
+} mr_lane_in;
+
+typedef struct {
+    mr_stage *stage;
+    mr_lane_in *lanes;
+    uint32_t lane_count, current, at_barrier;
+    int64_t watermark_us; /* Never goes back. */
+    uint64_t barrier;
+} mr_inbox;
+
+void mr_inbox_init(mr_inbox *inbox, mr_stage *stage, int64_t watermark_us);
+
+/* The next message of any kind, borrowed until the pop, with its watermark already counted. NULL if there is none. */
+const mr_envelope *mr_inbox_peek(mr_inbox *inbox, size_t *size);
+void mr_inbox_pop(mr_inbox *inbox);
+
+/* Ends a slice: gives the room back, and moves on to the next lane, so that no sender starves the others. */
+void mr_inbox_release(mr_inbox *inbox);
+
+static inline bool mr_inbox_is_aligned(const mr_inbox *inbox)
+{
+    return inbox->at_barrier == inbox->lane_count;
+}
+
+void mr_inbox_reopen(mr_inbox *inbox); /* After the stage has passed the barrier. */
+
+/* Nothing is on its way here from any record read so far, on any worker. */
+bool mr_inbox_is_settled(const mr_inbox *inbox);

@@ -1,0 +1,269 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "rt/checkpoint/epochs.h"
+#include "rt/checkpoint/marks.h"
+#include "rt/stage.h"
+#include "rt/tables/side_tables.h"
+
+enum { LANE_BYTES_MIN = 4 << 10, LANE_BYTES_MAX = 128 << 10, EDGE_BYTES = 16 << 20 };
+
+void mr_job_wake_workers(mr_job *job)
+{
+    for (uint32_t i = 0; i < job->config.worker_count && job->loops[i]; i++)
+        mr_loop_wake(job->loops[i]);
+}
+
+static void create_rings(mr_job *job)
+{
+    size_t count = job->config.worker_count, capacity = LANE_BYTES_MAX;
+    while (capacity > LANE_BYTES_MIN && capacity * count * count > EDGE_BYTES)
+        capacity /= 2;
+    job->rings = MR_ARENA_ARRAY(&job->arena, mr_ring *, job->topology.edge_count * count * count);
+    for (uint32_t i = 0; i < job->topology.edge_count; i++) {
+        const mr_edge *edge = &job->topology.edges[i];
+        for (uint32_t from = 0; from < count; from++)
+            for (uint32_t to = 0; to < count; to++)
+                if (!edge->local || from == to)
+                    *mr_job_ring(job, i, from, to) = mr_ring_create(edge->carries_rows ? capacity : LANE_BYTES_MIN);
+    }
+}
+
+static mr_job *create(const mr_graph *graph, const mr_job_config *config)
+{
+    mr_job *job = mr_calloc_aligned(1, sizeof *job);
+    job->config = *config;
+    pthread_mutex_init(&job->lock, NULL);
+    pthread_cond_init(&job->changed, NULL);
+    mr_topology_build(&job->topology, graph);
+    job->loops = MR_ARENA_ARRAY(&job->arena, mr_loop *, config->worker_count);
+    job->stages = MR_ARENA_ARRAY(&job->arena, mr_stage_shared, job->topology.stage_count);
+    job->input_times = MR_ARENA_ARRAY(&job->arena, mr_input_time, graph->node_count);
+    job->sinks = MR_ARENA_ARRAY(&job->arena, mr_sink *, graph->query_count);
+    job->workers = mr_calloc_aligned(config->worker_count, sizeof *job->workers);
+    for (uint32_t i = 0; i < config->worker_count; i++)
+        job->workers[i] = (mr_worker){
+            .job = job,
+            .index = i,
+            .stages = MR_ARENA_ARRAY(&job->arena, mr_stage *, job->topology.stage_count),
+            .outputs = MR_ARENA_ARRAY(&job->arena, mr_worker_output, graph->query_count),
+        };
+    create_rings(job);
+    return job;
+}
+
+static void destroy(mr_job *job)
+{
+    size_t count = job->config.worker_count;
+    if (job->side_tables)
+        mr_side_tables_close(job->side_tables);
+    for (uint32_t i = 0; i < job->topology.graph->query_count; i++)
+        if (job->sinks[i] && job->sinks[i]->close)
+            job->sinks[i]->close(job->sinks[i]);
+    for (uint32_t i = 0; i < job->topology.stage_count; i++)
+        if (job->stages[i].source && job->stages[i].source->close)
+            job->stages[i].source->close(job->stages[i].source);
+    if (job->store)
+        mr_store_close(job->store);
+    for (size_t i = 0; i < job->topology.edge_count * count * count; i++)
+        mr_ring_destroy(job->rings[i]);
+    for (size_t i = 0; i < count; i++)
+        mr_loop_destroy(job->loops[i]);
+    mr_topology_free(&job->topology);
+    mr_arena_free(&job->arena);
+    pthread_cond_destroy(&job->changed);
+    pthread_mutex_destroy(&job->lock);
+    free(job->workers);
+    free(job);
+}
+
+static bool create_loops(mr_job *job, mr_error *err)
+{
+    for (uint32_t i = 0; i < job->config.worker_count; i++)
+        if (!(job->workers[i].loop = job->loops[i] = mr_loop_create(err)))
+            return false;
+    return true;
+}
+
+static bool recover(mr_job *job, mr_error *err)
+{
+    const mr_job_config *config = &job->config;
+    job->manifest = MR_ARENA_NEW(&job->arena, mr_manifest);
+    if (config->checkpoint || job->topology.identity_count) {
+        mr_store_config store = { .directory = config->checkpoint,
+                                  .memory = config->settings->state_memory,
+                                  .worker_count = config->worker_count,
+                                  .stopping = config->stopping,
+                                  .no_sync = config->no_sync };
+        if (!(job->store = mr_store_open(&store, err)))
+            return false;
+        job->manifest = mr_store_manifest(job->store);
+        job->saved_epoch = job->manifest->epoch;
+        if (!config->allow_state_change && !mr_marks_check_fit(&job->topology, job->manifest, config->checkpoint, err))
+            return false;
+        if (!mr_store_start(job->store, job->topology.identities, job->topology.identity_count, err))
+            return false;
+    }
+    mr_marks_restore_times(job);
+    return true;
+}
+
+static bool connect(mr_job *job, mr_error *err)
+{
+    const mr_job_config *config = &job->config;
+    mr_endpoints *endpoints = config->endpoints;
+    const mr_connector_env common = { .worker_count = config->worker_count,
+                                      .loops = job->loops,
+                                      .clock = config->clock,
+                                      .stopping = config->stopping,
+                                      .available_now = config->available_now };
+    for (uint32_t i = 0; i < job->topology.stage_count; i++) {
+        const mr_stage_plan *stage = &job->topology.stages[i];
+        if (stage->kind != MR_STAGE_SOURCE)
+            continue;
+        mr_connector_env env = common;
+        if (stage->input)
+            mr_marks_restore_positions(job, stage->input->table, &env);
+        job->stages[i].source = stage->input ? endpoints->open_source(endpoints, stage->input, &env, err)
+                                             : mr_values_source(stage->heads[0], config->clock);
+        if (!job->stages[i].source)
+            return false;
+    }
+    for (uint32_t i = 0; i < job->topology.graph->query_count; i++)
+        if (!(job->sinks[i] =
+                  endpoints->open_sink(endpoints, job->topology.graph->queries[i]->root->sink, &common, err)))
+            return false;
+    return true;
+}
+
+static bool load_side_tables(mr_job *job, mr_error *err)
+{
+    const mr_graph *graph = job->topology.graph;
+    for (uint32_t i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i]->kind == MR_NODE_TABLE_JOIN)
+            return (job->side_tables = mr_side_tables_open(graph, &job->config, job, err)) != NULL;
+    return true;
+}
+
+static bool start_workers(mr_job *job, mr_error *err)
+{
+    for (; job->workers_started < job->config.worker_count; job->workers_started++) {
+        mr_worker *worker = &job->workers[job->workers_started];
+        char name[16];
+        snprintf(name, sizeof name, "mr-worker-%u", worker->index);
+        if (!mr_thread_start(&worker->thread, name, mr_worker_run, worker, err))
+            return false;
+    }
+    MR_JOB_AWAIT(job, job->workers_ready == job->config.worker_count);
+    return true;
+}
+
+static void join_workers(mr_job *job)
+{
+    atomic_store(&job->exiting, true);
+    mr_job_wake_workers(job);
+    MR_JOB_AWAIT(job, job->workers_ended == job->workers_started);
+    MR_JOB_ANNOUNCE(job, job->may_tear_down = true);
+    for (uint32_t i = 0; i < job->workers_started; i++)
+        pthread_join(job->workers[i].thread, NULL);
+}
+
+static bool has_failed(mr_job *job, mr_error *err)
+{
+    pthread_mutex_lock(&job->lock);
+    bool failed = job->failed;
+    if (failed && err)
+        *err = job->error;
+    pthread_mutex_unlock(&job->lock);
+    return failed;
+}
+
+mr_job *mr_job_start(const mr_graph *graph, const mr_job_config *config, mr_error *err)
+{
+    mr_job *job = create(graph, config);
+    if (create_loops(job, err) && recover(job, err) && connect(job, err) && load_side_tables(job, err) &&
+        start_workers(job, err) && mr_epochs_start(job, err))
+        return job;
+    mr_job_fail(job, err);
+    join_workers(job);
+    has_failed(job, err);
+    destroy(job);
+    return NULL;
+}
+
+void mr_job_stop(mr_job *job)
+{
+    MR_JOB_ANNOUNCE(job, job->stop_asked_ns = job->stop_asked_ns ? job->stop_asked_ns : mr_monotonic_ns());
+}
+
+void mr_job_fail(mr_job *job, const mr_error *why)
+{
+    atomic_store(&job->exiting, true);
+    MR_JOB_ANNOUNCE(job, (job->error = job->failed ? job->error : *why, job->failed = true));
+    mr_job_wake_workers(job);
+}
+
+static void add_totals(mr_job_totals *sum, const mr_job *job)
+{
+    sum->checkpoints += job->checkpoints;
+    for (uint32_t i = 0; i < job->config.worker_count; i++) {
+        const mr_job_totals *part = &job->workers[i].totals;
+        sum->read += part->read;
+        sum->written += part->written;
+        sum->late += part->late;
+        sum->tombstones += part->tombstones;
+        sum->future += part->future;
+        sum->cold_reads += part->cold_reads;
+    }
+}
+
+bool mr_job_finish(mr_job *job, mr_job_totals *totals, mr_error *err)
+{
+    pthread_join(job->checkpointer, NULL);
+    join_workers(job);
+    bool succeeded = !has_failed(job, err);
+    for (uint32_t i = 0; succeeded && job->inputs_ended && i < job->topology.graph->query_count; i++)
+        succeeded = !job->sinks[i]->finish || job->sinks[i]->finish(job->sinks[i], err);
+    if (totals)
+        add_totals(totals, job);
+    destroy(job);
+    return succeeded;
+}
+
+bool mr_job_await_backlog(mr_job *job)
+{
+    MR_JOB_AWAIT(job, atomic_load(&job->backlogs) == 0 || job->failed || job->finished);
+    return !has_failed(job, NULL) && atomic_load(&job->backlogs) == 0;
+}
+
+/* The sum of the workers' progress, once each has had nothing to do in this round. */
+static bool all_idle(const mr_job *job, uint64_t round, uint64_t *progress)
+{
+    *progress = 0;
+    for (uint32_t i = 0; i < job->config.worker_count; i++) {
+        if (job->workers[i].settled_round < round)
+            return job->failed || job->finished;
+        *progress += job->workers[i].settled_progress;
+    }
+    return true;
+}
+
+/* One round is not enough: a worker that has answered may be given work by one that has not. */
+bool mr_job_settle(mr_job *job)
+{
+    if (job->side_tables && !mr_side_tables_settle(job->side_tables))
+        return false;
+    for (uint64_t before = UINT64_MAX, progress;; before = progress) {
+        uint64_t round = atomic_fetch_add(&job->settle_round, 1) + 1;
+        mr_job_wake_workers(job);
+        MR_JOB_AWAIT(job, all_idle(job, round, &progress));
+        if (progress == before)
+            return !has_failed(job, NULL);
+    }
+}
+
+bool mr_job_reload(mr_job *job, const mr_table *table, mr_error *err)
+{
+    return !job->side_tables || mr_side_tables_reload(job->side_tables, table, err);
+}

@@ -1,0 +1,434 @@
+/* A stage behind an exchange. Its dispatcher alternates between due timers and arriving rows, so that neither holds up
+ * the other for long, and keeps three promises:
+ *
+ *   - A key's rows and timers run in order, one at a time (rt/parking.h).
+ *   - A row is judged by the watermark at its arrival. Timers, and the watermark that is passed on, wait for the rows
+ *     that arrived before it; later rows need not wait for them.
+ *   - Nothing passes a barrier, and a barrier passes nothing. Timers that are due are state like any other. */
+#include <stdlib.h>
+
+#include "rt/inbox.h"
+#include "rt/parking.h"
+
+enum {
+    MESSAGES_IN_A_SLICE = 128,
+    MESSAGES_BETWEEN_TIMERS = 16,
+    TIMERS_IN_A_SLICE = 64,
+    SETTLE_POLL_NS = 100 * 1000,
+    STEP_OPEN_MAX_US = 100 * 1000, /* Under a load that never lets up, results still come this often. */
+};
+
+typedef struct {
+    mr_stage stage;
+    mr_inbox inbox;
+    mr_parking parking;
+    mr_op *op;
+    const mr_node *node;
+    mr_keyed_task *dispatcher, *woken, **woken_end, *spare;
+    bool between_slices;
+    uint32_t slice_left;
+
+    int64_t time_us; /* What rows are judged by: the watermark, or the clock. */
+    int64_t fired_up_to_us;
+    uint32_t timers_running; /* Taken from the store, and not finished. */
+    bool timers_due;
+
+    bool step_open, step_must_end, ending_step, input_ended;
+    int64_t step_opened_us, step_open_max_us;
+} keyed_stage;
+
+static keyed_stage *stage_of(const mr_keyed_task *task)
+{
+    return (keyed_stage *)task->task.stage;
+}
+
+static int64_t clock_now_us(const keyed_stage *self)
+{
+    return mr_clock_now_us(self->stage.worker->job->config.clock);
+}
+
+static void wait_for_read(mr_state_caller *caller)
+{
+    mr_keyed_task *task = MR_CONTAINER(caller, mr_keyed_task, task.ctx.state);
+    keyed_stage *self = stage_of(task);
+    if (task == self->dispatcher && !self->ending_step) {
+        mr_parking_add(&self->parking, task, caller->key.hash, task->task.ctx.watermark_us);
+        self->dispatcher = NULL;
+    }
+    for (task->waiting = true; task->waiting;)
+        mr_task_yield(&task->task);
+}
+
+static void add_woken(keyed_stage *self, mr_keyed_task *task)
+{
+    task->next = NULL;
+    *self->woken_end = task;
+    self->woken_end = &task->next;
+}
+
+static void wake_reader(mr_state_caller *caller)
+{
+    mr_keyed_task *task = MR_CONTAINER(caller, mr_keyed_task, task.ctx.state);
+    task->waiting = false;
+    task->task.stage->worker->progress++;
+    if (task->parked)
+        add_woken(stage_of(task), task);
+}
+
+static void open_step(keyed_stage *self)
+{
+    if (!self->step_open && self->node->steps != MR_STEPS_EACH)
+        self->step_opened_us = clock_now_us(self);
+    self->step_open = true;
+}
+
+/* The message is in the task's arena. */
+static void run_message(keyed_stage *self, mr_task *task, const mr_envelope *envelope, size_t size,
+                        int64_t watermark_us)
+{
+    mr_ctx *ctx = &task->ctx;
+    mr_op *op = self->op;
+    const char *key = (const char *)(envelope + 1);
+    ctx->state.key = (mr_key){ { key, envelope->key_size }, envelope->hash };
+    ctx->origin = envelope->origin;
+    ctx->eval.now_us = envelope->origin.arrival_us;
+    ctx->port = envelope->port;
+    ctx->watermark_us = watermark_us;
+    if (envelope->kind == MR_MESSAGE_TIMER) {
+        op->class->on_timer(op, envelope->watermark_us, ctx);
+        self->timers_running--;
+    } else {
+        mr_bytes packed = { key + envelope->key_size, size - sizeof *envelope - envelope->key_size };
+        op->on_row(op, mr_unpack_row(&packed, self->node->inputs[ctx->port]->schema, &ctx->arena), ctx);
+    }
+    if (self->node->steps == MR_STEPS_NONE && self->stage.outlet_count)
+        mr_outlets_end_step(task);
+    mr_worker_did_work(self->stage.worker);
+}
+
+static const mr_envelope *copy_message(mr_task *task, const mr_envelope *envelope, size_t size)
+{
+    mr_arena_reset(&task->ctx.arena);
+    return mr_arena_copy(&task->ctx.arena, envelope, size);
+}
+
+/* Whether this task may take on another key. It may have been parked during its last call. */
+static bool may_dispatch(const keyed_stage *self, const mr_keyed_task *task)
+{
+    return !task->parked && !mr_parking_is_full(&self->parking);
+}
+
+/* How far timers may fire. */
+static int64_t timer_limit_us(const keyed_stage *self)
+{
+    if (self->node->on_clock && atomic_load(&self->stage.worker->job->backlogs) > 0)
+        return self->fired_up_to_us; /* What looks like silence may be records that are still unread. */
+    return self->parking.oldest ? self->parking.oldest->holds_us : self->time_us;
+}
+
+static void fire_timers(keyed_stage *self, mr_keyed_task *task)
+{
+    mr_arena *arena = &task->task.ctx.arena;
+    self->fired_up_to_us = MR_MAX(self->fired_up_to_us, timer_limit_us(self));
+    self->timers_due = self->op->class->on_timer && self->fired_up_to_us != MR_TIME_NONE;
+    int64_t now_us = 0;
+    for (int i = 0; self->timers_due && i < TIMERS_IN_A_SLICE && may_dispatch(self, task); i++) {
+        mr_key key;
+        int64_t time_us;
+        mr_arena_reset(arena);
+        mr_timer_status status = mr_state_take_timer(self->op->state, self->fired_up_to_us, arena, &key, &time_us);
+        self->timers_due = status != MR_TIMER_NONE;
+        if (status != MR_TIMER_DUE)
+            return;
+        now_us = now_us ? now_us : clock_now_us(self);
+        size_t size = sizeof(mr_envelope) + key.bytes.size;
+        mr_envelope *timer = mr_arena_alloc(arena, size);
+        *timer = (mr_envelope){ MR_MESSAGE_TIMER, 0, key.bytes.size, time_us, key.hash, { .arrival_us = now_us } };
+        mr_copy(timer + 1, key.bytes.data, key.bytes.size);
+        self->timers_running++;
+        self->stage.worker->progress++;
+        mr_stage_set_busy(&self->stage, true);
+        if (!mr_parking_enqueue(&self->parking, timer, size, self->fired_up_to_us))
+            run_message(self, &task->task, timer, size, self->fired_up_to_us);
+    }
+}
+
+static void end_step(keyed_stage *self, mr_task *task)
+{
+    mr_ctx *ctx = &task->ctx;
+    mr_op *op = self->op;
+    int64_t began_us = self->node->steps == MR_STEPS_EACH ? ctx->origin.arrival_us : clock_now_us(self);
+    mr_arena_reset(&ctx->arena);
+    ctx->state.key = mr_key_of(MR_BYTES(""));
+    ctx->eval.now_us = began_us;
+    ctx->watermark_us = self->time_us;
+    if (self->node->emit == MR_EMIT_WHOLE)
+        ctx->origin = (mr_origin){ .arrival_us = began_us };
+    self->ending_step = true;
+    if (op->class->on_step_end)
+        op->class->on_step_end(op, ctx);
+    self->ending_step = self->step_open = self->step_must_end = false;
+    mr_outlets_end_step(task);
+    for (uint32_t i = 0; self->node->emit == MR_EMIT_WHOLE && i < self->stage.writer_count; i++)
+        if (self->stage.writers[i]->end_table)
+            self->stage.writers[i]->end_table(self->stage.writers[i]);
+    /* Writing out a large table again and again must not crowd out the rows that change it. */
+    if (self->node->steps == MR_STEPS_ALWAYS)
+        self->step_open_max_us = MR_MAX(STEP_OPEN_MAX_US, 4 * (clock_now_us(self) - began_us));
+    self->stage.worker->progress++;
+}
+
+/* False if it must wait for parked keys first. */
+static bool end_step_if_due(keyed_stage *self, mr_keyed_task *task)
+{
+    if (self->step_must_end && !self->parking.count)
+        end_step(self, &task->task);
+    return !self->step_must_end;
+}
+
+static void advance_time(keyed_stage *self, bool by_clock)
+{
+    if (!self->node->on_clock)
+        self->time_us = self->inbox.watermark_us;
+    else if (by_clock)
+        self->time_us = MR_MAX(self->time_us, clock_now_us(self));
+}
+
+static void take_row(keyed_stage *self, mr_keyed_task *task, const mr_envelope *envelope, size_t size)
+{
+    if (self->node->steps != MR_STEPS_NONE && self->node->steps != MR_STEPS_END)
+        open_step(self);
+    if (mr_parking_enqueue(&self->parking, envelope, size, self->time_us)) {
+        mr_inbox_pop(&self->inbox);
+        return;
+    }
+    envelope = copy_message(&task->task, envelope, size);
+    mr_inbox_pop(&self->inbox);
+    run_message(self, &task->task, envelope, size, self->time_us);
+}
+
+static void take_messages(keyed_stage *self, mr_keyed_task *task)
+{
+    const mr_envelope *envelope;
+    size_t size;
+    while (self->slice_left && may_dispatch(self, task) && end_step_if_due(self, task) &&
+           (envelope = mr_inbox_peek(&self->inbox, &size))) {
+        self->slice_left--;
+        advance_time(self, envelope->kind == MR_MESSAGE_ROW || envelope->kind == MR_MESSAGE_BARRIER);
+        if (!self->timers_due && timer_limit_us(self) > self->fired_up_to_us) {
+            /* Timers go first. The task may have yielded or been parked since, so the message is looked up anew. */
+            fire_timers(self, task);
+            self->stage.worker->progress++;
+            if (!may_dispatch(self, task) || !(envelope = mr_inbox_peek(&self->inbox, &size)))
+                return;
+            advance_time(self, false);
+        }
+        if (envelope->kind == MR_MESSAGE_ROW) {
+            take_row(self, task, envelope, size);
+            continue;
+        }
+        if (envelope->kind == MR_MESSAGE_STEP_END) {
+            open_step(self);
+            self->step_must_end = self->node->steps == MR_STEPS_EACH;
+        }
+        mr_inbox_pop(&self->inbox);
+    }
+}
+
+static bool is_quiet(const keyed_stage *self)
+{
+    return !self->parking.count && !self->timers_due && timer_limit_us(self) <= self->fired_up_to_us;
+}
+
+static void judge_step(keyed_stage *self)
+{
+    mr_worker *worker = self->stage.worker;
+    if (self->node->steps == MR_STEPS_END) {
+        if (self->time_us == MR_TIME_END && !self->input_ended && is_quiet(self)) {
+            self->input_ended = true;
+            self->step_must_end = worker->index == mr_empty_key_owner(worker->job->config.worker_count);
+        }
+    } else if (self->step_open && mr_inbox_is_aligned(&self->inbox)) {
+        self->step_must_end = true;
+    } else if (self->step_open && self->node->steps != MR_STEPS_EACH) {
+        self->step_must_end |= (is_quiet(self) && mr_inbox_is_settled(&self->inbox)) ||
+                               clock_now_us(self) - self->step_opened_us >= self->step_open_max_us;
+        if (!self->step_must_end)
+            mr_worker_wake_at(worker, mr_monotonic_ns() + SETTLE_POLL_NS);
+    }
+}
+
+/* Passes on the time up to which everything has been emitted. */
+static void forward_watermark(keyed_stage *self, mr_task *task)
+{
+    bool awaits_end = self->node->steps == MR_STEPS_END && !self->input_ended;
+    if (!self->stage.outlet_count || self->timers_running || awaits_end ||
+        (self->node->on_clock && self->parking.count))
+        return;
+    int64_t done_us = self->node->on_clock ? self->inbox.watermark_us : self->fired_up_to_us;
+    if (self->timers_due && !self->node->on_clock)
+        done_us = MR_MIN(done_us, mr_add_saturating(mr_state_next_timer_us(self->op->state), -1));
+    if (done_us != MR_TIME_END)
+        done_us = mr_add_saturating(MR_MIN(done_us, MR_TIME_ANY - 1), -self->node->lag_us);
+    for (uint32_t i = 0; i < self->stage.outlet_count; i++)
+        mr_outlet_set_watermark(&self->stage.outlets[i], MR_MAX(done_us, self->stage.outlets[i].watermark_us));
+    mr_outlets_send_watermarks(task);
+}
+
+static void pass_barrier_if_ready(keyed_stage *self, mr_task *task)
+{
+    const mr_job *job = self->stage.worker->job;
+    if (!mr_inbox_is_aligned(&self->inbox) || self->parking.count || self->step_open)
+        return;
+    if (atomic_load(&job->closing) && !is_quiet(self))
+        return;
+    uint64_t store_epoch = atomic_load(&job->store_epoch);
+    if (store_epoch)
+        mr_state_seal(self->op->state, store_epoch);
+    self->stage.saved_watermark_us = self->inbox.watermark_us;
+    mr_stage_pass_barrier(task, self->inbox.barrier);
+    mr_inbox_reopen(&self->inbox);
+}
+
+static void wake_for_next_timer(keyed_stage *self)
+{
+    const mr_job *job = self->stage.worker->job;
+    int64_t next_us = mr_state_next_timer_us(self->op->state);
+    if (next_us == INT64_MAX || job->config.clock->manual || atomic_load(&job->backlogs) > 0 || self->timers_due)
+        return;
+    int64_t wait_us =
+        MR_MIN(MR_MAX(next_us, self->time_us + 1) - clock_now_us(self), MR_US_PER_SECOND); /* It may be set. */
+    mr_worker_wake_at(self->stage.worker, mr_monotonic_ns() + wait_us * 1000);
+}
+
+static void dispatch(keyed_stage *self, mr_keyed_task *task)
+{
+    bool follows_clock = self->node->on_clock && self->stage.worker->job->config.settings->timers_when_idle;
+    advance_time(self, follows_clock);
+    fire_timers(self, task);
+    if (self->timers_due)
+        self->slice_left = MR_MIN(self->slice_left, MESSAGES_BETWEEN_TIMERS);
+    take_messages(self, task);
+    if (task->parked)
+        return;
+    mr_inbox_release(&self->inbox);
+    judge_step(self);
+    if (!end_step_if_due(self, task))
+        return;
+    forward_watermark(self, &task->task);
+    pass_barrier_if_ready(self, &task->task);
+    if (follows_clock)
+        wake_for_next_timer(self);
+}
+
+/* Its read has come back, and it has finished the call that made it. */
+static void finish_key(keyed_stage *self, mr_keyed_task *task)
+{
+    for (mr_queued *queued; (queued = mr_parking_dequeue(&self->parking, task));) {
+        size_t size = queued->size;
+        int64_t watermark_us = queued->watermark_us;
+        const mr_envelope *envelope = copy_message(&task->task, &queued->envelope, size);
+        free(queued);
+        run_message(self, &task->task, envelope, size, watermark_us);
+        mr_pause(&task->task.ctx);
+    }
+    mr_parking_remove(&self->parking, task);
+    task->next = self->spare;
+    self->spare = task;
+}
+
+static void run(void *argument)
+{
+    mr_keyed_task *task = argument;
+    keyed_stage *self = stage_of(task);
+    for (;; mr_task_yield(&task->task)) {
+        self->between_slices = false;
+        dispatch(self, task);
+        if (task->parked)
+            finish_key(self, task);
+        else
+            self->between_slices = true;
+    }
+}
+
+static mr_keyed_task *find_task(keyed_stage *self)
+{
+    mr_keyed_task *task = self->spare;
+    if (task) {
+        self->spare = task->next;
+        return task;
+    }
+    task = MR_NEW(mr_keyed_task);
+    mr_task_init(&task->task, &self->stage, run);
+    task->task.ctx.state.wait = wait_for_read;
+    task->task.ctx.state.wake = wake_reader;
+    return task;
+}
+
+static void resume_woken(keyed_stage *self)
+{
+    mr_keyed_task *task = self->woken;
+    self->woken = NULL;
+    self->woken_end = &self->woken;
+    for (mr_keyed_task *next; task; task = next) {
+        next = task->next;
+        mr_fiber_resume(task->task.fiber);
+        if (task->parked && !task->waiting)
+            add_woken(self, task); /* It yielded for room or for time. */
+    }
+}
+
+static void keyed_poll(mr_stage *stage)
+{
+    keyed_stage *self = (keyed_stage *)stage;
+    if (self->woken)
+        resume_woken(self);
+    self->slice_left = MESSAGES_IN_A_SLICE;
+    do {
+        if (!self->dispatcher)
+            self->dispatcher = find_task(self);
+        mr_fiber_resume(self->dispatcher->task.fiber);
+    } while (!self->dispatcher);
+    if (!self->between_slices)
+        mr_inbox_release(&self->inbox);
+    mr_outlets_publish(stage);
+
+    bool busy = !self->between_slices || self->step_open || !is_quiet(self);
+    mr_stage_set_busy(stage, busy);
+    stage->worker->waiting |= busy;
+}
+
+static void free_task(mr_keyed_task *task)
+{
+    mr_task_free(&task->task);
+    free(task);
+}
+
+static void keyed_destroy(mr_stage *stage)
+{
+    keyed_stage *self = (keyed_stage *)stage;
+    for (mr_keyed_task *task; (task = self->parking.oldest); free_task(task))
+        mr_parking_remove(&self->parking, task);
+    while (self->spare)
+        free_task(find_task(self));
+    if (self->dispatcher)
+        free_task(self->dispatcher);
+    mr_stage_free(stage);
+    free(self);
+}
+
+mr_stage *mr_keyed_stage_create(mr_worker *worker, const mr_stage_plan *plan)
+{
+    keyed_stage *self = mr_calloc_aligned(1, sizeof *self);
+    self->stage.poll = keyed_poll;
+    self->stage.destroy = keyed_destroy;
+    mr_stage_init(&self->stage, worker, plan);
+    mr_inbox_init(&self->inbox, &self->stage, worker->job->stages[plan->index].restored_watermark_us);
+    self->node = plan->heads[0];
+    self->op = self->stage.chains[0];
+    self->op->state = mr_shard_state(worker->shard, plan->state_index);
+    self->woken_end = &self->woken;
+    self->time_us = self->fired_up_to_us = MR_TIME_NONE;
+    self->step_open_max_us = STEP_OPEN_MAX_US;
+    return &self->stage;
+}

@@ -1,0 +1,40 @@
+/* The end of a chain: hands rows to the worker's writer for the query, and waits while that is full. */
+#include "rt/stage.h"
+
+typedef struct {
+    mr_op op;
+    mr_writer *writer;
+} sink_op;
+
+static void sink_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    mr_writer *writer = ((sink_op *)op)->writer;
+    mr_task *task = mr_task_of(ctx);
+    for (;;) {
+        switch (writer->write(writer, row, &ctx->origin, &ctx->arena, &ctx->error)) {
+        case MR_WRITE_OK:
+            task->stage->worker->totals.written++;
+            return;
+        case MR_WRITE_FULL:
+            task->stage->worker->waiting = true;
+            mr_task_yield(task);
+            break;
+        case MR_WRITE_BAD:
+            mr_reject(op, op->node->inputs[0]->schema, row, ctx);
+            return;
+        case MR_WRITE_FAILED:
+            mr_abort(ctx);
+        }
+    }
+}
+
+mr_op *mr_sink_op_create(mr_stage *stage, const mr_node *sink)
+{
+    uint32_t query = 0;
+    while (stage->worker->job->topology.graph->queries[query]->root != sink)
+        query++;
+    sink_op *self = MR_NEW(sink_op);
+    *self = (sink_op){ { .on_row = sink_on_row, .node = sink }, stage->worker->outputs[query].writer };
+    MR_ARENA_PUSH(&stage->arena, stage->writers, stage->writer_count, self->writer);
+    return &self->op;
+}

@@ -1,0 +1,260 @@
+/* A stage that reads: it runs each record to the end of its chains, earns its partitions their watermark credit, and
+ * puts each epoch's barrier between two records. */
+#include <stdlib.h>
+
+#include "rt/bad_rows.h"
+#include "rt/exchange.h"
+#include "rt/watermark.h"
+
+enum {
+    RECORDS_IN_A_SLICE = 64,
+    PROBE_INTERVAL_NS = 25 * 1000 * 1000,
+    BACKLOG_PROBE_INTERVAL_NS = 250 * 1000 * 1000,
+};
+
+typedef struct {
+    mr_stage stage;
+    mr_task task;
+    mr_reader *reader; /* NULL on a worker that reads nothing of this source. */
+    uint32_t partition_count;
+    uint64_t *credited; /* By partition: the last probe. */
+    uint64_t probe;
+    int64_t probed_ns, looked_ns;
+    bool ended, in_backlog, is_idle;
+} source_stage;
+
+static mr_stage_shared *shared_of(const source_stage *self)
+{
+    return &self->stage.worker->job->stages[self->stage.plan->index];
+}
+
+static void notice_partitions(source_stage *self)
+{
+    uint32_t count = self->reader->partition_count;
+    if (MR_LIKELY(count == self->partition_count))
+        return;
+    atomic_fetch_add(&shared_of(self)->partition_count, count - self->partition_count);
+    while (self->partition_count < count) {
+        self->reader->partitions[self->partition_count]->time_us = MR_TIME_NONE;
+        MR_ARENA_PUSH(&self->stage.arena, self->credited, self->partition_count, 0);
+    }
+    mr_trackers_grow(&self->stage, count);
+}
+
+/* So that the reader serves the partition that is furthest behind. */
+static void tell_reader_time(source_stage *self, uint32_t partition)
+{
+    if (self->stage.tracker_count)
+        self->reader->partitions[partition]->time_us = self->stage.trackers[0].times_us[partition];
+}
+
+static void leave_backlog(source_stage *self)
+{
+    mr_job *job = self->stage.worker->job;
+    if (self->in_backlog) {
+        self->in_backlog = false;
+        MR_JOB_ANNOUNCE(job, atomic_fetch_sub(&job->backlogs, 1));
+        mr_job_wake_workers(job);
+    }
+}
+
+static void end_input(source_stage *self)
+{
+    mr_job *job = self->stage.worker->job;
+    self->ended = true;
+    leave_backlog(self);
+    for (uint32_t i = 0; !job->topology.graph->streaming && i < self->stage.outlet_count; i++)
+        mr_outlet_set_watermark(&self->stage.outlets[i], MR_TIME_END);
+    MR_JOB_ANNOUNCE(job, job->readers_open--);
+}
+
+static void take_record(source_stage *self, mr_read result, const mr_record *record, int64_t now_us)
+{
+    mr_task *task = &self->task;
+    mr_worker *worker = self->stage.worker;
+    mr_stage_set_busy(&self->stage, true);
+    mr_worker_did_work(worker);
+    worker->totals.read++;
+    task->partition = record->partition;
+    task->ctx.origin = (mr_origin){ self->reader->partitions[record->partition], record->offset, now_us };
+    if (MR_LIKELY(result == MR_READ_ROW)) {
+        mr_stage_run_row(task, record->row);
+        tell_reader_time(self, record->partition);
+    } else if (result == MR_READ_BAD) {
+        mr_reject_record(task, record->raw);
+    } else {
+        worker->totals.tombstones++;
+    }
+}
+
+/* Returns how many records it took. */
+static uint32_t read_records(source_stage *self, int64_t now_us)
+{
+    mr_ctx *ctx = &self->task.ctx;
+    mr_read result = MR_READ_ROW;
+    uint32_t taken = 0;
+    bool saw_row = false;
+    for (; taken < RECORDS_IN_A_SLICE; taken++) {
+        mr_record record;
+        mr_arena_reset(&ctx->arena);
+        result = self->reader->next(self->reader, &ctx->arena, &record, &ctx->error);
+        notice_partitions(self);
+        if (result >= MR_READ_EMPTY)
+            break;
+        saw_row |= result == MR_READ_ROW;
+        take_record(self, result, &record, now_us);
+    }
+    if (result == MR_READ_FAILED)
+        mr_abort(ctx);
+    mr_trackers_share(&self->stage, now_us);
+    if (saw_row)
+        mr_outlets_report_records(&self->task);
+    if (result == MR_READ_END)
+        end_input(self);
+    mr_worker_wake_at(self->stage.worker, self->reader->due_ns);
+    return taken;
+}
+
+static void collect_probes(source_stage *self)
+{
+    bool all_answered = true;
+    for (uint32_t i = 0; i < self->partition_count; i++) {
+        uint64_t number = self->reader->partitions[i]->probed;
+        all_answered &= number > 0;
+        if (number > self->credited[i] && number + MR_PROBES_REMEMBERED > self->probe + 1) {
+            mr_trackers_credit(&self->stage, i, number);
+            tell_reader_time(self, i);
+        }
+        self->credited[i] = number;
+    }
+    if (all_answered)
+        leave_backlog(self);
+}
+
+static void probe_if_due(source_stage *self, int64_t now_us)
+{
+    int64_t now_ns = mr_monotonic_ns();
+    bool gains =
+        now_ns >= self->probed_ns + PROBE_INTERVAL_NS && mr_trackers_begin_probe(&self->stage, self->probe + 1, now_us);
+    if (gains || (self->in_backlog && now_ns >= self->probed_ns + BACKLOG_PROBE_INTERVAL_NS)) {
+        self->reader->probe(self->reader, ++self->probe);
+        self->probed_ns = now_ns;
+    }
+    if (self->in_backlog)
+        mr_worker_wake_at(self->stage.worker, self->probed_ns + BACKLOG_PROBE_INTERVAL_NS);
+}
+
+/* Other workers raise the input's time without waking this one. */
+static void look_again_soon(source_stage *self)
+{
+    int64_t now_ns = mr_monotonic_ns();
+    if (now_ns >= self->looked_ns + PROBE_INTERVAL_NS)
+        self->looked_ns = now_ns;
+    mr_worker_wake_at(self->stage.worker, MR_MAX(self->looked_ns, self->probed_ns) + PROBE_INTERVAL_NS);
+}
+
+static bool may_read(const mr_job *job)
+{
+    return atomic_load(&job->reading) && !atomic_load(&job->closing) && !atomic_load(&job->pressured_workers);
+}
+
+/* Returns whether it took any record. */
+static bool read_and_credit(source_stage *self)
+{
+    mr_stage *stage = &self->stage;
+    const mr_job *job = stage->worker->job;
+    int64_t now_us = mr_clock_now_us(job->config.clock);
+    bool needs_probe = self->reader->probe && !self->ended, found_nothing = self->ended;
+    uint32_t taken = 0;
+    if (!needs_probe)
+        mr_trackers_begin_probe(stage, 0, now_us);
+    if (!self->ended && may_read(job)) {
+        taken = read_records(self, now_us);
+        found_nothing = taken == 0;
+    }
+    if (!needs_probe && found_nothing) {
+        mr_trackers_credit_all(stage, 0);
+        leave_backlog(self);
+    } else if (needs_probe && !self->ended && (self->in_backlog || stage->tracker_count)) {
+        collect_probes(self);
+        probe_if_due(self, now_us);
+    }
+    if (stage->tracker_count)
+        look_again_soon(self);
+    return taken > 0;
+}
+
+static void save_positions(source_stage *self)
+{
+    mr_stage *stage = &self->stage;
+    stage->positions = mr_realloc(stage->positions, self->partition_count * sizeof *stage->positions);
+    stage->position_count = self->partition_count;
+    for (uint32_t i = 0; i < self->partition_count; i++)
+        stage->positions[i] = (mr_position){ self->reader->partitions[i]->name, self->reader->partitions[i]->position };
+}
+
+static void run(void *task)
+{
+    source_stage *self = MR_CONTAINER(task, source_stage, task);
+    mr_stage *stage = &self->stage;
+    for (;; mr_task_yield(task)) {
+        /* Read first, so that the last barrier follows the credit for all that any worker has read. */
+        uint64_t epoch = atomic_load(&stage->worker->job->epoch);
+        self->is_idle = false;
+        bool took_records = self->reader && read_and_credit(self);
+        if (self->partition_count == 0)
+            mr_trackers_stand_by(stage, !self->reader || atomic_load(&shared_of(self)->partition_count) > 0);
+        if (stage->times_moved)
+            mr_trackers_update_outlets(stage);
+        mr_outlets_send_watermarks(task);
+        if (epoch > stage->epoch) {
+            save_positions(self);
+            mr_stage_pass_barrier(task, epoch);
+        }
+        self->is_idle = !took_records;
+    }
+}
+
+static void source_poll(mr_stage *stage)
+{
+    source_stage *self = (source_stage *)stage;
+    mr_fiber_resume(self->task.fiber);
+    mr_outlets_publish(stage);
+    if (self->is_idle)
+        mr_stage_set_busy(stage, false);
+}
+
+static void source_destroy(mr_stage *stage)
+{
+    source_stage *self = (source_stage *)stage;
+    mr_task_free(&self->task);
+    if (self->reader && self->reader->close)
+        self->reader->close(self->reader);
+    mr_stage_free(stage);
+    free(self);
+}
+
+mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, mr_error *err)
+{
+    mr_job *job = worker->job;
+    mr_source *source = job->stages[plan->index].source;
+    mr_reader *reader = NULL;
+    if (!source->open_reader(source, worker->index, &reader, err))
+        return NULL;
+
+    source_stage *self = mr_calloc_aligned(1, sizeof *self);
+    self->stage.poll = source_poll;
+    self->stage.destroy = source_destroy;
+    mr_stage_init(&self->stage, worker, plan);
+    mr_task_init(&self->task, &self->stage, run);
+    if (reader) {
+        self->reader = reader;
+        self->in_backlog = true;
+        atomic_fetch_add(&job->backlogs, 1);
+        MR_JOB_ANNOUNCE(job, job->readers_open++);
+        notice_partitions(self);
+    }
+    for (uint32_t i = 0; !reader && !job->topology.graph->streaming && i < self->stage.outlet_count; i++)
+        mr_outlet_set_watermark(&self->stage.outlets[i], MR_TIME_END);
+    return &self->stage;
+}

@@ -1,0 +1,150 @@
+#include "rt/stage.h"
+
+#include <stdlib.h>
+
+#include "rt/exchange.h"
+#include "rt/watermark.h"
+
+enum { TURNS_IN_A_SLICE = 128 };
+
+static const mr_op_class *class_of(const mr_node *node)
+{
+    switch (node->kind) {
+    case MR_NODE_WINDOW:
+        return mr_window_class(node);
+    case MR_NODE_TABLE_JOIN:
+        return mr_table_join_class(node);
+    case MR_NODE_AGGREGATE:
+        return mr_aggregate_class(node);
+    case MR_NODE_DEDUP:
+        return mr_dedup_class(node);
+    case MR_NODE_JOIN:
+        return mr_join_class(node);
+    case MR_NODE_OVER:
+        return mr_over_class(node);
+    case MR_NODE_SORT:
+        return mr_sort_class(node);
+    default:
+        return mr_stateless_class(node);
+    }
+}
+
+static mr_op *create_op(mr_stage *stage, const mr_node *node)
+{
+    if (node->kind == MR_NODE_SINK)
+        return mr_sink_op_create(stage, node);
+    if (node->kind == MR_NODE_WATERMARK)
+        return mr_watermark_op_create(stage, node);
+    const mr_job *job = stage->worker->job;
+    const mr_op_class *class = class_of(node);
+    mr_op *op = class->create(node, &(mr_op_env){ job->config.settings, job->side_tables, stage->worker->index });
+    op->on_row = class->on_row;
+    op->class = class;
+    op->node = node;
+    return op;
+}
+
+static mr_op *create_chain(mr_stage *stage, const mr_node *head)
+{
+    const mr_topology *topology = &stage->worker->job->topology;
+    mr_op *first = NULL, **link = &first;
+    if (mr_node_is_keyed(head)) {
+        first = create_op(stage, head);
+        link = &first->next;
+    }
+    for (const mr_node *input = head, *node; (node = topology->consumers[input->id]); input = node) {
+        if (mr_node_is_keyed(node)) {
+            *link = mr_exchange_op_create(stage, node, input, class_of(node));
+            break;
+        }
+        if (node->kind != MR_NODE_UNION) {
+            *link = create_op(stage, node);
+            link = &(*link)->next;
+        }
+    }
+    return first;
+}
+
+void mr_stage_init(mr_stage *stage, mr_worker *worker, const mr_stage_plan *plan)
+{
+    stage->plan = plan;
+    stage->worker = worker;
+    stage->epoch = worker->epoch;
+    stage->times_moved = true;
+    mr_outlets_create(stage);
+    stage->chains = MR_ARENA_ARRAY(&stage->arena, mr_op *, plan->head_count);
+    for (uint32_t i = 0; i < plan->head_count; i++)
+        stage->chains[i] = create_chain(stage, plan->heads[i]);
+}
+
+void mr_stage_free(mr_stage *stage)
+{
+    for (uint32_t i = 0; i < stage->plan->head_count; i++)
+        for (mr_op *op = stage->chains[i], *next; op; op = next) {
+            next = op->next;
+            if (op->class && op->class->destroy)
+                op->class->destroy(op);
+            free(op);
+        }
+    free(stage->positions);
+    mr_arena_free(&stage->arena);
+}
+
+void mr_stage_run_row(mr_task *task, const mr_value *row)
+{
+    mr_stage *stage = task->stage;
+    task->source_row = row;
+    task->ctx.eval.now_us = task->ctx.origin.arrival_us;
+    for (uint32_t i = 0; i < stage->plan->head_count; i++)
+        stage->chains[i]->on_row(stage->chains[i], row, &task->ctx);
+    if (stage->outlet_count) {
+        mr_outlets_end_step(task);
+        if (stage->times_moved)
+            mr_trackers_update_outlets(stage);
+    }
+}
+
+void mr_stage_pass_barrier(mr_task *task, uint64_t epoch)
+{
+    mr_stage *stage = task->stage;
+    mr_trackers_save(stage);
+    for (uint32_t i = 0; i < stage->writer_count; i++)
+        stage->writers[i]->wanted = stage->writers[i]->accepted;
+    mr_outlets_send_barrier(task, epoch);
+    stage->epoch = epoch;
+    stage->worker->progress++;
+}
+
+void mr_task_init(mr_task *task, mr_stage *stage, void (*run)(void *task))
+{
+    task->stage = stage;
+    task->fiber = mr_fiber_create(run, task);
+    task->turns_until_yield = TURNS_IN_A_SLICE;
+    task->ctx.eval.arena = task->ctx.state.arena = &task->ctx.arena;
+    task->ctx.eval.error = &task->ctx.error;
+}
+
+void mr_task_free(mr_task *task)
+{
+    mr_fiber_destroy(task->fiber);
+    mr_buf_free(&task->message);
+    mr_arena_free(&task->ctx.arena);
+}
+
+void mr_pause(mr_ctx *ctx)
+{
+    mr_task *task = mr_task_of(ctx);
+    if (--task->turns_until_yield > 0)
+        return;
+    task->turns_until_yield = TURNS_IN_A_SLICE;
+    task->stage->worker->progress++;
+    mr_task_yield(task);
+}
+
+void mr_abort(mr_ctx *ctx)
+{
+    mr_task *task = mr_task_of(ctx);
+    mr_job_fail(task->stage->worker->job, &ctx->error);
+    for (;;)
+        mr_task_yield(task);
+}

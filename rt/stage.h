@@ -1,0 +1,78 @@
+/* rt/stage.h: one stage on one worker: its chains of operators, its way out, and the tasks that run them. */
+#pragma once
+
+#include "base/fiber.h"
+#include "rt/op.h"
+#include "rt/worker.h"
+
+typedef struct mr_outlet mr_outlet;
+typedef struct mr_tracker mr_tracker;
+
+/* A fiber, and the call chain that is running on it. */
+typedef struct {
+    mr_ctx ctx;
+    mr_stage *stage;
+    mr_fiber *fiber;
+    mr_buf message;             /* Being sent. */
+    const mr_value *source_row; /* What the chain began with, if that was a record. */
+    uint32_t partition;         /* Of that record, in its reader. */
+    uint32_t turns_until_yield;
+} mr_task;
+
+struct mr_stage {
+    void (*poll)(mr_stage *stage); /* Runs its tasks for one slice. */
+    void (*destroy)(mr_stage *stage);
+    const mr_stage_plan *plan;
+    mr_worker *worker;
+    mr_op **chains; /* The first operator of each. */
+    mr_outlet *outlets;
+    mr_tracker *trackers;
+    mr_writer **writers;
+    uint32_t outlet_count, tracker_count, writer_count;
+    bool times_moved; /* A tracker's watermark may have changed. */
+    uint64_t epoch;   /* Whose barrier it passed last. */
+    mr_arena arena;
+
+    /* As of that barrier, for the checkpoint. */
+    mr_position *positions;
+    uint32_t position_count;
+    int64_t saved_watermark_us;
+
+    /* It holds work, or has not published all that came of it. Other workers read this. */
+    _Alignas(MR_CACHE_LINE) _Atomic bool busy;
+};
+
+/* These give NULL on failure. The stage is freed by its `destroy`. */
+mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, mr_error *err);
+mr_stage *mr_keyed_stage_create(mr_worker *worker, const mr_stage_plan *plan);
+mr_stage *mr_system_stage_create(mr_worker *worker, const mr_stage_plan *plan);
+
+/* For those three. */
+void mr_stage_init(mr_stage *stage, mr_worker *worker, const mr_stage_plan *plan);
+void mr_stage_free(mr_stage *stage);
+void mr_stage_run_row(mr_task *task, const mr_value *row); /* Of the stage's input, through every chain. */
+void mr_stage_pass_barrier(mr_task *task, uint64_t epoch);
+
+static inline void mr_stage_set_busy(mr_stage *stage, bool busy)
+{
+    if (atomic_load_explicit(&stage->busy, memory_order_relaxed) != busy)
+        atomic_store(&stage->busy, busy);
+}
+
+/* `run` never returns. */
+void mr_task_init(mr_task *task, mr_stage *stage, void (*run)(void *task));
+void mr_task_free(mr_task *task);
+
+/* Lets the worker do other things. The task is resumed on its next pass, which something else must bring about. */
+static inline void mr_task_yield(mr_task *task)
+{
+    mr_fiber_suspend(task->fiber);
+}
+
+static inline mr_task *mr_task_of(mr_ctx *ctx)
+{
+    return MR_CONTAINER(ctx, mr_task, ctx);
+}
+
+mr_op *mr_sink_op_create(mr_stage *stage, const mr_node *sink);
+mr_source *mr_values_source(const mr_node *values, const mr_clock *clock);

@@ -1,0 +1,198 @@
+#include "rt/watermark.h"
+
+#include "base/log.h"
+#include "rt/exchange.h"
+
+typedef struct {
+    mr_op op;
+    uint32_t tracker;
+    int64_t max_future_us;
+} watermark_op;
+
+static void find_lowest(mr_stage *stage, mr_tracker *tracker)
+{
+    int64_t lowest_us = tracker->times_us[0];
+    for (uint32_t i = 1; i < tracker->partition_count && lowest_us > tracker->lowest_us; i++)
+        lowest_us = MR_MIN(lowest_us, tracker->times_us[i]);
+    stage->times_moved |= lowest_us != tracker->lowest_us;
+    tracker->lowest_us = lowest_us;
+}
+
+static void raise_partition(mr_stage *stage, mr_tracker *tracker, uint32_t partition, int64_t time_us)
+{
+    int64_t before_us = tracker->times_us[partition];
+    if (time_us <= before_us)
+        return;
+    tracker->times_us[partition] = time_us;
+    if (before_us == tracker->lowest_us)
+        find_lowest(stage, tracker);
+}
+
+static void warn_of_future(mr_op *op, mr_ctx *ctx, int64_t time_us)
+{
+    if (mr_task_of(ctx)->stage->worker->totals.future++ > 0)
+        return;
+    mr_error warning;
+    mr_error_set(&warning, MR_FAULT_RECORD, op->node->where,
+                 "an event time is %" PRId64 " seconds ahead of the clock, so it does not move the watermark",
+                 (time_us - ctx->origin.arrival_us) / MR_US_PER_SECOND);
+    if (ctx->origin.partition)
+        mr_error_cause(&warning, "It is in table \"%s\" (%s %" PRId64 "). The row is processed.",
+                       ctx->origin.partition->table->name, ctx->origin.partition->label, ctx->origin.offset);
+    mr_error_hint(&warning, "Check the sender's clock, or raise watermark.maxFuture. Further ones are counted.");
+    mr_log_error(MR_LOG_WARNING, &warning);
+}
+
+static void watermark_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    watermark_op *self = (watermark_op *)op;
+    mr_task *task = mr_task_of(ctx);
+    mr_tracker *tracker = &task->stage->trackers[self->tracker];
+    const mr_value *time = &row[op->node->watermark.column];
+    tracker->saw_rows = true;
+    if (!time->null && MR_UNLIKELY(time->integer > ctx->origin.arrival_us + self->max_future_us)) {
+        warn_of_future(op, ctx, time->integer);
+    } else if (!time->null) {
+        int64_t time_us = mr_add_saturating(time->integer, -mr_floor_mod(time->integer, MR_US_PER_MS));
+        tracker->highest_us = MR_MAX(tracker->highest_us, time_us);
+        raise_partition(task->stage, tracker, task->partition, time_us);
+    }
+    mr_emit(op, row, ctx);
+}
+
+mr_op *mr_watermark_op_create(mr_stage *stage, const mr_node *node)
+{
+    const mr_job *job = stage->worker->job;
+    MR_ASSERT(stage->plan->kind != MR_STAGE_KEYED);
+    uint32_t index = 0;
+    while (index < stage->tracker_count && stage->trackers[index].node != node)
+        index++;
+    if (index == stage->tracker_count) {
+        mr_input_time *input = &job->input_times[node->id];
+        mr_tracker tracker = { .node = node,
+                               .input = input,
+                               .lowest_us = input->restored_us,
+                               .highest_us = MR_TIME_NONE,
+                               .credits = MR_ARENA_ARRAY(&stage->arena, mr_credit, MR_PROBES_REMEMBERED) };
+        MR_ARENA_PUSH(&stage->arena, stage->trackers, stage->tracker_count, tracker);
+    }
+    watermark_op *self = MR_NEW(watermark_op);
+    *self = (watermark_op){ { .on_row = watermark_on_row, .node = node }, index, job->config.settings->max_future_us };
+    return &self->op;
+}
+
+void mr_trackers_grow(mr_stage *stage, uint32_t partition_count)
+{
+    for (uint32_t i = 0; i < stage->tracker_count; i++) {
+        mr_tracker *tracker = &stage->trackers[i];
+        while (tracker->partition_count < partition_count)
+            MR_ARENA_PUSH(&stage->arena, tracker->times_us, tracker->partition_count, tracker->lowest_us);
+        tracker->is_silent = false;
+    }
+    stage->times_moved = true;
+}
+
+void mr_trackers_share(mr_stage *stage, int64_t now_us)
+{
+    for (uint32_t i = 0; i < stage->tracker_count; i++) {
+        mr_tracker *tracker = &stage->trackers[i];
+        if (!tracker->saw_rows)
+            continue;
+        tracker->saw_rows = false;
+        atomic_store_explicit(&tracker->input->last_record_us, now_us, memory_order_relaxed);
+        int64_t known_us = atomic_load(&tracker->input->highest_us);
+        while (known_us < tracker->highest_us &&
+               !atomic_compare_exchange_weak(&tracker->input->highest_us, &known_us, tracker->highest_us)) {
+        }
+    }
+}
+
+/* An idle input's time goes on from its highest at the pace of the clock, so a sender that lags is not made late. */
+static mr_credit credit_now(const mr_tracker *tracker, int64_t idle_after_us, int64_t now_us)
+{
+    mr_credit credit = { atomic_load(&tracker->input->highest_us), MR_TIME_NONE,
+                         atomic_load(&tracker->input->last_record_us) };
+    int64_t idle_us = now_us - credit.last_record_us;
+    if (idle_after_us && idle_us >= idle_after_us) {
+        credit.idle_time_us = credit.time_us == MR_TIME_NONE ? now_us : credit.time_us + idle_us;
+        credit.idle_time_us -= mr_floor_mod(credit.idle_time_us, MR_US_PER_MS);
+    }
+    return credit;
+}
+
+bool mr_trackers_begin_probe(mr_stage *stage, uint64_t number, int64_t now_us)
+{
+    bool gains = false;
+    for (uint32_t i = 0; i < stage->tracker_count; i++) {
+        mr_tracker *tracker = &stage->trackers[i];
+        mr_credit credit = credit_now(tracker, stage->worker->job->config.settings->advance_when_idle_us, now_us);
+        tracker->credits[number % MR_PROBES_REMEMBERED] = credit;
+        gains |= tracker->partition_count && MR_MAX(credit.time_us, credit.idle_time_us) > tracker->lowest_us;
+    }
+    return gains;
+}
+
+static int64_t worth_of(const mr_tracker *tracker, uint64_t number)
+{
+    const mr_credit *credit = &tracker->credits[number % MR_PROBES_REMEMBERED];
+    bool still_idle = !tracker->saw_rows && credit->last_record_us == atomic_load(&tracker->input->last_record_us);
+    return still_idle ? MR_MAX(credit->time_us, credit->idle_time_us) : credit->time_us;
+}
+
+void mr_trackers_credit(mr_stage *stage, uint32_t partition, uint64_t number)
+{
+    for (uint32_t i = 0; i < stage->tracker_count; i++)
+        raise_partition(stage, &stage->trackers[i], partition, worth_of(&stage->trackers[i], number));
+}
+
+void mr_trackers_credit_all(mr_stage *stage, uint64_t number)
+{
+    for (uint32_t i = 0; i < stage->tracker_count; i++) {
+        mr_tracker *tracker = &stage->trackers[i];
+        int64_t credit_us = worth_of(tracker, number);
+        if (!tracker->partition_count || credit_us <= tracker->lowest_us)
+            continue;
+        for (uint32_t partition = 0; partition < tracker->partition_count; partition++)
+            tracker->times_us[partition] = MR_MAX(tracker->times_us[partition], credit_us);
+        find_lowest(stage, tracker);
+    }
+}
+
+void mr_trackers_stand_by(mr_stage *stage, bool others_have_partitions)
+{
+    for (uint32_t i = 0; i < stage->tracker_count; i++) {
+        mr_tracker *tracker = &stage->trackers[i];
+        int64_t lowest_us = others_have_partitions
+                                ? tracker->lowest_us
+                                : MR_MAX(tracker->lowest_us, atomic_load(&tracker->input->highest_us));
+        stage->times_moved |= tracker->is_silent != others_have_partitions || lowest_us != tracker->lowest_us;
+        tracker->is_silent = others_have_partitions;
+        tracker->lowest_us = lowest_us;
+    }
+}
+
+static int64_t watermark_of(const mr_tracker *tracker)
+{
+    if (tracker->is_silent)
+        return MR_TIME_ANY;
+    return mr_add_saturating(tracker->lowest_us, -tracker->node->watermark.delay_us);
+}
+
+void mr_trackers_update_outlets(mr_stage *stage)
+{
+    stage->times_moved = false;
+    for (uint32_t i = 0; stage->worker->job->topology.graph->streaming && i < stage->outlet_count; i++) {
+        mr_outlet *outlet = &stage->outlets[i];
+        int64_t watermark_us = MR_TIME_ANY;
+        for (uint32_t t = 0; t < stage->tracker_count; t++)
+            if (stage->trackers[t].node->query == outlet->to->heads[0]->query)
+                watermark_us = MR_MIN(watermark_us, watermark_of(&stage->trackers[t]));
+        mr_outlet_set_watermark(outlet, watermark_us);
+    }
+}
+
+void mr_trackers_save(mr_stage *stage)
+{
+    for (uint32_t i = 0; i < stage->tracker_count; i++)
+        stage->trackers[i].saved_us = stage->trackers[i].is_silent ? MR_TIME_ANY : stage->trackers[i].lowest_us;
+}

@@ -1,0 +1,48 @@
+/* rt/watermark.h: where watermarks come from. For each WATERMARK node, a stage tracks how far each of its partitions
+ * has come: the larger of the highest event time that it sent and its credit. The least of those, cut to milliseconds
+ * and less the delay, is the stage's say in the query's watermark.
+ *
+ * Credit keeps an empty partition from holding the others back. A probe notes the input's highest time M, on any
+ * worker, and then asks where the partitions end. One that has been read that far has nothing from before M unread:
+ *
+ *     partition 0   12:00:07  12:00:09 │ end          own 12:00:09
+ *     partition 1   12:00:01 │ end                    own 12:00:01, credited 12:00:09
+ *     partition 2   11:58:00  unread  unread │ end    own 11:58:00, which holds the watermark */
+#pragma once
+
+#include "rt/stage.h"
+
+enum { MR_PROBES_REMEMBERED = 256 };
+
+typedef struct {
+    int64_t time_us;
+    int64_t idle_time_us;   /* More, if the input was idle… */
+    int64_t last_record_us; /* …and still is. */
+} mr_credit;
+
+struct mr_tracker {
+    const mr_node *node;
+    mr_input_time *input;
+    int64_t *times_us; /* By partition. */
+    uint32_t partition_count;
+    int64_t lowest_us, highest_us;
+    int64_t saved_us; /* The lowest, at the last barrier. MR_TIME_ANY with no say. */
+    mr_credit *credits;
+    bool saw_rows, is_silent;
+};
+
+mr_op *mr_watermark_op_create(mr_stage *stage, const mr_node *node);
+
+void mr_trackers_grow(mr_stage *stage, uint32_t partition_count);
+void mr_trackers_share(mr_stage *stage, int64_t now_us); /* Tells the other workers what it has seen. */
+
+/* Notes what probe `number` is worth. False if no partition stands to gain by it. */
+bool mr_trackers_begin_probe(mr_stage *stage, uint64_t number, int64_t now_us);
+void mr_trackers_credit(mr_stage *stage, uint32_t partition, uint64_t number); /* It has been read to that end. */
+void mr_trackers_credit_all(mr_stage *stage, uint64_t number);
+
+/* With no partitions here: gives up its say if the source has some elsewhere, and otherwise follows the input. */
+void mr_trackers_stand_by(mr_stage *stage, bool others_have_partitions);
+
+void mr_trackers_update_outlets(mr_stage *stage);
+void mr_trackers_save(mr_stage *stage);

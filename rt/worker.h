@@ -1,0 +1,130 @@
+/* rt/worker.h: a job and its workers, as the runtime's own files see them. */
+#pragma once
+
+#include <pthread.h>
+
+#include "rt/job.h"
+#include "rt/ring.h"
+#include "rt/topology.h"
+#include "state/store.h"
+
+typedef struct mr_stage mr_stage;
+
+/* What all workers know of the rows that have passed one WATERMARK node. */
+typedef struct {
+    _Atomic int64_t highest_us;
+    _Atomic int64_t last_record_us; /* By the clock. */
+    int64_t restored_us;            /* Where its partitions start: how far the checkpoint had come. */
+} mr_input_time;
+
+typedef struct {
+    mr_source *source;
+    _Atomic uint32_t partition_count; /* On all workers. */
+    int64_t restored_watermark_us;    /* Of a keyed stage. */
+} mr_stage_shared;
+
+typedef struct mr_worker mr_worker;
+
+typedef struct {
+    mr_worker *worker;
+    const mr_query *query;
+    mr_writer *writer;
+} mr_worker_output;
+
+struct mr_worker {
+    _Alignas(MR_CACHE_LINE) mr_job *job;
+    uint32_t index;
+    pthread_t thread;
+    mr_loop *loop;
+    mr_shard *shard; /* NULL in a job with no state. */
+    mr_stage **stages;
+    mr_worker_output *outputs;                  /* By query. */
+    struct mr_refusal *refusals, *last_refusal; /* Rows that a sink gave back, on their way to system.rejected. */
+    size_t refusal_bytes;
+
+    uint64_t progress; /* Rises with anything done. A pass that leaves it alone is followed by sleep. */
+    bool changed;      /* This pass did something that a checkpoint would keep. */
+    bool waiting;      /* This pass left something unfinished, for which a wake-up will come. */
+    int64_t due_ns;    /* When this pass wants the next, at the latest. */
+    uint64_t epoch;    /* The last whose work it has finished. */
+    uint64_t asked_in_epoch;
+    bool pressured;
+    mr_job_totals totals;
+
+    uint64_t settled_round, settled_progress; /* Under the job's lock. */
+};
+
+struct mr_job {
+    mr_job_config config;
+    mr_arena arena;
+    mr_topology topology;
+    const mr_manifest *manifest; /* As found at the start. */
+    mr_store *store;             /* NULL with neither state nor a checkpoint. */
+    struct mr_side_tables *side_tables;
+    mr_worker *workers;
+    mr_loop **loops;
+    mr_ring **rings;            /* By edge, sender and receiver. */
+    mr_stage_shared *stages;    /* By stage. */
+    mr_input_time *input_times; /* By node id. */
+    mr_sink **sinks;            /* By query. */
+    uint32_t workers_started;
+    pthread_t checkpointer;
+    uint64_t saved_epoch, checkpoints; /* The checkpointer's own. */
+
+    /* Read by the workers on every pass, and seldom written. */
+    _Alignas(MR_CACHE_LINE) _Atomic uint64_t epoch; /* The last that was begun. */
+    _Atomic uint64_t store_epoch;                   /* Its number in the store; 0 if its barrier only drains. */
+    _Atomic bool reading;                           /* The starting positions are committed. */
+    _Atomic bool closing;                           /* Sources read no more. */
+    _Atomic bool exiting;
+    _Atomic bool has_changes;
+    _Atomic uint32_t pressured_workers;
+    _Atomic uint32_t backlogs; /* Readers that have yet to pass what their source held at the start. */
+    _Atomic uint64_t settle_round;
+
+    _Alignas(MR_CACHE_LINE) pthread_mutex_t lock; /* For the rest. Never taken for a good record. */
+    pthread_cond_t changed;
+    uint32_t workers_ready, workers_at_epoch, workers_ended, readers_open;
+    uint64_t epoch_wanted; /* By a worker that is short of memory. */
+    bool failed, finished, inputs_ended, may_tear_down;
+    int64_t stop_asked_ns; /* Or 0. */
+    mr_error error;
+};
+
+/* Changes what the job's lock guards, and tells whoever waits for that. */
+#define MR_JOB_ANNOUNCE(job, change)                                                                                   \
+    do {                                                                                                               \
+        pthread_mutex_lock(&(job)->lock);                                                                              \
+        change;                                                                                                        \
+        pthread_cond_broadcast(&(job)->changed);                                                                       \
+        pthread_mutex_unlock(&(job)->lock);                                                                            \
+    } while (0)
+
+#define MR_JOB_AWAIT(job, condition)                                                                                   \
+    do {                                                                                                               \
+        pthread_mutex_lock(&(job)->lock);                                                                              \
+        while (!(condition))                                                                                           \
+            pthread_cond_wait(&(job)->changed, &(job)->lock);                                                          \
+        pthread_mutex_unlock(&(job)->lock);                                                                            \
+    } while (0)
+
+void *mr_worker_run(void *worker);
+void mr_job_wake_workers(mr_job *job);
+
+static inline mr_ring **mr_job_ring(const mr_job *job, uint32_t edge, uint32_t sender, uint32_t receiver)
+{
+    size_t count = job->config.worker_count;
+    return &job->rings[(edge * count + sender) * count + receiver];
+}
+
+static inline void mr_worker_wake_at(mr_worker *worker, int64_t due_ns)
+{
+    if (due_ns && due_ns < worker->due_ns)
+        worker->due_ns = due_ns;
+}
+
+static inline void mr_worker_did_work(mr_worker *worker)
+{
+    worker->progress++;
+    worker->changed = true;
+}
