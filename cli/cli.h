@@ -1,0 +1,39 @@
+/* cli/cli.h: the commands, and what they share. Each command returns the program's exit status. */
+#pragma once
+
+#include "engine/pipeline.h"
+
+#define MR_VERSION "0.1.0"
+
+enum { MR_EXIT_DONE, MR_EXIT_FAILED, MR_EXIT_USAGE, MR_EXIT_REJECTED };
+
+typedef struct {
+    mr_arena arena;
+    const char **paths, **variables, **settings;
+    uint32_t path_count, variable_count, setting_count;
+    const char *sql; /* From -e. */
+    mr_pipeline_options pipeline;
+    bool update, restart, help;
+} mr_arguments;
+
+/* `flags` names those that the command takes, each between spaces. */
+MR_MUST_USE bool mr_arguments_parse(mr_arguments *out, const char *command, const char *flags, char **argv,
+                                    mr_error *err);
+
+int mr_command_run(const mr_arguments *arguments);
+int mr_command_check(const mr_arguments *arguments);
+int mr_command_test(const mr_arguments *arguments);
+int mr_command_demo(const mr_arguments *arguments);
+int mr_command_functions(const mr_arguments *arguments);
+
+int mr_cli_fail(const mr_error *err); /* Prints it, and gives the exit status that it calls for. */
+bool mr_cli_print(mr_bytes text);     /* To standard output. Says so if it cannot. */
+
+/* Compiles the text or file, which later messages then quote. With a catalog of its own, it is for a test script. */
+mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr_bytes text, const mr_catalog *scripted,
+                             mr_error *err);
+mr_plan *mr_cli_compile_file(const mr_arguments *arguments, const char *path, const mr_catalog *scripted,
+                             mr_error *err);
+
+/* Runs the pipeline, with SIGINT and SIGTERM stopping it, and prints how it ended. */
+int mr_cli_run(mr_pipeline *pipeline, bool report_totals);

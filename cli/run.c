@@ -1,0 +1,175 @@
+/* `millrace run` and `millrace check`. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "cli/cli.h"
+#include "rt/checkpoint/marks.h"
+#include "sql/planner.h"
+
+enum { SQL_BYTES_MAX = 16 << 20 };
+
+#define RUN_ENDED SIGUSR2 /* How the thread that waits for signals is told to go. */
+
+mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr_bytes text, const mr_catalog *scripted,
+                             mr_error *err)
+{
+    mr_log_set_source(name, text);
+    mr_sql_request request = { text,
+                               arguments->variables,
+                               arguments->settings,
+                               arguments->variable_count,
+                               arguments->setting_count,
+                               .scripted = scripted != NULL,
+                               .catalog = scripted ? scripted : &mr_connector_catalog };
+    mr_plan *plan = mr_sql_compile(&request, err);
+    for (uint32_t i = 0; plan && !scripted && i < plan->note_count; i++)
+        mr_log_error(MR_LOG_NOTE, &plan->notes[i]);
+    for (uint32_t i = 0; plan && !scripted && i < plan->warning_count; i++)
+        mr_log_error(MR_LOG_WARNING, &plan->warnings[i]);
+    return plan;
+}
+
+mr_plan *mr_cli_compile_file(const mr_arguments *arguments, const char *path, const mr_catalog *scripted, mr_error *err)
+{
+    mr_buf text = { 0 };
+    mr_plan *plan = NULL;
+    if (mr_file_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, SQL_BYTES_MAX, &text, err))
+        plan = mr_cli_compile_text(arguments, path, mr_buf_bytes(&text), scripted, err);
+    mr_buf_free(&text);
+    return plan;
+}
+
+static mr_plan *compile(const mr_arguments *arguments, mr_error *err)
+{
+    mr_plan *plan = NULL;
+    if (arguments->path_count + (arguments->sql != NULL) != 1)
+        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "give one pipeline: a file, or -e 'SQL'");
+    else if (arguments->sql)
+        plan = mr_cli_compile_text(arguments, "-e", mr_bytes_of(arguments->sql), NULL, err);
+    else
+        plan = mr_cli_compile_file(arguments, arguments->paths[0], NULL, err);
+    if (!plan)
+        err->fault = MR_FAULT_USAGE;
+    return plan;
+}
+
+static sigset_t awaited_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, RUN_ENDED);
+    return signals;
+}
+
+static void *await_signals(void *pipeline)
+{
+    sigset_t signals = awaited_signals();
+    bool stopping = false;
+    for (siginfo_t info;;) {
+        int number = sigwaitinfo(&signals, &info);
+        if (number == RUN_ENDED && info.si_pid == getpid())
+            return NULL;
+        if (number != SIGINT && number != SIGTERM)
+            continue;
+        /* Only a person at a terminal means "now": tools such as timeout(1) send one request twice. */
+        if (stopping && number == SIGINT && info.si_code == SI_KERNEL) {
+            mr_log(MR_LOG_NOTE, "stopped at once, with no last checkpoint");
+            _exit(MR_EXIT_FAILED);
+        }
+        stopping = true;
+        mr_pipeline_stop(pipeline);
+    }
+}
+
+static void report(const mr_pipeline_totals *totals)
+{
+    const mr_job_totals *jobs = &totals->jobs;
+    mr_buf line = { 0 };
+    mr_buf_printf(&line, "read %" PRIu64 " record%s, wrote %" PRIu64 " row%s, rejected %" PRIu64 ", late %" PRIu64,
+                  jobs->read, jobs->read == 1 ? "" : "s", jobs->written, jobs->written == 1 ? "" : "s",
+                  totals->rejected, jobs->late);
+    if (jobs->tombstones)
+        mr_buf_printf(&line, ", skipped %" PRIu64 " tombstone%s", jobs->tombstones, jobs->tombstones == 1 ? "" : "s");
+    if (jobs->future)
+        mr_buf_printf(&line, ", %" PRIu64 " ahead of the clock", jobs->future);
+    mr_log(MR_LOG_NOTE, "%s", mr_buf_string(&line));
+    mr_buf_free(&line);
+}
+
+/* Each worker has connections to every broker, and RocksDB keeps its files open. */
+static void allow_many_files(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+int mr_cli_run(mr_pipeline *pipeline, bool report_totals)
+{
+    allow_many_files();
+    sigset_t signals = awaited_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    mr_error err;
+    pthread_t listener;
+    if (!mr_thread_start(&listener, "mr-signals", await_signals, pipeline, &err))
+        return mr_cli_fail(&err);
+
+    mr_pipeline_totals totals;
+    bool succeeded = mr_pipeline_run(pipeline, &totals, &err);
+    pthread_kill(listener, RUN_ENDED);
+    pthread_join(listener, NULL);
+    if (!succeeded)
+        return mr_cli_fail(&err);
+    if (report_totals)
+        report(&totals);
+    return totals.rejected && !totals.stopped ? MR_EXIT_REJECTED : MR_EXIT_DONE;
+}
+
+int mr_command_run(const mr_arguments *arguments)
+{
+    mr_error err;
+    mr_plan *plan = compile(arguments, &err);
+    if (!plan)
+        return mr_cli_fail(&err);
+    mr_pipeline *pipeline = mr_pipeline_create(plan, &arguments->pipeline, &err);
+    int status = pipeline ? mr_cli_run(pipeline, plan->input_count > 0) : mr_cli_fail(&err);
+    if (pipeline)
+        mr_pipeline_destroy(pipeline);
+    mr_plan_free(plan);
+    return status;
+}
+
+static bool compare_with_checkpoint(mr_buf *out, const mr_plan *plan, const char *directory, mr_error *err)
+{
+    static const mr_graph none = { .streaming = true };
+    const mr_graph *last = plan->graph_count ? &plan->graphs[plan->graph_count - 1] : &none;
+    mr_buf_printf(out, "\ncheckpoint %s\n", directory);
+    return mr_marks_compare(out, last->streaming ? last : &none, directory, err);
+}
+
+int mr_command_check(const mr_arguments *arguments)
+{
+    mr_error err;
+    mr_plan *plan = compile(arguments, &err);
+    if (!plan)
+        return mr_cli_fail(&err);
+    mr_buf text = { 0 };
+    mr_plan_explain(&text, plan);
+    const char *directory = arguments->pipeline.checkpoint;
+    int status;
+    if (directory && !compare_with_checkpoint(&text, plan, directory, &err))
+        status = mr_cli_fail(&err);
+    else
+        status = mr_cli_print(mr_buf_bytes(&text)) ? MR_EXIT_DONE : MR_EXIT_FAILED;
+    mr_buf_free(&text);
+    mr_plan_free(plan);
+    return status;
+}

@@ -1,0 +1,314 @@
+#include "cli/test/scripted.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "connectors/formats/message.h"
+
+typedef struct {
+    const mr_json *row;
+    mr_message message; /* Its value is the row's text, if there is a row. */
+    bool deletes;       /* The row, from a lookup table. */
+} entry;
+
+typedef struct {
+    const mr_input *input;
+    const mr_json_decoder *rows;
+    const mr_message_decoder *messages; /* Of a Kafka table. */
+    entry *entries;
+    uint32_t count, contents; /* The latest `table` step's rows begin at `contents`. */
+} table_log;
+
+struct mr_scripted {
+    mr_endpoints endpoints;
+    const mr_plan *plan;
+    table_log *logs; /* As the plan's inputs. */
+
+    pthread_mutex_t lock; /* For the logs' entries, and the rest. */
+    mr_arena arena;
+    mr_emitted *emitted;
+    uint32_t emitted_count;
+};
+
+typedef struct {
+    mr_source source;
+    mr_reader reader;
+    mr_partition partition, *partitions[1];
+    mr_scripted *scripted;
+    table_log *log;
+    uint32_t worker;
+} scripted_source;
+
+typedef struct {
+    mr_sink sink;
+    mr_scripted *scripted;
+    const mr_output *output;
+    const mr_json_encoder *encoder;
+    mr_arena arena;
+} scripted_sink;
+
+typedef struct {
+    mr_writer writer;
+    const scripted_sink *sink;
+} scripted_writer;
+
+static bool is_lookup(const mr_input *input)
+{
+    return input->table->primary_key_count > 0;
+}
+
+static bool is_log(const mr_input *input)
+{
+    return input->streaming || is_lookup(input);
+}
+
+static mr_read decode_row(const table_log *log, const entry *next, mr_arena *arena, mr_record *record, mr_error *err)
+{
+    mr_value row;
+    record->raw = next->message.value;
+    if (!next->message.value.data)
+        return MR_READ_SKIPPED;
+    if (!mr_json_decode(log->rows, next->message.value, arena, &row, err))
+        return MR_READ_BAD;
+    record->row = row.list.items;
+    return row.null ? MR_READ_SKIPPED : MR_READ_ROW;
+}
+
+static mr_read decode(const table_log *log, const entry *next, mr_arena *arena, mr_record *record, mr_error *err)
+{
+    /* A row for a table in JSON is that table's message. For any other, it is its columns, as JSON. */
+    bool is_message = !next->row || (strcasecmp(mr_option_text(log->input->table, "format", ""), "json") == 0 &&
+                                     !mr_json_member(next->row, "_metadata"));
+    if (log->messages && is_message)
+        return mr_message_decode(log->messages, &next->message, arena, record, err);
+    return decode_row(log, next, arena, record, err);
+}
+
+static mr_read next_record(mr_reader *reader, mr_arena *arena, mr_record *record, mr_error *err)
+{
+    scripted_source *self = MR_CONTAINER(reader, scripted_source, reader);
+    entry next = { 0 };
+    pthread_mutex_lock(&self->scripted->lock);
+    bool found = self->partition.position < self->log->count;
+    if (found)
+        next = self->log->entries[self->partition.position++];
+    pthread_mutex_unlock(&self->scripted->lock);
+    if (!found)
+        return is_log(self->log->input) ? MR_READ_EMPTY : MR_READ_END;
+    *record = (mr_record){ 0 };
+    mr_read result = decode(self->log, &next, arena, record, err);
+    record->offset = next.message.offset;
+    return result;
+}
+
+static bool open_reader(mr_source *source, uint32_t worker, mr_reader **out, mr_error *err)
+{
+    scripted_source *self = (scripted_source *)source;
+    if (worker == self->worker)
+        *out = &self->reader;
+    return true;
+}
+
+static void close_source(mr_source *source)
+{
+    free(source);
+}
+
+static mr_source *open_source(mr_endpoints *endpoints, const mr_input *input, const mr_connector_env *env,
+                              mr_error *err)
+{
+    mr_scripted *scripted = (mr_scripted *)endpoints;
+    uint32_t index = 0;
+    while (scripted->logs[index].input != input)
+        index++;
+    scripted_source *self = MR_NEW(scripted_source);
+    *self = (scripted_source){
+        .source = { .open_reader = open_reader, .close = close_source, .replayable = input->streaming },
+        .reader = { .next = next_record, .partitions = self->partitions, .partition_count = 1 },
+        .partition = { .table = input->table, .name = "script", .label = "offset" },
+        .partitions = { &self->partition },
+        .scripted = scripted,
+        .log = &scripted->logs[index],
+        .worker = index % env->worker_count,
+    };
+    pthread_mutex_lock(&scripted->lock);
+    self->partition.position = !is_log(input)        ? self->log->contents
+                               : env->position_count ? env->positions[0].position
+                                                     : 0;
+    pthread_mutex_unlock(&scripted->lock);
+    return &self->source;
+}
+
+static mr_written write_row(mr_writer *writer, const mr_value *row, const mr_origin *origin, mr_arena *arena,
+                            mr_error *err)
+{
+    const scripted_sink *sink = ((scripted_writer *)writer)->sink;
+    mr_scripted *scripted = sink->scripted;
+    const mr_type *schema = sink->output->schema;
+    mr_buf json = { .arena = arena };
+    mr_json_encode(sink->encoder, &MR_LIST(row, schema->field_count), &json);
+    pthread_mutex_lock(&scripted->lock);
+    mr_bytes kept = { mr_arena_copy(&scripted->arena, json.data, json.size), json.size };
+    MR_ARENA_PUSH(&scripted->arena, scripted->emitted, scripted->emitted_count,
+                  (mr_emitted){ sink->output->table->name, schema, kept });
+    pthread_mutex_unlock(&scripted->lock);
+    writer->settled = ++writer->accepted;
+    return MR_WRITE_OK;
+}
+
+static void close_writer(mr_writer *writer)
+{
+    free(writer);
+}
+
+static mr_writer *open_writer(mr_sink *sink, uint32_t worker, mr_error *err)
+{
+    scripted_writer *self = MR_NEW(scripted_writer);
+    *self = (scripted_writer){ { .write = write_row, .close = close_writer }, (scripted_sink *)sink };
+    return &self->writer;
+}
+
+static void close_sink(mr_sink *sink)
+{
+    mr_arena_free(&((scripted_sink *)sink)->arena);
+    free(sink);
+}
+
+static mr_sink *open_sink(mr_endpoints *endpoints, const mr_output *output, const mr_connector_env *env, mr_error *err)
+{
+    scripted_sink *self = MR_NEW(scripted_sink);
+    *self = (scripted_sink){ { .open_writer = open_writer, .close = close_sink }, (mr_scripted *)endpoints, output };
+    self->encoder = mr_json_encoder_create(&self->arena, output->schema,
+                                           &(mr_json_options){ .zone = output->table->session->zone });
+    return &self->sink;
+}
+
+static bool prepare_log(table_log *log, mr_plan *plan, mr_input *input, mr_error *err)
+{
+    const mr_table *table = input->table;
+    log->input = input;
+    if (table->kind != MR_TABLE_USER)
+        return true;
+    log->rows = mr_json_decoder_create(&plan->arena, input->schema,
+                                       &(mr_json_options){ .strict = true, .zone = table->session->zone });
+    return strcmp(table->connector, "kafka") != 0 || (log->messages = mr_message_decoder_create(plan, input, err));
+}
+
+mr_scripted *mr_scripted_create(mr_plan *plan, mr_error *err)
+{
+    table_log *logs = MR_ARENA_ARRAY(&plan->arena, table_log, plan->input_count);
+    for (uint32_t i = 0; i < plan->input_count; i++)
+        if (!prepare_log(&logs[i], plan, plan->inputs[i], err))
+            return NULL;
+    mr_scripted *scripted = MR_NEW(mr_scripted);
+    *scripted = (mr_scripted){ { open_source, open_sink }, plan, logs };
+    pthread_mutex_init(&scripted->lock, NULL);
+    return scripted;
+}
+
+void mr_scripted_destroy(mr_scripted *scripted)
+{
+    pthread_mutex_destroy(&scripted->lock);
+    mr_arena_free(&scripted->arena);
+    free(scripted);
+}
+
+mr_endpoints *mr_scripted_endpoints(mr_scripted *scripted)
+{
+    return &scripted->endpoints;
+}
+
+static mr_bytes bytes_of(const mr_json *json)
+{
+    if (!json || json->kind == MR_JSON_NULL)
+        return (mr_bytes){ 0 };
+    return json->kind == MR_JSON_STRING ? json->text : json->raw;
+}
+
+static void append(mr_scripted *scripted, table_log *log, entry added, int64_t now_us)
+{
+    added.message.topic = mr_bytes_of(mr_option_text(log->input->table, "subscribe", log->input->table->name));
+    added.message.offset = log->count;
+    added.message.timestamp_us = now_us;
+    MR_ARENA_PUSH(&scripted->arena, log->entries, log->count, added);
+}
+
+static void feed_log(mr_scripted *scripted, table_log *log, const mr_step *step, int64_t now_us)
+{
+    if (step->kind == MR_STEP_SEND) {
+        const mr_json *row = mr_json_member(step->json, "row");
+        mr_message message = { bytes_of(mr_json_member(step->json, "key")),
+                               bytes_of(row ? row : mr_json_member(step->json, "value")) };
+        append(scripted, log, (entry){ row, message }, now_us);
+        return;
+    }
+    for (uint32_t i = log->contents, end = log->count; is_lookup(log->input) && i < end; i++) {
+        entry deletion = log->entries[i];
+        deletion.deletes = true;
+        append(scripted, log, deletion, now_us);
+    }
+    log->contents = log->count;
+    const mr_json *rows = mr_json_member(step->json, "rows");
+    for (size_t i = 0; i < rows->count; i++)
+        append(scripted, log, (entry){ &rows->items[i], { .value = rows->items[i].raw } }, now_us);
+}
+
+static void explain_unfit(const mr_scripted *scripted, const mr_step *step, mr_error *err)
+{
+    mr_nearest nearest = { .wanted = step->operand };
+    for (uint32_t i = 0; i < scripted->plan->input_count; i++)
+        if (scripted->plan->inputs[i]->table->kind == MR_TABLE_USER)
+            mr_nearest_offer(&nearest, scripted->plan->inputs[i]->table->name);
+    if (nearest.best && strcasecmp(nearest.best, step->operand) == 0) {
+        MR_SCRIPT_ERROR(err,
+                        step->kind == MR_STEP_SEND ? "table \"%s\" is static, so it takes a \"table\" step"
+                                                   : "table \"%s\" is a stream, so it takes \"send\" steps",
+                        step->operand);
+        return;
+    }
+    MR_SCRIPT_ERROR(err, "the pipeline reads no table \"%s\"", step->operand);
+    if (nearest.best)
+        mr_error_hint(err, "Did you mean \"%s\"?", nearest.best);
+}
+
+const mr_table *mr_scripted_feed(mr_scripted *scripted, const mr_step *step, int64_t now_us, mr_error *err)
+{
+    const mr_table *table = NULL;
+    bool is_read = false;
+    pthread_mutex_lock(&scripted->lock);
+    for (table_log *log = scripted->logs; log < scripted->logs + scripted->plan->input_count; log++) {
+        if (!log->rows || strcasecmp(log->input->table->name, step->operand) != 0)
+            continue;
+        is_read = true;
+        if (step->kind == MR_STEP_SEND ? is_log(log->input) : !log->input->streaming) {
+            feed_log(scripted, log, step, now_us);
+            table = log->input->table;
+        }
+    }
+    pthread_mutex_unlock(&scripted->lock);
+    /* A script may be shared by pipelines that declare a table and leave it unread. */
+    for (uint32_t i = 0; !is_read && i < scripted->plan->table_count; i++)
+        if (strcasecmp(scripted->plan->tables[i]->name, step->operand) == 0)
+            table = scripted->plan->tables[i];
+    if (!table)
+        explain_unfit(scripted, step, err);
+    return table;
+}
+
+static int compare_sinks(const void *a, const void *b)
+{
+    return strcmp(((const mr_emitted *)a)->sink, ((const mr_emitted *)b)->sink);
+}
+
+void mr_scripted_collect(mr_scripted *scripted, mr_step *step)
+{
+    pthread_mutex_lock(&scripted->lock);
+    step->emitted = scripted->emitted;
+    step->emitted_count = scripted->emitted_count;
+    scripted->emitted = NULL;
+    scripted->emitted_count = 0;
+    pthread_mutex_unlock(&scripted->lock);
+    if (step->emitted)
+        qsort(step->emitted, step->emitted_count, sizeof *step->emitted, compare_sinks);
+}

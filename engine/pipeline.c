@@ -1,0 +1,121 @@
+#include "engine/pipeline.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "engine/placement.h"
+#include "rt/rejects.h"
+
+struct mr_pipeline {
+    const mr_plan *plan;
+    mr_pipeline_options options;
+    mr_placement placement;
+    mr_clock clock;
+    mr_rejects *rejects;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    _Atomic bool stopping, job_ended;
+};
+
+mr_pipeline *mr_pipeline_create(const mr_plan *plan, const mr_pipeline_options *options, mr_error *err)
+{
+    mr_placement placement;
+    if (!mr_place_workers(options, &placement, err))
+        return NULL;
+    mr_pipeline *pipeline = MR_NEW(mr_pipeline);
+    *pipeline = (mr_pipeline){ plan, *options, placement, .rejects = mr_rejects_create(options->checkpoint, false) };
+    pthread_mutex_init(&pipeline->lock, NULL);
+    pthread_cond_init(&pipeline->changed, NULL);
+    return pipeline;
+}
+
+void mr_pipeline_destroy(mr_pipeline *pipeline)
+{
+    mr_rejects_destroy(pipeline->rejects);
+    pthread_cond_destroy(&pipeline->changed);
+    pthread_mutex_destroy(&pipeline->lock);
+    free(pipeline);
+}
+
+static void raise_flag(mr_pipeline *pipeline, _Atomic bool *flag)
+{
+    pthread_mutex_lock(&pipeline->lock);
+    *flag = true;
+    pthread_cond_broadcast(&pipeline->changed);
+    pthread_mutex_unlock(&pipeline->lock);
+}
+
+void mr_pipeline_stop(mr_pipeline *pipeline)
+{
+    raise_flag(pipeline, &pipeline->stopping);
+}
+
+static void job_ended(void *context)
+{
+    mr_pipeline *pipeline = context;
+    raise_flag(pipeline, &pipeline->job_ended);
+}
+
+static void warn_of_no_checkpoint(const mr_plan *plan)
+{
+    for (uint32_t i = 0; i < plan->input_count; i++) {
+        const mr_table *table = plan->inputs[i]->table;
+        if (plan->inputs[i]->streaming && table->kind == MR_TABLE_USER && strcmp(table->connector, "kafka") == 0) {
+            mr_log(MR_LOG_WARNING, "there is no --checkpoint, so a restart loses its place in table \"%s\"",
+                   table->name);
+            return;
+        }
+    }
+}
+
+static mr_job_config config_for(mr_pipeline *pipeline, const mr_graph *graph)
+{
+    /* A static query's rows keep their order on one worker. It runs afresh each time, so it has no checkpoint. */
+    mr_job_config config = { .settings = &pipeline->plan->settings,
+                             .endpoints = &mr_connector_endpoints,
+                             .clock = &pipeline->clock,
+                             .rejects = pipeline->rejects,
+                             .stopping = &pipeline->stopping,
+                             .worker_count = 1,
+                             .ended = job_ended,
+                             .context = pipeline };
+    if (graph->streaming) {
+        config.checkpoint = pipeline->options.checkpoint;
+        config.worker_count = pipeline->placement.worker_count;
+        config.cpus = pipeline->placement.pinned ? pipeline->placement.cpus : NULL;
+        config.available_now = pipeline->options.available_now;
+        config.allow_state_change = pipeline->options.allow_state_change;
+    }
+    return config;
+}
+
+static bool run_graph(mr_pipeline *pipeline, const mr_graph *graph, mr_job_totals *totals, mr_error *err)
+{
+    mr_job_config config = config_for(pipeline, graph);
+    pipeline->job_ended = false;
+    mr_job *job = mr_job_start(graph, &config, err);
+    if (!job)
+        return pipeline->stopping;
+    pthread_mutex_lock(&pipeline->lock);
+    while (!pipeline->job_ended && !pipeline->stopping)
+        pthread_cond_wait(&pipeline->changed, &pipeline->lock);
+    pthread_mutex_unlock(&pipeline->lock);
+    mr_job_stop(job);
+    return mr_job_finish(job, totals, err);
+}
+
+bool mr_pipeline_run(mr_pipeline *pipeline, mr_pipeline_totals *totals, mr_error *err)
+{
+    const mr_plan *plan = pipeline->plan;
+    if (!pipeline->options.checkpoint)
+        warn_of_no_checkpoint(plan);
+    *totals = (mr_pipeline_totals){ 0 };
+    bool succeeded = true;
+    for (uint32_t i = 0; succeeded && !pipeline->stopping && i < plan->graph_count; i++)
+        succeeded = run_graph(pipeline, &plan->graphs[i], &totals->jobs, err);
+    totals->rejected = mr_rejects_count(pipeline->rejects);
+    totals->stopped = pipeline->stopping;
+    return succeeded && mr_rejects_sync(pipeline->rejects, err);
+}

@@ -1,0 +1,30 @@
+/* engine/pipeline.h: runs a plan: its static queries one after another, then all of its streaming queries together. */
+#pragma once
+
+#include "rt/job.h"
+
+enum { MR_WORKERS_MAX = 256 };
+
+typedef struct {
+    const char *checkpoint; /* Or NULL. */
+    const char *cpus;       /* "0,2-3" or "none". NULL pins the workers only if they fill the allowed CPUs. */
+    uint32_t worker_count;  /* 0 gives one for each CPU. */
+    bool available_now, allow_state_change;
+} mr_pipeline_options;
+
+typedef struct {
+    mr_job_totals jobs;
+    uint64_t rejected;
+    bool stopped; /* Before its inputs ended. */
+} mr_pipeline_totals;
+
+typedef struct mr_pipeline mr_pipeline;
+
+/* Borrows the plan and the options' strings. Connects to nothing yet. */
+mr_pipeline *mr_pipeline_create(const mr_plan *plan, const mr_pipeline_options *options, mr_error *err);
+void mr_pipeline_destroy(mr_pipeline *pipeline);
+
+/* Returns when the inputs have ended, or it has been stopped, or it has failed. Call once. */
+MR_MUST_USE bool mr_pipeline_run(mr_pipeline *pipeline, mr_pipeline_totals *totals, mr_error *err);
+
+void mr_pipeline_stop(mr_pipeline *pipeline); /* From any thread, at any time: it drains and checkpoints. */
