@@ -30,3 +30,6 @@ const char *mr_option_text(const mr_table *table, const char *name, const char *
 bool mr_option_bool(const mr_table *table, const char *name, bool otherwise);
 int64_t mr_option_int(const mr_table *table, const char *name, int64_t otherwise);
 int64_t mr_option_duration_us(const mr_table *table, const char *name, int64_t otherwise);
+
+mr_span mr_option_where(const mr_table *table, const char *name); /* Its value, or else the table's name. */
+void mr_plan_add_note(mr_plan *plan, mr_span where, const char *format, ...) MR_PRINTF(3, 4);

@@ -4,6 +4,19 @@
 
 #include "expr/expr.h"
 
+enum { MR_UNIT_NANOSECONDS = -1 }; /* For timestamp_unit_us. */
+
+/* What may be read beyond standard JSON. */
+enum {
+    MR_JSON_ALLOW_SINGLE_QUOTES = 1 << 0,
+    MR_JSON_ALLOW_NON_NUMERIC = 1 << 1, /* NaN and Infinity. */
+    MR_JSON_ALLOW_COMMENTS = 1 << 2,
+    MR_JSON_ALLOW_BARE_NAMES = 1 << 3,
+    MR_JSON_ALLOW_LEADING_ZEROS = 1 << 4,
+    MR_JSON_ALLOW_ANY_ESCAPE = 1 << 5,
+    MR_JSON_ALLOW_CONTROL_CHARACTERS = 1 << 6,
+};
+
 typedef struct {
     /* As a table's `format`: what does not fit is an error; quoted numbers and names in another letter case are read.
      * Otherwise as from_json, with Spark's silent nulls. */
@@ -12,6 +25,9 @@ typedef struct {
     int64_t timestamp_unit_us; /* What a number in a timestamp counts. 0 means seconds. */
     const mr_zone *zone;       /* NULL means UTC. */
     const struct mr_time_pattern *date_pattern, *timestamp_pattern, *timestamp_ntz_pattern; /* NULL: Spark's. */
+    uint32_t allow, forbid;     /* Changes to the default, which is NaN and, unless strict, single quotes. */
+    bool fail_fast;             /* When not strict: bad text is an error all the same. */
+    const char *corrupt_column; /* When not strict: the STRING field that gets bad text. */
 } mr_json_options;
 
 typedef struct mr_json_decoder mr_json_decoder;
@@ -26,7 +42,8 @@ MR_MUST_USE bool mr_json_decode(const mr_json_decoder *decoder, mr_bytes text, m
 const mr_json_encoder *mr_json_encoder_create(mr_arena *arena, const mr_type *type, const mr_json_options *options);
 void mr_json_encode(const mr_json_encoder *encoder, const mr_value *value, mr_buf *out); /* Rows go as MR_LIST. */
 
-void mr_json_write_string(mr_buf *out, mr_bytes text); /* Quoted and escaped. */
+void mr_json_write_string(mr_buf *out, mr_bytes text);            /* Quoted and escaped. */
+void mr_json_write_real(mr_buf *out, double number, bool single); /* NaN and the infinities are quoted. */
 
 /* Any JSON, as a tree in an arena: for options, manifests and test scripts. */
 typedef enum {

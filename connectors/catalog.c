@@ -1,0 +1,96 @@
+/* connectors/catalog.c: the list of connectors, and what the SQL front end asks of any of them. */
+#include <strings.h>
+
+#include "base/text.h"
+#include "connectors/options.h"
+
+extern const mr_connector mr_kafka_connector, mr_console_connector, mr_rate_connector, mr_memory_connector,
+    mr_noop_connector;
+
+static const mr_connector *const connectors[] = {
+    &mr_kafka_connector, &mr_console_connector, &mr_rate_connector, &mr_memory_connector, &mr_noop_connector,
+};
+
+static const char *const not_supported[] = {
+    "kinesis", "parquet", "delta", "http", "foreach", "avro", "orc", "text", "xml", "jdbc", "socket", "iceberg",
+};
+
+static const char *const mode_names[] = {
+    [MR_MODE_UPDATE] = "update", [MR_MODE_APPEND] = "append", [MR_MODE_COMPLETE] = "complete"
+};
+
+const mr_connector *mr_connector_find(const char *name)
+{
+    for (size_t i = 0; i < MR_COUNT(connectors); i++)
+        if (strcasecmp(connectors[i]->name, name) == 0)
+            return connectors[i];
+    return NULL;
+}
+
+static bool refuse_connector(mr_plan *plan, const mr_table *table, mr_error *err)
+{
+    mr_nearest nearest = { .wanted = table->connector };
+    mr_buf names = { .arena = &plan->arena };
+    bool known = false;
+    for (size_t i = 0; i < MR_COUNT(connectors); i++) {
+        mr_nearest_offer(&nearest, connectors[i]->name);
+        mr_buf_printf(&names, "%s%s", i ? ", " : "", connectors[i]->name);
+    }
+    for (size_t i = 0; i < MR_COUNT(not_supported); i++)
+        known |= strcasecmp(not_supported[i], table->connector) == 0;
+    mr_error_set(err, MR_FAULT_USAGE, table->connector_at,
+                 known ? "connector \"%s\" is not supported yet" : "there is no connector \"%s\"", table->connector);
+    if (!known && nearest.best)
+        return mr_error_hint(err, "Did you mean \"%s\"?", nearest.best);
+    return mr_error_hint(err, "The connectors are %s.", mr_buf_string(&names));
+}
+
+static bool declare_table(mr_plan *plan, const mr_table *table, mr_error *err)
+{
+    const mr_connector *connector = mr_connector_find(table->connector);
+    if (!connector)
+        return refuse_connector(plan, table, err);
+    const mr_option_spec specs[] = {
+        { MR_OPTION_INCLUDE, .included = connector->options },
+        { MR_OPTION_CHOICE, "outputMode", "update|append|complete" },
+        { MR_OPTION_IGNORED, "trigger" },
+        { MR_OPTION_IGNORED, "queryName" },
+        { MR_OPTION_TEXT, "checkpointLocation" },
+        { 0 },
+    };
+    if (!mr_options_check(plan, table, specs, err))
+        return false;
+    if (mr_option_find(table, "checkpointLocation"))
+        mr_plan_add_note(plan, mr_option_where(table, "checkpointLocation"),
+                         "option \"checkpointLocation\" is ignored: pass --checkpoint DIR, for the whole pipeline");
+    return !connector->declare || connector->declare(plan, table, err);
+}
+
+static bool refuse_use(const mr_table *table, const char *use, const char *role, mr_error *err)
+{
+    return mr_error_set(err, MR_FAULT_USAGE, table->connector_at,
+                        "cannot %s table \"%s\": connector \"%s\" is only a %s", use, table->name, table->connector,
+                        role);
+}
+
+static bool read_table(mr_plan *plan, mr_input *input, mr_error *err)
+{
+    const mr_connector *connector = mr_connector_find(input->table->connector);
+    return connector->read ? connector->read(plan, input, err) : refuse_use(input->table, "read", "sink", err);
+}
+
+static bool write_table(mr_plan *plan, mr_output *output, mr_error *err)
+{
+    const mr_connector *connector = mr_connector_find(output->table->connector);
+    if (!connector->write)
+        return refuse_use(output->table, "write to", "source", err);
+    const char *mode = mr_option_text(output->table, "outputMode", NULL);
+    output->mode = connector->default_mode;
+    output->mode_given = mode != NULL;
+    for (size_t i = 0; mode && i < MR_COUNT(mode_names); i++)
+        if (strcasecmp(mode, mode_names[i]) == 0)
+            output->mode = (mr_output_mode)i;
+    return connector->write(plan, output, err);
+}
+
+const mr_catalog mr_connector_catalog = { .declare = declare_table, .read = read_table, .write = write_table };

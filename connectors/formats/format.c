@@ -1,0 +1,220 @@
+/* connectors/formats/format.c: builds the JSON or CSV codec that a table's options describe. */
+#include "connectors/formats/format.h"
+
+#include <stdatomic.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "expr/json/scan.h"
+
+static const mr_option_spec common_options[] = {
+    { MR_OPTION_TEXT, "timeZone" },
+    { MR_OPTION_TEXT, "dateFormat" },
+    { MR_OPTION_TEXT, "timestampFormat" },
+    { MR_OPTION_TEXT, "timestampNTZFormat" },
+    { MR_OPTION_CHOICE, "timestampUnit",
+      "seconds|milliseconds|microseconds|nanoseconds|millis|micros|nanos|s|ms|us|ns" },
+    { 0 },
+};
+
+const mr_option_spec mr_json_format_options[] = {
+    { MR_OPTION_INCLUDE, .included = common_options },
+    { MR_OPTION_BOOLEAN, "ignoreNullFields" },
+    { MR_OPTION_BOOLEAN, "allowComments" },
+    { MR_OPTION_BOOLEAN, "allowSingleQuotes" },
+    { MR_OPTION_BOOLEAN, "allowUnquotedFieldNames" },
+    { MR_OPTION_BOOLEAN, "allowNumericLeadingZeros" },
+    { MR_OPTION_BOOLEAN, "allowNonNumericNumbers" },
+    { MR_OPTION_BOOLEAN, "allowBackslashEscapingAnyCharacter" },
+    { MR_OPTION_BOOLEAN, "allowUnquotedControlChars" },
+    { 0 },
+};
+
+const mr_option_spec mr_csv_format_options[] = {
+    { MR_OPTION_INCLUDE, .included = common_options },
+    { MR_OPTION_TEXT, "sep" },
+    { MR_OPTION_TEXT, "delimiter" },
+    { MR_OPTION_TEXT, "quote" },
+    { MR_OPTION_TEXT, "escape" },
+    { MR_OPTION_TEXT, "nullValue" },
+    { MR_OPTION_BOOLEAN, "ignoreLeadingWhiteSpace" },
+    { MR_OPTION_BOOLEAN, "ignoreTrailingWhiteSpace" },
+    { MR_OPTION_BOOLEAN, "quoteAll" },
+    { MR_OPTION_BOOLEAN, "escapeFormulas" },
+    { 0 },
+};
+
+static const char *get_option(const void *table, const char *name, mr_span *where)
+{
+    *where = mr_option_where(table, name);
+    return mr_option_text(table, name, NULL);
+}
+
+static bool check_flat(mr_plan *plan, const mr_table *table, const mr_type *schema, mr_error *err)
+{
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const mr_field *column = &schema->fields[i];
+        if (column->type->kind >= MR_VARIANT) {
+            mr_error_raise(err, MR_FAULT_USAGE, table->where, "UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE",
+                           "CSV cannot hold column \"%s\", which is %s", column->name,
+                           mr_type_sql(&plan->arena, column->type));
+            return mr_error_hint(err, "Use a column for each of its parts, or a STRING with to_json or from_json.");
+        }
+    }
+    return true;
+}
+
+static bool configure(mr_plan *plan, mr_codec *codec, bool reading, mr_error *err)
+{
+    mr_option_source source = { get_option, codec->table, &plan->arena, codec->table->session, reading };
+    codec->options.values.strict = true;
+    if (codec->kind == MR_FORMAT_JSON)
+        return mr_json_options_read(&source, &codec->options.values, err);
+    return check_flat(plan, codec->table, codec->schema, err) && mr_csv_options_read(&source, &codec->options, err);
+}
+
+const mr_codec *mr_codec_for_reading(mr_plan *plan, const mr_table *table, mr_format_kind kind, mr_error *err)
+{
+    if (!table->declared) {
+        mr_error_set(err, MR_FAULT_USAGE, table->where, "table \"%s\" needs a list of columns to be read", table->name);
+        mr_error_hint(err, "Declare them, as in CREATE TABLE %s (id BIGINT, name STRING) USING %s.", table->name,
+                      table->connector);
+        return NULL;
+    }
+    mr_codec *codec = MR_ARENA_NEW(&plan->arena, mr_codec);
+    *codec = (mr_codec){ .kind = kind, .table = table, .schema = table->declared };
+    if (!configure(plan, codec, true, err))
+        return NULL;
+    for (uint32_t i = 0; table->not_null && i < codec->schema->field_count; i++)
+        codec->has_not_null |= table->not_null[i];
+    if (kind == MR_FORMAT_JSON)
+        codec->decoder = mr_json_decoder_create(&plan->arena, codec->schema, &codec->options.values);
+    return codec;
+}
+
+const mr_codec *mr_codec_for_writing(mr_plan *plan, const mr_table *table, const mr_type *schema, mr_format_kind kind,
+                                     bool for_people, mr_error *err)
+{
+    mr_codec *codec = MR_ARENA_NEW(&plan->arena, mr_codec);
+    *codec = (mr_codec){ .kind = kind, .table = table, .schema = schema, .options.escape_formulas = for_people };
+    if (!configure(plan, codec, false, err))
+        return NULL;
+    if (kind == MR_FORMAT_JSON)
+        codec->encoder = mr_json_encoder_create(&plan->arena, schema, &codec->options.values);
+    return codec;
+}
+
+static const mr_value *check_not_null(const mr_codec *codec, const mr_value *row, mr_error *err)
+{
+    for (uint32_t i = 0; codec->has_not_null && i < codec->schema->field_count; i++) {
+        if (codec->table->not_null[i] && row[i].null) {
+            mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "field \"%s\" is missing or null, but is declared NOT NULL",
+                         codec->schema->fields[i].name);
+            return NULL;
+        }
+    }
+    return row;
+}
+
+static void explain_misfit(const mr_codec *codec, const mr_field *column, mr_bytes text, mr_arena *arena, mr_error *err)
+{
+    const char *hint = mr_scalar_hint(&codec->options.values, column->type, text);
+    if (column->type->kind == MR_STRING)
+        mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "field \"%s\" holds text that is not UTF-8", column->name);
+    else
+        mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "field \"%s\" holds text that does not fit %s", column->name,
+                     mr_type_sql(arena, column->type));
+    if (hint)
+        mr_error_hint(err, "%s", hint);
+}
+
+const mr_value *mr_codec_convert(const mr_codec *codec, const mr_csv_fields *fields, const uint32_t *places,
+                                 mr_arena *arena, mr_error *err)
+{
+    mr_value *row = mr_values_alloc(arena, codec->schema->field_count);
+    for (uint32_t i = 0; i < codec->schema->field_count; i++) {
+        const mr_field *column = &codec->schema->fields[i];
+        uint32_t place = places ? places[i] : i;
+        row[i] = MR_NULL;
+        if (place < fields->count &&
+            !mr_csv_read_value(&codec->options, column->type, fields->items[place], arena, &row[i])) {
+            explain_misfit(codec, column, fields->items[place], arena, err);
+            return NULL;
+        }
+    }
+    return check_not_null(codec, row, err);
+}
+
+bool mr_hint_separator(mr_error *err, char separator)
+{
+    return mr_error_hint(err, "Set the option 'sep' = '%s'.", separator == '\t' ? "\\t" : (char[]){ separator, 0 });
+}
+
+/* Missing fields are null, so a record with the wrong separator would otherwise pass as its first column. */
+static bool check_separator(const mr_codec *codec, const mr_csv_fields *fields, mr_error *err)
+{
+    if (fields->count > 1 || codec->schema->field_count == 1)
+        return true;
+    for (const char *other = MR_COMMON_SEPARATORS; *other; other++) {
+        if (*other != codec->options.separator.data[0] &&
+            memchr(fields->items[0].data, *other, fields->items[0].size)) {
+            mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "the record seems to use another separator");
+            return mr_hint_separator(err, *other);
+        }
+    }
+    return true;
+}
+
+static const mr_value *decode_csv(const mr_codec *codec, mr_bytes text, mr_arena *arena, mr_error *err)
+{
+    text = mr_without_byte_order_mark(text);
+    while (text.size && (text.data[text.size - 1] == '\n' || text.data[text.size - 1] == '\r'))
+        text.size--;
+    mr_csv_fields fields;
+    mr_csv_outcome outcome = mr_csv_split(&codec->options, text, arena, &fields);
+    if (outcome != MR_CSV_WHOLE) {
+        mr_csv_explain(outcome, err);
+        return NULL;
+    }
+    return check_separator(codec, &fields, err) ? mr_codec_convert(codec, &fields, NULL, arena, err) : NULL;
+}
+
+const mr_value *mr_codec_decode(const mr_codec *codec, mr_bytes text, mr_arena *arena, mr_error *err)
+{
+    mr_value record;
+    if (!text.size) {
+        mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "the record is empty");
+        return NULL;
+    }
+    if (codec->kind == MR_FORMAT_CSV)
+        return decode_csv(codec, text, arena, err);
+    if (!mr_json_decode(codec->decoder, text, arena, &record, err))
+        return NULL;
+    if (record.null) {
+        mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "expected a JSON object, but found null");
+        return NULL;
+    }
+    return check_not_null(codec, record.list.items, err);
+}
+
+void mr_codec_encode(const mr_codec *codec, const mr_value *row, mr_arena *scratch, mr_buf *out)
+{
+    static atomic_flag told = ATOMIC_FLAG_INIT;
+    if (codec->kind == MR_FORMAT_JSON)
+        mr_json_encode(codec->encoder, &MR_LIST(row, codec->schema->field_count), out);
+    else if (mr_csv_write_row(&codec->options, codec->schema, row, scratch, out) && !atomic_flag_test_and_set(&told))
+        mr_log(MR_LOG_WARNING,
+               "text in table \"%s\" starts with = + - or @, so it gets an apostrophe in front, or a spreadsheet "
+               "would run it as a formula. Set 'escapeFormulas' = 'false' to write it unchanged.",
+               codec->table->name);
+}
+
+bool mr_format_of(const mr_table *table, mr_format_kind *kind, mr_error *err)
+{
+    const char *name = mr_option_text(table, "format", "");
+    *kind = strcasecmp(name, "csv") == 0 ? MR_FORMAT_CSV : MR_FORMAT_JSON;
+    if (*kind == MR_FORMAT_CSV || strcasecmp(name, "json") == 0)
+        return true;
+    mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, "format"), "format \"%s\" is not supported yet", name);
+    return mr_error_hint(err, "The formats are json and csv. With none, the column `value` holds the bytes.");
+}

@@ -1,0 +1,238 @@
+/* connectors/formats/message_encode.c: rows to messages. */
+#include "base/text.h"
+#include "connectors/formats/format.h"
+#include "connectors/formats/message.h"
+#include "expr/convert.h"
+
+enum { KEY, VALUE, TOPIC, PARTITION, TIMESTAMP, HEADERS, TOMBSTONE, PART_COUNT };
+enum { USUAL_VALUE_BYTES = 500 };
+
+struct mr_message_encoder {
+    const mr_type *schema;
+    const mr_zone *zone;
+    const mr_codec *codec; /* NULL for Spark's columns. */
+    int metadata;          /* Its column, or -1. */
+    int part[PART_COUNT];  /* Fields of the metadata or, with no format, of the row; or -1. */
+    int *key_columns;      /* That the option `key` names. */
+    uint32_t key_count;
+    const mr_json_encoder *key_encoder; /* For several of them, or a nested one. */
+};
+
+static bool is_bytes(const mr_type *type)
+{
+    return type->kind == MR_STRING || type->kind == MR_BINARY || type->kind == MR_VOID;
+}
+
+static bool is_headers(const mr_type *type)
+{
+    const mr_type *header = type->kind == MR_ARRAY ? type->element : NULL;
+    return header && header->kind == MR_STRUCT && header->field_count == 2 && is_bytes(header->fields[0].type) &&
+           is_bytes(header->fields[1].type);
+}
+
+static bool is_timestamp(const mr_type *type)
+{
+    return type->kind == MR_TIMESTAMP;
+}
+
+static bool is_boolean(const mr_type *type)
+{
+    return type->kind == MR_BOOLEAN;
+}
+
+static const struct {
+    const char *name, *wanted;
+    bool (*accepts)(const mr_type *type);
+} parts[PART_COUNT] = {
+    { "key", "a STRING or BINARY", is_bytes },
+    { "value", "a STRING or BINARY", is_bytes },
+    { "topic", "a STRING", is_bytes },
+    { "partition", "an INT", mr_type_is_integer },
+    { "timestamp", "a TIMESTAMP", is_timestamp },
+    { "headers", "an ARRAY<STRUCT<key: STRING, value: BINARY>>", is_headers },
+    { "tombstone", "a BOOLEAN", is_boolean },
+};
+
+static const mr_type *schema_without(mr_arena *arena, const mr_type *schema, int omitted)
+{
+    mr_field *fields = NULL;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        if ((int)i != omitted)
+            MR_ARENA_PUSH(arena, fields, count, schema->fields[i]);
+    return mr_type_struct(arena, fields, count);
+}
+
+static const mr_value *row_without(mr_arena *arena, const mr_type *schema, const mr_value *row, int omitted)
+{
+    if (omitted < 0 || (uint32_t)omitted == schema->field_count - 1)
+        return row;
+    mr_value *rest = mr_values_alloc(arena, schema->field_count - 1);
+    memcpy(rest, row, omitted * sizeof *row);
+    memcpy(rest + omitted, row + omitted + 1, (schema->field_count - 1 - omitted) * sizeof *row);
+    return rest;
+}
+
+static bool find_parts(mr_plan *plan, mr_message_encoder *encoder, const mr_table *table, const mr_type *holder,
+                       mr_error *err)
+{
+    for (int i = 0; i < PART_COUNT; i++) {
+        /* Spark's sink takes no notice of the last two, and with a format the value comes from the columns. */
+        bool unused = encoder->codec ? i == VALUE : i == TIMESTAMP || i == TOMBSTONE;
+        encoder->part[i] = holder && !unused ? mr_type_field_index(holder, parts[i].name) : -1;
+        const mr_type *type = encoder->part[i] < 0 ? &mr_type_void : holder->fields[encoder->part[i]].type;
+        if (type->kind != MR_VOID && !parts[i].accepts(type))
+            return mr_error_set(err, MR_FAULT_USAGE, table->where, "\"%s%s\" of table \"%s\" must be %s, but is %s",
+                                encoder->codec ? "_metadata." : "", parts[i].name, table->name, parts[i].wanted,
+                                mr_type_sql(&plan->arena, type));
+    }
+    if (encoder->codec || encoder->part[VALUE] >= 0)
+        return true;
+    mr_error_set(err, MR_FAULT_USAGE, table->where, "table \"%s\" has no format, so it needs a column \"value\"",
+                 table->name);
+    return mr_error_hint(err, "Add the option 'format' = 'json', or select to_json(struct(*)) AS value.");
+}
+
+static bool refuse_key(const mr_table *table, const mr_type *schema, const char *name, mr_error *err)
+{
+    mr_nearest nearest = { .wanted = name };
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        mr_nearest_offer(&nearest, schema->fields[i].name);
+    mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, "key"),
+                 "the rows written to table \"%s\" have no column \"%s\" to be their key", table->name, name);
+    return nearest.best && mr_error_hint(err, "Did you mean \"%s\"?", nearest.best);
+}
+
+static bool find_key(mr_plan *plan, mr_message_encoder *encoder, const mr_table *table, mr_error *err)
+{
+    const char *names = mr_option_text(table, "key", NULL);
+    mr_field *fields = NULL;
+    uint32_t count = 0;
+    for (char *rest = names ? mr_arena_string(&plan->arena, mr_bytes_of(names)) : NULL; rest;) {
+        const char *name = mr_arena_string(&plan->arena, mr_trim_blanks(mr_bytes_of(strsep(&rest, ","))));
+        int column = mr_type_field_index(encoder->schema, name);
+        if (column < 0)
+            return refuse_key(table, encoder->schema, name, err);
+        MR_ARENA_PUSH(&plan->arena, encoder->key_columns, encoder->key_count, column);
+        MR_ARENA_PUSH(&plan->arena, fields, count, encoder->schema->fields[column]);
+    }
+    if (count > 1 || (count && fields[0].type->kind >= MR_ARRAY)) {
+        const mr_type *type = count > 1 ? mr_type_struct(&plan->arena, fields, count) : fields[0].type;
+        encoder->key_encoder = mr_json_encoder_create(&plan->arena, type, &(mr_json_options){ .zone = encoder->zone });
+    }
+    return true;
+}
+
+const mr_message_encoder *mr_message_encoder_create(mr_plan *plan, const mr_output *output, mr_error *err)
+{
+    const mr_table *table = output->table;
+    const mr_type *holder = output->schema;
+    mr_message_encoder *encoder = MR_ARENA_NEW(&plan->arena, mr_message_encoder);
+    *encoder = (mr_message_encoder){ .schema = output->schema, .zone = table->session->zone, .metadata = -1 };
+    if (mr_option_find(table, "format")) {
+        mr_format_kind kind;
+        encoder->metadata = mr_type_field_index(output->schema, "_metadata");
+        holder = encoder->metadata < 0 ? NULL : output->schema->fields[encoder->metadata].type;
+        if (holder && holder->kind != MR_STRUCT) {
+            mr_error_set(err, MR_FAULT_USAGE, table->where, "\"_metadata\" of table \"%s\" must be a struct",
+                         table->name);
+            mr_error_hint(err, "Write named_struct('key', …, 'headers', …) AS _metadata.");
+            return NULL;
+        }
+        const mr_type *columns = schema_without(&plan->arena, output->schema, encoder->metadata);
+        if (mr_format_of(table, &kind, err))
+            encoder->codec = mr_codec_for_writing(plan, table, columns, kind, false, err);
+        if (!encoder->codec)
+            return NULL;
+    }
+    return find_parts(plan, encoder, table, holder, err) && find_key(plan, encoder, table, err) ? encoder : NULL;
+}
+
+bool mr_message_may_name_topic(const mr_message_encoder *encoder)
+{
+    return encoder->part[TOPIC] >= 0;
+}
+
+static mr_bytes bytes_of(const mr_value *value)
+{
+    return value->null ? (mr_bytes){ 0 } : value->bytes.data ? value->bytes : MR_BYTES("");
+}
+
+static mr_bytes key_of(const mr_message_encoder *encoder, const mr_value *row, mr_arena *arena)
+{
+    mr_value key = row[encoder->key_columns[0]];
+    const mr_type *type = encoder->schema->fields[encoder->key_columns[0]].type;
+    if (encoder->key_count > 1) {
+        mr_value *fields = mr_values_alloc(arena, encoder->key_count);
+        for (uint32_t i = 0; i < encoder->key_count; i++)
+            fields[i] = row[encoder->key_columns[i]];
+        key = MR_LIST(fields, encoder->key_count);
+    } else if (key.null || is_bytes(type)) {
+        return bytes_of(&key);
+    }
+    mr_buf text = { .arena = arena };
+    if (encoder->key_encoder)
+        mr_json_encode(encoder->key_encoder, &key, &text);
+    else
+        mr_value_format(&text, type, &key, encoder->zone);
+    return mr_buf_bytes(&text);
+}
+
+static bool set_headers(const mr_value *list, mr_arena *arena, mr_message *out, mr_error *err)
+{
+    mr_header *headers = mr_arena_alloc(arena, list->list.count * sizeof *headers);
+    for (size_t i = 0; i < list->list.count; i++) {
+        const mr_value *header = &list->list.items[i];
+        if (header->null || header->list.items[0].null)
+            return mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "a header needs a key that is not null");
+        headers[i] = (mr_header){ bytes_of(&header->list.items[0]), bytes_of(&header->list.items[1]) };
+    }
+    out->headers = headers;
+    out->header_count = list->list.count;
+    return true;
+}
+
+static bool set_parts(const mr_message_encoder *encoder, const mr_value *holder, mr_arena *arena, mr_message *out,
+                      bool *tombstone, mr_error *err)
+{
+    mr_value given[PART_COUNT];
+    for (int i = 0; i < PART_COUNT; i++)
+        given[i] = encoder->part[i] < 0 ? MR_NULL : holder[encoder->part[i]];
+    out->key = bytes_of(&given[KEY]);
+    out->value = bytes_of(&given[VALUE]);
+    out->topic = bytes_of(&given[TOPIC]);
+    *tombstone = !given[TOMBSTONE].null && given[TOMBSTONE].integer;
+    if (!given[PARTITION].null) {
+        if (given[PARTITION].integer < 0 || given[PARTITION].integer > INT32_MAX)
+            return mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "there can be no partition %" PRId64,
+                                given[PARTITION].integer);
+        out->partition = (int32_t)given[PARTITION].integer;
+    }
+    if (!given[TIMESTAMP].null) {
+        out->timestamp_type = 0;
+        out->timestamp_us = given[TIMESTAMP].integer;
+    }
+    return given[HEADERS].null || set_headers(&given[HEADERS], arena, out, err);
+}
+
+bool mr_message_encode(const mr_message_encoder *encoder, const mr_value *row, mr_arena *arena, mr_message *out,
+                       mr_error *err)
+{
+    const mr_value *holder = encoder->codec ? NULL : row;
+    bool tombstone = false;
+    *out = (mr_message){ .partition = -1, .timestamp_type = -1 };
+    if (encoder->metadata >= 0 && !row[encoder->metadata].null)
+        holder = row[encoder->metadata].list.items;
+    if (holder && !set_parts(encoder, holder, arena, out, &tombstone, err))
+        return false;
+    /* A tombstone's columns are null, so it keeps the key that it came with. */
+    if (encoder->key_count && !(tombstone && out->key.data && row[encoder->key_columns[0]].null))
+        out->key = key_of(encoder, row, arena);
+    if (encoder->codec && !tombstone) {
+        mr_buf text = { .arena = arena };
+        mr_buf_reserve(&text, USUAL_VALUE_BYTES);
+        mr_codec_encode(encoder->codec, row_without(arena, encoder->schema, row, encoder->metadata), arena, &text);
+        out->value = mr_buf_bytes(&text);
+    }
+    return true;
+}

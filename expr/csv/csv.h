@@ -1,0 +1,43 @@
+/* expr/csv/csv.h: one CSV record to and from values. Tables (`values.strict`) follow RFC 4180, as spreadsheets do;
+ * from_csv and to_csv follow Spark, whose quotes are escaped with a backslash. */
+#pragma once
+
+#include "expr/json/scalar.h"
+
+typedef struct {
+    mr_json_options values;
+    mr_bytes separator, null_value;
+    mr_bytes empty_value;        /* What an empty string is written as, or "" is read as. */
+    char quote, escape, comment; /* 0 for none. */
+    bool trim_leading, trim_trailing;
+    bool quote_all, quote_quotes, escape_formulas;
+} mr_csv_options;
+
+/* `values.strict` and `escape_formulas` hold their defaults on the way in. */
+MR_MUST_USE bool mr_csv_options_read(const mr_option_source *source, mr_csv_options *options, mr_error *err);
+
+typedef struct {
+    mr_bytes *items; /* They borrow from the text and the arena. */
+    size_t count;
+} mr_csv_fields;
+
+typedef enum {
+    MR_CSV_WHOLE,
+    MR_CSV_UNCLOSED,  /* The text ends inside quotes. */
+    MR_CSV_MALFORMED, /* Text follows a closing quote, or there are too many fields. */
+} mr_csv_outcome;
+
+enum { MR_CSV_FIELDS_MAX = 20480 };
+
+/* Splits a record that has no line end of its own. Unless strict, the fields are Spark's whatever the outcome. */
+mr_csv_outcome mr_csv_split(const mr_csv_options *options, mr_bytes text, mr_arena *arena, mr_csv_fields *out);
+bool mr_csv_explain(mr_csv_outcome outcome, mr_error *err); /* As a RECORD error. Returns false. */
+
+/* False, with *out null, if the text does not fit. */
+MR_MUST_USE bool mr_csv_read_value(const mr_csv_options *options, const mr_type *type, mr_bytes text, mr_arena *arena,
+                                   mr_value *out);
+
+/* These write no line end. The first returns whether it marked any text so as not to be taken for a formula. */
+bool mr_csv_write_row(const mr_csv_options *options, const mr_type *schema, const mr_value *row, mr_arena *scratch,
+                      mr_buf *out);
+void mr_csv_write_header(const mr_csv_options *options, const mr_type *schema, mr_buf *out);

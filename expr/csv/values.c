@@ -1,0 +1,167 @@
+/* expr/csv/values.c: the text of fields to values, and rows to records. */
+#include <strings.h>
+
+#include "expr/convert.h"
+#include "expr/csv/csv.h"
+#include "expr/decimal.h"
+#include "expr/time/time.h"
+
+static bool is_word(mr_bytes text, const char *word)
+{
+    return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
+}
+
+/* Java's own parsers, which are narrower than CAST. */
+static bool read_as_spark(const mr_csv_options *options, const mr_type *type, mr_bytes text, mr_arena *arena,
+                          mr_value *out)
+{
+    switch (type->kind) {
+    case MR_BOOLEAN:
+        *out = MR_INTEGER(is_word(text, "true"));
+        return out->integer || is_word(text, "false");
+    case MR_TINYINT ... MR_BIGINT:
+        return mr_trim_blanks(text).size == text.size && mr_value_parse(text, type, NULL, out);
+    case MR_DECIMAL:
+        return mr_scalar_read_grouped(type, text, arena, out);
+    case MR_DATE ... MR_CALENDAR:
+        return mr_scalar_read_time(&options->values, type, text, out);
+    default:
+        return mr_value_parse(text, type, NULL, out);
+    }
+}
+
+bool mr_csv_read_value(const mr_csv_options *options, const mr_type *type, mr_bytes text, mr_arena *arena,
+                       mr_value *out)
+{
+    bool strict = options->values.strict;
+    bool absent =
+        mr_bytes_equal(text, options->null_value) || (strict && type->kind != MR_STRING && !mr_trim_blanks(text).size);
+    bool fits = absent || (strict ? mr_scalar_read_strictly(&options->values, type, text, arena, out)
+                                  : read_as_spark(options, type, text, arena, out));
+    out->null = absent || !fits;
+    return fits;
+}
+
+/* What a spreadsheet would run. A signed number is only a number. */
+static bool looks_like_formula(mr_bytes text)
+{
+    mr_value number;
+    size_t at = 0;
+    while (at < text.size && (unsigned char)text.data[at] <= ' ')
+        at++;
+    return at < text.size && strchr("=+-@", text.data[at]) && !mr_value_parse(text, &mr_type_double, NULL, &number);
+}
+
+static bool needs_quotes(const mr_csv_options *options, mr_bytes text, bool first)
+{
+    if (!options->quote || options->quote_all)
+        return options->quote;
+    for (size_t i = 0; i < text.size; i++) {
+        char byte = text.data[i];
+        if (byte == '\n' || byte == '\r' || (byte == options->quote && (options->quote_quotes || i == 0)))
+            return true;
+    }
+    if (first && text.data[0] == (options->comment ? options->comment : '#'))
+        return true;
+    return memmem(text.data, text.size, options->separator.data, options->separator.size);
+}
+
+static bool write_field(const mr_csv_options *options, mr_bytes text, bool is_string, bool first, mr_buf *out)
+{
+    while (options->trim_leading && text.size && (unsigned char)text.data[0] <= ' ')
+        text = (mr_bytes){ text.data + 1, text.size - 1 };
+    while (options->trim_trailing && text.size && (unsigned char)text.data[text.size - 1] <= ' ')
+        text.size--;
+    if (!text.size) {
+        mr_buf_append(out, options->empty_value.data, options->empty_value.size);
+        return false;
+    }
+    bool marked = is_string && options->escape_formulas && looks_like_formula(text);
+    bool quoted = needs_quotes(options, text, first);
+    if (quoted)
+        mr_buf_byte(out, options->quote);
+    if (marked)
+        mr_buf_byte(out, '\'');
+    for (size_t i = 0; i < text.size; i++) {
+        if (quoted && options->escape && (text.data[i] == options->quote || text.data[i] == options->escape))
+            mr_buf_byte(out, options->escape);
+        mr_buf_byte(out, text.data[i]);
+    }
+    if (quoted)
+        mr_buf_byte(out, options->quote);
+    return marked;
+}
+
+static void format_value(const mr_csv_options *options, const mr_type *type, const mr_value *value, mr_buf *out);
+
+/* [1, 2], {a -> 1} and {1, x}, where a null leaves a gap. */
+static void format_nested(const mr_csv_options *options, const mr_type *type, const mr_value *value, mr_buf *out)
+{
+    bool map = type->kind == MR_MAP;
+    mr_buf_byte(out, type->kind == MR_ARRAY ? '[' : '{');
+    for (size_t i = 0; i < value->list.count * (map ? 2 : 1); i++) {
+        const mr_value *item = &value->list.items[i];
+        if (i)
+            mr_buf_text(out, map && i % 2 ? " ->" : ",");
+        if (i && (!item->null || options->null_value.size))
+            mr_buf_byte(out, ' ');
+        if (item->null)
+            mr_buf_append(out, options->null_value.data, options->null_value.size);
+        else
+            format_value(options, mr_type_item(type, i), item, out);
+    }
+    mr_buf_byte(out, type->kind == MR_ARRAY ? ']' : '}');
+}
+
+static void format_value(const mr_csv_options *options, const mr_type *type, const mr_value *value, mr_buf *out)
+{
+    bool strict = options->values.strict;
+    if (type->kind >= MR_ARRAY) {
+        format_nested(options, type, value, out);
+    } else if (type->kind >= MR_DATE && type->kind <= MR_CALENDAR) {
+        mr_scalar_write_time(&options->values, type, value, out);
+    } else if (type->kind == MR_DECIMAL && !strict) {
+        mr_scalar_write_decimal(out, value->decimal, type->scale);
+    } else if (type->kind == MR_BINARY && strict) {
+        mr_base64_encode(out, value->bytes);
+    } else if (type->kind == MR_BINARY) {
+        mr_buf_byte(out, '[');
+        for (size_t i = 0; i < value->bytes.size; i++)
+            mr_buf_printf(out, "%s%02X", i ? " " : "", (unsigned char)value->bytes.data[i]);
+        mr_buf_byte(out, ']');
+    } else {
+        mr_value_format(out, type, value, options->values.zone);
+    }
+}
+
+bool mr_csv_write_row(const mr_csv_options *options, const mr_type *schema, const mr_value *row, mr_arena *scratch,
+                      mr_buf *out)
+{
+    mr_buf text = { .arena = scratch };
+    bool marked = false;
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const mr_type *type = schema->fields[i].type;
+        if (i)
+            mr_buf_append(out, options->separator.data, options->separator.size);
+        if (row[i].null) {
+            if (options->null_value.size || options->quote_all)
+                write_field(options, options->null_value, false, !i, out);
+        } else if (type->kind == MR_STRING) {
+            marked |= write_field(options, row[i].bytes, true, !i, out);
+        } else {
+            text.size = 0;
+            format_value(options, type, &row[i], &text);
+            write_field(options, mr_buf_bytes(&text), false, !i, out);
+        }
+    }
+    return marked;
+}
+
+void mr_csv_write_header(const mr_csv_options *options, const mr_type *schema, mr_buf *out)
+{
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        if (i)
+            mr_buf_append(out, options->separator.data, options->separator.size);
+        write_field(options, mr_bytes_of(schema->fields[i].name), true, !i, out);
+    }
+}

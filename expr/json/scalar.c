@@ -1,0 +1,207 @@
+/* expr/json/scalar.c: single values to and from the text of a JSON string or a CSV field. */
+#include "expr/json/scalar.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "expr/convert.h"
+#include "expr/decimal.h"
+#include "expr/json/scan.h"
+#include "expr/time/time.h"
+
+#define YEAR_1_US INT64_C(-62135596800000000)
+#define YEAR_10000_US INT64_C(253402300800000000)
+
+static const mr_time_pattern *pattern_for(const mr_json_options *options, const mr_type *type)
+{
+    switch (type->kind) {
+    case MR_DATE:
+        return options->date_pattern;
+    case MR_TIMESTAMP:
+        return options->timestamp_pattern;
+    case MR_TIMESTAMP_NTZ:
+        return options->timestamp_ntz_pattern || !options->strict ? options->timestamp_ntz_pattern
+                                                                  : options->timestamp_pattern;
+    default:
+        return NULL;
+    }
+}
+
+static const mr_zone *zone_of(const mr_json_options *options)
+{
+    return options->zone ? options->zone : mr_zone_utc();
+}
+
+/* Whether anything but a time of day follows the date. */
+static bool names_zone(mr_bytes text)
+{
+    size_t at = 0;
+    while (at < text.size && text.data[at] != 'T' && text.data[at] != ' ')
+        at++;
+    for (at++; at < text.size; at++)
+        if (!isdigit((unsigned char)text.data[at]) && text.data[at] != ':' && text.data[at] != '.')
+            return true;
+    return false;
+}
+
+bool mr_scalar_read_time(const mr_json_options *options, const mr_type *type, mr_bytes text, mr_value *out)
+{
+    const mr_time_pattern *pattern = pattern_for(options, type);
+    out->null = false;
+    if (pattern)
+        return mr_time_pattern_parse(pattern, text, type, zone_of(options), &out->integer);
+    if (type->kind == MR_TIMESTAMP_NTZ && names_zone(mr_trim_blanks(text)))
+        return false;
+    return mr_time_parse(text, type, zone_of(options), out);
+}
+
+bool mr_scalar_read_grouped(const mr_type *type, mr_bytes text, mr_arena *arena, mr_value *out)
+{
+    char *digits = mr_arena_alloc(arena, text.size);
+    size_t size = 0;
+    for (size_t i = 0; i < text.size; i++)
+        if (text.data[i] != ',')
+            digits[size++] = text.data[i];
+    out->null = false;
+    return mr_decimal_parse((mr_bytes){ digits, size }, type, &out->decimal);
+}
+
+/* CAST takes "45292" for a year and "12:30" for today. A table wants at least year-month-day. */
+static bool starts_with_date(mr_bytes text)
+{
+    size_t at = text.size && (text.data[0] == '+' || text.data[0] == '-');
+    for (int dashes = 0; at < text.size; at++) {
+        if (text.data[at] == '-' && ++dashes == 2)
+            return true;
+        if (text.data[at] != '-' && !isdigit((unsigned char)text.data[at]))
+            break;
+    }
+    return false;
+}
+
+static bool read_epoch(const mr_json_options *options, mr_bytes text, mr_int128 *us)
+{
+    static const mr_type billionths = { .kind = MR_DECIMAL, .precision = 30, .scale = 9 };
+    int64_t unit = options->timestamp_unit_us ? options->timestamp_unit_us : 1000000;
+    mr_int128 count;
+    if (!mr_decimal_parse(text, &billionths, &count))
+        return false;
+    *us = unit == MR_UNIT_NANOSECONDS ? count / 1000000000000 : count * unit / 1000000000;
+    return true;
+}
+
+static bool read_time_strictly(const mr_json_options *options, const mr_type *type, mr_bytes text, mr_value *out)
+{
+    if (pattern_for(options, type) || starts_with_date(text))
+        return mr_scalar_read_time(options, type, text, out);
+    mr_int128 us;
+    if (type->kind == MR_DATE || !read_epoch(options, text, &us) || us < YEAR_1_US || us >= YEAR_10000_US)
+        return false;
+    *out = MR_INTEGER((int64_t)us);
+    return true;
+}
+
+/* 7.0 and 7e2 are whole numbers too. */
+static bool read_integer_strictly(const mr_type *type, mr_bytes text, mr_value *out)
+{
+    static const mr_type exact = { .kind = MR_DECIMAL, .precision = 38, .scale = 19 };
+    if (mr_value_parse(text, type, NULL, out))
+        return true;
+    mr_int128 scaled, one = mr_decimal_power_of_ten(exact.scale);
+    if (!mr_decimal_parse(text, &exact, &scaled) || scaled % one)
+        return false;
+    *out = MR_INTEGER((int64_t)(scaled / one));
+    return out->integer == scaled / one && mr_integer_fits(out->integer, type);
+}
+
+static bool read_real_strictly(const mr_type *type, mr_bytes text, mr_value *out)
+{
+    if (!mr_value_parse(text, type, NULL, out))
+        return false;
+    /* Digits must not overflow, and Java's suffixes, as in "5d", are more likely units. */
+    return isfinite(out->real) == (text.data[text.size - 1] <= '9');
+}
+
+static bool is_utf8(mr_bytes text)
+{
+    for (size_t at = 0, size; at < text.size; at += size) {
+        size = text.data[at] & 0x80 ? mr_json_character_size(text.data + at, text.data + text.size) : 1;
+        if (!size)
+            return false;
+    }
+    return true;
+}
+
+bool mr_scalar_read_strictly(const mr_json_options *options, const mr_type *type, mr_bytes text, mr_arena *arena,
+                             mr_value *out)
+{
+    mr_buf bytes = { .arena = arena };
+    switch (type->kind) {
+    case MR_STRING:
+        *out = MR_TEXT(text);
+        return is_utf8(text);
+    case MR_BINARY:
+        if (!mr_base64_decode(&bytes, text))
+            return false;
+        *out = MR_TEXT(mr_buf_bytes(&bytes));
+        return true;
+    case MR_TINYINT ... MR_BIGINT:
+        return read_integer_strictly(type, mr_trim_blanks(text), out);
+    case MR_FLOAT:
+    case MR_DOUBLE:
+        return read_real_strictly(type, mr_trim_blanks(text), out);
+    case MR_DATE ... MR_TIMESTAMP_NTZ:
+        return read_time_strictly(options, type, mr_trim_blanks(text), out);
+    default:
+        return mr_value_parse(text, type, zone_of(options), out);
+    }
+}
+
+const char *mr_scalar_hint(const mr_json_options *options, const mr_type *type, mr_bytes text)
+{
+    mr_int128 us;
+    bool timestamp = type->kind == MR_TIMESTAMP || type->kind == MR_TIMESTAMP_NTZ;
+    if (pattern_for(options, type))
+        return timestamp ? "It does not match the table's timestampFormat."
+                         : "It does not match the table's dateFormat.";
+    if (timestamp && read_epoch(options, text, &us))
+        return "As a count since 1970 it falls outside the years 1 to 9999. Set the option 'timestampUnit' to "
+               "'milliseconds', 'microseconds' or 'nanoseconds'.";
+    if (type->kind == MR_TIMESTAMP_NTZ && starts_with_date(text) && names_zone(text))
+        return "Declare a time that has a zone as TIMESTAMP.";
+    if (timestamp)
+        return "For times not written as 2024-12-31T23:59:00, set an option like 'timestampFormat' = 'dd/MM/yyyy "
+               "HH:mm'.";
+    if (type->kind == MR_DATE)
+        return "For dates not written as 2024-12-31, set an option like 'dateFormat' = 'dd/MM/yyyy'.";
+    if (mr_type_is_number(type) && text.size && memchr(text.data, ',', text.size))
+        return "It has a comma. Numbers take a decimal point and no grouping; otherwise declare a STRING and convert "
+               "it.";
+    return NULL;
+}
+
+void mr_scalar_write_time(const mr_json_options *options, const mr_type *type, const mr_value *value, mr_buf *out)
+{
+    const mr_time_pattern *pattern = pattern_for(options, type);
+    if (pattern)
+        mr_time_pattern_format(pattern, out, type, value->integer, zone_of(options));
+    else if (type->kind <= MR_TIMESTAMP_NTZ)
+        mr_time_format_iso(out, type, value->integer, zone_of(options));
+    else
+        mr_time_format(out, type, value, zone_of(options));
+}
+
+void mr_scalar_write_decimal(mr_buf *out, mr_int128 unscaled, int scale)
+{
+    mr_int128 magnitude = unscaled < 0 ? -unscaled : unscaled;
+    if (scale <= 6 || magnitude >= mr_decimal_power_of_ten(scale - 6)) {
+        mr_decimal_format(out, unscaled, scale);
+        return;
+    }
+    int fraction_digits = 0;
+    while (magnitude >= mr_decimal_power_of_ten(fraction_digits + 1))
+        fraction_digits++;
+    mr_decimal_format(out, unscaled, fraction_digits);
+    mr_buf_byte(out, 'E');
+    mr_format_integer(out, fraction_digits - scale);
+}

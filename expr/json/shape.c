@@ -1,0 +1,85 @@
+/* expr/json/shape.c: prepares field names for matching and for writing. */
+#include "expr/json/shape.h"
+
+#include <utf8proc.h>
+
+#include "expr/json/json.h"
+
+static int32_t next_in_lower_case(mr_bytes text, size_t *at)
+{
+    utf8proc_int32_t code = (unsigned char)text.data[(*at)++];
+    if (code < 0x80)
+        return code >= 'A' && code <= 'Z' ? code | ' ' : code;
+    utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)text.data + *at - 1, text.size - *at + 1, &code);
+    if (size <= 0)
+        return -1;
+    *at += size - 1;
+    return utf8proc_tolower(code);
+}
+
+bool mr_names_match(mr_bytes a, mr_bytes b)
+{
+    size_t in_a = 0, in_b = 0;
+    while (in_a < a.size && in_b < b.size)
+        if (next_in_lower_case(a, &in_a) != next_in_lower_case(b, &in_b))
+            return false;
+    return in_a == a.size && in_b == b.size;
+}
+
+static uint32_t hash_name(mr_bytes name)
+{
+    uint32_t hash = 0;
+    for (size_t at = 0; at < name.size;)
+        hash = hash * 31 + next_in_lower_case(name, &at);
+    return (uint32_t)(hash * UINT64_C(0x9E3779B97F4A7C15) >> 32);
+}
+
+static void prepare_fields(mr_arena *arena, mr_json_shape *shape)
+{
+    uint32_t count = shape->type->field_count, slot_count = 4;
+    while (slot_count < count * 4)
+        slot_count *= 2;
+    mr_json_shape *fields = MR_ARENA_ARRAY(arena, mr_json_shape, count);
+    uint32_t *slots = MR_ARENA_ARRAY(arena, uint32_t, slot_count);
+    for (uint32_t i = count; i-- > 0;) {
+        mr_buf label = { .arena = arena };
+        fields[i] = mr_json_shape_of(arena, shape->type->fields[i].type);
+        fields[i].name = mr_bytes_of(shape->type->fields[i].name);
+        mr_json_write_string(&label, fields[i].name);
+        mr_buf_byte(&label, ':');
+        fields[i].label = mr_buf_bytes(&label);
+        uint32_t slot = hash_name(fields[i].name);
+        while (slots[slot % slot_count])
+            slot++;
+        slots[slot % slot_count] = i + 1;
+    }
+    shape->inside = fields;
+    shape->slots = slots;
+    shape->slot_mask = slot_count - 1;
+}
+
+mr_json_shape mr_json_shape_of(mr_arena *arena, const mr_type *type)
+{
+    mr_json_shape shape = { .type = type };
+    if (type->kind == MR_STRUCT) {
+        prepare_fields(arena, &shape);
+    } else if (type->kind == MR_ARRAY || type->kind == MR_MAP) {
+        mr_json_shape element = mr_json_shape_of(arena, type->element);
+        shape.inside = mr_arena_copy(arena, &element, sizeof element);
+    }
+    return shape;
+}
+
+int mr_json_shape_find(const mr_json_shape *shape, mr_bytes name, bool *exact)
+{
+    int found = -1;
+    for (uint32_t slot = hash_name(name); shape->slots[slot & shape->slot_mask]; slot++) {
+        int index = (int)shape->slots[slot & shape->slot_mask] - 1;
+        *exact = mr_bytes_equal(shape->inside[index].name, name);
+        if (*exact)
+            return index;
+        if (mr_names_match(shape->inside[index].name, name))
+            found = index;
+    }
+    return found;
+}
