@@ -1,8 +1,13 @@
-# make [VARIANT=release|dev|asan|tsan] [all|unit]. `make help` lists the other targets.
+# `make help` lists the targets. VARIANT is release, dev, asan or tsan; RDKAFKA names another librdkafka's prefix.
 VARIANT ?= release
 BUILD   ?= build/$(VARIANT)
 PREFIX  ?= /usr/local
-MAKEFLAGS += --no-builtin-rules
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+JOBS    ?= $(shell nproc)
+
+VENV         := build/venv
+PYTHON       := $(VENV)/bin/python
+SPARK_PYTHON ?= build/spark/bin/python
 
 LAYERS   := base expr sql state connectors rt engine
 
@@ -18,17 +23,57 @@ override CPPFLAGS += -I. -D_GNU_SOURCE
 override CFLAGS   += -std=gnu17 $(WARNINGS) -Wmissing-prototypes -ffp-contract=off -pthread $(flags.$(VARIANT))
 override CXXFLAGS += -std=c++17 $(WARNINGS) -pthread $(flags.$(VARIANT))
 override LDFLAGS  += -pthread $(flags.$(VARIANT)) $(malloc.$(VARIANT))
-override LDLIBS   += -lrdkafka -luring -lrocksdb -lsimdjson -lpcre2-8 -lcctz -lutf8proc -lxxhash -lcrypto -lcsv -lz -lm
+override LDLIBS   += $(if $(RDKAFKA),$(RDKAFKA)/lib/librdkafka.so,-lrdkafka) -luring -lrocksdb -lsimdjson -lpcre2-8 -lcctz -lutf8proc -lxxhash -lcrypto -lcsv -lz -lm
+ifdef RDKAFKA
+$(BUILD)/connectors/kafka/%.o: override CPPFLAGS += -isystem $(RDKAFKA)/include
+override LDFLAGS += -Wl,-rpath,$(abspath $(RDKAFKA))/lib
+endif
 
 sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cpp'))
 objects = $(patsubst %,$(BUILD)/%.o,$(call sources,$(1)))
 LIBRARY := $(BUILD)/libmillrace.a
 UNITS   := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
 
-.PHONY: all unit clean
+.PHONY: all unit program demo test test-builds lint format install docs-functions spark clean help
 .SECONDARY:
-all: $(BUILD)/millrace
+all: $(BUILD)/millrace ## builds build/millrace
 unit: $(UNITS)
+
+program:
+	@scripts/setup build
+	@$(MAKE) -j$(JOBS) all
+
+demo: program ## installs what is missing, builds, and runs the demo
+	@build/millrace demo
+
+test-builds: program
+	@scripts/setup test
+	@$(MAKE) -j$(JOBS) VARIANT=asan all unit
+	@$(MAKE) -j$(JOBS) VARIANT=tsan all unit
+
+test: test-builds ## installs what is missing, and runs every test, under the sanitizers too; PYTEST='-k name' picks some
+	MILLRACE_VARIANTS="release asan tsan" $(PYTHON) -m pytest -q $(PYTEST)
+
+lint: ## checks format, clang-tidy, ruff, mypy and the layers' includes
+	@scripts/setup build lint
+	@JOBS=$(JOBS) scripts/lint
+
+format: ## formats all C and Python
+	@scripts/setup lint
+	clang-format -i $$(git ls-files '*.c' '*.h' '*.cpp')
+	$(VENV)/bin/ruff format .
+
+install: all ## copies the program to PREFIX/bin
+	install -D -s $(BUILD)/millrace $(DESTDIR)$(PREFIX)/bin/millrace
+
+docs-functions: all ## writes docs/functions.md from the function table
+	$(BUILD)/millrace functions > docs/functions.md
+
+spark:
+	@test -x $(SPARK_PYTHON) || scripts/setup spark
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 26
 
 ifeq ($(BUILD),build/release)
 all: build/millrace
@@ -60,5 +105,5 @@ $(BUILD)/%.cpp.o: %.cpp
 clean:
 	rm -rf build
 
--include $(wildcard */targets.mk tests/*/targets.mk)
+-include $(wildcard */targets.mk */*/targets.mk)
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

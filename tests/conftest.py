@@ -8,6 +8,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 
+# A sanitizer's finding must not look like one of millrace's own exit statuses.
+os.environ.setdefault("ASAN_OPTIONS", "exitcode=66")
+os.environ.setdefault("UBSAN_OPTIONS", "exitcode=66 print_stacktrace=1")
+os.environ.setdefault("TSAN_OPTIONS", f"exitcode=66 halt_on_error=1 suppressions='{ROOT}/tests/tsan.supp'")
+
 
 class Millrace:
     """The program under test, run in a directory of the test's own."""
