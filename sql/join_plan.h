@@ -1,0 +1,66 @@
+/* sql/join_plan.h: a join's condition, taken apart so that a row finds its matches without looking at the rest.
+ *
+ *     ON o.id = s.id AND o.kind <> 'pickup' AND s.at BETWEEN o.at AND o.at + INTERVAL 1 HOUR
+ *        └── keys ─┘     └─ left's filter ┘     └─ residual; it also orders both sides, and says when rows expire ─┘
+ *
+ * Side 0 is the left and side 1 the right. A side's expressions read its own columns, the residual reads both. */
+#pragma once
+
+#include "sql/plan.h"
+
+/* A time worked out from a row: a timestamp, moved by a constant. Absent when `expr` is NULL. */
+typedef struct {
+    mr_expr *expr;
+    int64_t plus_us;
+} mr_moment;
+
+/* A row passes if all of these are true. They are tried in order. */
+typedef struct {
+    mr_expr **exprs;
+    uint32_t count;
+} mr_conjuncts;
+
+typedef struct {
+    uint32_t first_column, column_count; /* Within the pair. */
+    mr_conjuncts filter;                 /* A row that fails it matches nothing. */
+    mr_expr **keys;
+    bool preserved;   /* Its rows that match nothing are emitted too. */
+    uint32_t *stored; /* The columns to remember of each row. */
+    uint32_t stored_count;
+
+    /* Between streams: */
+    mr_expr *order;             /* A key's rows are kept in the order of this timestamp; or NULL. */
+    mr_moment earliest, latest; /* Of a row of the other side: its matches have their `order` within these. */
+    bool expires;               /* A row is dropped when the watermark reaches its `order` plus keep_us. */
+    int64_t keep_us;
+    mr_moment late; /* A row is late when this is at or before the watermark. */
+} mr_join_side;
+
+/* The side of a TABLE_JOIN that is held in memory. The sink of its graph gets rows of these columns:
+ *
+ *     keys… │ the value that IN looks for, if `by_value` │ stored columns… │ primary key… │ present, with a primary key
+ *
+ * A row that is not `present` deletes: it was a tombstone, or the table's filters no longer let it through. */
+typedef struct {
+    uint32_t side;
+    mr_graph graph;
+    const mr_table **tables; /* All that it is made from. */
+    uint32_t table_count;
+    uint32_t primary_key_count;
+    int64_t refresh_us; /* The shortest refreshInterval of those tables, or 0. */
+    mr_expr *by_value;  /* For `x IN (subquery)`: x, over the other side's columns. Or NULL. */
+} mr_held_side;
+
+typedef struct mr_join_plan {
+    mr_join_side sides[2];
+    uint32_t key_count;
+    bool *null_safe; /* For each key: <=> */
+    mr_conjuncts residual;
+    mr_held_side *held; /* NULL for a keyed JOIN. */
+} mr_join_plan;
+
+/* Whether the join's rows hold the right side's columns. */
+static inline bool mr_join_gives_pairs(mr_join_kind kind)
+{
+    return kind != MR_JOIN_SEMI && kind != MR_JOIN_ANTI && kind != MR_JOIN_MARK;
+}

@@ -1,0 +1,257 @@
+/* The plan as `millrace check` prints it: a tree for each query, with the sink at the top.
+ *
+ *     query "totals": streaming, update mode
+ *       sink totals (kafka)
+ *         aggregate by card, window(ts, 1 minute): count(*)
+ *           * state: a group is dropped when the watermark reaches its end
+ *           watermark on ts, delay 10 seconds
+ *             scan payments (kafka): card, ts */
+#include "sql/planner/planning.h"
+
+enum { LINE_BYTES_MAX = 200, INDENT_LEVELS_MAX = 40 };
+
+const char *mr_plan_operator_name(const mr_node *node)
+{
+    static const char *const joins[] = {
+        [MR_JOIN_INNER] = "inner join",       [MR_JOIN_LEFT] = "left join",     [MR_JOIN_RIGHT] = "right join",
+        [MR_JOIN_FULL] = "full join",         [MR_JOIN_SEMI] = "semi join",     [MR_JOIN_ANTI] = "anti join",
+        [MR_JOIN_SINGLE] = "scalar subquery", [MR_JOIN_MARK] = "subquery test",
+    };
+    static const char *const names[] = {
+        [MR_NODE_SCAN] = "scan",
+        [MR_NODE_VALUES] = "values",
+        [MR_NODE_FILTER] = "filter",
+        [MR_NODE_PROJECT] = "project",
+        [MR_NODE_EXPAND] = "grouping sets",
+        [MR_NODE_GENERATE] = "generate",
+        [MR_NODE_WINDOW] = "assign",
+        [MR_NODE_WATERMARK] = "watermark",
+        [MR_NODE_UNION] = "union",
+        [MR_NODE_SINK] = "sink",
+        [MR_NODE_AGGREGATE] = "aggregate",
+        [MR_NODE_DEDUP] = "distinct",
+        [MR_NODE_OVER] = "over",
+        [MR_NODE_SORT] = "sort",
+    };
+    if (node->kind == MR_NODE_SORT && node->sort.key_count == 0)
+        return "limit";
+    return node->kind == MR_NODE_JOIN || node->kind == MR_NODE_TABLE_JOIN ? joins[node->join.kind] : names[node->kind];
+}
+
+static void print_duration(mr_buf *out, const char *before, int64_t us)
+{
+    mr_arena scratch = { 0 };
+    mr_buf_printf(out, "%s%s", before, mr_plan_duration(&scratch, us));
+    mr_arena_free(&scratch);
+}
+
+void mr_plan_print_window(mr_buf *out, const char *time, const mr_window *window, const char *gap)
+{
+    if (gap) {
+        mr_buf_printf(out, "session_window(%s, %s)", time, gap);
+        return;
+    }
+    mr_buf_printf(out, "window(%s", time);
+    print_duration(out, ", ", window->size_us);
+    if (window->slide_us != window->size_us || window->offset_us)
+        print_duration(out, ", ", window->slide_us);
+    if (window->offset_us)
+        print_duration(out, ", ", window->offset_us);
+    mr_buf_byte(out, ')');
+}
+
+static void print_expr(mr_buf *out, const char *before, const mr_expr *expr)
+{
+    mr_buf_text(out, before);
+    mr_expr_print(out, expr);
+}
+
+static void print_exprs(mr_buf *out, const char *before, mr_expr *const *exprs, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        print_expr(out, i ? ", " : before, exprs[i]);
+}
+
+static void print_window(mr_buf *out, const char *before, const mr_expr *time, const mr_window *window)
+{
+    mr_buf time_text = { 0 }, gap_text = { 0 };
+    mr_expr_print(&time_text, time);
+    if (window->gap)
+        mr_expr_print(&gap_text, window->gap);
+    mr_buf_text(out, before);
+    mr_plan_print_window(out, mr_buf_string(&time_text), window, window->gap ? mr_buf_string(&gap_text) : NULL);
+    mr_buf_free(&time_text);
+    mr_buf_free(&gap_text);
+}
+
+static void print_call(mr_buf *out, const char *before, const mr_aggregate_call *call)
+{
+    mr_buf_printf(out, "%s%s(%s", before, call->call->function->name, call->distinct ? "DISTINCT " : "");
+    print_exprs(out, "", call->call->args, call->call->arg_count);
+    mr_buf_text(out, call->call->arg_count == 0 && call->call->function->kind == MR_FN_AGGREGATE ? "*)" : ")");
+    if (call->filter)
+        print_expr(out, " where ", call->filter);
+}
+
+static void print_sort_keys(mr_buf *out, const char *before, const mr_sort_key *keys, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        print_expr(out, i ? ", " : before, keys[i].expr);
+        mr_buf_text(out, keys[i].descending ? " DESC" : "");
+    }
+}
+
+static void print_live_columns(mr_buf *out, const char *before, const mr_node *node)
+{
+    for (uint32_t i = 0; i < node->schema->field_count; i++)
+        if (node->live[i]) {
+            mr_buf_printf(out, "%s%s", before, node->schema->fields[i].name);
+            before = ", ";
+        }
+}
+
+static void print_table(mr_buf *out, const mr_table *table)
+{
+    mr_buf_printf(out, " %s", table->name);
+    if (table->kind == MR_TABLE_USER && strcmp(table->name, table->connector) != 0)
+        mr_buf_printf(out, " (%s)", table->connector);
+}
+
+static void print_keyed(mr_buf *out, const mr_node *node)
+{
+    if (node->kind == MR_NODE_AGGREGATE) {
+        for (uint32_t i = 0; i < node->aggregate.key_count; i++) {
+            const mr_group_key *key = &node->aggregate.keys[i];
+            if (key->window)
+                print_window(out, i ? ", " : " by ", key->expr, key->window);
+            else
+                print_expr(out, i ? ", " : " by ", key->expr);
+        }
+        for (uint32_t i = 0; i < node->aggregate.call_count; i++)
+            print_call(out, i ? ", " : ": ", &node->aggregate.calls[i]);
+    } else if (node->kind == MR_NODE_DEDUP) {
+        print_exprs(out, " on ", node->dedup.keys, node->dedup.key_count);
+        mr_buf_text(out, node->dedup.within_watermark ? " within watermark" : "");
+    } else if (node->kind == MR_NODE_OVER) {
+        print_exprs(out, " each ", node->over.partition, node->over.partition_count);
+        print_sort_keys(out, " in order of ", node->over.order, node->over.order_count);
+        for (uint32_t i = 0; i < node->over.call_count; i++)
+            print_call(out, i ? ", " : ": ", &node->over.calls[i].aggregate);
+    } else {
+        print_sort_keys(out, " by ", node->sort.keys, node->sort.key_count);
+        if (node->sort.limit >= 0)
+            mr_buf_printf(out, "%s %" PRId64, node->sort.key_count ? ", limit" : "", node->sort.limit);
+        if (node->sort.offset)
+            mr_buf_printf(out, " offset %" PRId64, node->sort.offset);
+    }
+}
+
+static void print_details(mr_buf *out, const mr_node *node)
+{
+    switch (node->kind) {
+    case MR_NODE_SCAN:
+        print_table(out, node->scan->table);
+        print_live_columns(out, ": ", node);
+        break;
+    case MR_NODE_SINK:
+        print_table(out, node->sink->table);
+        break;
+    case MR_NODE_PROJECT:
+        print_live_columns(out, " ", node);
+        break;
+    case MR_NODE_FILTER:
+        print_expr(out, " ", node->filter);
+        break;
+    case MR_NODE_GENERATE:
+        print_expr(out, " ", node->generate.call);
+        break;
+    case MR_NODE_WINDOW:
+        print_window(out, " ", node->window.time, node->window.spec);
+        break;
+    case MR_NODE_WATERMARK:
+        mr_buf_printf(out, " on %s", node->schema->fields[node->watermark.column].name);
+        print_duration(out, ", delay ", node->watermark.delay_us);
+        break;
+    case MR_NODE_JOIN:
+    case MR_NODE_TABLE_JOIN:
+        if (node->join.condition)
+            print_expr(out, " on ", node->join.condition);
+        break;
+    default:
+        if (mr_node_is_keyed(node))
+            print_keyed(out, node);
+    }
+}
+
+static void start_line(mr_buf *out, uint32_t level, const char *text)
+{
+    mr_buf_printf(out, "%*s%s", 2 * (int)MR_MIN(level, INDENT_LEVELS_MAX), "", text);
+}
+
+static void print_held_side(mr_buf *out, const mr_join_plan *join, uint32_t level)
+{
+    const mr_held_side *held = join->held;
+    start_line(out, level, held->side ? "* holds the right side" : "* holds the left side");
+    mr_buf_text(out, " in memory, within table.memory");
+    if (held->primary_key_count)
+        mr_buf_text(out, ", the latest row of each primary key");
+    if (held->refresh_us)
+        print_duration(out, ", read again every ", held->refresh_us);
+    mr_buf_byte(out, '\n');
+}
+
+static void print_notes(mr_buf *out, const mr_node *node, uint32_t level)
+{
+    if (node->kind == MR_NODE_TABLE_JOIN)
+        print_held_side(out, node->join.plan, level);
+    if (!mr_node_is_keyed(node) || !node->streaming)
+        return;
+    start_line(out, level, "* state: ");
+    mr_buf_printf(out, "%s\n", node->bound ? node->bound : "unbounded");
+    if (node->emit == MR_EMIT_CLOSED) {
+        start_line(out, level, "* emits final results, when ");
+        mr_buf_printf(out, "the %s closes them\n", node->on_clock ? "clock" : "watermark");
+    }
+    if (node->lag_us) {
+        start_line(out, level, "* holds the watermark back");
+        print_duration(out, " by ", node->lag_us);
+        mr_buf_byte(out, '\n');
+    }
+}
+
+static void print_node(mr_buf *out, const mr_node *node, uint32_t level)
+{
+    start_line(out, level, mr_plan_operator_name(node));
+    size_t end = out->size + LINE_BYTES_MAX;
+    print_details(out, node);
+    if (out->size > end) {
+        for (out->size = end; (out->data[out->size] & 0xC0) == 0x80;)
+            out->size--;
+        mr_buf_text(out, "...");
+    }
+    mr_buf_byte(out, '\n');
+    print_notes(out, node, level + 1);
+
+    const mr_held_side *held = node->kind == MR_NODE_TABLE_JOIN ? node->join.plan->held : NULL;
+    for (uint32_t i = 0, next = 0; i < node->input_count + (held != NULL); i++) {
+        /* The held side's last projection only lays its rows out for the index. */
+        bool is_held = held && held->side == i;
+        print_node(out, is_held ? held->graph.queries[0]->root->inputs[0]->inputs[0] : node->inputs[next++], level + 1);
+    }
+}
+
+void mr_plan_explain(mr_buf *out, const mr_plan *plan)
+{
+    static const char *const modes[] = {
+        [MR_MODE_UPDATE] = "update", [MR_MODE_APPEND] = "append", [MR_MODE_COMPLETE] = "complete"
+    };
+    for (uint32_t i = 0; i < plan->query_count; i++) {
+        const mr_node *sink = plan->queries[i]->root;
+        mr_buf_printf(out, "%squery \"%s\": ", i ? "\n" : "", plan->queries[i]->name);
+        if (sink->streaming)
+            mr_buf_printf(out, "streaming, %s mode\n", modes[sink->sink->mode]);
+        else
+            mr_buf_text(out, "static, runs once\n");
+        print_node(out, sink, 1);
+    }
+}

@@ -1,0 +1,320 @@
+/* What a join's condition says about time. Each comparison that is a sum of one left time, one right time and
+ * constants becomes a limit of the form `other <= mine + c`:
+ *
+ *     s.at BETWEEN o.at AND o.at + INTERVAL 1 HOUR      s.at <= o.at + 1 hour      o.at <= s.at + 0
+ *
+ * The first says that an order has met all its shipments once the watermark passes o.at + 1 hour, and that a shipment
+ * need not look at orders before s.at - 1 hour. The condition itself is still checked on each pair, so a limit may be
+ * loose, but never too tight. */
+#include <math.h>
+
+#include "base/clock.h"
+#include "expr/time/time.h"
+#include "sql/planner/planning.h"
+
+#define DAY_US (86400 * MR_US_PER_SECOND)
+#define DAYLIGHT_SAVING_MAX_US (7200 * MR_US_PER_SECOND)
+#define OFFSET_MAX_US (INT64_C(1) << 59) /* 18,000 years: a few of these add up without overflow. */
+
+/* times[0] * signs[0] + times[1] * signs[1] + constant_us, give or take slack_us. */
+typedef struct {
+    uint32_t left_count;
+    const mr_expr *times[2];
+    int signs[2];
+    int64_t constant_us, slack_us;
+    int64_t unit_us; /* What 1 means, where times have been turned into numbers. */
+} sum;
+
+typedef struct {
+    mr_expr *mine, *other; /* Each over its own side's columns. */
+    int64_t plus_us;
+    enum { BELOW, AT_MOST, EQUAL } relation;
+} limit;
+
+typedef struct {
+    mr_planner *planner;
+    mr_join_plan *join;
+    const mr_flow *inputs;
+    limit *limits[2]; /* By the side that `mine` is of. */
+    uint32_t limit_counts[2];
+} analysis;
+
+static bool is_timestamp(const mr_type *type)
+{
+    return type->kind == MR_TIMESTAMP || type->kind == MR_TIMESTAMP_NTZ;
+}
+
+/* If the expression turns a timestamp into a number: the microseconds in 1. Or 0. */
+static int64_t unit_of(const mr_expr *expr)
+{
+    if (expr->arg_count == 0 || expr->args[0]->type->kind != MR_TIMESTAMP)
+        return 0;
+    if (expr->kind == MR_EXPR_CAST)
+        return expr->type->kind == MR_BIGINT || expr->type->kind == MR_DOUBLE ? MR_US_PER_SECOND : 0;
+    if (mr_expr_is_call(expr, "unix_seconds") || mr_expr_is_call(expr, "unix_timestamp") ||
+        mr_expr_is_call(expr, "to_unix_timestamp"))
+        return MR_US_PER_SECOND;
+    return mr_expr_is_call(expr, "unix_millis") ? MR_US_PER_MS : mr_expr_is_call(expr, "unix_micros");
+}
+
+static bool is_sum(const mr_expr *expr)
+{
+    return mr_expr_is_call(expr, "+") || mr_expr_is_call(expr, "-");
+}
+
+static int64_t find_unit(const mr_expr *expr)
+{
+    int64_t unit_us = unit_of(expr);
+    for (uint32_t i = 0; !unit_us && i < expr->arg_count; i++)
+        unit_us = find_unit(expr->args[i]);
+    return unit_us;
+}
+
+static bool constant_us(const mr_expr *expr, int64_t unit_us, int64_t *us)
+{
+    const mr_value *value = &expr->constant;
+    if (expr->kind != MR_EXPR_CONSTANT || value->null)
+        return false;
+    double exact = (double)value->integer;
+    if (expr->type->kind == MR_CALENDAR && !value->calendar.months)
+        exact = (double)value->calendar.days * DAY_US + (double)value->calendar.us;
+    else if (unit_us && (mr_type_is_integer(expr->type) || expr->type->kind == MR_DOUBLE))
+        exact = (expr->type->kind == MR_DOUBLE ? value->real : exact) * (double)unit_us;
+    else if (expr->type->kind != MR_DAY_TIME)
+        return false;
+    if (!(fabs(exact) < 0x1p53)) /* Below this, a double holds every microsecond. */
+        return false;
+    *us = llround(exact);
+    return true;
+}
+
+/* Days are added to the local time, so in most zones they are not always 24 hours. */
+static bool follows_local_time(const mr_expr *call)
+{
+    return call->session && call->session->zone != mr_zone_utc() && call->args[0]->type->kind == MR_TIMESTAMP;
+}
+
+static bool add_terms(sum *total, const mr_expr *expr, int sign);
+
+static bool add_operands(sum *total, const mr_expr *call, int sign)
+{
+    const mr_expr *second = call->args[1];
+    int64_t us;
+    if (follows_local_time(call) && (!constant_us(second, 0, &us) || us >= DAY_US || us <= -DAY_US))
+        total->slack_us += DAYLIGHT_SAVING_MAX_US;
+    return add_terms(total, call->args[0], sign) && add_terms(total, second, mr_expr_is_call(call, "-") ? -sign : sign);
+}
+
+static bool add_terms(sum *total, const mr_expr *expr, int sign)
+{
+    int64_t us;
+    if (total->slack_us > OFFSET_MAX_US || total->constant_us > OFFSET_MAX_US || total->constant_us < -OFFSET_MAX_US)
+        return false;
+    if (constant_us(expr, total->unit_us, &us)) {
+        total->constant_us += sign * us;
+        return true;
+    }
+    if (unit_of(expr)) {
+        /* Rounding to the unit, or in a double, moves a time by less than one. */
+        total->slack_us += expr->type->kind == MR_DOUBLE ? 1 : unit_of(expr) - 1;
+        return unit_of(expr) == total->unit_us && add_terms(total, expr->args[0], sign);
+    }
+    if (expr->kind == MR_EXPR_CAST && expr->type->kind == MR_DAY_TIME && expr->args[0]->type->kind == MR_DAY_TIME &&
+        expr->type->last_unit >= expr->args[0]->type->last_unit)
+        return add_terms(total, expr->args[0], sign);
+    if (is_sum(expr)) {
+        sum before = *total;
+        if (add_operands(total, expr, sign))
+            return true;
+        *total = before; /* It may still be a time of one side, such as ts + INTERVAL 1 MONTH. */
+    }
+    unsigned sides = mr_plan_sides_read(expr, total->left_count);
+    uint32_t side = sides == MR_READS_RIGHT;
+    if (!is_timestamp(expr->type) || (sides != MR_READS_LEFT && sides != MR_READS_RIGHT) || total->times[side])
+        return false;
+    total->times[side] = expr;
+    total->signs[side] = sign;
+    return true;
+}
+
+static void add_limit(analysis *self, uint32_t side, limit found)
+{
+    MR_ARENA_PUSH(self->planner->arena, self->limits[side], self->limit_counts[side], found);
+}
+
+/* Notes that `low * sign` is below, at most or equal to `high`. */
+static void note_comparison(analysis *self, const mr_expr *low, int sign, const mr_expr *high, int relation)
+{
+    uint32_t left_count = self->join->sides[0].column_count;
+    sum total = { .left_count = left_count };
+    if (mr_type_is_number(low->type))
+        total.unit_us = find_unit(low) ? find_unit(low) : find_unit(high);
+    if (!add_terms(&total, high, 1) || !add_terms(&total, low, -sign) || !total.times[0] || !total.times[1] ||
+        total.signs[0] == total.signs[1] || total.times[0]->type->kind != total.times[1]->type->kind)
+        return;
+    mr_expr *times[2] = { (mr_expr *)total.times[0],
+                          mr_plan_move_columns(self->planner, total.times[1], -(int64_t)left_count) };
+    uint32_t side = total.signs[1] > 0;
+    add_limit(self, side, (limit){ times[side], times[1 - side], total.constant_us + total.slack_us, relation });
+}
+
+static void note_conjunct(analysis *self, const mr_expr *conjunct)
+{
+    bool is_less = mr_expr_is_call(conjunct, "<") || mr_expr_is_call(conjunct, "<=");
+    bool is_strict = mr_expr_is_call(conjunct, "<") || mr_expr_is_call(conjunct, ">");
+    if ((!is_less && !is_strict && !mr_expr_is_call(conjunct, ">=")) || mr_expr_is_volatile(conjunct))
+        return;
+    const mr_expr *low = conjunct->args[!is_less], *high = conjunct->args[is_less];
+    if (mr_expr_is_call(low, "abs")) {
+        low = low->args[0];
+        note_comparison(self, low, -1, high, is_strict ? BELOW : AT_MOST);
+    }
+    note_comparison(self, low, 1, high, is_strict ? BELOW : AT_MOST);
+}
+
+static bool note_key(analysis *self, uint32_t index)
+{
+    mr_planner *planner = self->planner;
+    mr_expr *left = self->join->sides[0].keys[index], *right = self->join->sides[1].keys[index];
+    if (self->join->null_safe[index])
+        return true; /* Null times match each other, and never expire. */
+    if (left->type->kind == MR_STRUCT && (mr_time_of(left, self->inputs[0].times).source == MR_EVENT_TIME ||
+                                          mr_time_of(right, self->inputs[1].times).source == MR_EVENT_TIME)) {
+        left = mr_plan_instant(planner, left);
+        right = mr_plan_instant(planner, right);
+        if (!left || !right)
+            return false;
+    }
+    right = mr_plan_move_columns(planner, right, self->join->sides[0].column_count);
+    note_comparison(self, left, 1, right, EQUAL);
+    note_comparison(self, right, 1, left, EQUAL);
+    return true;
+}
+
+/* How long after `mine` the watermark shows that no match can come. False if it never does. */
+static bool keep_for(const analysis *self, uint32_t side, const limit *bound, int64_t *keep_us)
+{
+    mr_time other = mr_time_of(bound->other, self->inputs[1 - side].times);
+    mr_time mine = mr_time_of(bound->mine, self->inputs[side].times);
+    if (other.source != MR_EVENT_TIME) {
+        /* As in Spark, an event time among the keys closes them on both sides. */
+        *keep_us = mine.complete_after_us;
+        return bound->relation == EQUAL && bound->plus_us == 0 && mr_time_is_binding(mine);
+    }
+    *keep_us = bound->plus_us + other.complete_after_us;
+    if (bound->relation == AT_MOST)
+        *keep_us += MR_US_PER_MS; /* Spark waits one more tick of its watermark. */
+    if (bound->relation == EQUAL)
+        *keep_us = MR_MAX(*keep_us, 0);
+    return true;
+}
+
+static const limit *choose_expiry(analysis *self, uint32_t side)
+{
+    mr_join_side *mine = &self->join->sides[side];
+    const limit *best = NULL;
+    bool best_is_event_time = false;
+    for (uint32_t i = 0; i < self->limit_counts[side]; i++) {
+        const limit *bound = &self->limits[side][i];
+        bool is_event_time = mr_time_of(bound->mine, self->inputs[side].times).source == MR_EVENT_TIME;
+        int64_t keep_us;
+        if (!keep_for(self, side, bound, &keep_us))
+            continue;
+        if (best && (is_event_time != best_is_event_time ? best_is_event_time : keep_us >= mine->keep_us))
+            continue;
+        best = bound;
+        best_is_event_time = is_event_time;
+        mine->keep_us = keep_us;
+    }
+    mine->expires = best != NULL;
+    return best;
+}
+
+/* Chooses what the side's rows are ordered by, and the range of it that a row of the other side looks at. */
+static void choose_order(analysis *self, uint32_t side, const limit *expiry)
+{
+    mr_join_side *mine = &self->join->sides[side];
+    const limit *own = self->limits[side], *opposite = self->limits[1 - side];
+    if (expiry || self->limit_counts[side])
+        mine->order = expiry ? expiry->mine : own[0].mine;
+    else if (self->limit_counts[1 - side])
+        mine->order = opposite[0].other;
+
+    for (uint32_t i = 0; i < self->limit_counts[side]; i++)
+        if (mr_expr_equal(own[i].mine, mine->order) &&
+            (!mine->earliest.expr || -own[i].plus_us > mine->earliest.plus_us))
+            mine->earliest = (mr_moment){ own[i].other, -own[i].plus_us };
+    for (uint32_t i = 0; i < self->limit_counts[1 - side]; i++)
+        if (mr_expr_equal(opposite[i].other, mine->order) &&
+            (!mine->latest.expr || opposite[i].plus_us < mine->latest.plus_us))
+            mine->latest = (mr_moment){ opposite[i].mine, opposite[i].plus_us };
+}
+
+/* A row is late by the time that the other side counts on to drop its own, or else by its event time. */
+static bool choose_lateness(analysis *self, const mr_node *input, uint32_t side, const limit *other_expiry)
+{
+    const mr_time *columns = self->inputs[side].times;
+    mr_expr *time = other_expiry ? other_expiry->other : NULL;
+    if (!time || mr_time_of(time, columns).source != MR_EVENT_TIME) {
+        int column = mr_time_declared_column(input->schema, columns);
+        if (column < 0)
+            return true;
+        time = mr_plan_instant(self->planner, mr_plan_column(self->planner, input, (uint32_t)column));
+        if (!time)
+            return false;
+    }
+    self->join->sides[side].late = (mr_moment){ time, mr_time_of(time, columns).complete_after_us };
+    return true;
+}
+
+/* Gives the side's columns their times downstream, and returns how far that needs the watermark held back. */
+static int64_t pass_times_on(const analysis *self, const mr_node *input, uint32_t side, mr_time *pair)
+{
+    const mr_join_side *mine = &self->join->sides[side];
+    const mr_time *columns = self->inputs[side].times;
+    mr_time order = mine->expires ? mr_time_of(mine->order, columns) : (mr_time){ 0 };
+    if (mine->expires && order.source != MR_EVENT_TIME)
+        return 0; /* There is no telling how old its rows get. */
+    bool by_window = mine->expires && mine->order->kind == MR_EXPR_FIELD;
+    for (uint32_t i = 0; i < mine->column_count; i++) {
+        bool is_finer = by_window && input->schema->fields[i].type->kind != MR_STRUCT && !columns[i].punctual;
+        if (columns[i].source != MR_EVENT_TIME || is_finer)
+            continue;
+        pair[mine->first_column + i] = columns[i];
+        pair[mine->first_column + i].punctual &= mine->expires;
+    }
+    return mine->expires ? mine->keep_us - order.complete_after_us : 0;
+}
+
+static const char *describe_expiry(mr_arena *arena, const mr_join_side *side)
+{
+    mr_buf text = { .arena = arena };
+    mr_expr_print(&text, side->order);
+    if (side->keep_us)
+        mr_buf_printf(&text, " %c %s", side->keep_us < 0 ? '-' : '+', mr_plan_duration(arena, imaxabs(side->keep_us)));
+    return mr_buf_string(&text);
+}
+
+bool mr_plan_join_times(mr_planner *planner, mr_node *node, mr_join_plan *join, const mr_flow *inputs, mr_time *pair)
+{
+    analysis self = { planner, join, inputs };
+    for (uint32_t i = 0; i < join->key_count; i++)
+        if (!note_key(&self, i))
+            return false;
+    for (uint32_t i = 0; i < join->residual.count; i++)
+        note_conjunct(&self, join->residual.exprs[i]);
+
+    const limit *expiries[2] = { choose_expiry(&self, 0), choose_expiry(&self, 1) };
+    for (uint32_t side = 0; side < 2; side++) {
+        choose_order(&self, side, expiries[side]);
+        if (!choose_lateness(&self, node->inputs[side], side, expiries[1 - side]))
+            return false;
+        int64_t lag_us = pass_times_on(&self, node->inputs[side], side, pair);
+        node->lag_us = MR_MAX(node->lag_us, lag_us);
+    }
+    if (expiries[0] && expiries[1])
+        node->bound = mr_arena_format(
+            planner->arena, "a left row is dropped when the watermark reaches %s, a right row at %s",
+            describe_expiry(planner->arena, &join->sides[0]), describe_expiry(planner->arena, &join->sides[1]));
+    return true;
+}

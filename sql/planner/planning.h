@@ -1,0 +1,110 @@
+/* sql/planner/planning.h: what the planner's passes share. Each query goes through them in this order:
+ *
+ *     prepare.c    moves WHERE into inner joins, and finds out which nodes are streams
+ *     flow.c       from the scans up: how each operator runs (keyed.c, over.c, join.c, join_time.c), or why it cannot
+ *     liveness.c   from the sink down: which columns matter; a joined table becomes a graph of its own (held.c)
+ *     identity.c   names each piece of state
+ *     share.c      drops unread expressions and shares repeated ones */
+#pragma once
+
+#include "sql/join_plan.h"
+#include "sql/planner.h"
+
+typedef struct {
+    mr_plan *plan;
+    mr_binder *binder;
+    mr_arena *arena;
+    mr_query *query;
+    mr_output_mode mode;
+} mr_planner;
+
+typedef enum { MR_TIMELESS, MR_EVENT_TIME, MR_CLOCK_TIME } mr_time_source;
+
+/* What is known about a timestamp or window. A window stands for its end. */
+typedef struct {
+    mr_time_source source;
+    int64_t complete_after_us; /* No more rows come with the value v once time has reached v plus this. */
+    int64_t delay_us;          /* Of its WATERMARK clause. */
+    int64_t size_us;           /* Of a window, when they all have the same. */
+    /* Spark too takes it for the event time: a WATERMARK column, a window of one, or that window's window_time().
+     * Others, such as window.start, may drop rows as late only where Spark would refuse the query. */
+    bool declared;
+    bool punctual; /* An aggregate below has dropped whatever could be late by it. */
+} mr_time;
+
+typedef enum {
+    MR_ROWS_FINAL,   /* Each row stands for ever. */
+    MR_ROWS_UPDATES, /* A row replaces an earlier one of its group. */
+    MR_ROWS_WHOLE,   /* The whole result, again and again. */
+} mr_rows;
+
+/* How many rows one record can become. */
+typedef enum { MR_FAN_ONE, MR_FAN_ONE_CALL, MR_FAN_SCATTERED } mr_fan;
+
+/* What the rows that leave a node are like. */
+typedef struct {
+    mr_time *times; /* For each column. */
+    mr_rows rows;
+    mr_fan fan;
+    bool exchanged; /* They have been through a keyed operator. */
+} mr_flow;
+
+/* What comes between a node and its sink. */
+typedef struct {
+    bool accumulates; /* An aggregate or a join between streams, which cannot take a row back. */
+    bool orders;      /* OVER, ORDER BY or LIMIT. */
+    bool dedups;
+} mr_downstream;
+
+MR_MUST_USE bool mr_plan_prepare(mr_planner *planner, mr_node **link);
+MR_MUST_USE bool mr_plan_flow(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *out);
+MR_MUST_USE bool mr_plan_liveness(mr_planner *planner, mr_node *node, const bool *live);
+void mr_plan_identities(mr_planner *planner, mr_node *sink);
+void mr_plan_share(mr_planner *planner, const mr_graph *graph);
+
+/* For mr_plan_flow. `flow` comes as the input's, and leaves as the node's. */
+MR_MUST_USE bool mr_plan_aggregate(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *flow);
+MR_MUST_USE bool mr_plan_dedup(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *flow);
+MR_MUST_USE bool mr_plan_sort(mr_planner *planner, mr_node *node, mr_flow *flow);
+MR_MUST_USE bool mr_plan_over(mr_planner *planner, mr_node *node, mr_flow *flow);
+MR_MUST_USE bool mr_plan_join(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *out);
+
+/* Orders and bounds both sides of a join between streams, and gives the times of its pairs. */
+MR_MUST_USE bool mr_plan_join_times(mr_planner *planner, mr_node *node, mr_join_plan *join, const mr_flow *inputs,
+                                    mr_time *pair);
+
+/* Turns the held side of a TABLE_JOIN, whose stored columns are known, into a graph. */
+MR_MUST_USE bool mr_plan_held_side(mr_planner *planner, mr_node *node, mr_join_plan *join);
+
+/* time.c */
+mr_time mr_time_of(const mr_expr *expr, const mr_time *columns);
+mr_time mr_time_of_window(const mr_expr *time, const mr_window *window, const mr_time *columns);
+mr_time mr_time_of_either(mr_time a, mr_time b);
+bool mr_time_is_binding(mr_time time); /* It is an event time that may make rows late, unasked. */
+int mr_time_declared_column(const mr_type *schema, const mr_time *columns); /* The input's event time, or -1. */
+mr_expr *mr_plan_instant(mr_planner *planner, mr_expr *time);               /* Itself, or a window's end. */
+mr_expr *mr_plan_shift(mr_planner *planner, mr_expr *timestamp, int64_t by_us);
+const char *mr_plan_duration(mr_arena *arena, int64_t us);
+
+/* tree.c */
+mr_node *mr_plan_node(mr_planner *planner, mr_node_kind kind, mr_node *input, const mr_type *schema);
+mr_node *mr_plan_project(mr_planner *planner, mr_node *input, mr_expr **exprs, uint32_t count);
+mr_expr *mr_plan_column(mr_planner *planner, const mr_node *of, uint32_t index);
+mr_expr *mr_plan_move_columns(mr_planner *planner, const mr_expr *expr, int64_t by);
+MR_MUST_USE bool mr_plan_split(mr_planner *planner, mr_expr *condition, mr_conjuncts *out); /* Appends. */
+enum { MR_READS_LEFT = 1, MR_READS_RIGHT = 2, MR_READS_BOTH = 3 };
+unsigned mr_plan_sides_read(const mr_expr *expr, uint32_t left_count);
+bool mr_plan_share_an_input(const mr_node *a, const mr_node *b);
+bool mr_plan_is_lookup_table(const mr_node *node); /* Its scan, under any filters and projections. */
+void mr_plan_add_query(mr_planner *planner, mr_graph *graph, mr_query *query);
+
+/* Calls `visit` for each SCAN at or under the node, joined tables included, until one call returns true. */
+bool mr_plan_any_scan(const mr_node *node, bool (*visit)(const mr_node *scan, void *context), void *context);
+
+/* Starts an error, to which the caller adds a cause and a hint. */
+#define mr_plan_refuse(planner, node, code, ...) mr_bind_fail((planner)->binder, (node)->where, code, __VA_ARGS__)
+void mr_plan_warn_unbounded(mr_planner *planner, const mr_node *node, const char *what, const char *hint);
+
+/* explain.c. Identities hold these texts too, which makes them stored format. */
+const char *mr_plan_operator_name(const mr_node *node);
+void mr_plan_print_window(mr_buf *out, const char *time, const mr_window *window, const char *gap);
