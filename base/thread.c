@@ -63,6 +63,11 @@ void mr_thread_unpin(void)
     pthread_setaffinity_np(pthread_self(), sizeof allowed, &allowed);
 }
 
+void mr_thread_yield_to_workers(void)
+{
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){ 0 });
+}
+
 bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, mr_error *err)
 {
     sigset_t blocked;

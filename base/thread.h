@@ -15,6 +15,9 @@ uint32_t mr_cpus_usable(void);
 /* Gives the calling thread the process's mask back. For threads that a library started from a pinned one. */
 void mr_thread_unpin(void);
 
+/* For a thread of background work: when it wakes, it does not take the CPU from a worker. */
+void mr_thread_yield_to_workers(void);
+
 /* Starts a thread on the process's mask, with signals blocked. The name holds 15 characters at most. */
 MR_MUST_USE bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                                  mr_error *err);

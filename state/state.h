@@ -2,10 +2,10 @@
  *
  * Threads:   the worker that owns the key's group.
  * Waiting:   a read that misses memory calls `wait`, which suspends the caller while the worker goes on. Calls for
- * other keys may run meanwhile, never one for the same key. Writes and timers never wait. Ownership: what is read is a
- * copy in the caller's arena, 8-byte aligned, which the caller may change. What is written is copied. So nothing that
- * an operator holds can be evicted under it. Failure:   if a read fails, the pipeline stops and the caller is never
- * resumed. */
+ *            other keys may run meanwhile, never one for the same key. Writes and timers never wait.
+ * Ownership: what is read is a copy in the caller's arena, 8-byte aligned, which the caller may change. What is
+ *            written is copied. So nothing that an operator holds can be evicted under it.
+ * Failure:   if a read fails, the pipeline stops and the caller is never resumed. */
 #pragma once
 
 #include "expr/encode.h"

@@ -35,6 +35,7 @@ typedef struct {
     uint32_t worker_count;
     const _Atomic bool *stopping; /* Ends the wait for another process's lock. */
     bool no_sync;                 /* For tests: a commit survives the process, but not the machine. */
+    uint64_t segment_size;        /* For tests: of changelog between flushes of RocksDB. 0 for the usual. */
 } mr_store_config;
 
 /* Creates and locks the directory, waiting with a note if another process has it, and reads the manifest. */
@@ -69,6 +70,9 @@ typedef enum {
 
 mr_pressure mr_shard_pressure(const mr_shard *shard); /* Cheap enough for every record. */
 bool mr_shard_has_changes(const mr_shard *shard);     /* That no epoch has sealed. */
+
+/* With a budget of 0: nothing is left in memory, so the next read goes to RocksDB. Tests wait for this. */
+bool mr_shard_within_budget(const mr_shard *shard);
 
 /* A hint that this key is about to be read. */
 void mr_state_prefetch(const mr_state *state, uint64_t hash);

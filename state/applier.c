@@ -1,0 +1,143 @@
+/* Brings RocksDB up to the last commit by reading the changelog back: at recovery, and then on a thread of its own.
+ * So the path that recovery depends on is the one that runs all the time. */
+#include "base/thread.h"
+#include "state/shared.h"
+
+static bool open_disk(mr_store *store, mr_error *err)
+{
+    store->disk = mr_disk_open(store->changelog.directory, store->config.memory, err);
+    return store->disk && mr_disk_position(store->disk, &store->applied_end, err);
+}
+
+/* Stops short if the store is closing. */
+static bool apply_up_to(mr_store *store, uint64_t end, mr_error *err)
+{
+    bool ok = store->disk || end == 0 || open_disk(store, err);
+    mr_buf changes = { 0 };
+    while (ok && store->applied_end < end && !atomic_load(&store->closing))
+        ok = mr_changelog_read(&store->changelog, &store->applied_end, end, &changes, err) &&
+             mr_disk_apply(store->disk, mr_buf_bytes(&changes), store->applied_end, err);
+    mr_buf_free(&changes);
+    return ok;
+}
+
+/* Finds the first stored key at or after the query's, of those that share `prefix_size` bytes with it. */
+static bool find_first(mr_store *store, mr_query *query, size_t prefix_size, mr_change *row, mr_error *err)
+{
+    query->kind = MR_QUERY_FORWARD;
+    query->prefix_size = prefix_size;
+    query->rows_max = 1;
+    bool ok = mr_disk_query(store->disk, query, err);
+    mr_bytes rows = mr_buf_bytes(&query->rows);
+    *row = (mr_change){ 0 };
+    mr_change_read(&rows, row);
+    query->key.size = 0;
+    return ok;
+}
+
+static bool survey(mr_store *store, uint32_t id, mr_holdings *holdings, mr_error *err)
+{
+    mr_query query = { 0 };
+    mr_change row;
+    mr_stored_id(&query.key, id);
+    bool ok = find_first(store, &query, MR_ID_SIZE, &row, err);
+    holdings->has_values = row.key.size && row.key.data[0] != MR_SPACE_TIMERS;
+    for (uint32_t group = 0; ok && row.key.size && group < MR_KEY_GROUPS; group++) {
+        mr_stored_timer(&query.key, id, group, INT64_MIN, MR_NO_SUBKEY);
+        ok = find_first(store, &query, MR_TIMER_PREFIX_SIZE - 1, &row, err);
+        if (row.key.size) {
+            group = (uint8_t)row.key.data[0];
+            holdings->has_timers[group] = true;
+            holdings->first_timer_us[group] = mr_key_read_int(&(mr_bytes){ row.key.data + 1, row.key.size - 1 });
+        }
+    }
+    mr_query_free(&query);
+    return ok;
+}
+
+bool mr_applier_recover(mr_store *store, mr_error *err)
+{
+    uint64_t end = store->found.changelog_end;
+    if (!mr_changelog_find_segments(&store->changelog, err) || !apply_up_to(store, end, err))
+        return false;
+    if (store->applied_end > end) {
+        mr_error_damaged(err, store->changelog.directory);
+        return mr_error_cause(err, "Its manifest is older than its RocksDB files.");
+    }
+    for (uint32_t i = 0; store->disk && i < store->current.shown.identity_count; i++)
+        if (!survey(store, store->current.ids[i], &store->holdings[i], err))
+            return false;
+    return mr_changelog_resume(&store->changelog, err);
+}
+
+static bool await_commit(mr_store *store, uint64_t *epoch, uint64_t *end)
+{
+    pthread_mutex_lock(&store->lock);
+    while (store->committed_epoch == atomic_load(&store->applied_epoch) && !atomic_load(&store->closing))
+        pthread_cond_wait(&store->committed, &store->lock);
+    *epoch = store->committed_epoch;
+    *end = store->committed_end;
+    pthread_mutex_unlock(&store->lock);
+    return !atomic_load(&store->closing);
+}
+
+static bool trim_changelog(mr_store *store, mr_error *err)
+{
+    if (!mr_changelog_can_trim(&store->changelog, store->applied_end))
+        return true;
+    if (!mr_disk_flush(store->disk, err))
+        return false;
+    mr_changelog_trim(&store->changelog, store->applied_end);
+    return true;
+}
+
+static void *run(void *argument)
+{
+    mr_store *store = argument;
+    const mr_stored_manifest *current = &store->current;
+    mr_thread_yield_to_workers();
+    mr_error err;
+    bool ok = true, may_hold_dropped = store->disk && current->last_id > current->shown.identity_count;
+    for (uint64_t epoch, end; ok && await_commit(store, &epoch, &end);) {
+        ok = apply_up_to(store, end, &err);
+        if (!ok || store->applied_end < end)
+            break;
+        atomic_store(&store->applied_epoch, epoch);
+        mr_store_wake_shards(store);
+        /* Each run does this after its first commit, since an earlier one may have ended before its flush. */
+        if (may_hold_dropped)
+            ok = mr_disk_keep_only(store->disk, current->ids, current->shown.identity_count, &err);
+        may_hold_dropped = false;
+        ok = ok && trim_changelog(store, &err);
+    }
+    if (!ok)
+        mr_store_fail(store, &err);
+    return NULL;
+}
+
+bool mr_applier_start(mr_store *store, mr_error *err)
+{
+    store->committed_epoch = store->found.shown.epoch;
+    atomic_store(&store->applied_epoch, store->committed_epoch);
+    store->has_applier = mr_thread_start(&store->applier, "mr-applier", run, store, err);
+    return store->has_applier;
+}
+
+void mr_applier_notify(mr_store *store, uint64_t epoch, uint64_t changelog_end)
+{
+    pthread_mutex_lock(&store->lock);
+    store->committed_epoch = epoch;
+    store->committed_end = changelog_end;
+    pthread_cond_signal(&store->committed);
+    pthread_mutex_unlock(&store->lock);
+}
+
+void mr_applier_stop(mr_store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    atomic_store(&store->closing, true);
+    pthread_cond_signal(&store->committed);
+    pthread_mutex_unlock(&store->lock);
+    if (store->has_applier)
+        pthread_join(store->applier, NULL);
+}

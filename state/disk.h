@@ -1,0 +1,40 @@
+/* state/disk.h: the RocksDB tier. Every call blocks. One thread writes, and any may read. */
+#pragma once
+
+#include "base/error.h"
+#include "state/format.h"
+
+typedef struct mr_disk mr_disk;
+
+/* Opens or creates it inside the store's directory. Its cache is sized to suit `state_memory`, and comes on top. */
+mr_disk *mr_disk_open(const char *directory, int64_t state_memory, mr_error *err);
+void mr_disk_close(mr_disk *disk); /* What was not flushed is lost. */
+
+/* Applies a stretch of the changelog, and then records the position where that ends. */
+MR_MUST_USE bool mr_disk_apply(mr_disk *disk, mr_bytes changes, uint64_t end, mr_error *err);
+MR_MUST_USE bool mr_disk_position(mr_disk *disk, uint64_t *position, mr_error *err);
+MR_MUST_USE bool mr_disk_flush(mr_disk *disk, mr_error *err);
+
+/* Deletes the state of every id but these. */
+MR_MUST_USE bool mr_disk_keep_only(mr_disk *disk, const uint32_t *ids, uint32_t count, mr_error *err);
+
+typedef enum {
+    MR_QUERY_EXACT,
+    MR_QUERY_FORWARD,  /* From the key, inclusive. */
+    MR_QUERY_BACKWARD, /* Likewise. */
+    MR_QUERY_FROM_END,
+} mr_query_kind;
+
+/* Zeroed, it is ready to be filled in. It may be used again. */
+typedef struct {
+    mr_query_kind kind;
+    mr_buf key;
+    size_t prefix_size; /* A scan keeps to the stored keys that share this much with `key`. */
+    uint32_t rows_max;  /* A scan of large values stops sooner, but not before its second row. */
+
+    mr_buf rows;    /* As mr_change_append spells them. Their keys lack the prefix. */
+    bool exhausted; /* The scan found that nothing lies beyond them. */
+} mr_query;
+
+MR_MUST_USE bool mr_disk_query(mr_disk *disk, mr_query *query, mr_error *err);
+void mr_query_free(mr_query *query);

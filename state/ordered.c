@@ -1,0 +1,257 @@
+/* Ordered spaces. A key's entries in memory form a tree, and each gap between neighbours is either known to be empty
+ * (═) or may hide values that only RocksDB has (┄):
+ *
+ *     start ═ 3 ═ 5 ═ (8) ┄ 20 ┄ end
+ *
+ * A seek after 3 answers 5. A seek after 5 reaches 8 and reads a page from there, which makes more gaps known.
+ * Here 8 is a fence: an absent entry that marks where knowledge ends. An absent entry with the same kind of gap on both
+ * sides leaves the tree, so no seek wades through deletions. It stays in the hash table, to override what pages bring.
+ * Evicting an entry leaves an unknown gap. */
+#include "state/shard.h"
+
+enum { GAPS_IN_A_PAGE = 256 };
+
+static mr_bytes subkey_of(const mr_tree_node *node)
+{
+    return mr_entry_subkey(mr_place_entry(node));
+}
+
+static bool has_value(const mr_tree_node *node)
+{
+    return !(mr_place_entry(node)->flags & MR_ENTRY_ABSENT);
+}
+
+/* Gaps are named by the node before them, and the first by NULL. */
+static bool gap_is_known(const mr_range *range, const mr_tree_node *before)
+{
+    return before ? mr_place_entry(before)->flags & MR_ENTRY_GAP_KNOWN : range->first_gap_known;
+}
+
+static void set_gap(mr_range *range, mr_tree_node *before, bool known)
+{
+    if (!before)
+        range->first_gap_known = known;
+    else if (known)
+        mr_place_entry(before)->flags |= MR_ENTRY_GAP_KNOWN;
+    else
+        mr_place_entry(before)->flags &= ~MR_ENTRY_GAP_KNOWN;
+}
+
+static mr_range *find_range(mr_state *state, mr_key key, mr_space space, bool create)
+{
+    mr_entry_name name = mr_entry_table_name(&state->table, key, space + MR_SPACE_RANGE, MR_NO_SUBKEY);
+    mr_entry *entry = mr_entry_table_find(&state->table, &name);
+    if (entry) {
+        entry->flags |= MR_ENTRY_USED;
+    } else if (create) {
+        entry = mr_entry_create(state, &name, 0);
+        mr_entry_place(entry)->range = (mr_range){ .first_gap_known = state->is_whole };
+    }
+    return entry ? &mr_entry_place(entry)->range : NULL;
+}
+
+static bool is_at_or_before(const mr_tree_node *node, mr_bytes subkey)
+{
+    return mr_bytes_compare(subkey_of(node), subkey) <= 0;
+}
+
+/* The last node at or before the subkey. Scanning, appending and taking from the front need no search. */
+static mr_tree_node *find_floor(const mr_range *range, mr_bytes subkey)
+{
+    const mr_tree *tree = &range->tree;
+    int order = range->finger ? mr_bytes_compare(subkey_of(range->finger), subkey) : 1;
+    if (order == 0)
+        return range->finger;
+    if (!tree->root || is_at_or_before(tree->last, subkey))
+        return tree->last;
+    if (order < 0 && !is_at_or_before(mr_tree_step(tree, range->finger, MR_AFTER), subkey))
+        return range->finger;
+    if (!is_at_or_before(tree->first, subkey))
+        return NULL;
+    mr_tree_node *floor = NULL;
+    for (mr_tree_node *node = tree->root; node;) {
+        bool goes_after = is_at_or_before(node, subkey);
+        floor = goes_after ? node : floor;
+        node = node->child[goes_after];
+    }
+    return floor;
+}
+
+/* A range that has members is on no list, so it cannot be evicted from under them. */
+static bool add_member(mr_range *range, mr_entry *entry)
+{
+    mr_member *member = &mr_entry_place(entry)->member;
+    mr_tree_node *before = find_floor(range, mr_entry_subkey(entry));
+    bool known = gap_is_known(range, before);
+    if (!range->tree.root)
+        mr_list_remove(&mr_place_entry(range)->link);
+    mr_tree_insert(&range->tree, before, &member->node, entry->hash);
+    member->range = range;
+    range->finger = &member->node;
+    entry->flags |= MR_ENTRY_PLACED;
+    set_gap(range, &member->node, known);
+    return known;
+}
+
+static void remove_member(mr_state *state, mr_entry *entry, mr_tree_node *before)
+{
+    mr_member *member = &mr_entry_place(entry)->member;
+    mr_range *range = member->range;
+    mr_tree_remove(&range->tree, &member->node);
+    entry->flags &= ~MR_ENTRY_PLACED;
+    if (range->finger == &member->node)
+        range->finger = before;
+    if (!range->tree.root && state->is_whole)
+        mr_entry_destroy(state, mr_place_entry(range));
+    else if (!range->tree.root)
+        mr_list_append(&state->shard->resting, &mr_place_entry(range)->link);
+}
+
+bool mr_ordered_is_known(mr_state *state, mr_key key, mr_space space, mr_bytes subkey)
+{
+    const mr_range *range = find_range(state, key, space, false);
+    return range && gap_is_known(range, find_floor(range, subkey));
+}
+
+bool mr_ordered_place(mr_state *state, mr_key key, mr_entry *entry)
+{
+    return add_member(find_range(state, key, entry->space, true), entry);
+}
+
+void mr_ordered_tidy(mr_state *state, mr_entry *entry)
+{
+    if (!(entry->flags & MR_ENTRY_PLACED) || !(entry->flags & MR_ENTRY_ABSENT))
+        return;
+    mr_member *member = &mr_entry_place(entry)->member;
+    mr_tree_node *before = mr_tree_step(&member->range->tree, &member->node, MR_BEFORE);
+    if (gap_is_known(member->range, before) == gap_is_known(member->range, &member->node))
+        remove_member(state, entry, before);
+}
+
+void mr_ordered_evict(mr_state *state, mr_entry *entry)
+{
+    mr_member *member = &mr_entry_place(entry)->member;
+    mr_tree_node *before = mr_tree_step(&member->range->tree, &member->node, MR_BEFORE);
+    set_gap(member->range, before, false);
+    remove_member(state, entry, before);
+}
+
+void mr_ordered_moved(const mr_entry *old, mr_entry *copy)
+{
+    mr_member *from = &mr_entry_place(old)->member, *to = &mr_entry_place(copy)->member;
+    *to = *from;
+    mr_tree_replace(&to->range->tree, &from->node, &to->node);
+    if (to->range->finger == &from->node)
+        to->range->finger = &to->node;
+}
+
+typedef struct {
+    mr_state *state;
+    mr_state_caller *caller;
+    mr_space space;
+    int side;       /* That it moves to. */
+    bool inclusive; /* Of `from`. */
+    bool from_end;  /* In place of `from`. */
+    mr_bytes from;
+} seeker;
+
+/* Puts the subkey in the tree: as memory has it, or else with RocksDB's value, or else as a fence. */
+static mr_tree_node *take_in(const seeker *seek, mr_range *range, mr_bytes subkey, const mr_bytes *value)
+{
+    mr_state *state = seek->state;
+    mr_entry_name name = mr_entry_table_name(&state->table, seek->caller->key, seek->space, subkey);
+    mr_entry *entry = mr_entry_table_find(&state->table, &name);
+    if (!entry) {
+        entry = mr_entry_create(state, &name, value ? value->size : 0);
+        if (value)
+            entry = mr_entry_set_value(state, entry, *value);
+    }
+    if (!(entry->flags & MR_ENTRY_PLACED))
+        add_member(range, entry);
+    return &mr_entry_place(entry)->member.node;
+}
+
+/* From `start` to `end`; NULL is the edge of the range. It stops short if many entries were written in between. */
+static void mark_known(const seeker *seek, mr_range *range, mr_tree_node *start, const mr_tree_node *end)
+{
+    mr_tree_node *node = start;
+    for (int gaps = 0; gaps == 0 || (node && node != end && gaps < GAPS_IN_A_PAGE); gaps++) {
+        mr_tree_node *beyond = mr_tree_step(&range->tree, node, seek->side);
+        set_gap(range, seek->side == MR_AFTER ? node : beyond, true);
+        if (node)
+            mr_ordered_tidy(seek->state, mr_place_entry(node));
+        node = beyond;
+    }
+    if (node)
+        mr_ordered_tidy(seek->state, mr_place_entry(node));
+}
+
+static void load_page(const seeker *seek)
+{
+    mr_query_kind kind = seek->from_end           ? MR_QUERY_FROM_END
+                         : seek->side == MR_AFTER ? MR_QUERY_FORWARD
+                                                  : MR_QUERY_BACKWARD;
+    mr_read *read = mr_state_read(seek->state, seek->caller, seek->space, kind, seek->from);
+    mr_range *range = find_range(seek->state, seek->caller->key, seek->space, true);
+    mr_tree_node *last = NULL;
+    mr_change row;
+    for (mr_bytes rows = mr_buf_bytes(&read->query.rows); mr_change_read(&rows, &row);)
+        last = take_in(seek, range, row.key, &row.value);
+    mr_tree_node *start = seek->from_end ? NULL : take_in(seek, range, seek->from, NULL);
+    if (start && seek->from.size == 0)
+        set_gap(range, NULL, true); /* Nothing sorts before the empty subkey. */
+    mark_known(seek, range, start, read->query.exhausted ? NULL : last);
+    mr_reader_close(&seek->state->shard->reader, read);
+}
+
+/* False if it meets an unknown gap, in which case it has moved up to that gap. */
+static bool seek_in_memory(seeker *seek, const mr_range *range, mr_tree_node **found)
+{
+    mr_tree_node *gap = seek->from_end ? range->tree.last : find_floor(range, seek->from);
+    if (gap && !seek->from_end && mr_bytes_equal(subkey_of(gap), seek->from)) {
+        *found = gap;
+        if (seek->inclusive && has_value(gap))
+            return true;
+        if (seek->side == MR_BEFORE)
+            gap = mr_tree_step(&range->tree, gap, MR_BEFORE);
+    }
+    while (gap_is_known(range, gap)) {
+        *found = seek->side == MR_AFTER ? mr_tree_step(&range->tree, gap, MR_AFTER) : gap;
+        if (!*found || has_value(*found))
+            return true;
+        seek->from = mr_bytes_copy(seek->caller->arena, subkey_of(*found));
+        seek->from_end = false;
+        gap = seek->side == MR_AFTER ? *found : mr_tree_step(&range->tree, *found, MR_BEFORE);
+    }
+    return false;
+}
+
+/* Nothing is evicted between a page's arrival and the next look, so each page moves the seek on, whatever the budget.
+ */
+bool mr_state_seek(mr_state *state, mr_state_caller *caller, mr_space space, mr_seek how, mr_bytes subkey,
+                   mr_state_entry *found)
+{
+    MR_ASSERT_HOT(space >= MR_SPACE_ORDERED && space < MR_SPACES);
+    seeker seek = { .state = state,
+                    .caller = caller,
+                    .space = space,
+                    .side = how == MR_SEEK_AT_OR_AFTER || how == MR_SEEK_AFTER ? MR_AFTER : MR_BEFORE,
+                    .inclusive = how == MR_SEEK_AT_OR_AFTER || how == MR_SEEK_AT_OR_BEFORE,
+                    .from_end = how == MR_SEEK_LAST,
+                    .from = subkey };
+    mr_range *range;
+    mr_tree_node *node = NULL;
+    while (!(range = find_range(state, caller->key, space, false)) || !seek_in_memory(&seek, range, &node)) {
+        if (state->is_whole)
+            return false;
+        load_page(&seek);
+    }
+    if (!node)
+        return false;
+    range->finger = node;
+    mr_entry *entry = mr_place_entry(node);
+    entry->flags |= MR_ENTRY_USED;
+    found->subkey = mr_bytes_copy(caller->arena, mr_entry_subkey(entry));
+    found->value = mr_bytes_copy(caller->arena, mr_entry_value(entry));
+    return true;
+}

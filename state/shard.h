@@ -1,0 +1,92 @@
+/* state/shard.h: one worker's memory tier, for the files that implement it. An entry moves among five lists:
+ *
+ *                  seal             logged                 over budget
+ *     ──► changed ──────► sealed ──────────► resting ─────────────────► evicted, if RocksDB has its latest change
+ *                            │               ▲  ▲  └──► pinned ──┐      if not, pinned until the next epoch is applied
+ *                            │     cold read ┘  └────────────────┘
+ *                            └─ a deletion ─► buried ─► freed, once RocksDB has it
+ *
+ * A write moves it back to `changed` from anywhere. From `sealed` it is logged first, as it was when it was sealed. */
+#pragma once
+
+#include "state/reader.h"
+#include "state/table.h"
+#include "state/writer.h"
+
+/* A key group's timers that may be in RocksDB only: all are at or after (time_us, key). */
+typedef struct {
+    bool exists, loading;
+    int64_t time_us;
+    mr_buf key;
+    int64_t loaded_us; /* The latest on the last page that was read. */
+} mr_cold_timers;
+
+typedef struct {
+    int64_t limit_us; /* The latest that was asked for. */
+    int64_t cold_us;  /* The earliest of the groups', or INT64_MAX. */
+    bool any_cold;
+    uint32_t loading_count;
+    mr_wheel wheel;
+    mr_cold_timers groups[MR_KEY_GROUPS];
+} mr_timers;
+
+struct mr_state {
+    mr_entry_table table;
+    mr_shard *shard;
+    uint32_t id;
+    uint16_t index;
+    bool is_whole; /* Memory holds every value, so a miss means that there is none. */
+    uint64_t sealed_epoch;
+    size_t changed_bytes;
+    mr_link changed, sealed;
+    mr_timers timers;
+};
+
+struct mr_shard {
+    mr_store *store;
+    mr_loop *loop;
+    mr_state *states;
+    uint32_t worker, state_count;
+    size_t budget_bytes, used_bytes, changed_bytes;
+
+    uint32_t sealed_count; /* Of the states that have sealed an epoch which is not yet durable. */
+    uint64_t durable_epoch, evictable_epoch;
+    mr_link resting, pinned, buried;
+    mr_buf stored_key;
+    mr_log_writer writer;
+    mr_reader reader;
+};
+
+/* state/entry.c. A new entry is absent, unchanged and resting. */
+mr_entry *mr_entry_create(mr_state *state, const mr_entry_name *name, size_t value_size);
+mr_entry *mr_entry_set_value(mr_state *state, mr_entry *entry, mr_bytes value); /* It may move. */
+void mr_entry_mark_changed(mr_state *state, mr_entry *entry);
+void mr_entry_log(mr_state *state, mr_entry *entry);
+void mr_entry_destroy(mr_state *state, mr_entry *entry); /* It is not placed, and has no change to log. */
+void mr_entry_release(mr_entry *entry);                  /* Only its memory. */
+
+/* Call before each change. */
+static inline void mr_entry_touch(mr_state *state, mr_entry *entry)
+{
+    if (entry->epoch <= state->sealed_epoch)
+        mr_entry_mark_changed(state, entry);
+}
+
+/* Call when a touched entry has become absent: it goes at once if nothing stored needs to be deleted. */
+void mr_entry_drop_if_fresh(mr_state *state, mr_entry *entry);
+
+/* state/state.c. Suspends the caller until RocksDB has answered. The caller closes the read. */
+mr_read *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_query_kind kind, mr_bytes subkey);
+
+/* state/ordered.c, for the entries of ordered spaces. */
+bool mr_ordered_is_known(mr_state *state, mr_key key, mr_space space, mr_bytes subkey); /* A miss there is absent. */
+bool mr_ordered_place(mr_state *state, mr_key key, mr_entry *entry); /* Returns whether its place was known. */
+void mr_ordered_tidy(mr_state *state, mr_entry *entry);              /* It may have become absent. */
+void mr_ordered_evict(mr_state *state, mr_entry *entry);
+void mr_ordered_moved(const mr_entry *old, mr_entry *copy);
+
+/* state/timers.c */
+void mr_timers_init(mr_state *state, const mr_holdings *holdings);
+void mr_timers_free(mr_state *state);
+void mr_timers_take_page(mr_read *read);
+bool mr_timers_evict(mr_state *state, mr_entry *entry); /* False if it is due, and so must stay. */

@@ -1,0 +1,50 @@
+/* state/shared.h: the store's insides, which its shards, its applier and the committing thread share. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "state/changelog.h"
+#include "state/disk.h"
+#include "state/manifest.h"
+
+/* What RocksDB held of one state after recovery. */
+typedef struct {
+    bool has_values;
+    bool has_timers[MR_KEY_GROUPS];
+    int64_t first_timer_us[MR_KEY_GROUPS];
+} mr_holdings;
+
+struct mr_store {
+    mr_store_config config;
+    mr_arena arena;
+    int lock_fd;
+    mr_stored_manifest found, current;
+    mr_holdings *holdings; /* One for each of the current identities. */
+    mr_changelog changelog;
+
+    /* The applier's. RocksDB is opened when there is something to put in it, and so before anything can be cold. */
+    mr_disk *disk;
+    uint64_t applied_end;
+    _Atomic uint64_t applied_epoch; /* RocksDB has all of it. */
+    pthread_t applier;
+    bool has_applier;
+
+    _Atomic bool closing, failed;
+    mr_error failure; /* Unchanged once `failed` is set. */
+
+    pthread_mutex_t lock; /* For what follows. */
+    pthread_cond_t committed;
+    uint64_t committed_epoch, committed_end;
+    mr_loop **loops; /* Of the open shards, by worker. */
+};
+
+/* Keeps the first cause, which every shard's next poll and the next commit report. Any thread may call. */
+void mr_store_fail(mr_store *store, const mr_error *why);
+void mr_store_set_loop(mr_store *store, uint32_t worker, mr_loop *loop);
+void mr_store_wake_shards(mr_store *store);
+
+/* state/applier.c */
+MR_MUST_USE bool mr_applier_recover(mr_store *store, mr_error *err); /* Before it starts, on the caller's thread. */
+MR_MUST_USE bool mr_applier_start(mr_store *store, mr_error *err);
+void mr_applier_notify(mr_store *store, uint64_t epoch, uint64_t changelog_end);
+void mr_applier_stop(mr_store *store);

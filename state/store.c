@@ -1,0 +1,148 @@
+/* The store's directory: locking it, giving ids to state, committing and closing. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "state/shared.h"
+
+enum { LOCK_RETRY_US = 20 * 1000, SEGMENT_SIZE = 8 << 20 };
+
+static bool lock_directory(mr_store *store, mr_error *err)
+{
+    const char *directory = store->config.directory;
+    store->lock_fd = open(mr_arena_format(&store->arena, "%s/lock", directory), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    for (bool told = false; store->lock_fd < 0 || flock(store->lock_fd, LOCK_EX | LOCK_NB) != 0; told = true) {
+        if (store->lock_fd < 0 || errno != EWOULDBLOCK) {
+            mr_error_system(err, "could not lock checkpoint directory \"%s\"", directory);
+            return mr_error_hint(err, "Pass --checkpoint a directory that you can write to.");
+        }
+        if (store->config.stopping && atomic_load(store->config.stopping))
+            return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN,
+                                "checkpoint directory \"%s\" is in use by another process", directory);
+        if (!told)
+            mr_log(MR_LOG_NOTE, "checkpoint directory \"%s\" is in use by another process; waiting for it", directory);
+        usleep(LOCK_RETRY_US);
+    }
+    return true;
+}
+
+mr_store *mr_store_open(const mr_store_config *config, mr_error *err)
+{
+    mr_store *store = MR_NEW(mr_store);
+    *store = (mr_store){
+        .config = *config, .lock_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .committed = PTHREAD_COND_INITIALIZER
+    };
+    store->loops = MR_ARENA_ARRAY(&store->arena, mr_loop *, config->worker_count);
+    if (!config->segment_size)
+        store->config.segment_size = SEGMENT_SIZE;
+    const char *directory = config->directory ? mr_arena_string(&store->arena, mr_bytes_of(config->directory)) : NULL;
+    store->config.directory = directory;
+    bool ok = !directory || (mr_dir_create(directory, err) && lock_directory(store, err) &&
+                             mr_manifest_load(directory, &store->arena, &store->found, err));
+    mr_changelog_init(&store->changelog, directory, directory && !config->no_sync, store->found.changelog_end);
+    if (ok)
+        return store;
+    mr_store_close(store);
+    return NULL;
+}
+
+const mr_manifest *mr_store_manifest(const mr_store *store)
+{
+    return &store->found.shown;
+}
+
+/* Identities that are spelled alike are matched in order. */
+static void assign_ids(mr_store *store, const char *const *identities, uint32_t count)
+{
+    const mr_stored_manifest *found = &store->found;
+    bool *taken = MR_ARENA_ARRAY(&store->arena, bool, found->shown.identity_count);
+    uint32_t *ids = MR_ARENA_ARRAY(&store->arena, uint32_t, count), last_id = found->last_id;
+    const char **copies = MR_ARENA_ARRAY(&store->arena, const char *, count);
+    for (uint32_t i = 0; i < count; i++) {
+        copies[i] = mr_arena_string(&store->arena, mr_bytes_of(identities[i]));
+        for (uint32_t old = 0; !ids[i] && old < found->shown.identity_count; old++) {
+            if (!taken[old] && strcmp(identities[i], found->shown.identities[old]) == 0) {
+                taken[old] = true;
+                ids[i] = found->ids[old];
+            }
+        }
+        if (!ids[i])
+            ids[i] = ++last_id;
+    }
+    store->current = (mr_stored_manifest){ { .identities = copies, .identity_count = count }, ids, last_id };
+}
+
+bool mr_store_start(mr_store *store, const char *const *identities, uint32_t count, mr_error *err)
+{
+    if (count > UINT16_MAX)
+        return mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "a pipeline cannot have more than %d stateful operators",
+                            UINT16_MAX);
+    assign_ids(store, identities, count);
+    store->holdings = MR_ARENA_ARRAY(&store->arena, mr_holdings, count);
+    return count == 0 || ((!store->config.directory || mr_applier_recover(store, err)) && mr_applier_start(store, err));
+}
+
+bool mr_store_commit(mr_store *store, uint64_t epoch, const mr_mark *marks, uint32_t count, mr_error *err)
+{
+    if (atomic_load(&store->failed)) {
+        *err = store->failure;
+        return false;
+    }
+    mr_stored_manifest manifest = store->current;
+    manifest.shown.epoch = epoch;
+    manifest.shown.marks = marks;
+    manifest.shown.mark_count = count;
+    manifest.changelog_end = mr_changelog_end(&store->changelog);
+    if (store->config.directory && !mr_manifest_save(store->config.directory, &manifest, store->changelog.sync, err))
+        return false;
+    if (!mr_changelog_rotate(&store->changelog, store->config.segment_size, err))
+        return false;
+    mr_applier_notify(store, epoch, manifest.changelog_end);
+    return true;
+}
+
+void mr_store_close(mr_store *store)
+{
+    if (!store)
+        return;
+    mr_applier_stop(store);
+    mr_disk_close(store->disk);
+    if (!store->config.directory && store->changelog.directory)
+        mr_dir_remove(store->changelog.directory);
+    mr_changelog_free(&store->changelog);
+    if (store->lock_fd >= 0)
+        close(store->lock_fd);
+    mr_arena_free(&store->arena);
+    free(store);
+}
+
+void mr_store_set_loop(mr_store *store, uint32_t worker, mr_loop *loop)
+{
+    pthread_mutex_lock(&store->lock);
+    store->loops[worker] = loop;
+    pthread_mutex_unlock(&store->lock);
+}
+
+void mr_store_wake_shards(mr_store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    for (uint32_t i = 0; i < store->config.worker_count; i++)
+        if (store->loops[i])
+            mr_loop_wake(store->loops[i]);
+    pthread_mutex_unlock(&store->lock);
+}
+
+void mr_store_fail(mr_store *store, const mr_error *why)
+{
+    pthread_mutex_lock(&store->lock);
+    if (!atomic_load(&store->failed)) {
+        store->failure = *why;
+        atomic_store(&store->failed, true);
+    }
+    pthread_mutex_unlock(&store->lock);
+    mr_store_wake_shards(store);
+}

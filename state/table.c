@@ -1,0 +1,113 @@
+#include "state/table.h"
+
+#include <stdlib.h>
+
+static size_t bucket_count(const mr_entry_table *table)
+{
+    return (size_t)table->mask + 1 + table->split;
+}
+
+static mr_entry **bucket_at(const mr_entry_table *table, size_t index)
+{
+    return &table->segments[index / MR_SEGMENT_BUCKETS][index % MR_SEGMENT_BUCKETS];
+}
+
+static void add_segment(mr_entry_table *table, size_t index)
+{
+    if (index == table->segment_capacity) {
+        table->segment_capacity = 2 * index + 1;
+        table->segments = mr_realloc(table->segments, table->segment_capacity * sizeof *table->segments);
+    }
+    table->segments[index] = mr_calloc(MR_SEGMENT_BUCKETS, sizeof(mr_entry *));
+}
+
+void mr_entry_table_init(mr_entry_table *table, uint64_t secret)
+{
+    *table = (mr_entry_table){ .mask = MR_SEGMENT_BUCKETS - 1, .secret = secret | 1 };
+    add_segment(table, 0);
+}
+
+void mr_entry_table_free(mr_entry_table *table, void (*release)(mr_entry *entry))
+{
+    size_t count = bucket_count(table);
+    for (size_t i = 0; i < count; i++)
+        for (mr_entry *entry = *bucket_at(table, i), *next; entry; entry = next) {
+            next = entry->chain;
+            release(entry);
+        }
+    for (size_t i = 0; i * MR_SEGMENT_BUCKETS < count; i++)
+        free(table->segments[i]);
+    free(table->segments);
+}
+
+static void push(mr_entry_table *table, mr_entry *entry)
+{
+    mr_entry **bucket = mr_entry_table_bucket(table, entry->hash);
+    entry->chain = *bucket;
+    *bucket = entry;
+}
+
+static void rehash_bucket(mr_entry_table *table, size_t index)
+{
+    mr_entry *entry = *bucket_at(table, index);
+    *bucket_at(table, index) = NULL;
+    for (mr_entry *next; entry; entry = next) {
+        next = entry->chain;
+        push(table, entry);
+    }
+}
+
+static void grow(mr_entry_table *table)
+{
+    size_t added = bucket_count(table), source = table->split;
+    if (added % MR_SEGMENT_BUCKETS == 0)
+        add_segment(table, added / MR_SEGMENT_BUCKETS);
+    if (table->split++ == table->mask) {
+        table->mask = 2 * table->mask + 1;
+        table->split = 0;
+    }
+    rehash_bucket(table, source);
+    __builtin_prefetch(*bucket_at(table, table->split + 4)); /* Its turn comes soon. */
+}
+
+static void shrink(mr_entry_table *table)
+{
+    if (table->split == 0) {
+        table->mask /= 2;
+        table->split = table->mask + 1;
+    }
+    table->split--;
+    size_t removed = bucket_count(table);
+    rehash_bucket(table, removed);
+    if (removed % MR_SEGMENT_BUCKETS == 0)
+        free(table->segments[removed / MR_SEGMENT_BUCKETS]);
+}
+
+void mr_entry_table_add(mr_entry_table *table, mr_entry *entry)
+{
+    push(table, entry);
+    table->count++;
+    while (table->count * 3 > bucket_count(table) * 2 && table->mask < INT32_MAX)
+        grow(table);
+}
+
+static mr_entry **holder_of(const mr_entry_table *table, const mr_entry *entry)
+{
+    mr_entry **holder = mr_entry_table_bucket(table, entry->hash);
+    while (*holder != entry)
+        holder = &(*holder)->chain;
+    return holder;
+}
+
+void mr_entry_table_remove(mr_entry_table *table, const mr_entry *entry)
+{
+    *holder_of(table, entry) = entry->chain;
+    table->count--;
+    while (table->count * 8 + MR_SEGMENT_BUCKETS < bucket_count(table))
+        shrink(table);
+}
+
+void mr_entry_table_replace(mr_entry_table *table, const mr_entry *old, mr_entry *copy)
+{
+    *holder_of(table, old) = copy;
+}

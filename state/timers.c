@@ -1,0 +1,197 @@
+/* Timers as state. Each is an entry whose subkey is its time, logged and evicted like any other, and those in memory
+ * are in the wheel. For each key group, a bound says where the timers that only RocksDB has begin. The wheel may fire
+ * up to the earliest bound; when that is due, a page is read from it and it moves on. Evicting a timer pulls it back.
+ */
+#include "state/shard.h"
+
+enum { PAGE_TIMERS = 64, PAGES_AT_ONCE = 16 };
+
+static void find_earliest_cold(mr_timers *timers)
+{
+    timers->cold_us = INT64_MAX;
+    timers->any_cold = false;
+    for (uint32_t group = 0; group < MR_KEY_GROUPS; group++) {
+        if (timers->groups[group].exists) {
+            timers->cold_us = MR_MIN(timers->cold_us, timers->groups[group].time_us);
+            timers->any_cold = true;
+        }
+    }
+}
+
+void mr_timers_init(mr_state *state, const mr_holdings *holdings)
+{
+    mr_timers *timers = &state->timers;
+    const mr_shard *shard = state->shard;
+    mr_wheel_init(&timers->wheel);
+    timers->limit_us = INT64_MIN;
+    for (uint32_t group = 0; group < MR_KEY_GROUPS; group++) {
+        bool owned = mr_key_group_owner(group, shard->store->config.worker_count) == shard->worker;
+        timers->groups[group] = (mr_cold_timers){ .exists = owned && holdings->has_timers[group],
+                                                  .time_us = holdings->first_timer_us[group],
+                                                  .loaded_us = INT64_MIN };
+    }
+    find_earliest_cold(timers);
+}
+
+void mr_timers_free(mr_state *state)
+{
+    for (uint32_t group = 0; group < MR_KEY_GROUPS; group++)
+        mr_buf_free(&state->timers.groups[group].key);
+}
+
+static mr_entry_name name_of(const mr_state *state, mr_key key, const int64_t *time_us)
+{
+    return mr_entry_table_name(&state->table, key, MR_SPACE_TIMERS,
+                               (mr_bytes){ (const char *)time_us, sizeof *time_us });
+}
+
+static bool may_be_cold(const mr_state *state, mr_key key, int64_t time_us)
+{
+    const mr_cold_timers *cold = &state->timers.groups[mr_key_group(key.hash)];
+    return cold->exists && time_us >= cold->time_us;
+}
+
+static void arm(mr_state *state, mr_entry *entry, int64_t time_us)
+{
+    mr_timer *timer = &mr_entry_place(entry)->timer;
+    timer->time_us = time_us;
+    mr_wheel_add(&state->timers.wheel, timer);
+    entry->flags = (entry->flags & ~MR_ENTRY_ABSENT) | MR_ENTRY_PLACED;
+}
+
+static void delete_timer(mr_state *state, mr_entry *entry)
+{
+    mr_entry_touch(state, entry);
+    if (entry->flags & MR_ENTRY_PLACED)
+        mr_wheel_remove(&state->timers.wheel, &mr_entry_place(entry)->timer);
+    entry->flags = (entry->flags & ~MR_ENTRY_PLACED) | MR_ENTRY_ABSENT;
+    mr_entry_drop_if_fresh(state, entry);
+}
+
+void mr_state_set_timer(mr_state *state, mr_state_caller *caller, int64_t time_us)
+{
+    mr_entry_name name = name_of(state, caller->key, &time_us);
+    mr_entry *entry = mr_entry_table_find(&state->table, &name);
+    if (entry && entry->flags & MR_ENTRY_PLACED)
+        return;
+    if (!entry) {
+        entry = mr_entry_create(state, &name, 0);
+        entry->flags |= may_be_cold(state, caller->key, time_us) ? 0 : MR_ENTRY_FRESH;
+    }
+    mr_entry_touch(state, entry);
+    arm(state, entry, time_us);
+}
+
+void mr_state_cancel_timer(mr_state *state, mr_state_caller *caller, int64_t time_us)
+{
+    mr_entry_name name = name_of(state, caller->key, &time_us);
+    mr_entry *entry = mr_entry_table_find(&state->table, &name);
+    if (entry ? entry->flags & MR_ENTRY_PLACED : may_be_cold(state, caller->key, time_us))
+        delete_timer(state, entry ? entry : mr_entry_create(state, &name, 0));
+}
+
+static void set_bound(mr_cold_timers *cold, int64_t time_us, mr_bytes key)
+{
+    cold->exists = true;
+    cold->time_us = time_us;
+    cold->key.size = 0;
+    mr_buf_append(&cold->key, key.data, key.size);
+}
+
+/* Only due bounds are read from and due timers stay, so no bound is pulled back while its page is on the way. */
+bool mr_timers_evict(mr_state *state, mr_entry *entry)
+{
+    mr_timers *timers = &state->timers;
+    mr_timer *timer = &mr_entry_place(entry)->timer;
+    if (timer->time_us <= timers->limit_us)
+        return false;
+    mr_wheel_remove(&timers->wheel, timer);
+    mr_bytes key = mr_entry_key(entry);
+    mr_cold_timers *cold = &timers->groups[mr_key_group(mr_key_of(key).hash)];
+    if (!cold->exists || timer->time_us < cold->time_us ||
+        (timer->time_us == cold->time_us && mr_bytes_compare(key, mr_buf_bytes(&cold->key)) < 0))
+        set_bound(cold, timer->time_us, key);
+    cold->loaded_us = MR_MIN(cold->loaded_us, cold->time_us);
+    timers->cold_us = MR_MIN(timers->cold_us, timer->time_us);
+    timers->any_cold = true;
+    return true;
+}
+
+static void load_page(mr_state *state, uint32_t group)
+{
+    const mr_cold_timers *cold = &state->timers.groups[group];
+    mr_read *read = mr_reader_open(&state->shard->reader);
+    mr_stored_timer(&read->query.key, state->id, group, cold->time_us, mr_buf_bytes(&cold->key));
+    read->query.kind = MR_QUERY_FORWARD;
+    read->query.prefix_size = MR_TIMER_PREFIX_SIZE;
+    read->query.rows_max = PAGE_TIMERS + 1;
+    read->state = state;
+    read->caller = NULL;
+    read->group = group;
+    mr_reader_submit(&state->shard->reader, read);
+}
+
+/* First the groups that hold the wheel up, then those that soon will. None reads on until its last page has fired. */
+static void load_due_pages(mr_state *state)
+{
+    mr_timers *timers = &state->timers;
+    const int64_t up_to_us[] = { timers->cold_us, timers->limit_us };
+    for (size_t pass = 0; pass < MR_COUNT(up_to_us); pass++) {
+        for (uint32_t group = 0; group < MR_KEY_GROUPS && timers->loading_count < PAGES_AT_ONCE; group++) {
+            mr_cold_timers *cold = &timers->groups[group];
+            if (!cold->exists || cold->loading || cold->time_us > up_to_us[pass] || cold->loaded_us > timers->cold_us)
+                continue;
+            cold->loading = true;
+            timers->loading_count++;
+            load_page(state, group);
+        }
+    }
+}
+
+/* The last row of a page that has more after it is not taken in, and becomes the bound. */
+void mr_timers_take_page(mr_read *read)
+{
+    mr_state *state = read->state;
+    mr_cold_timers *cold = &state->timers.groups[read->group];
+    cold->exists = cold->loading = false;
+    state->timers.loading_count--;
+    mr_change row;
+    for (mr_bytes rows = mr_buf_bytes(&read->query.rows); mr_change_read(&rows, &row);) {
+        int64_t time_us = mr_key_read_int(&row.key);
+        if (rows.size == 0 && !read->query.exhausted) {
+            set_bound(cold, time_us, row.key);
+            break;
+        }
+        cold->loaded_us = time_us;
+        mr_entry_name name = name_of(state, mr_key_of(row.key), &time_us);
+        if (!mr_entry_table_find(&state->table, &name))
+            arm(state, mr_entry_create(state, &name, 0), time_us);
+    }
+    find_earliest_cold(&state->timers);
+}
+
+mr_timer_status mr_state_take_timer(mr_state *state, int64_t limit_us, mr_arena *arena, mr_key *key, int64_t *time_us)
+{
+    mr_timers *timers = &state->timers;
+    timers->limit_us = limit_us;
+    bool unfinished;
+    mr_timer *timer = mr_wheel_due(&timers->wheel, MR_MIN(limit_us, timers->cold_us), &unfinished);
+    if (timer) {
+        *time_us = timer->time_us;
+        *key = mr_key_of(mr_bytes_copy(arena, mr_entry_key(mr_place_entry(timer))));
+        delete_timer(state, mr_place_entry(timer));
+        return MR_TIMER_DUE;
+    }
+    if (unfinished)
+        mr_loop_wake(state->shard->loop);
+    else if (!timers->any_cold || timers->cold_us > limit_us)
+        return MR_TIMER_NONE;
+    else if (!timers->loading_count)
+        load_due_pages(state);
+    return MR_TIMER_LOADING;
+}
+
+int64_t mr_state_next_timer_us(const mr_state *state)
+{
+    return MR_MIN(state->timers.wheel.earliest_us, state->timers.cold_us);
+}

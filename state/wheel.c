@@ -1,0 +1,102 @@
+#include "state/wheel.h"
+
+enum { MOVES_IN_A_SLICE = 128 };
+
+void mr_wheel_init(mr_wheel *wheel)
+{
+    *wheel = (mr_wheel){ .cursor_us = INT64_MIN, .earliest_us = INT64_MAX };
+    mr_list_init(&wheel->spilling);
+}
+
+static void add_to_slot(mr_wheel *wheel, mr_timer *timer)
+{
+    uint64_t differing = (uint64_t)timer->time_us ^ (uint64_t)wheel->cursor_us;
+    int level = (63 - __builtin_clzll(differing | 1)) / MR_WHEEL_DIGIT_BITS;
+    uint64_t digits = (uint64_t)timer->time_us ^ (uint64_t)INT64_MIN;
+    unsigned index = (digits >> (level * MR_WHEEL_DIGIT_BITS)) % MR_WHEEL_SLOTS;
+    mr_wheel_slot *slot = &wheel->slots[level][index];
+    if (!(wheel->occupied[level] >> index & 1)) {
+        wheel->occupied[level] |= UINT64_C(1) << index;
+        mr_list_init(&slot->timers);
+        slot->earliest_us = INT64_MAX;
+    }
+    slot->earliest_us = MR_MIN(slot->earliest_us, timer->time_us);
+    mr_list_append(&slot->timers, &timer->link);
+}
+
+static void add_overdue(mr_wheel *wheel, mr_timer *timer)
+{
+    mr_tree_node *previous = NULL;
+    for (mr_tree_node *node = wheel->overdue.root; node;) {
+        bool goes_after = MR_CONTAINER(node, mr_timer, node)->time_us <= timer->time_us;
+        previous = goes_after ? node : previous;
+        node = node->child[goes_after];
+    }
+    wheel->random = wheel->random * UINT64_C(6364136223846793005) + 1;
+    mr_tree_insert(&wheel->overdue, previous, &timer->node, wheel->random >> 32);
+}
+
+void mr_wheel_add(mr_wheel *wheel, mr_timer *timer)
+{
+    if (timer->time_us < wheel->cursor_us)
+        add_overdue(wheel, timer);
+    else
+        add_to_slot(wheel, timer);
+    wheel->earliest_us = MR_MIN(wheel->earliest_us, timer->time_us);
+    wheel->count++;
+}
+
+void mr_wheel_remove(mr_wheel *wheel, mr_timer *timer)
+{
+    if (timer->time_us < wheel->cursor_us)
+        mr_tree_remove(&wheel->overdue, &timer->node);
+    else
+        mr_list_remove(&timer->link);
+    if (--wheel->count == 0)
+        wheel->earliest_us = INT64_MAX;
+}
+
+/* Moves the cursor to the first slot and starts to spill it, unless it lies past the limit. */
+static bool spill_first_slot(mr_wheel *wheel, int64_t limit_us)
+{
+    int level = 0;
+    while (!wheel->occupied[level])
+        level++;
+    mr_wheel_slot *slot = &wheel->slots[level][__builtin_ctzll(wheel->occupied[level])];
+    if (!mr_list_is_empty(&slot->timers)) {
+        wheel->earliest_us = slot->earliest_us;
+        if (slot->earliest_us > limit_us)
+            return false;
+        wheel->cursor_us = slot->earliest_us;
+        mr_list_splice(&wheel->spilling, &slot->timers);
+    }
+    wheel->occupied[level] &= wheel->occupied[level] - 1;
+    return true;
+}
+
+mr_timer *mr_wheel_due(mr_wheel *wheel, int64_t limit_us, bool *unfinished)
+{
+    *unfinished = false;
+    if (limit_us < wheel->earliest_us || !wheel->count)
+        return NULL;
+    mr_timer *timer = wheel->overdue.first ? MR_CONTAINER(wheel->overdue.first, mr_timer, node) : NULL;
+    wheel->earliest_us = timer ? timer->time_us : wheel->cursor_us;
+    if (limit_us < wheel->earliest_us)
+        return NULL;
+    if (timer)
+        return timer;
+    for (int moves = 0; moves < MOVES_IN_A_SLICE; moves++) {
+        if (mr_list_is_empty(&wheel->spilling)) {
+            if (!spill_first_slot(wheel, limit_us))
+                return NULL;
+            continue;
+        }
+        timer = MR_CONTAINER(wheel->spilling.next, mr_timer, link);
+        if (timer->time_us == wheel->cursor_us)
+            return timer;
+        mr_list_remove(&timer->link);
+        add_to_slot(wheel, timer);
+    }
+    *unfinished = true;
+    return NULL;
+}
