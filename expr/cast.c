@@ -131,15 +131,9 @@ static bool integer_to_integer(const mr_expr *cast, mr_eval *eval, const mr_valu
     return give_integer(cast, eval, value, value->integer, out);
 }
 
-/* As Java's (long). */
-static int64_t saturate(double number)
-{
-    return isnan(number) ? 0 : number >= 0x1p63 ? INT64_MAX : number <= -0x1p63 ? INT64_MIN : (int64_t)number;
-}
-
 static bool real_to_integer(const mr_expr *cast, mr_eval *eval, const mr_value *value, mr_value *out)
 {
-    int64_t number = saturate(value->real);
+    int64_t number = mr_real_to_bigint(value->real);
     if (!is_legacy(cast) && !(fabs(value->real) <= 0x1p63))
         return overflow(cast, eval, value, out);
     if (is_legacy(cast) && cast->type->kind != MR_BIGINT)
@@ -213,7 +207,7 @@ static bool number_to_timestamp(const mr_expr *cast, mr_eval *eval, const mr_val
             return malformed(cast, eval, value, out);
         if (!is_legacy(cast) && fabs(value->real * US_PER_SECOND) > 0x1p63)
             return overflow(cast, eval, value, out);
-        us = saturate(value->real * US_PER_SECOND);
+        us = mr_real_to_bigint(value->real * US_PER_SECOND);
     } else if (__builtin_mul_overflow(value->integer, US_PER_SECOND, &us)) {
         us = value->integer < 0 ? INT64_MIN : INT64_MAX;
     }

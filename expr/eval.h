@@ -33,6 +33,23 @@ static inline bool mr_give(mr_value *out, mr_value value)
     return true;
 }
 
+typedef struct {
+    const mr_value *of[2];
+    mr_value scratch[2];
+    bool failed;
+} mr_operands;
+
+/* Evaluates both arguments of an operator, starting with argument `first`. False at a null, or if `failed`. */
+static inline __attribute__((always_inline)) bool mr_eval_operands(const mr_expr *expr, mr_eval *eval, int first,
+                                                                   mr_operands *operands)
+{
+    const mr_value *value = operands->of[first] = mr_eval_operand(expr->args[first], eval, &operands->scratch[0]);
+    if (MR_LIKELY(value && !value->null))
+        value = operands->of[!first] = mr_eval_operand(expr->args[!first], eval, &operands->scratch[1]);
+    operands->failed = !value;
+    return value && !value->null;
+}
+
 /* Defines evaluator `name` of two arguments around an inline function like mr_call_fn that takes them one by one. */
 #define MR_BINARY_EVALUATOR(name, function)                                                                            \
     static bool name(const mr_expr *expr, mr_eval *eval, mr_value *out)                                                \

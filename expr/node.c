@@ -115,6 +115,32 @@ bool mr_node_become(mr_expr *call, const mr_expr *other)
     return other != NULL;
 }
 
+mr_expr **mr_node_stand_ins(mr_binder *binder, const mr_expr *call)
+{
+    mr_expr **stand_ins = MR_ARENA_ARRAY(binder->arena, mr_expr *, call->arg_count);
+    for (uint32_t i = 0; i < call->arg_count; i++) {
+        mr_expr *arg = call->args[i];
+        stand_ins[i] =
+            arg->kind == MR_EXPR_CONSTANT ? arg : mr_bind_column(binder, i, "argument", arg->type, arg->where);
+    }
+    return stand_ins;
+}
+
+static bool call_helper(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
+{
+    return mr_eval_on(expr->data, eval, args, out);
+}
+
+bool mr_node_delegate(mr_expr *call, const mr_expr *helper)
+{
+    if (!helper)
+        return false;
+    call->type = helper->type;
+    call->data = helper;
+    call->call = call_helper;
+    return true;
+}
+
 bool mr_node_need_constant(mr_binder *binder, const mr_expr *call, uint32_t index)
 {
     return call->args[index]->kind == MR_EXPR_CONSTANT ||

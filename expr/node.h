@@ -13,6 +13,12 @@ mr_expr *mr_node_finish(mr_binder *binder, mr_expr *node);
 /* For `bind` hooks: the call becomes `other`. False if that is NULL. */
 MR_MUST_USE bool mr_node_become(mr_expr *call, const mr_expr *other);
 
+/* For `bind` hooks: what stands for each argument in a helper expression that runs on a row of the arguments. */
+mr_expr **mr_node_stand_ins(mr_binder *binder, const mr_expr *call);
+
+/* For `bind` hooks: the call evaluates its arguments once, and gives what such a helper does. False if it is NULL. */
+MR_MUST_USE bool mr_node_delegate(mr_expr *call, const mr_expr *helper);
+
 /* For `bind` hooks: refuses unless argument `index` is a constant. */
 MR_MUST_USE bool mr_node_need_constant(mr_binder *binder, const mr_expr *call, uint32_t index);
 

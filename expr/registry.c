@@ -10,7 +10,15 @@
 /* In the order of the reference page. Each stands for a `const mr_function_family mr_<name>_functions`. */
 /* clang-format off */
 #define FAMILIES(X) \
+    X(arithmetic) \
+    X(comparison) \
     X(logic) \
+    X(bit) \
+    X(conditional) \
+    X(type) \
+    X(sign) \
+    X(rounding) \
+    X(math) \
     /* The end of the list. */
 /* clang-format on */
 

@@ -45,6 +45,15 @@ int mr_value_compare(const mr_type *type, const mr_value *a, const mr_value *b)
     }
 }
 
+mr_value mr_values_extreme(const mr_type *type, const mr_value *values, size_t count, int side)
+{
+    mr_value best = MR_NULL;
+    for (size_t i = 0; i < count; i++)
+        if (!values[i].null && (best.null || (int64_t)mr_value_compare(type, &values[i], &best) * side > 0))
+            best = values[i];
+    return best;
+}
+
 mr_value mr_value_copy(const mr_type *type, const mr_value *value, mr_arena *arena)
 {
     if (value->null)

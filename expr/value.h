@@ -50,8 +50,19 @@ static inline int mr_real_compare(double a, double b)
     return __builtin_isunordered(a, b) ? !!__builtin_isnan(a) - !!__builtin_isnan(b) : MR_ORDER(a, b);
 }
 
+/* As Java's (long): cuts toward zero and saturates, and NaN is 0. */
+static inline int64_t mr_real_to_bigint(double number)
+{
+    if (__builtin_isnan(number))
+        return 0;
+    return number >= 0x1p63 ? INT64_MAX : number <= -0x1p63 ? INT64_MIN : (int64_t)number;
+}
+
 /* Spark's order, for an orderable type: null first, NaN last and equal to itself, -0.0 equal to 0.0. */
 int mr_value_compare(const mr_type *type, const mr_value *a, const mr_value *b);
+
+/* The first that is greatest (`side` 1) or least (-1), skipping nulls. Null if there is none. */
+mr_value mr_values_extreme(const mr_type *type, const mr_value *values, size_t count, int side);
 
 /* A copy that borrows only from the arena. */
 mr_value mr_value_copy(const mr_type *type, const mr_value *value, mr_arena *arena);

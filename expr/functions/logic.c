@@ -1,6 +1,6 @@
 /* expr/functions/logic.c: three-valued logic, and the tests for null. */
+#include "expr/coerce.h"
 #include "expr/eval.h"
-#include "expr/function.h"
 
 /* AND and OR differ only in the value that settles the answer. The right side runs only if the left does not. */
 static inline bool connect(const mr_expr *expr, mr_eval *eval, int64_t decisive, mr_value *out)
@@ -27,6 +27,14 @@ static bool eval_or(const mr_expr *expr, mr_eval *eval, mr_value *out)
     return connect(expr, eval, true, out);
 }
 
+static bool bind_connective(mr_binder *binder, mr_expr *call)
+{
+    const mr_type *common = mr_bind_common_type(binder, call->args[0]->type, call->args[1]->type);
+    if (!common || (common->kind != MR_BOOLEAN && common->kind != MR_VOID))
+        return mr_coerce_fail_operands(binder, call);
+    return mr_coerce_arg(binder, call, 0, &mr_type_boolean) && mr_coerce_arg(binder, call, 1, &mr_type_boolean);
+}
+
 static bool eval_not(const mr_expr *expr, mr_eval *eval, mr_value *out)
 {
     return mr_expr_eval(expr->args[0], eval, out) && (out->null || mr_give(out, MR_INTEGER(!out->integer)));
@@ -46,7 +54,8 @@ static bool eval_is_not_null(const mr_expr *expr, mr_eval *eval, mr_value *out)
 
 static const mr_function functions[] = {
     { .name = "and",
-      .params = MR_PARAMS(MR_P_BOOLEAN, MR_P_BOOLEAN),
+      .params = MR_PARAMS(MR_P_ANY, MR_P_ANY),
+      .bind = bind_connective,
       .result = &mr_type_boolean,
       .eval = eval_and,
       .flags = MR_FN_SYNTAX | MR_FN_TAKES_NULLS,
@@ -54,7 +63,8 @@ static const mr_function functions[] = {
       .summary = "False if either is false, otherwise null if either is null.",
       .example = { "NULL AND false", "false" } },
     { .name = "or",
-      .params = MR_PARAMS(MR_P_BOOLEAN, MR_P_BOOLEAN),
+      .params = MR_PARAMS(MR_P_ANY, MR_P_ANY),
+      .bind = bind_connective,
       .result = &mr_type_boolean,
       .eval = eval_or,
       .flags = MR_FN_SYNTAX | MR_FN_TAKES_NULLS,
