@@ -19,6 +19,13 @@
     X(sign) \
     X(rounding) \
     X(math) \
+    X(total) \
+    X(choice) \
+    X(statistic) \
+    X(collector) \
+    X(percentile) \
+    X(sketch) \
+    X(position) \
     /* The end of the list. */
 /* clang-format on */
 

@@ -1,0 +1,79 @@
+/* expr/aggregates/accumulator.h: how an aggregate function summarises rows. Binding puts one in the call's `data`.
+ *
+ * A summary is a few typed values, its slots. Most functions are folds: `lift` makes the summary of one row, and
+ * `merge` joins two summaries. Merging is associative and cannot fail, so an operator may join panes, sessions and
+ * frames in any grouping, and an overflow shows only in `result`. The other functions hold elements, which the
+ * operator stores one by one and lends to `result`.
+ *
+ * Slots start as null. A fold whose first slot is null has no rows, and none of its hooks is called on it. */
+#pragma once
+
+#include "expr/bind.h"
+
+typedef enum {
+    MR_HOLDS_NOTHING,
+    MR_HOLDS_LIST, /* Its arguments, in the order of their rows. */
+    MR_HOLDS_BAG,  /* Each different argument and how often it came, in the order of their values. */
+} mr_holding;
+
+typedef struct {
+    mr_value value;
+    int64_t count;
+} mr_element;
+
+/* Reading may suspend the caller. */
+typedef struct mr_elements mr_elements;
+struct mr_elements {
+    int64_t size; /* The sum of the counts. Never 0. */
+    /* Goes to the first element, or to a bag's first at or after `from`. If there is none, stands past the last. */
+    bool (*seek)(mr_elements *elements, const mr_value *from, mr_element *found);
+    bool (*step)(mr_elements *elements, bool forward, mr_element *found);
+};
+
+typedef struct {
+    const mr_expr *call;
+    mr_eval *eval;
+    mr_value *slots;
+    mr_elements *elements; /* For `result`, if it holds any. */
+} mr_summary;
+
+typedef struct {
+    mr_holding holds;
+    uint32_t arity;      /* How many of the first arguments come from the row. The others are settings. */
+    uint32_t weight_arg; /* The BIGINT argument that says how often the element counts, or 0. */
+    const mr_type *const *slots;
+    uint32_t slot_count;
+    bool takes_nulls;     /* Otherwise a row with a null argument is left out. */
+    bool ignores_repeats; /* DISTINCT changes nothing. */
+    bool distinct;        /* DISTINCT is implied. */
+    bool counts;          /* The result is the number of rows. */
+    bool overflows;       /* A fold's `result` may fail, so it is tried before a row is kept. */
+    bool lists;           /* The result grows with the elements, so there may be only MR_VALUE_ITEMS_MAX. */
+    mr_value empty;       /* The result for no rows. */
+
+    /* NULL puts the argument in the only slot. Where order matters, `arrival` decides, and if equal, `merge`'s. */
+    bool (*lift)(const mr_summary *summary, const mr_value *args, int64_t arrival);
+    void (*merge)(const mr_summary *summary, const mr_value *later);
+    /* The count of an element has changed. The slots of a function that holds elements may borrow nothing. */
+    void (*note)(const mr_summary *summary, const mr_value *element, int64_t change);
+    bool (*result)(const mr_summary *summary, mr_value *out); /* NULL gives the first slot. */
+    const void *data;
+} mr_accumulator;
+
+static inline const mr_accumulator *mr_accumulator_of(const mr_expr *call)
+{
+    return call->data;
+}
+
+/* For `bind` hooks: gives the call a fold of one argument, null for no rows, with these slots, to be filled in. */
+mr_accumulator *mr_accumulator_attach(mr_binder *binder, mr_expr *call, const mr_type *const *slots, uint32_t count);
+#define MR_ACCUMULATOR(binder, call, ...)                                                                              \
+    mr_accumulator_attach(binder, call, (const mr_type *[]){ __VA_ARGS__ },                                            \
+                          MR_COUNT(((const mr_type *[]){ __VA_ARGS__ })))
+
+/* For `bind` hooks: refuses unless argument `index` is a constant other than null. */
+MR_MUST_USE bool mr_accumulator_setting(mr_binder *binder, const mr_expr *call, uint32_t index, mr_value *out);
+
+/* For `bind` hooks: leaves a year-month or day-time interval as it is, and makes anything else a number. */
+MR_MUST_USE bool mr_accumulator_amount(mr_binder *binder, mr_expr *call);
+const mr_type *mr_accumulator_widest_interval(const mr_type *type); /* NULL if it is no such interval. */

@@ -1,0 +1,153 @@
+#include "rt/ops/aggregate/aggregates.h"
+
+#include "expr/eval.h"
+
+static void add_column(mr_arena *arena, mr_type *schema, const mr_type *type)
+{
+    mr_field *fields = (mr_field *)schema->fields;
+    MR_ARENA_PUSH(arena, fields, schema->field_count, (mr_field){ "", type });
+    schema->kind = MR_STRUCT;
+    schema->fields = fields;
+}
+
+static void add_slots(mr_arena *arena, mr_type *schema, const mr_accumulator *accumulator)
+{
+    for (uint32_t i = 0; i < accumulator->slot_count; i++)
+        add_column(arena, schema, accumulator->slots[i]);
+}
+
+static mr_member describe(mr_arena *arena, const mr_aggregate_call *spec)
+{
+    const mr_accumulator *accumulator = mr_accumulator_of(spec->call);
+    bool distinct = accumulator->distinct || (spec->distinct && !accumulator->ignores_repeats);
+    mr_type *tuple = MR_ARENA_NEW(arena, mr_type);
+    tuple->kind = MR_STRUCT;
+    for (uint32_t i = 0; i < accumulator->arity; i++)
+        add_column(arena, tuple, spec->call->args[i]->type);
+    return (mr_member){ spec, accumulator, distinct ? MR_HOLDS_BAG : accumulator->holds, distinct,
+                        accumulator->arity == 1 ? spec->call->args[0]->type : tuple };
+}
+
+void mr_aggregates_init(mr_aggregates *aggregates, mr_arena *arena, const mr_aggregate_call *calls, uint32_t count)
+{
+    *aggregates = (mr_aggregates){ .members = MR_ARENA_ARRAY(arena, mr_member, count), .count = count };
+    for (uint32_t i = 0; i < count; i++) {
+        mr_member *member = &aggregates->members[i];
+        *member = describe(arena, &calls[i]);
+        if (member->holds)
+            continue;
+        member->slot = member->share = aggregates->folds.field_count;
+        add_slots(arena, &aggregates->folds, member->accumulator);
+        add_slots(arena, &aggregates->share, member->accumulator);
+        add_slots(arena, &aggregates->slots, member->accumulator);
+    }
+    for (mr_member *member = aggregates->members; member < aggregates->members + count; member++) {
+        if (!member->holds)
+            continue;
+        MR_ARENA_PUSH(arena, aggregates->holders, aggregates->holder_count, member);
+        member->share = aggregates->share.field_count;
+        add_column(arena, &aggregates->share, member->element);
+        add_column(arena, &aggregates->share, &mr_type_bigint);
+        member->slot = aggregates->slots.field_count;
+        add_column(arena, &aggregates->slots, &mr_type_bigint);
+        add_column(arena, &aggregates->slots, &mr_type_boolean);
+        add_slots(arena, &aggregates->slots, member->accumulator);
+    }
+}
+
+mr_value *mr_nulls(mr_ctx *ctx, uint32_t count)
+{
+    mr_value *values = mr_values_alloc(&ctx->arena, count);
+    for (uint32_t i = 0; i < count; i++)
+        values[i] = MR_NULL;
+    return values;
+}
+
+bool mr_member_lift(const mr_member *member, mr_ctx *ctx, const mr_value *args, int64_t arrival, mr_value *slots)
+{
+    if (!member->accumulator->lift)
+        return mr_give(slots, *args);
+    return member->accumulator->lift(&(mr_summary){ member->spec->call, &ctx->eval, slots }, args, arrival);
+}
+
+static bool share_element(const mr_member *member, mr_ctx *ctx, const mr_value *args, mr_value *share)
+{
+    const mr_expr *call = member->spec->call;
+    uint32_t arity = member->accumulator->arity, weight_arg = member->accumulator->weight_arg;
+    mr_value weight = MR_INTEGER(1);
+    if (weight_arg && !mr_expr_eval(call->args[weight_arg], &ctx->eval, &weight))
+        return false;
+    if (weight.null || weight.integer == 0)
+        return true;
+    /* The limit keeps the sum of all weights from overflowing. */
+    if (weight.integer < 0 || weight.integer > UINT32_MAX)
+        return mr_eval_fail(&ctx->eval, call, weight.integer < 0 ? "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION" : NULL,
+                            "the frequency of \"%s\" must be between 0 and %" PRIu32, call->function->name, UINT32_MAX);
+    share[MR_SHARE_ELEMENT] = arity == 1 ? *args : MR_LIST(args, arity);
+    share[MR_SHARE_WEIGHT] = weight;
+    return true;
+}
+
+static bool share_member(const mr_member *member, mr_ctx *ctx, int64_t arrival, mr_value *share)
+{
+    const mr_aggregate_call *spec = member->spec;
+    if (spec->filter) {
+        mr_value passes;
+        if (!mr_expr_eval(spec->filter, &ctx->eval, &passes))
+            return false;
+        if (passes.null || !passes.integer)
+            return true;
+    }
+    mr_value *args = mr_values_alloc(&ctx->arena, member->accumulator->arity);
+    for (uint32_t i = 0; i < member->accumulator->arity; i++) {
+        if (!mr_expr_eval(spec->call->args[i], &ctx->eval, &args[i]))
+            return false;
+        if (args[i].null && (!member->accumulator->takes_nulls || spec->ignore_nulls))
+            return true;
+    }
+    return member->holds ? share_element(member, ctx, args, share) : mr_member_lift(member, ctx, args, arrival, share);
+}
+
+mr_value *mr_aggregates_share(const mr_aggregates *aggregates, mr_ctx *ctx, int64_t arrival)
+{
+    mr_value *share = mr_nulls(ctx, aggregates->share.field_count);
+    for (const mr_member *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
+        if (!share_member(member, ctx, arrival, share + member->share))
+            return NULL;
+    return share;
+}
+
+void mr_member_merge(const mr_member *member, mr_ctx *ctx, mr_value *earlier, const mr_value *later)
+{
+    if (later->null)
+        return;
+    if (earlier->null)
+        memcpy(earlier, later, member->accumulator->slot_count * sizeof *later);
+    else
+        member->accumulator->merge(&(mr_summary){ member->spec->call, &ctx->eval, earlier }, later);
+}
+
+void mr_aggregates_merge(const mr_aggregates *aggregates, mr_ctx *ctx, mr_value *earlier, const mr_value *later)
+{
+    for (const mr_member *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
+        if (!member->holds)
+            mr_member_merge(member, ctx, earlier + member->slot, later + member->slot);
+}
+
+bool mr_member_result(const mr_member *member, mr_ctx *ctx, mr_value *slots, mr_value *out)
+{
+    const mr_accumulator *accumulator = member->accumulator;
+    if (slots->null || !accumulator->result)
+        return mr_give(out, slots->null ? accumulator->empty : *slots);
+    return accumulator->result(&(mr_summary){ member->spec->call, &ctx->eval, slots }, out);
+}
+
+bool mr_aggregates_check(const mr_aggregates *aggregates, mr_ctx *ctx, mr_value *folds)
+{
+    mr_value unused;
+    for (const mr_member *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
+        if (!member->holds && member->accumulator->overflows &&
+            !mr_member_result(member, ctx, folds + member->slot, &unused))
+            return false;
+    return true;
+}

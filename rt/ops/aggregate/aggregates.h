@@ -1,0 +1,51 @@
+/* rt/ops/aggregate/aggregates.h: several aggregate calls over the same rows, and the summary of one group of rows.
+ *
+ *                       sum(x)   max(y)     count(DISTINCT z)
+ *   a row's share     [ total  | greatest | element, weight ]     all that can fail has been evaluated
+ *   a group's slots   [ total  | greatest | size, stale, ...]     and one entry in state for each element
+ *                     └────── folds ──────┘
+ *
+ * Folds can be merged but never taken apart. Elements can be added and removed one at a time. */
+#pragma once
+
+#include "expr/aggregates/accumulator.h"
+#include "rt/ops/aggregate/section.h"
+
+enum { MR_SHARE_ELEMENT, MR_SHARE_WEIGHT };
+enum { MR_HELD_SIZE, MR_HELD_STALE, MR_HELD_SLOTS };
+
+typedef struct {
+    const mr_aggregate_call *spec;
+    const mr_accumulator *accumulator;
+    mr_holding holds; /* DISTINCT makes a bag of anything. */
+    bool distinct;
+    const mr_type *element;
+    uint32_t slot, share; /* Where its part of each starts. */
+} mr_member;
+
+typedef struct {
+    mr_member *members;
+    const mr_member **holders; /* Those that hold elements. */
+    uint32_t count, holder_count;
+    mr_type folds, share, slots; /* As STRUCTs, for packing. */
+    bool permanent;              /* Its owner promises never to list, absorb or clear a group. */
+} mr_aggregates;
+
+void mr_aggregates_init(mr_aggregates *aggregates, mr_arena *arena, const mr_aggregate_call *calls, uint32_t count);
+
+mr_value *mr_nulls(mr_ctx *ctx, uint32_t count);
+
+/* Evaluates the row for which ctx->eval has begun. NULL after an error. */
+mr_value *mr_aggregates_share(const mr_aggregates *aggregates, mr_ctx *ctx, int64_t arrival);
+
+/* Each of the two starts with folds: it is a share, a group's slots, or folds alone. */
+void mr_aggregates_merge(const mr_aggregates *aggregates, mr_ctx *ctx, mr_value *earlier, const mr_value *later);
+
+/* False after an error, if a fold has overflowed. */
+MR_MUST_USE bool mr_aggregates_check(const mr_aggregates *aggregates, mr_ctx *ctx, mr_value *folds);
+
+/* A merge of one member's slots, either of which may have no rows. */
+void mr_member_merge(const mr_member *member, mr_ctx *ctx, mr_value *earlier, const mr_value *later);
+MR_MUST_USE bool mr_member_lift(const mr_member *member, mr_ctx *ctx, const mr_value *args, int64_t arrival,
+                                mr_value *slots);
+MR_MUST_USE bool mr_member_result(const mr_member *member, mr_ctx *ctx, mr_value *slots, mr_value *out);

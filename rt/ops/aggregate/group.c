@@ -1,0 +1,229 @@
+/* Elements are entries under the group's id and the member's number. A list's is (place → element), and a bag's is
+ * (element as a key → count). A fold under DISTINCT takes in each element when its count leaves zero. When a count
+ * returns to zero the fold is stale, and is made anew from the bag if its result is asked for. */
+#include "rt/ops/aggregate/group.h"
+
+#include "expr/eval.h"
+
+static bool is_fold(const mr_member *member)
+{
+    return member->accumulator->holds == MR_HOLDS_NOTHING;
+}
+
+static mr_section section_of(const mr_group *group, const mr_member *member)
+{
+    mr_section section = group->elements;
+    mr_buf prefix = { .arena = &section.ctx->arena };
+    mr_buf_append(&prefix, section.prefix.data, section.prefix.size);
+    mr_pack_value(&prefix, &mr_type_int, &MR_INTEGER(member - group->aggregates->members));
+    section.prefix = mr_buf_bytes(&prefix);
+    if (group->aggregates->permanent && is_fold(member))
+        section.space = MR_SPACE_SEEN;
+    return section;
+}
+
+static mr_bytes pack(mr_ctx *ctx, const mr_type *type, const mr_value *value)
+{
+    mr_buf packed = { .arena = &ctx->arena };
+    mr_pack_value(&packed, type, value);
+    return mr_buf_bytes(&packed);
+}
+
+static mr_bytes key_of(mr_ctx *ctx, const mr_member *member, const mr_value *element)
+{
+    mr_buf key = { .arena = &ctx->arena };
+    mr_key_append(&key, member->element, element);
+    return mr_buf_bytes(&key);
+}
+
+static mr_element read_element(mr_ctx *ctx, const mr_member *member, mr_state_entry entry)
+{
+    if (member->holds == MR_HOLDS_LIST)
+        return (mr_element){ mr_unpack_value(&entry.value, member->element, &ctx->arena), 1 };
+    return (mr_element){ mr_key_read(&entry.subkey, member->element, &ctx->arena),
+                         mr_unpack_value(&entry.value, &mr_type_bigint, &ctx->arena).integer };
+}
+
+static void fold_element(mr_ctx *ctx, const mr_member *member, mr_value *held, const mr_value *element)
+{
+    mr_value *lifted = mr_nulls(ctx, member->accumulator->slot_count);
+    const mr_value *args = member->accumulator->arity == 1 ? element : element->list.items;
+    if (mr_member_lift(member, ctx, args, 0, lifted))
+        mr_member_merge(member, ctx, held + MR_HELD_SLOTS, lifted);
+}
+
+/* Returns the change that the function sees. */
+static int64_t change_count(const mr_section *bag, const mr_member *member, const mr_value *element, int64_t change)
+{
+    mr_ctx *ctx = bag->ctx;
+    mr_bytes key = key_of(ctx, member, element), stored;
+    int64_t old =
+        mr_section_get(bag, key, &stored) ? mr_unpack_value(&stored, &mr_type_bigint, &ctx->arena).integer : 0;
+    int64_t count = old + change;
+    if (count)
+        mr_section_put(bag, key, pack(ctx, &mr_type_bigint, &MR_INTEGER(count)));
+    else
+        mr_section_delete(bag, key);
+    return member->distinct ? (count > 0) - (old > 0) : change;
+}
+
+static void change_element(const mr_group *group, const mr_member *member, mr_element change, mr_bytes place)
+{
+    mr_section section = section_of(group, member);
+    mr_ctx *ctx = section.ctx;
+    mr_value *held = group->slots + member->slot;
+    int64_t size = held[MR_HELD_SIZE].integer;
+    if (member->holds == MR_HOLDS_BAG) {
+        change.count = change_count(&section, member, &change.value, change.count);
+    } else {
+        place = place.size ? place : mr_subkey_number(ctx, place, MR_MIN(size, size + change.count));
+        if (change.count > 0)
+            mr_section_put(&section, place, pack(ctx, member->element, &change.value));
+        else
+            mr_section_delete(&section, place);
+    }
+    held[MR_HELD_SIZE] = MR_INTEGER(size + change.count);
+    if (!change.count || member->accumulator->counts)
+        return;
+    if (member->accumulator->note)
+        member->accumulator->note(&(mr_summary){ member->spec->call, &ctx->eval, held + MR_HELD_SLOTS }, &change.value,
+                                  change.count);
+    else if (is_fold(member) && change.count > 0)
+        fold_element(ctx, member, held, &change.value);
+    else if (is_fold(member))
+        held[MR_HELD_STALE] = MR_INTEGER(true);
+}
+
+static void change_elements(const mr_group *group, const mr_value *share, mr_bytes place, int sign)
+{
+    for (uint32_t i = 0; i < group->aggregates->holder_count; i++) {
+        const mr_member *member = group->aggregates->holders[i];
+        const mr_value *own = share + member->share;
+        if (!own[MR_SHARE_WEIGHT].null)
+            change_element(group, member, (mr_element){ own[MR_SHARE_ELEMENT], sign * own[MR_SHARE_WEIGHT].integer },
+                           place);
+    }
+}
+
+void mr_group_hold(const mr_group *group, const mr_value *share, mr_bytes place)
+{
+    change_elements(group, share, place, 1);
+}
+
+void mr_group_release(const mr_group *group, const mr_value *share, mr_bytes place)
+{
+    change_elements(group, share, place, -1);
+}
+
+void mr_group_absorb(const mr_group *group, const mr_group *other)
+{
+    for (uint32_t i = 0; i < group->aggregates->holder_count; i++) {
+        const mr_member *member = group->aggregates->holders[i];
+        mr_section section = section_of(other, member);
+        for (mr_scan scan = mr_scan_all(&section); mr_scan_next(&scan);) {
+            change_element(group, member, read_element(section.ctx, member, scan.at), scan.at.subkey);
+            mr_section_delete(&section, scan.at.subkey);
+        }
+    }
+}
+
+void mr_group_clear(const mr_group *group)
+{
+    if (group->aggregates->holder_count)
+        mr_section_clear(&group->elements);
+}
+
+typedef struct {
+    mr_elements elements;
+    const mr_member *member;
+    mr_section section;
+    mr_bytes at;
+    mr_laps laps;
+} element_reader;
+
+static bool read_next(element_reader *reader, mr_seek how, mr_element *found)
+{
+    const mr_member *member = reader->member;
+    mr_state_entry entry;
+    /* The other functions keep what they have read. */
+    if (member->accumulator->note || is_fold(member))
+        mr_laps_next(&reader->laps, &reader->at, 1);
+    else
+        mr_pause(reader->section.ctx);
+    if (!mr_section_seek(&reader->section, how, reader->at, &entry))
+        return false;
+    reader->at = entry.subkey;
+    *found = read_element(reader->section.ctx, member, entry);
+    found->count = member->distinct ? 1 : found->count;
+    return true;
+}
+
+static bool seek_element(mr_elements *elements, const mr_value *from, mr_element *found)
+{
+    element_reader *reader = (element_reader *)elements;
+    reader->laps = mr_laps_begin(reader->section.ctx);
+    reader->at = from ? key_of(reader->section.ctx, reader->member, from) : MR_NO_SUBKEY;
+    return read_next(reader, MR_SEEK_AT_OR_AFTER, found);
+}
+
+static bool step_element(mr_elements *elements, bool forward, mr_element *found)
+{
+    return read_next((element_reader *)elements, forward ? MR_SEEK_AFTER : MR_SEEK_BEFORE, found);
+}
+
+static void fold_again(element_reader *reader, mr_value *held)
+{
+    mr_elements *elements = &reader->elements;
+    mr_element element;
+    held[MR_HELD_STALE] = held[MR_HELD_SLOTS] = MR_NULL;
+    for (bool more = seek_element(elements, NULL, &element); more; more = step_element(elements, true, &element))
+        fold_element(reader->section.ctx, reader->member, held, &element.value);
+}
+
+static bool check_length(const mr_group *group, const mr_member *member)
+{
+    const mr_expr *call = member->spec->call;
+    return !member->accumulator->lists || group->slots[member->slot + MR_HELD_SIZE].integer <= MR_VALUE_ITEMS_MAX ||
+           mr_eval_fail(&group->elements.ctx->eval, call, MR_LIMIT_EXCEEDED,
+                        "\"%s\" cannot hold more than %d values for one group", call->function->name,
+                        MR_VALUE_ITEMS_MAX);
+}
+
+static bool held_result(const mr_group *group, const mr_member *member, mr_value *out)
+{
+    mr_ctx *ctx = group->elements.ctx;
+    mr_value *held = group->slots + member->slot;
+    int64_t size = held[MR_HELD_SIZE].integer;
+    if (!size || member->accumulator->counts)
+        return mr_give(out, size ? MR_INTEGER(size) : member->accumulator->empty);
+    element_reader reader = { { size, seek_element, step_element }, member, section_of(group, member) };
+    if (is_fold(member)) {
+        if (!held[MR_HELD_STALE].null)
+            fold_again(&reader, held);
+        return mr_member_result(member, ctx, held + MR_HELD_SLOTS, out);
+    }
+    mr_summary summary = { member->spec->call, &ctx->eval, held + MR_HELD_SLOTS, &reader.elements };
+    return check_length(group, member) && member->accumulator->result(&summary, out);
+}
+
+bool mr_group_check(const mr_group *group)
+{
+    mr_value unused;
+    for (uint32_t i = 0; i < group->aggregates->holder_count; i++) {
+        const mr_member *member = group->aggregates->holders[i];
+        if (!check_length(group, member) || (member->accumulator->overflows && !held_result(group, member, &unused)))
+            return false;
+    }
+    return mr_aggregates_check(group->aggregates, group->elements.ctx, group->slots);
+}
+
+bool mr_group_results(const mr_group *group, mr_value *out)
+{
+    for (uint32_t i = 0; i < group->aggregates->count; i++) {
+        const mr_member *member = &group->aggregates->members[i];
+        if (member->holds ? !held_result(group, member, &out[i])
+                          : !mr_member_result(member, group->elements.ctx, group->slots + member->slot, &out[i]))
+            return false;
+    }
+    return true;
+}

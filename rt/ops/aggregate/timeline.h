@@ -1,0 +1,34 @@
+/* rt/ops/aggregate/timeline.h: rows' shares in order of a position, and the aggregates of any range of them. While the
+ * range moves forward, each costs amortised constant time. A row that lands d rows behind the newest costs d more.
+ *
+ * Positions are bytes, and a range is [from, to). The owner stores the timeline's few marks with its own. */
+#pragma once
+
+#include "rt/ops/aggregate/group.h"
+
+#define MR_TIMELINE_START MR_BYTES("")
+#define MR_TIMELINE_END MR_BYTES("\xff") /* After every position. */
+
+typedef struct {
+    mr_group group; /* Of the range last selected. */
+    mr_section entries;
+    bool running; /* Every range starts at MR_TIMELINE_START. */
+    mr_bytes low, pivot, high, held_from, held_to;
+} mr_timeline;
+
+/* `packed` is advanced past the marks; NULL opens an empty timeline. */
+mr_timeline mr_timeline_open(const mr_aggregates *aggregates, mr_state *state, mr_ctx *ctx, mr_bytes id, bool running,
+                             mr_bytes *packed);
+void mr_timeline_pack(const mr_timeline *timeline, mr_buf *out);
+
+/* The position must be free, unless there are only folds: then the share replaces what is there. */
+void mr_timeline_put(mr_timeline *timeline, mr_bytes position, const mr_value *share);
+mr_value *mr_timeline_get(const mr_timeline *timeline, mr_bytes position); /* Or NULL. */
+void mr_timeline_remove(mr_timeline *timeline, mr_bytes position, const mr_value *share);
+
+/* Makes timeline->group the summary of a range. */
+void mr_timeline_select(mr_timeline *timeline, mr_bytes from, mr_bytes to);
+
+/* Nothing will be put before `horizon` any more, and no range will start there; or if it is running, end there. */
+void mr_timeline_trim(mr_timeline *timeline, mr_bytes horizon);
+void mr_timeline_clear(const mr_timeline *timeline);

@@ -1,0 +1,36 @@
+/* rt/ops/aggregate/windows.h: which windows hold a time, and when a key's time is up. */
+#pragma once
+
+#include "rt/op.h"
+
+/* The start of the latest window that holds the time. The others start whole slides earlier. */
+static inline int64_t mr_window_last_start(const mr_window *window, int64_t time_us)
+{
+    return time_us - mr_floor_mod(time_us - window->offset_us, window->slide_us);
+}
+
+/* The start of the earliest window that ends after the time. */
+static inline int64_t mr_window_first_start(const mr_window *window, int64_t time_us)
+{
+    return mr_window_last_start(window, time_us - window->size_us) + window->slide_us;
+}
+
+/* Evaluates a window's time, and fails if it is so extreme that the arithmetic above could overflow. */
+MR_MUST_USE bool mr_window_time(const mr_window *window, const mr_expr *time, mr_ctx *ctx, mr_value *out);
+
+/* The end of the session that a row opens at `time_us`. It is `time_us` itself if the gap is null or not positive. */
+MR_MUST_USE bool mr_session_end(const mr_window *window, int64_t time_us, mr_ctx *ctx, int64_t *end_us);
+
+mr_value mr_window_value(mr_ctx *ctx, int64_t start_us, int64_t end_us);
+
+/* A timestamp itself, or a window's end. MR_TIME_END for null. */
+int64_t mr_closing_time(const mr_type *type, const mr_value *value);
+
+/* Whether a watermark has reached a time. MR_TIME_END is never reached. */
+static inline bool mr_time_has_passed(int64_t time_us, int64_t watermark_us)
+{
+    return time_us <= watermark_us && time_us != MR_TIME_END && watermark_us != MR_TIME_NONE;
+}
+
+/* Whether the node gets a whole table again at each step, from an aggregate in complete mode. */
+bool mr_input_is_repeated(const mr_node *node);

@@ -1,0 +1,106 @@
+/* DISTINCT and DISTINCT ON: the first row of each key passes. A key's entry holds the time at which it is forgotten. */
+#include "rt/ops/aggregate/section.h"
+#include "rt/ops/aggregate/windows.h"
+
+static mr_op *dedup_create(const mr_node *node, const mr_op_env *env)
+{
+    return MR_NEW(mr_op);
+}
+
+static mr_route dedup_route(const mr_node *node, uint32_t port, const mr_value *row, mr_ctx *ctx, mr_buf *key)
+{
+    mr_eval_begin(&ctx->eval, row);
+    for (uint32_t i = 0; i < node->dedup.key_count; i++) {
+        mr_value value;
+        if (!mr_expr_eval(node->dedup.keys[i], &ctx->eval, &value))
+            return MR_ROUTE_FAILED;
+        mr_key_append(key, node->dedup.keys[i]->type, &value);
+    }
+    return MR_ROUTE_SEND;
+}
+
+/* MR_TIME_NONE if the key is not there. An empty entry never expires. */
+static int64_t read_expiry(mr_op *op, mr_ctx *ctx)
+{
+    mr_bytes entry;
+    if (!mr_state_get(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, &entry))
+        return MR_TIME_NONE;
+    return entry.size ? mr_key_read_int(&entry) : MR_TIME_END;
+}
+
+/* WITHIN WATERMARK, a row with no time counts as being as new as the newest so far. */
+static int64_t expiry_of(const mr_node *node, int64_t time_us, const mr_ctx *ctx)
+{
+    if (time_us == MR_TIME_END && node->dedup.within_watermark && ctx->watermark_us != MR_TIME_NONE)
+        time_us = mr_add_saturating(ctx->watermark_us + 1, node->dedup.delay_us);
+    if (!node->dedup.expires)
+        return MR_TIME_END;
+    return mr_add_saturating(MR_MAX(time_us, MR_TIME_NONE + 1), node->dedup.delay_us);
+}
+
+static void dedup_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    const mr_node *node = op->node;
+    int64_t time_us = MR_TIME_END;
+    if (node->dedup.time) {
+        mr_value time;
+        mr_eval_begin(&ctx->eval, row);
+        if (!mr_expr_eval(node->dedup.time, &ctx->eval, &time)) {
+            mr_reject(op, node->schema, row, ctx);
+            return;
+        }
+        time_us = mr_closing_time(node->dedup.time->type, &time);
+        if (mr_time_has_passed(time_us, ctx->watermark_us) && !node->on_clock) {
+            mr_late(op, row, time_us, ctx);
+            return;
+        }
+    }
+    int64_t expiry_us = read_expiry(op, ctx);
+    if (expiry_us != MR_TIME_NONE && !mr_time_has_passed(expiry_us, ctx->watermark_us))
+        return;
+    mr_bytes entry = { 0 };
+    expiry_us = expiry_of(node, time_us, ctx);
+    if (expiry_us != MR_TIME_END) {
+        entry = mr_subkey_number(ctx, entry, expiry_us);
+        mr_state_set_timer(op->state, &ctx->state, expiry_us);
+    }
+    mr_state_put(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, entry);
+    mr_emit(op, row, ctx);
+}
+
+/* A later row may have overtaken the timer and taken the key over. */
+static void dedup_on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
+{
+    if (read_expiry(op, ctx) == time_us)
+        mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
+}
+
+/* Over a table that comes again at each step, the keys are subkeys of the empty key, so that they can be cleared. */
+static void table_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    mr_section seen = { op->state, ctx, MR_SPACE_GROUPS };
+    mr_buf key = { .arena = &ctx->arena };
+    mr_bytes unused;
+    if (dedup_route(op->node, 0, row, ctx, &key) == MR_ROUTE_FAILED) {
+        mr_reject(op, op->node->schema, row, ctx);
+    } else if (!mr_section_get(&seen, mr_buf_bytes(&key), &unused)) {
+        mr_section_put(&seen, mr_buf_bytes(&key), (mr_bytes){ 0 });
+        mr_emit(op, row, ctx);
+    }
+}
+
+static void table_on_step_end(mr_op *op, mr_ctx *ctx)
+{
+    mr_section_clear(&(mr_section){ op->state, ctx, MR_SPACE_GROUPS });
+}
+
+const mr_op_class *mr_dedup_class(const mr_node *node)
+{
+    static const mr_op_class keyed = {
+        .create = dedup_create, .route = dedup_route, .on_row = dedup_on_row, .on_timer = dedup_on_timer
+    };
+    static const mr_op_class table = { .create = dedup_create,
+                                       .on_row = table_on_row,
+                                       .on_step_end = table_on_step_end };
+    return mr_input_is_repeated(node) ? &table : &keyed;
+}
