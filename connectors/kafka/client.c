@@ -1,0 +1,168 @@
+#include "connectors/kafka/client.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+
+enum { TOPIC_NAME_BYTES_MAX = 249 };
+
+static const mr_kafka_default common_defaults[] = {
+    { "client.id", "millrace" },
+    { "socket.nagle.disable", "true" },
+    { "socket.keepalive.enable", "true" },
+    { "reconnect.backoff.ms", "50" }, /* These three are Java's. */
+    { "reconnect.backoff.max.ms", "1000" },
+    { "isolation.level", "read_uncommitted" },
+    { "topic.metadata.refresh.interval.ms", "30000" },
+    { "enable.metrics.push", "false" },
+    { "log.thread.name", "false" },
+    { 0 },
+};
+
+static void remember_failure(mr_kafka_client *client, rd_kafka_resp_err_t code, const char *text)
+{
+    pthread_mutex_lock(&client->lock);
+    client->failure.code = code;
+    snprintf(client->failure.text, sizeof client->failure.text, "%s", text);
+    pthread_mutex_unlock(&client->lock);
+}
+
+/* Some failures, such as a broker that hangs up on the first request, are only logged. */
+static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text)
+{
+    mr_kafka_client *client = rd_kafka_opaque(handle);
+    if (strcmp(facility, "FAIL") == 0)
+        remember_failure(client, RD_KAFKA_RESP_ERR__TRANSPORT, text);
+    if (mr_option_find(client->table, "kafka.debug"))
+        mr_log(MR_LOG_NOTE, "%s: %s: %s", rd_kafka_name(handle), facility, text);
+}
+
+/* A name that this version of the library lacks is passed over. */
+static void set_defaults(rd_kafka_conf_t *conf, const mr_kafka_default *defaults)
+{
+    for (; defaults->name; defaults++)
+        rd_kafka_conf_set(conf, defaults->name, defaults->value, NULL, 0);
+}
+
+/* The library's threads take the CPU mask of the thread that starts them, which may be a pinned worker. */
+static rd_kafka_t *start_unpinned(rd_kafka_type_t role, rd_kafka_conf_t *conf, char *reason, size_t reason_size)
+{
+    cpu_set_t before;
+    pthread_getaffinity_np(pthread_self(), sizeof before, &before);
+    mr_thread_unpin();
+    rd_kafka_t *handle = rd_kafka_new(role, conf, reason, reason_size);
+    pthread_setaffinity_np(pthread_self(), sizeof before, &before);
+    return handle;
+}
+
+static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t *conf, mr_error *err)
+{
+    if (!mr_kafka_properties_apply(client->table, role, conf, err))
+        return false;
+    rd_kafka_conf_set_opaque(conf, client);
+    rd_kafka_conf_set_log_cb(conf, on_log);
+    rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR | (role == RD_KAFKA_PRODUCER ? RD_KAFKA_EVENT_DR : 0));
+    char reason[320];
+    client->handle = start_unpinned(role, conf, reason, sizeof reason);
+    if (!client->handle) {
+        mr_error_set(err, MR_FAULT_USAGE, client->table->where, "cannot make a Kafka client for table \"%s\"",
+                     client->table->name);
+        return mr_error_cause(err, "librdkafka %s says: %s.", rd_kafka_version_str(), reason);
+    }
+    client->events = rd_kafka_queue_get_main(client->handle);
+    return true;
+}
+
+mr_kafka_client *mr_kafka_client_open(const mr_table *table, rd_kafka_type_t role, const mr_kafka_default *defaults,
+                                      mr_error *err)
+{
+    mr_kafka_client *client = MR_NEW(mr_kafka_client);
+    *client = (mr_kafka_client){ .table = table, .lock = PTHREAD_MUTEX_INITIALIZER };
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    set_defaults(conf, common_defaults);
+    set_defaults(conf, defaults);
+    if (start(client, role, conf, err))
+        return client;
+    rd_kafka_conf_destroy(conf);
+    free(client);
+    return NULL;
+}
+
+void mr_kafka_client_close(mr_kafka_client *client)
+{
+    if (!client)
+        return;
+    rd_kafka_queue_cb_event_enable(client->events, NULL, NULL);
+    rd_kafka_queue_destroy(client->events);
+    rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    free(client);
+}
+
+rd_kafka_event_t *mr_kafka_client_poll(mr_kafka_client *client)
+{
+    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(client->events, 0)); rd_kafka_event_destroy(event)) {
+        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR)
+            return event;
+        rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+        if (code && code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
+            remember_failure(client, code, rd_kafka_event_error_string(event));
+    }
+    return NULL;
+}
+
+mr_kafka_failure mr_kafka_client_failure(mr_kafka_client *client)
+{
+    pthread_mutex_lock(&client->lock);
+    mr_kafka_failure failure = client->failure;
+    pthread_mutex_unlock(&client->lock);
+    return failure;
+}
+
+void mr_kafka_client_forget_failure(mr_kafka_client *client)
+{
+    remember_failure(client, RD_KAFKA_RESP_ERR_NO_ERROR, "");
+}
+
+rd_kafka_resp_err_t mr_kafka_describe(mr_kafka_client *client, const char *topic, int timeout_ms,
+                                      const rd_kafka_metadata_t **out)
+{
+    rd_kafka_topic_t *handle = topic ? rd_kafka_topic_new(client->handle, topic, NULL) : NULL;
+    if (topic && !handle)
+        return rd_kafka_last_error();
+    rd_kafka_resp_err_t code = rd_kafka_metadata(client->handle, !topic, handle, out, timeout_ms);
+    if (handle)
+        rd_kafka_topic_destroy(handle);
+    if (!code && topic && (*out)->topic_cnt != 1) {
+        rd_kafka_metadata_destroy(*out);
+        return RD_KAFKA_RESP_ERR__BAD_MSG;
+    }
+    return code;
+}
+
+/* Kafka's protocol takes the two ends as the times -2 and -1, so one request to each leader answers for them all. */
+rd_kafka_resp_err_t mr_kafka_look_up(mr_kafka_client *client, rd_kafka_topic_partition_list_t *offsets, int timeout_ms)
+{
+    if (offsets->cnt == 0)
+        return RD_KAFKA_RESP_ERR_NO_ERROR;
+    rd_kafka_topic_partition_list_t *asked = rd_kafka_topic_partition_list_copy(offsets);
+    rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(client->handle, offsets, timeout_ms);
+    for (int i = 0; !code && i < offsets->cnt; i++) {
+        code = offsets->elems[i].err;
+        if (!code && asked->elems[i].offset < 0 && offsets->elems[i].offset < 0)
+            code = RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE;
+    }
+    rd_kafka_topic_partition_list_destroy(asked);
+    return code;
+}
+
+bool mr_kafka_topic_name_is_legal(mr_bytes name)
+{
+    for (size_t i = 0; i < name.size; i++)
+        if (!isalnum((unsigned char)name.data[i]) && name.data[i] != '.' && name.data[i] != '_' && name.data[i] != '-')
+            return false;
+    return name.size > 0 && name.size <= TOPIC_NAME_BYTES_MAX && !mr_bytes_equal(name, MR_BYTES(".")) &&
+           !mr_bytes_equal(name, MR_BYTES(".."));
+}

@@ -1,0 +1,47 @@
+/* connectors/kafka/client.h: a librdkafka handle for a table, which remembers why its connections fail. */
+#pragma once
+
+#include <pthread.h>
+
+#include "connectors/kafka/properties.h"
+
+enum { MR_KAFKA_FAILURE_BYTES = 320 };
+
+#define MR_KAFKA_NS_PER_MS INT64_C(1000000)
+
+typedef struct {
+    const char *name, *value;
+} mr_kafka_default;
+
+typedef struct {
+    rd_kafka_resp_err_t code;
+    char text[MR_KAFKA_FAILURE_BYTES]; /* librdkafka's words, or "". */
+} mr_kafka_failure;
+
+typedef struct {
+    const mr_table *table;
+    rd_kafka_t *handle;
+    rd_kafka_queue_t *events; /* Errors and delivery reports. */
+    pthread_mutex_t lock;     /* For `failure`, which the library's threads set. */
+    mr_kafka_failure failure;
+} mr_kafka_client;
+
+/* Does not wait for a connection. The table's own properties win over the defaults, which end with a zeroed entry. */
+mr_kafka_client *mr_kafka_client_open(const mr_table *table, rd_kafka_type_t role, const mr_kafka_default *defaults,
+                                      mr_error *err);
+void mr_kafka_client_close(mr_kafka_client *client); /* After its topics and queues. Accepts NULL. */
+
+/* The next delivery report, which the caller destroys, or NULL. Errors on the way there become the last failure. */
+rd_kafka_event_t *mr_kafka_client_poll(mr_kafka_client *client);
+mr_kafka_failure mr_kafka_client_failure(mr_kafka_client *client);
+void mr_kafka_client_forget_failure(mr_kafka_client *client);
+
+/* These block. Asks about one topic, or about all if it is NULL. The caller destroys the metadata. */
+rd_kafka_resp_err_t mr_kafka_describe(mr_kafka_client *client, const char *topic, int timeout_ms,
+                                      const rd_kafka_metadata_t **out);
+
+/* Replaces each offset, which is a time in milliseconds, RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END, by the one
+ * it stands for. A time after the last record gives RD_KAFKA_OFFSET_END. After an error the list means nothing. */
+rd_kafka_resp_err_t mr_kafka_look_up(mr_kafka_client *client, rd_kafka_topic_partition_list_t *offsets, int timeout_ms);
+
+bool mr_kafka_topic_name_is_legal(mr_bytes name);

@@ -1,0 +1,123 @@
+/* Has a worker's client fill a queue for each of its partitions. The queues share a budget of bytes: a partition is
+ * left out of the fetches while its queue holds its share, which is how back-pressure reaches the broker. */
+#include <stdio.h>
+
+#include "connectors/kafka/source.h"
+
+enum {
+    BUDGET_BYTES = 32 << 20,
+    SHARE_BYTES_MIN = 64 << 10,
+    SHARE_BYTES_MAX = 6 << 20,
+    FETCH_BYTES_MAX = 1 << 20,
+    WARM_TIMEOUT_MS = 1000,
+    BACKOFF_SETTING_VERSION = 0x02020000,
+};
+
+/* Before 2.2, librdkafka notices that a full queue has room only when something else wakes its broker thread, up to a
+ * second later. Setting the credentials, to what they are already, wakes every such thread and does not block. */
+void mr_kafka_fetch_nudge(mr_kafka_partition *partition)
+{
+    const mr_kafka_reader *reader = partition->reader;
+    partition->taken_bytes = 0;
+    rd_kafka_error_t *error = rd_kafka_sasl_set_credentials(reader->client->handle, reader->username, reader->password);
+    if (error)
+        rd_kafka_error_destroy(error);
+}
+
+static void prepare_nudges(mr_kafka_reader *reader)
+{
+    if (rd_kafka_version() >= BACKOFF_SETTING_VERSION)
+        return;
+    const rd_kafka_conf_t *conf = rd_kafka_conf(reader->client->handle);
+    mr_arena arena = { 0 };
+    reader->username = mr_strdup(mr_kafka_conf_text(conf, "sasl.username", &arena));
+    reader->password = mr_strdup(mr_kafka_conf_text(conf, "sasl.password", &arena));
+    mr_arena_free(&arena);
+    int64_t by_size = mr_kafka_conf_int(conf, "queued.max.messages.kbytes") * 1000;
+    int64_t by_count = mr_kafka_conf_int(conf, "queued.min.messages") * mr_kafka_queued_bytes(0);
+    reader->nudge_bytes = MR_MIN(by_size, by_count) / 4;
+}
+
+static bool open_client(mr_kafka_reader *reader, mr_error *err)
+{
+    const mr_kafka_source *source = reader->source;
+    int64_t share = MR_MIN(MR_MAX(BUDGET_BYTES / source->partition_count, SHARE_BYTES_MIN), SHARE_BYTES_MAX);
+    char kilobytes[24], records[24], fetch_bytes[24];
+    snprintf(kilobytes, sizeof kilobytes, "%" PRId64, share / 1024);
+    snprintf(records, sizeof records, "%" PRId64, share / mr_kafka_queued_bytes(0));
+    snprintf(fetch_bytes, sizeof fetch_bytes, "%" PRId64, MR_MIN(share / 2, FETCH_BYTES_MAX));
+    const mr_kafka_default defaults[] = {
+        { "queued.max.messages.kbytes", kilobytes },
+        { "queued.min.messages", records },
+        { "max.partition.fetch.bytes", fetch_bytes },
+        { "fetch.wait.max.ms", "10" }, /* A partition that has room again waits this long for the next fetch. */
+        { "fetch.queue.backoff.ms", "3" },
+        { "fetch.error.backoff.ms", "50" },
+        { "enable.partition.eof", "true" }, /* The only way to learn that a partition ends in a transaction's marker. */
+        { "auto.offset.reset", "error" },
+        { "auto.commit.enable", "false" },
+        { "enable.auto.offset.store", "false" },
+        { 0 },
+    };
+    reader->client = mr_kafka_client_open(source->table, RD_KAFKA_CONSUMER, defaults, err);
+    if (reader->client)
+        prepare_nudges(reader);
+    return reader->client;
+}
+
+/* Runs on a thread of the library, with the queue's lock held. */
+static void on_arrival(rd_kafka_t *handle, void *context)
+{
+    mr_kafka_partition *partition = context;
+    atomic_store(&partition->arrived, true);
+    mr_kafka_reader_tell(partition->reader);
+}
+
+/* The library would find the leader by itself, but up to a second later. */
+static void find_leader(const mr_kafka_partition *partition)
+{
+    const rd_kafka_metadata_t *metadata;
+    if (!mr_kafka_describe(partition->reader->client, partition->topic.data, WARM_TIMEOUT_MS, &metadata))
+        rd_kafka_metadata_destroy(metadata);
+}
+
+bool mr_kafka_fetch_start(mr_kafka_partition *partition, int64_t offset, mr_error *err)
+{
+    mr_kafka_reader *reader = partition->reader;
+    if (!reader->client && !open_client(reader, err))
+        return false;
+    if (!partition->queue) {
+        partition->handle = rd_kafka_topic_new(reader->client->handle, partition->topic.data, NULL);
+        partition->queue = rd_kafka_queue_new(reader->client->handle);
+        rd_kafka_queue_cb_event_enable(partition->queue, on_arrival, partition);
+    }
+    if (offset >= partition->end)
+        return true;
+    find_leader(partition);
+    partition->fetching = partition->handle && rd_kafka_consume_start_queue(partition->handle, partition->number,
+                                                                            offset, partition->queue) == 0;
+    if (partition->fetching)
+        return true;
+    const mr_table *table = reader->source->table;
+    mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "could not start to read %s %" PRId64 " for table \"%s\"",
+                 partition->base.label, offset, table->name);
+    return mr_error_cause(err, "%s.", rd_kafka_err2str(rd_kafka_last_error()));
+}
+
+void mr_kafka_fetch_stop(mr_kafka_partition *partition)
+{
+    if (partition->fetching)
+        rd_kafka_consume_stop(partition->handle, partition->number);
+    partition->fetching = false;
+}
+
+void mr_kafka_fetch_close(mr_kafka_partition *partition)
+{
+    mr_kafka_fetch_stop(partition);
+    if (partition->queue) {
+        rd_kafka_queue_cb_event_enable(partition->queue, NULL, NULL);
+        rd_kafka_queue_destroy(partition->queue);
+    }
+    if (partition->handle)
+        rd_kafka_topic_destroy(partition->handle);
+}

@@ -1,0 +1,120 @@
+/* The Kafka connector's options, and what can be checked without connecting. */
+#include "connectors/kafka/kafka.h"
+
+#include <strings.h>
+
+#include "base/log.h"
+#include "connectors/kafka/sink.h"
+#include "connectors/kafka/source.h"
+
+static const mr_option_spec options[] = {
+    { MR_OPTION_TEXT, "kafka.bootstrap.servers" },
+    { MR_OPTION_PREFIX, "kafka." },
+    { MR_OPTION_TEXT, "subscribe" },
+    { MR_OPTION_TEXT, "subscribePattern" },
+    { MR_OPTION_TEXT, "assign" },
+    { MR_OPTION_TEXT, "startingOffsets" },
+    { MR_OPTION_TEXT, "startingOffsetsByTimestamp" },
+    { MR_OPTION_TEXT, "startingTimestamp" },
+    { MR_OPTION_CHOICE, "startingOffsetsByTimestampStrategy", "error|latest" },
+    { MR_OPTION_TEXT, "endingOffsets" },
+    { MR_OPTION_TEXT, "endingOffsetsByTimestamp" },
+    { MR_OPTION_TEXT, "endingTimestamp" },
+    { MR_OPTION_BOOLEAN, "failOnDataLoss" },
+    { MR_OPTION_TEXT, "topic" },
+    { MR_OPTION_CHOICE, "delivery", "at-least-once|exactly-once" },
+    { MR_OPTION_IGNORED, "groupIdPrefix" },
+    { MR_OPTION_IGNORED, "maxOffsetsPerTrigger" },
+    { MR_OPTION_IGNORED, "minOffsetsPerTrigger" },
+    { MR_OPTION_IGNORED, "maxTriggerDelay" },
+    { MR_OPTION_IGNORED, "minPartitions" },
+    { MR_OPTION_IGNORED, "maxRecordsPerPartition" },
+    { MR_OPTION_IGNORED, "kafkaConsumer.pollTimeoutMs" },
+    { MR_OPTION_IGNORED, "fetchOffset.numRetries" },
+    { MR_OPTION_IGNORED, "fetchOffset.retryIntervalMs" },
+    { MR_OPTION_INCLUDE, .included = mr_message_options },
+    { 0 },
+};
+
+static void hide_secrets(const mr_table *table)
+{
+    static const char *const marks[] = { "password", "secret", "jaas", "key.pem", "keystore.key" };
+    for (const mr_option *option = table->options; option < table->options + table->option_count; option++)
+        for (size_t i = 0; i < MR_COUNT(marks); i++)
+            if (strcasestr(option->name, marks[i])) {
+                mr_log_hide_span(option->value_at);
+                mr_log_hide_text(mr_bytes_of(option->value));
+            }
+}
+
+static bool declare(mr_plan *plan, const mr_table *table, mr_error *err)
+{
+    const mr_option *servers = mr_option_find(table, "kafka.bootstrap.servers");
+    if (table->option_count)
+        hide_secrets(table);
+    if (!servers || (!*servers->value && !servers->variable)) {
+        mr_error_set(err, MR_FAULT_USAGE, table->where, "table \"%s\" needs the option \"kafka.bootstrap.servers\"",
+                     table->name);
+        return mr_error_hint(err, "Give it the address of a broker, such as 'localhost:9092'.");
+    }
+    if (strcasecmp(mr_option_text(table, "delivery", ""), "exactly-once") == 0) {
+        mr_error_set(err, MR_FAULT_USAGE, mr_option_find(table, "delivery")->value_at,
+                     "exactly-once delivery to Kafka is not supported yet");
+        return mr_error_hint(err, "Remove the option. With --checkpoint, every row is written at least once.");
+    }
+    return mr_kafka_properties_check(plan, table, err);
+}
+
+static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)
+{
+    static const char *const endings[] = { "endingOffsets", "endingOffsetsByTimestamp", "endingTimestamp" };
+    const mr_table *table = input->table;
+    for (size_t i = 0; i < MR_COUNT(endings); i++) {
+        const mr_option *ending = mr_option_find(table, endings[i]);
+        if (ending) {
+            mr_error_set(err, MR_FAULT_USAGE, ending->name_at, "option \"%s\" is not valid for a stream", ending->name);
+            return mr_error_hint(err, "To read what is there now and then stop, run with --available-now.");
+        }
+    }
+    mr_kafka_subscription subscription;
+    if (!mr_kafka_subscription_parse(table, true, &plan->arena, &subscription, err))
+        return false;
+    input->streaming = table->primary_key_count == 0;
+    if (!input->streaming && subscription.start_option && subscription.start != MR_KAFKA_EARLIEST)
+        mr_plan_add_note(plan, subscription.start_option->name_at,
+                         "option \"%s\" is ignored: a lookup table is read from its start",
+                         subscription.start_option->name);
+    input->connector_data = mr_message_decoder_create(plan, input, err);
+    return input->connector_data;
+}
+
+static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
+{
+    const mr_table *table = output->table;
+    if (output->overwrite) {
+        mr_error_set(err, MR_FAULT_USAGE, table->where, "cannot overwrite Kafka table \"%s\"", table->name);
+        return mr_error_hint(err, "Use INSERT INTO.");
+    }
+    const mr_message_encoder *encoder = output->connector_data = mr_message_encoder_create(plan, output, err);
+    if (!encoder)
+        return false;
+    const mr_option *topic = mr_option_find(table, "topic");
+    if (topic)
+        return mr_kafka_option_is_blank(topic) || mr_kafka_check_topic_name(topic, topic->value, err);
+    if (mr_message_may_name_topic(encoder))
+        return true;
+    mr_error_set(err, MR_FAULT_USAGE, table->where, "table \"%s\" does not say which Kafka topic to write",
+                 table->name);
+    return mr_error_hint(err, "Add the option \"topic\", or have the query give each row's topic.");
+}
+
+const mr_connector mr_kafka_connector = {
+    .name = "kafka",
+    .options = options,
+    .declare = declare,
+    .read = plan_read,
+    .write = plan_write,
+    .open_source = mr_kafka_source_open,
+    .open_sink = mr_kafka_sink_open,
+    .default_mode = MR_MODE_UPDATE,
+};

@@ -1,0 +1,223 @@
+#include "connectors/kafka/outage.h"
+
+#include <stdio.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+enum {
+    PATIENCE_MS = 30000,
+    TOPIC_PATIENCE_MS = 10000,
+    QUIET_MS = 1500, /* "localhost" may fail over IPv6 before it works over IPv4, which deserves no warning. */
+    FIRST_TIMEOUT_MS = 500,
+    LAST_TIMEOUT_MS = 4000,
+    PAUSE_MS = 50,
+    WARNING_INTERVAL_MS = 60000,
+    SCRAM_FIXED_VERSION = 0x02060100,
+    CHAINS_SENT_VERSION = 0x02080000,
+};
+
+static const char *protocol_of(const mr_table *table)
+{
+    return mr_option_text(table, "kafka.security.protocol", "PLAINTEXT");
+}
+
+static void explain_login(const mr_table *table, mr_error *err)
+{
+    const char *mechanism = mr_option_text(table, "kafka.sasl.mechanisms", "");
+    mechanism = mr_option_text(table, "kafka.sasl.mechanism", mechanism);
+    if (strncasecmp(mechanism, "SCRAM", strlen("SCRAM")) == 0 && rd_kafka_version() < SCRAM_FIXED_VERSION)
+        mr_error_hint(err,
+                      "SCRAM on Kafka 4 needs librdkafka 2.6.1 or later, and this is %s. With an older broker, check "
+                      "the user name and password.",
+                      rd_kafka_version_str());
+    else
+        mr_error_hint(err, "Check the user name, the password and \"kafka.sasl.mechanism\".");
+}
+
+static void explain_tls(const char *text, mr_error *err)
+{
+    if (strstr(text, "verify failed"))
+        mr_error_hint(err, "Give \"kafka.ssl.truststore.location\" the authority that signed the broker's certificate, "
+                           "and connect by a name that the certificate lists.");
+    else if (strstr(text, "alert"))
+        mr_error_hint(err, "Give \"kafka.ssl.keystore.location\" a client certificate that the broker trusts.%s",
+                      rd_kafka_version() < CHAINS_SENT_VERSION
+                          ? " One signed by an intermediate authority needs librdkafka 2.8.0 or later."
+                          : "");
+    else
+        mr_error_hint(err, "Check that this port speaks TLS, or change \"kafka.security.protocol\".");
+}
+
+static void suggest_address(const mr_option *servers, const char *advice, mr_error *err)
+{
+    if (servers->variable)
+        mr_error_hint(err, "%s, or change \"%s\" (now taken from ${%s}).", advice, servers->name, servers->variable);
+    else
+        mr_error_hint(err, "%s, or change \"%s\".", advice, servers->name);
+}
+
+/* librdkafka writes "protocol://host:port/id: what happened (after 3ms in state X)". */
+static void split_failure(char *text, const char **broker, const char **detail)
+{
+    char *colon = strstr(text, ": "), *suffix = strstr(text, " (after ");
+    if (suffix)
+        *suffix = '\0';
+    *detail = text;
+    char *slash = colon ? memrchr(text, '/', (size_t)(colon - text)) : NULL;
+    if (!slash)
+        return;
+    *slash = '\0';
+    *broker = strstr(text, "://") ? strstr(text, "://") + strlen("://") : text;
+    *detail = colon + strlen(": ");
+}
+
+/* `code` is how the request failed, and the client knows how its connection did. Returns whether waiting may help. */
+static bool explain(mr_kafka_client *client, rd_kafka_resp_err_t code, const char *how_long, mr_error *err)
+{
+    const mr_table *table = client->table;
+    const mr_option *servers = mr_option_find(table, "kafka.bootstrap.servers");
+    mr_kafka_failure failure = mr_kafka_client_failure(client);
+    bool broker_said = code > 0, silent = broker_said || !*failure.text;
+    const char *broker = servers->value, *detail = broker_said ? rd_kafka_err2str(code) : "No answer came in time";
+    if (!silent)
+        split_failure(failure.text, &broker, &detail);
+    bool login = !silent && (failure.code == RD_KAFKA_RESP_ERR__AUTHENTICATION || strstr(detail, "SASL auth"));
+    bool tls = !silent && !login && (failure.code == RD_KAFKA_RESP_ERR__SSL || strstr(detail, "SSL handshake"));
+    bool unresolved = !silent && strstr(detail, "Failed to resolve");
+
+    const char *action = login         ? "log in to"
+                         : tls         ? "set up TLS with"
+                         : unresolved  ? "resolve the name of"
+                         : broker_said ? "get service from"
+                                       : "connect to";
+    mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "could not %s Kafka broker \"%s\" for table \"%s\"", action,
+                 broker, table->name);
+    bool refused = strstr(detail, "Connection refused");
+    mr_error_cause(err, "%s%s.", refused ? "Connection refused" : detail, login || tls ? "" : how_long);
+    if (login)
+        explain_login(table, err);
+    else if (tls)
+        explain_tls(detail, err);
+    else if (strstr(detail, "Disconnected") || strstr(detail, "Invalid response size"))
+        mr_error_hint(err,
+                      "If the broker is up, check that this port expects %s, or change \"kafka.security.protocol\".",
+                      protocol_of(table));
+    else if (!strstr(servers->value, broker))
+        mr_error_hint(err, "The cluster gave this address. If that broker is up, check its advertised.listeners.");
+    else if (!broker_said)
+        suggest_address(servers,
+                        unresolved ? "Check the spelling of the host"
+                        : refused  ? "Check that a broker listens there"
+                                   : "Check that the broker is up and that no firewall is in the way",
+                        err);
+    /* A broker that is stopping also breaks off handshakes. */
+    return !(login || tls) || strstr(detail, "Disconnected") || strstr(detail, "transport failure");
+}
+
+static void warn_retrying(mr_error *warning)
+{
+    size_t size = strlen(warning->what);
+    snprintf(warning->what + size, sizeof warning->what - size, "; retrying");
+    warning->where = MR_NO_SPAN;
+    mr_log_error(MR_LOG_WARNING, warning);
+}
+
+mr_kafka_attempts mr_kafka_attempts_begin(mr_kafka_client *client, const _Atomic bool *stopping)
+{
+    int64_t patience_ms = mr_option_int(client->table, "kafka.default.api.timeout.ms", PATIENCE_MS);
+    return (mr_kafka_attempts){ client, stopping, mr_monotonic_ns(), patience_ms, FIRST_TIMEOUT_MS };
+}
+
+static int64_t waited_ms(const mr_kafka_attempts *attempts)
+{
+    return (mr_monotonic_ns() - attempts->began_ns) / MR_KAFKA_NS_PER_MS;
+}
+
+/* `problem` is the error if it is time to give up, and otherwise a warning, once. */
+static bool pause_before_retry(mr_kafka_attempts *attempts, int64_t patience_ms, const mr_error *problem)
+{
+    int64_t left_ms = patience_ms - waited_ms(attempts);
+    if (left_ms <= 0 || (attempts->stopping && atomic_load(attempts->stopping)))
+        return false;
+    if (!attempts->warned && waited_ms(attempts) >= QUIET_MS) {
+        attempts->warned = true;
+        mr_error warning = *problem;
+        warn_retrying(&warning);
+    }
+    left_ms = MR_MAX(left_ms, FIRST_TIMEOUT_MS);
+    attempts->timeout_ms = (int)MR_MIN(MR_MIN(2 * attempts->timeout_ms, LAST_TIMEOUT_MS), left_ms);
+    usleep(PAUSE_MS * MR_US_PER_MS);
+    return true;
+}
+
+bool mr_kafka_try_again(mr_kafka_attempts *attempts, rd_kafka_resp_err_t code, mr_error *err)
+{
+    char how_long[64];
+    attempts->count++;
+    snprintf(how_long, sizeof how_long, " (%" PRIu32 " attempt%s in %" PRId64 " s)", attempts->count,
+             attempts->count == 1 ? "" : "s", (waited_ms(attempts) + 500) / 1000);
+    mr_kafka_client_poll(attempts->client);
+    return explain(attempts->client, code, how_long, err) && pause_before_retry(attempts, attempts->patience_ms, err);
+}
+
+bool mr_kafka_refuse_topic(const mr_table *table, const char *topic, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "Kafka denies access to topic \"%s\" for table \"%s\"", topic,
+                 table->name);
+    return mr_error_hint(err, "Grant this user Describe on the topic, and Read or Write.");
+}
+
+static void suggest_topic(mr_kafka_client *client, const char *topic, mr_error *err)
+{
+    mr_error_hint(err, "Create the topic, or check its name.");
+    const rd_kafka_metadata_t *cluster;
+    if (mr_kafka_describe(client, NULL, LAST_TIMEOUT_MS, &cluster))
+        return;
+    mr_nearest nearest = { .wanted = topic };
+    for (int i = 0; i < cluster->topic_cnt; i++)
+        mr_nearest_offer(&nearest, cluster->topics[i].topic);
+    if (nearest.best)
+        mr_error_hint(err, "Did you mean \"%s\"? Otherwise create the topic.", nearest.best);
+    rd_kafka_metadata_destroy(cluster);
+}
+
+bool mr_kafka_await_topic(mr_kafka_attempts *attempts, const char *topic, rd_kafka_resp_err_t code, mr_error *err)
+{
+    const mr_table *table = attempts->client->table;
+    if (code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+        return mr_kafka_refuse_topic(table, topic, err);
+    if (code != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+        return mr_kafka_try_again(attempts, code, err);
+    mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "Kafka topic \"%s\" of table \"%s\" does not exist", topic,
+                 table->name);
+    if (pause_before_retry(attempts, MR_MIN(attempts->patience_ms, TOPIC_PATIENCE_MS), err))
+        return true;
+    suggest_topic(attempts->client, topic, err);
+    return false;
+}
+
+bool mr_kafka_outage_is_news(mr_kafka_outage *outage)
+{
+    int64_t now_ns = mr_monotonic_ns(), warned_ns = atomic_load(&outage->warned_ns);
+    return (!warned_ns || now_ns - warned_ns >= WARNING_INTERVAL_MS * MR_KAFKA_NS_PER_MS) &&
+           atomic_compare_exchange_strong(&outage->warned_ns, &warned_ns, now_ns);
+}
+
+void mr_kafka_outage_report(mr_kafka_outage *outage, mr_kafka_client *client, rd_kafka_resp_err_t code)
+{
+    if (!mr_kafka_outage_is_news(outage))
+        return;
+    mr_error warning;
+    explain(client, code, "", &warning);
+    warn_retrying(&warning);
+}
+
+void mr_kafka_outage_end(mr_kafka_outage *outage, mr_kafka_client *client)
+{
+    mr_kafka_client_forget_failure(client);
+    if (atomic_exchange(&outage->warned_ns, 0))
+        mr_log(MR_LOG_NOTE, "Kafka answers again for table \"%s\"", client->table->name);
+}

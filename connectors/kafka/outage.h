@@ -1,0 +1,35 @@
+/* connectors/kafka/outage.h: what to tell the user when Kafka does not answer, and how long to keep asking.
+ * A pipeline that is starting gives up after a while, since its options may be wrong. One that runs never does. */
+#pragma once
+
+#include "connectors/kafka/client.h"
+
+/* The attempts of a source or sink that is opening:
+ *   while ((code = ask(attempts.timeout_ms)))
+ *       if (!mr_kafka_try_again(&attempts, code, err)) return false; */
+typedef struct {
+    mr_kafka_client *client;
+    const _Atomic bool *stopping;
+    int64_t began_ns, patience_ms;
+    int timeout_ms;
+    uint32_t count;
+    bool warned;
+} mr_kafka_attempts;
+
+mr_kafka_attempts mr_kafka_attempts_begin(mr_kafka_client *client, const _Atomic bool *stopping);
+MR_MUST_USE bool mr_kafka_try_again(mr_kafka_attempts *attempts, rd_kafka_resp_err_t code, mr_error *err);
+
+/* Likewise for a topic that the broker does not describe. One that is missing gets a few seconds to appear. */
+MR_MUST_USE bool mr_kafka_await_topic(mr_kafka_attempts *attempts, const char *topic, rd_kafka_resp_err_t code,
+                                      mr_error *err);
+
+bool mr_kafka_refuse_topic(const mr_table *table, const char *topic, mr_error *err); /* Not authorized. Gives false. */
+
+/* Keeps warnings about one lasting problem a minute apart. Zeroed, it is ready. Any thread may use it. */
+typedef struct {
+    _Atomic int64_t warned_ns;
+} mr_kafka_outage;
+
+bool mr_kafka_outage_is_news(mr_kafka_outage *outage);
+void mr_kafka_outage_report(mr_kafka_outage *outage, mr_kafka_client *client, rd_kafka_resp_err_t code);
+void mr_kafka_outage_end(mr_kafka_outage *outage, mr_kafka_client *client);

@@ -1,0 +1,23 @@
+/* connectors/kafka/properties.h: a table's "kafka." options, in Java's names or librdkafka's, as a client's settings.
+ */
+#pragma once
+
+#include <librdkafka/rdkafka.h>
+
+#include "connectors/options.h"
+
+/* Checks names and values, and notes those that have no effect. Reads no file. */
+MR_MUST_USE bool mr_kafka_properties_check(mr_plan *plan, const mr_table *table, mr_error *err);
+
+/* Sets them over what `conf` holds, reading the key stores that they name. */
+MR_MUST_USE bool mr_kafka_properties_apply(const mr_table *table, rd_kafka_type_t role, rd_kafka_conf_t *conf,
+                                           mr_error *err);
+
+int64_t mr_kafka_conf_int(const rd_kafka_conf_t *conf, const char *name);
+const char *mr_kafka_conf_text(const rd_kafka_conf_t *conf, const char *name, mr_arena *arena); /* "" if unset. */
+
+/* Under `millrace test` a variable may have no value, so what needs one is checked again on connecting. */
+static inline bool mr_kafka_option_is_blank(const mr_option *option)
+{
+    return option->variable && (!*option->value || strstr(option->value, "${"));
+}

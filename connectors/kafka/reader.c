@@ -1,0 +1,233 @@
+/* A worker's side of a source: takes records from its partitions' queues, the partition furthest behind first. */
+#include "base/log.h"
+#include "connectors/kafka/source.h"
+
+enum { UNTIMED_TURN_RECORDS = 64 };
+
+static mr_kafka_partition *partition_at(const mr_kafka_reader *reader, uint32_t index)
+{
+    return (mr_kafka_partition *)reader->base.partitions[index];
+}
+
+void mr_kafka_reader_tell(mr_kafka_reader *reader)
+{
+    atomic_store(&reader->has_news, true);
+    mr_loop_wake(reader->loop);
+}
+
+void mr_kafka_reader_give(mr_kafka_partition *partition)
+{
+    atomic_store(partition->reader->last, partition);
+    partition->reader->last = &partition->next;
+    mr_kafka_reader_tell(partition->reader);
+}
+
+void mr_kafka_reader_adopt(mr_kafka_reader *reader)
+{
+    for (mr_kafka_partition *given; (given = atomic_load(reader->unseen)); reader->unseen = &given->next)
+        MR_ARENA_PUSH(&reader->arena, reader->base.partitions, reader->base.partition_count, &given->base);
+}
+
+static void finish(mr_kafka_partition *partition)
+{
+    partition->reader->finished_count += !partition->finished;
+    partition->finished = true;
+    partition->has_records = false;
+    partition->reader->turn_left = 0;
+}
+
+static inline void review_progress(mr_kafka_partition *partition)
+{
+    if (MR_UNLIKELY(partition->base.position >= partition->end))
+        finish(partition);
+    uint64_t probe = atomic_load_explicit(&partition->probe, memory_order_acquire);
+    if (MR_UNLIKELY(probe) &&
+        (partition->base.position >= partition->probe_end || partition->finished || atomic_load(&partition->deleted))) {
+        partition->base.probed = probe;
+        atomic_store(&partition->probe, 0);
+    }
+}
+
+static void take_news(mr_kafka_reader *reader)
+{
+    atomic_store(&reader->has_news, false);
+    mr_kafka_reader_adopt(reader);
+    for (uint32_t i = 0; i < reader->base.partition_count; i++) {
+        mr_kafka_partition *partition = partition_at(reader, i);
+        if (atomic_load(&partition->arrived) && atomic_exchange(&partition->arrived, false))
+            partition->has_records = !partition->finished;
+        if (reader->source->available_now && atomic_load(&partition->deleted))
+            finish(partition);
+        review_progress(partition);
+    }
+}
+
+/* Partitions at the same time, as all are without a watermark, take turns. The turns are long enough to pay for the
+ * search. False if none has a record. */
+static bool choose_partition(mr_kafka_reader *reader)
+{
+    uint32_t count = reader->base.partition_count, index = reader->current;
+    const mr_kafka_partition *best = NULL;
+    for (uint32_t seen = 0; seen < count; seen++) {
+        index = index + 1 < count ? index + 1 : 0;
+        const mr_kafka_partition *partition = partition_at(reader, index);
+        if (partition->has_records && (!best || partition->base.time_us < best->base.time_us)) {
+            best = partition;
+            reader->current = index;
+        }
+    }
+    if (best)
+        reader->turn_left = best->base.time_us == MR_TIME_NONE ? UNTIMED_TURN_RECORDS : 1 + count / 2;
+    return best;
+}
+
+static void read_headers(const rd_kafka_message_t *from, mr_arena *arena, mr_message *to)
+{
+    rd_kafka_headers_t *headers;
+    if (rd_kafka_message_headers(from, &headers) != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return;
+    to->header_count = rd_kafka_header_cnt(headers);
+    mr_header *copies = MR_ARENA_ARRAY(arena, mr_header, to->header_count);
+    for (size_t i = 0; i < to->header_count; i++) {
+        const char *name;
+        const void *value;
+        size_t size;
+        rd_kafka_header_get_all(headers, i, &name, &value, &size);
+        copies[i] = (mr_header){ mr_bytes_of(name), { value, size } };
+    }
+    to->headers = copies;
+}
+
+static void read_timestamp(const rd_kafka_message_t *from, mr_message *to)
+{
+    rd_kafka_timestamp_type_t type;
+    int64_t time_ms = rd_kafka_message_timestamp(from, &type);
+    to->timestamp_type = (int32_t)type - RD_KAFKA_TIMESTAMP_CREATE_TIME;
+    if (__builtin_mul_overflow(time_ms, MR_US_PER_MS, &to->timestamp_us))
+        to->timestamp_us = time_ms < 0 ? INT64_MIN : INT64_MAX;
+}
+
+static mr_read decode(mr_kafka_reader *reader, mr_kafka_partition *partition, mr_arena *arena, mr_record *record,
+                      mr_error *err)
+{
+    const rd_kafka_message_t *from = reader->message;
+    partition->base.position = from->offset + 1;
+    review_progress(partition);
+    partition->taken_bytes += mr_kafka_queued_bytes(from->len);
+    if (reader->nudge_bytes && MR_UNLIKELY(partition->taken_bytes >= reader->nudge_bytes))
+        mr_kafka_fetch_nudge(partition);
+
+    mr_message message = { .key = { from->key, from->key_len },
+                           .value = { from->payload, from->len },
+                           .topic = partition->topic,
+                           .partition = partition->number,
+                           .timestamp_type = -1,
+                           .offset = from->offset };
+    if (reader->needs_metadata)
+        read_timestamp(from, &message);
+    if (reader->needs_headers)
+        read_headers(from, arena, &message);
+    record->partition = reader->current;
+    record->offset = from->offset;
+    return mr_message_decode(reader->source->decoder, &message, arena, record, err);
+}
+
+/* Offsets up to here hold no record: they were transactions' markers, or were aborted or compacted away. */
+static void skip_to(mr_kafka_partition *partition, int64_t offset)
+{
+    partition->base.position = MR_MIN(offset, partition->end);
+    if (partition->reader->source->available_now)
+        finish(partition);
+    review_progress(partition);
+}
+
+/* False for an error that fetching again will not cure. */
+static bool take_error(mr_kafka_partition *partition, const rd_kafka_message_t *message, mr_error *err)
+{
+    mr_kafka_source *source = partition->reader->source;
+    switch (message->err) {
+    case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
+    case RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE:
+        atomic_store(&partition->probe, 0); /* The end that it found may be gone too. */
+        atomic_store(&partition->lost_at, partition->base.position);
+        mr_kafka_watcher_wake(source);
+        return true;
+    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
+    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+    case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
+        return true; /* The watcher decides whether it has been deleted. */
+    case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
+        return mr_kafka_refuse_topic(source->table, partition->topic.data, err);
+    default:
+        break;
+    }
+    /* The library passes over a batch that it cannot unpack, which would lose its records. */
+    bool unreadable = message->err == RD_KAFKA_RESP_ERR__BAD_COMPRESSION ||
+                      message->err == RD_KAFKA_RESP_ERR__BAD_MSG || message->err == RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED;
+    bool stops = unreadable && source->fail_on_data_loss;
+    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not read table \"%s\" (%s %" PRId64 ")%s",
+                 source->table->name, partition->base.label, partition->base.position, unreadable ? "" : "; retrying");
+    mr_error_cause(err, "%s.", rd_kafka_message_errstr(message));
+    if (!stops && mr_kafka_outage_is_news(&source->fetch_trouble))
+        mr_log_error(MR_LOG_WARNING, err);
+    return !stops;
+}
+
+static void release_message(mr_reader *base)
+{
+    mr_kafka_reader *reader = (mr_kafka_reader *)base;
+    if (reader->message)
+        rd_kafka_message_destroy(reader->message);
+    reader->message = NULL;
+}
+
+static mr_read next(mr_reader *base, mr_arena *arena, mr_record *record, mr_error *err)
+{
+    mr_kafka_reader *reader = (mr_kafka_reader *)base;
+    const mr_kafka_source *source = reader->source;
+    for (;;) {
+        release_message(base);
+        if (reader->turn_left == 0) {
+            if (atomic_load(&reader->has_news))
+                take_news(reader);
+            if (MR_UNLIKELY(atomic_load(&source->failed))) {
+                *err = source->failure;
+                return MR_READ_FAILED;
+            }
+            if (!choose_partition(reader))
+                return source->available_now && reader->finished_count == base->partition_count ? MR_READ_END
+                                                                                                : MR_READ_EMPTY;
+        }
+        reader->turn_left--;
+        mr_kafka_partition *partition = partition_at(reader, reader->current);
+        const rd_kafka_message_t *message = reader->message = rd_kafka_consume_queue(partition->queue, 0);
+        if (!message) {
+            /* Only an empty queue announces its next record. */
+            partition->has_records = rd_kafka_queue_length(partition->queue) > 0;
+            reader->turn_left = 0;
+        } else if (MR_LIKELY(!message->err && message->offset < partition->end)) {
+            return decode(reader, partition, arena, record, err);
+        } else if (!message->err || message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+            skip_to(partition, message->offset);
+        } else if (!take_error(partition, message, err)) {
+            return MR_READ_FAILED;
+        }
+    }
+}
+
+static void probe(mr_reader *base, uint64_t number)
+{
+    mr_kafka_reader *reader = (mr_kafka_reader *)base;
+    atomic_store(&reader->probe_asked, number);
+    mr_kafka_watcher_wake(reader->source);
+}
+
+void mr_kafka_reader_init(mr_kafka_reader *reader, mr_kafka_source *source, mr_loop *loop)
+{
+    reader->base = (mr_reader){ .next = next, .probe = probe, .close = release_message };
+    reader->source = source;
+    reader->loop = loop;
+    reader->unseen = reader->last = &reader->first;
+    reader->needs_metadata = mr_message_needs_metadata(source->decoder);
+    reader->needs_headers = mr_message_needs_headers(source->decoder);
+}

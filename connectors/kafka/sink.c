@@ -1,0 +1,153 @@
+/* Opening a sink: connects, and learns what its topic accepts. */
+#include "connectors/kafka/sink.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "connectors/kafka/subscription.h"
+
+enum {
+    CONFIG_TIMEOUT_MS = 2000,
+    BATCH_OVERHEAD_BYTES = 128, /* librdkafka leaves a batch's own header out of its size. */
+};
+
+mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, mr_error *err)
+{
+    char batch_bytes[24];
+    snprintf(batch_bytes, sizeof batch_bytes, "%" PRId64, sink->batch_bytes_max);
+    const mr_kafka_default defaults[] = {
+        { "linger.ms", "0" },
+        { "acks", "all" },
+        { "enable.idempotence", "true" },
+        { "message.timeout.ms", "0" },
+        { "partitioner", "murmur2_random" },
+        { "sticky.partitioning.linger.ms", "10" },
+        { "message.max.bytes", "1048576" },             /* Java's. */
+        { "queue.buffering.max.messages", "10000000" }, /* The outbox is the bound. */
+        { "queue.buffering.max.kbytes", "2147483647" },
+        { sink->batch_bytes_max ? "batch.size" : NULL, batch_bytes },
+        { 0 },
+    };
+    return mr_kafka_client_open(sink->table, RD_KAFKA_PRODUCER, defaults, err);
+}
+
+/* Waits until the producer knows the topic, which a broker may create on being asked. Gives a broker's id. */
+static bool reach_topic(const mr_kafka_sink *sink, mr_kafka_client *client, int32_t *broker, mr_error *err)
+{
+    mr_kafka_attempts attempts = mr_kafka_attempts_begin(client, sink->stopping);
+    for (;;) {
+        const rd_kafka_metadata_t *metadata;
+        rd_kafka_resp_err_t code = mr_kafka_describe(client, sink->topic, attempts.timeout_ms, &metadata);
+        if (code) {
+            if (!mr_kafka_try_again(&attempts, code, err))
+                return false;
+            continue;
+        }
+        *broker = metadata->broker_cnt ? metadata->brokers[0].id : -1;
+        code = sink->topic ? metadata->topics[0].err : code;
+        rd_kafka_metadata_destroy(metadata);
+        if (!code) {
+            mr_kafka_client_forget_failure(client);
+            return true;
+        }
+        if (!mr_kafka_await_topic(&attempts, sink->topic, code, err))
+            return false;
+    }
+}
+
+static int64_t find_size_limit(rd_kafka_event_t *reply)
+{
+    size_t resource_count = 0, entry_count = 0;
+    const rd_kafka_ConfigResource_t **resources =
+        rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(reply), &resource_count);
+    const rd_kafka_ConfigEntry_t **entries =
+        resource_count ? rd_kafka_ConfigResource_configs(resources[0], &entry_count) : NULL;
+    for (size_t i = 0; i < entry_count; i++) {
+        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
+        int64_t limit;
+        if (strcmp(rd_kafka_ConfigEntry_name(entries[i]), "max.message.bytes") == 0 && value &&
+            mr_parse_int(value, &limit))
+            return limit;
+    }
+    return INT64_MAX;
+}
+
+/* The largest batch that the topic takes, or INT64_MAX if the broker will not say. */
+static int64_t ask_size_limit(mr_kafka_client *client, const char *topic, int32_t broker)
+{
+    rd_kafka_queue_t *replies = rd_kafka_queue_new(client->handle);
+    rd_kafka_ConfigResource_t *resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
+    rd_kafka_AdminOptions_t *options = rd_kafka_AdminOptions_new(client->handle, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
+    rd_kafka_AdminOptions_set_request_timeout(options, CONFIG_TIMEOUT_MS, NULL, 0);
+    rd_kafka_AdminOptions_set_broker(options, broker, NULL, 0);
+    rd_kafka_DescribeConfigs(client->handle, &resource, 1, options, replies);
+    rd_kafka_event_t *reply = rd_kafka_queue_poll(replies, -1);
+    int64_t limit = reply && !rd_kafka_event_error(reply) ? find_size_limit(reply) : INT64_MAX;
+    rd_kafka_event_destroy(reply);
+    rd_kafka_AdminOptions_destroy(options);
+    rd_kafka_ConfigResource_destroy(resource);
+    rd_kafka_queue_destroy(replies);
+    return limit;
+}
+
+/* A broker refuses a batch that is too large as a whole. Within the topic's limit, only a message that is too large by
+ * itself is refused, and the others keep their order. */
+static bool connect_sink(mr_kafka_sink *sink, mr_error *err)
+{
+    mr_kafka_client *client = sink->spare = mr_kafka_sink_connect(sink, err);
+    int32_t broker;
+    if (!client || !reach_topic(sink, client, &broker, err))
+        return false;
+    int64_t limit = sink->topic ? ask_size_limit(client, sink->topic, broker) - BATCH_OVERHEAD_BYTES : INT64_MAX;
+    if (limit < mr_kafka_conf_int(rd_kafka_conf(client->handle), "batch.size")) {
+        sink->batch_bytes_max = MR_MAX(limit, 1);
+        mr_kafka_client_close(atomic_exchange(&sink->spare, NULL));
+    }
+    return true;
+}
+
+static mr_writer *open_writer(mr_sink *base, uint32_t worker, mr_error *err)
+{
+    mr_kafka_sink *sink = (mr_kafka_sink *)base;
+    mr_kafka_client *client = atomic_exchange(&sink->spare, NULL);
+    if (!client) {
+        int32_t broker;
+        client = mr_kafka_sink_connect(sink, err);
+        if (!client || (sink->topic && !reach_topic(sink, client, &broker, err))) {
+            mr_kafka_client_close(client);
+            return NULL;
+        }
+    }
+    return mr_kafka_writer_open(sink, client, sink->loops[worker]);
+}
+
+static void close_sink(mr_sink *base)
+{
+    mr_kafka_sink *sink = (mr_kafka_sink *)base;
+    mr_kafka_client_close(sink->spare);
+    free(sink->loops);
+    free(sink);
+}
+
+mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
+{
+    const mr_option *topic = mr_option_find(output->table, "topic");
+    if (topic && !mr_kafka_check_topic_name(topic, topic->value, err))
+        return NULL;
+    mr_kafka_sink *sink = MR_NEW(mr_kafka_sink);
+    *sink = (mr_kafka_sink){
+        .base = { .open_writer = open_writer, .close = close_sink },
+        .table = output->table,
+        .encoder = output->connector_data,
+        .topic = topic ? topic->value : NULL,
+        .loops = mr_calloc(env->worker_count, sizeof *sink->loops),
+        .worker_count = env->worker_count,
+        .stopping = env->stopping,
+    };
+    memcpy(sink->loops, env->loops, env->worker_count * sizeof *sink->loops);
+    if (connect_sink(sink, err))
+        return &sink->base;
+    close_sink(&sink->base);
+    return NULL;
+}

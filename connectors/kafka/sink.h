@@ -1,0 +1,69 @@
+/* connectors/kafka/sink.h: the parts of a Kafka sink. Each worker's writer has an outbox and a producer of its own.
+ *
+ *   write ─► outbox ─► poll hands over what has piled up ─► producer ─► broker
+ *               ▲────────────── poll takes in the delivery reports ◄────┘ */
+#pragma once
+
+#include "connectors/kafka/outage.h"
+#include "connectors/kafka/outbox.h"
+
+typedef struct {
+    mr_sink base;
+    const mr_table *table;
+    const mr_message_encoder *encoder;
+    const char *topic; /* NULL when each row names its own. */
+    mr_loop **loops;
+    uint32_t worker_count;
+    int64_t batch_bytes_max; /* What the topic accepts, or 0 if that is no concern. */
+    const _Atomic bool *stopping;
+    mr_kafka_client *_Atomic spare; /* The producer that opened the sink, for the first writer. */
+    mr_kafka_outage outage;
+} mr_kafka_sink;
+
+struct mr_kafka_topic {
+    mr_bytes name;            /* Terminated. */
+    rd_kafka_topic_t *handle; /* Made when first needed. */
+    mr_kafka_topic *next;
+};
+
+typedef struct {
+    mr_writer base;
+    mr_kafka_sink *sink;
+    mr_loop *loop;
+    mr_kafka_client *client;
+    _Atomic bool has_events;
+    size_t message_bytes_max;
+
+    mr_arena arena;
+    mr_kafka_topic *topics, *last_topic;
+    void *topic_tree; /* For tsearch. */
+    uint32_t topic_count;
+
+    mr_outbox outbox;
+    mr_outgoing *unsent; /* No message before this one is WAITING. NULL if none is. */
+    size_t piled_bytes;
+    bool was_full;
+    uint32_t in_flight;
+    int64_t handed_ns, progress_ns;
+    const mr_outgoing *timed; /* In flight since timed_ns. */
+    int64_t timed_ns, round_trip_ns;
+
+    bool must_resend, stalled;
+    int64_t resend_ns;
+    uint32_t window; /* After a batch was refused: how many messages may be in flight. Otherwise 0. */
+    mr_error failure;
+} mr_kafka_writer;
+
+/* sink.c */
+mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
+mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, mr_error *err); /* Does not wait. */
+
+/* writer.c: taking rows, and when to send them. */
+mr_writer *mr_kafka_writer_open(mr_kafka_sink *sink, mr_kafka_client *client, mr_loop *loop);
+
+/* delivery.c: sending, and what becomes of what was sent. These set `failure` if the pipeline must stop. */
+void mr_kafka_attach_producer(mr_kafka_writer *writer, mr_kafka_client *client);
+void mr_kafka_detach_producer(mr_kafka_writer *writer);
+void mr_kafka_send(mr_kafka_writer *writer, uint32_t count_max);
+void mr_kafka_take_reports(mr_kafka_writer *writer, int64_t now_ns);
+void mr_kafka_prepare_resend(mr_kafka_writer *writer); /* Once nothing is in flight. */

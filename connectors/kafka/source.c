@@ -1,0 +1,258 @@
+/* Opening and closing a source: connects, finds the partitions, and settles where each starts. */
+#include "connectors/kafka/source.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+
+typedef struct {
+    mr_kafka_source *source;
+    const mr_connector_env *env;
+    mr_arena arena;
+    mr_kafka_attempts attempts;
+    mr_kafka_entry *saved; /* The checkpoint's positions that are still subscribed to, sorted. */
+    uint32_t saved_count;
+    mr_kafka_listing listing; /* Its values become the starting positions. */
+    mr_error *err;
+} opening;
+
+static void read_saved_positions(opening *at)
+{
+    for (uint32_t i = 0; i < at->env->position_count; i++) {
+        mr_kafka_entry entry;
+        if (mr_kafka_entry_of_position(&at->env->positions[i], &at->arena, &entry) &&
+            mr_kafka_subscribes_to_partition(&at->source->subscription, entry.topic, entry.partition))
+            MR_ARENA_PUSH(&at->arena, at->saved, at->saved_count, entry);
+    }
+    mr_kafka_entries_sort(at->saved, at->saved_count);
+}
+
+static bool is_listed(const opening *at, const mr_kafka_entry *entry)
+{
+    return mr_kafka_entries_find(at->listing.partitions, at->listing.count, entry->topic, entry->partition);
+}
+
+/* A missing topic that was read before is lost data, not a wrong name. So is any, for one who accepts such loss. */
+static bool may_be_missing(const opening *at, const char *topic)
+{
+    for (uint32_t i = 0; i < at->saved_count; i++)
+        if (strcmp(at->saved[i].topic, topic) == 0)
+            return true;
+    return at->env->resuming && !at->source->fail_on_data_loss;
+}
+
+static bool list_partitions(opening *at)
+{
+    for (;;) {
+        rd_kafka_resp_err_t code = mr_kafka_list(at->source, at->attempts.timeout_ms, &at->arena, &at->listing);
+        const char *topic = at->listing.troubled_topic;
+        bool missing = at->listing.trouble == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+        if (!code && (!topic || (missing && may_be_missing(at, topic))))
+            return true;
+        if (code ? !mr_kafka_try_again(&at->attempts, code, at->err)
+                 : !mr_kafka_await_topic(&at->attempts, topic, at->listing.trouble, at->err))
+            return false;
+    }
+}
+
+static bool check_nothing_is_missing(opening *at)
+{
+    const mr_kafka_source *source = at->source;
+    for (const mr_kafka_entry *saved = at->saved; saved && saved < at->saved + at->saved_count; saved++)
+        if (!is_listed(at, saved) && !mr_kafka_report_deleted(source, saved->topic, saved->partition, at->err))
+            return false;
+    for (uint32_t i = 0; i < source->subscription.assigned_count; i++) {
+        const mr_kafka_entry *assigned = &source->subscription.assigned[i];
+        if (!is_listed(at, assigned) && !(at->env->resuming && !source->fail_on_data_loss))
+            return mr_error_set(at->err, MR_FAULT_EXTERNAL, mr_option_find(source->table, "assign")->value_at,
+                                "Kafka topic \"%s\" has no partition %" PRId32, assigned->topic, assigned->partition);
+    }
+    if (at->listing.count == 0 && source->subscription.pattern)
+        mr_log(MR_LOG_NOTE, "no Kafka topic matches the pattern of table \"%s\" yet", source->table->name);
+    return true;
+}
+
+/* What the listing's values stand for, or NULL. */
+static int64_t *resolve_values(opening *at)
+{
+    int64_t *offsets = MR_ARENA_ARRAY(&at->arena, int64_t, at->listing.count);
+    for (;;) {
+        rd_kafka_resp_err_t code =
+            mr_kafka_resolve(at->source, at->listing.partitions, at->listing.count, at->attempts.timeout_ms, offsets);
+        if (!code)
+            return offsets;
+        if (!mr_kafka_try_again(&at->attempts, code, at->err))
+            return NULL;
+    }
+}
+
+static int64_t *resolve_all(opening *at, int64_t which_end)
+{
+    for (uint32_t i = 0; i < at->listing.count; i++)
+        at->listing.partitions[i].value = which_end;
+    return resolve_values(at);
+}
+
+static bool refuse_start(const opening *at, const mr_kafka_entry *entry, const char *verb, const char *hint)
+{
+    const mr_option *option = at->source->subscription.start_option;
+    mr_error_set(at->err, MR_FAULT_USAGE, option->value_at, "option \"%s\" %s topic %s, partition %" PRId32,
+                 option->name, verb, entry->topic, entry->partition);
+    return mr_error_hint(at->err, "%s", hint);
+}
+
+static bool take_starts_from_options(opening *at)
+{
+    const mr_kafka_subscription *wanted = &at->source->subscription;
+    for (uint32_t i = 0; i < wanted->start_count; i++)
+        if (!is_listed(at, &wanted->starts[i]))
+            return refuse_start(at, &wanted->starts[i], "cannot name", "Name only partitions that the table reads.");
+    for (uint32_t i = 0; i < at->listing.count; i++) {
+        mr_kafka_entry *entry = &at->listing.partitions[i];
+        const mr_kafka_entry *own =
+            mr_kafka_entries_find(wanted->starts, wanted->start_count, entry->topic, entry->partition);
+        if (wanted->starts && !own)
+            return refuse_start(at, entry, "leaves out", "Name every partition; -2 is earliest and -1 is latest.");
+        entry->value = own ? own->value : wanted->start;
+    }
+    if (!wanted->by_time)
+        return true;
+    const int64_t *offsets = resolve_values(at);
+    for (uint32_t i = 0; offsets && i < at->listing.count; i++) {
+        if (offsets[i] < 0 && !wanted->latest_if_no_match) {
+            refuse_start(at, &at->listing.partitions[i], "is later than every record of",
+                         "To start such a partition at its end, set 'startingOffsetsByTimestampStrategy' = 'latest'.");
+            at->err->fault = MR_FAULT_EXTERNAL;
+            return false;
+        }
+        at->listing.partitions[i].value = offsets[i];
+    }
+    return offsets;
+}
+
+/* A partition that the checkpoint does not know has appeared since, so none of it has been read. */
+static void take_starts_from_checkpoint(opening *at)
+{
+    for (uint32_t i = 0; i < at->listing.count; i++) {
+        mr_kafka_entry *entry = &at->listing.partitions[i];
+        const mr_kafka_entry *saved = mr_kafka_entries_find(at->saved, at->saved_count, entry->topic, entry->partition);
+        entry->value = saved ? saved->value : MR_KAFKA_EARLIEST;
+    }
+}
+
+static bool add_partitions(opening *at)
+{
+    mr_kafka_source *source = at->source;
+    uint32_t count = at->listing.count;
+    if (at->env->resuming || source->table->primary_key_count)
+        take_starts_from_checkpoint(at);
+    else if (!take_starts_from_options(at))
+        return false;
+    /* The ends are asked for last, so that no start lies beyond them merely because records keep coming. */
+    mr_kafka_entry *starts = mr_arena_copy(&at->arena, at->listing.partitions, count * sizeof *starts);
+    const int64_t *lows = resolve_all(at, MR_KAFKA_EARLIEST), *highs = lows ? resolve_all(at, MR_KAFKA_LATEST) : NULL;
+    if (!highs)
+        return false;
+    for (uint32_t i = 0; i < count; i++) {
+        if (starts[i].value < 0)
+            starts[i].value = starts[i].value == MR_KAFKA_EARLIEST ? lows[i] : highs[i];
+        else if (!mr_kafka_check_range(source, &starts[i], lows[i], highs[i], at->err))
+            return false;
+        mr_kafka_add_partition(source, &starts[i], source->available_now ? highs[i] : INT64_MAX);
+    }
+    return true;
+}
+
+static bool connect_source(mr_kafka_source *source, const mr_connector_env *env, mr_error *err)
+{
+    const char *group = mr_option_text(source->table, "kafka.group.id", "");
+    bool commits = *group && source->base.replayable;
+    const mr_kafka_default defaults[] = {
+        { "enable.auto.commit", "false" },
+        { "session.timeout.ms", "2000" }, /* With no group joined, this only bounds a commit's wait for its broker. */
+        { commits ? "group.id" : NULL, group },
+        { 0 },
+    };
+    source->client = mr_kafka_client_open(source->table, RD_KAFKA_CONSUMER, defaults, err);
+    if (!source->client)
+        return false;
+    if (commits)
+        source->group = mr_kafka_group_open(source->client, group);
+    opening at = { source, env, .attempts = mr_kafka_attempts_begin(source->client, env->stopping), .err = err };
+    read_saved_positions(&at);
+    bool ok = list_partitions(&at) && check_nothing_is_missing(&at) && add_partitions(&at);
+    mr_arena_free(&at.arena);
+    return ok;
+}
+
+/* Workers connect side by side, each for its own partitions. Only then may the watcher add any. */
+static bool open_reader(mr_source *base, uint32_t worker, mr_reader **out, mr_error *err)
+{
+    mr_kafka_source *source = (mr_kafka_source *)base;
+    mr_kafka_reader *reader = &source->readers[worker];
+    for (uint32_t i = worker; i < source->partition_count; i += source->reader_count) {
+        if (!mr_kafka_fetch_start(source->partitions[i], source->partitions[i]->base.position, err))
+            return false;
+        mr_kafka_reader_give(source->partitions[i]);
+    }
+    mr_kafka_reader_adopt(reader);
+    if (atomic_fetch_add(&source->readers_open, 1) + 1 == source->reader_count && !mr_kafka_watcher_start(source, err))
+        return false;
+    *out = &reader->base;
+    return true;
+}
+
+static void committed(mr_source *base, const mr_position *positions, uint32_t count)
+{
+    mr_kafka_source *source = (mr_kafka_source *)base;
+    if (!source->group)
+        return;
+    mr_kafka_group_offer(source->group, positions, count);
+    mr_kafka_watcher_wake(source);
+}
+
+static void close_source(mr_source *base)
+{
+    mr_kafka_source *source = (mr_kafka_source *)base;
+    mr_kafka_watcher_stop(source);
+    if (source->group)
+        mr_kafka_group_close(source->group);
+    for (uint32_t i = 0; i < source->partition_count; i++)
+        mr_kafka_fetch_close(source->partitions[i]);
+    for (uint32_t i = 0; i < source->reader_count; i++) {
+        mr_kafka_client_close(source->readers[i].client);
+        mr_arena_free(&source->readers[i].arena);
+        free(source->readers[i].username);
+        free(source->readers[i].password);
+    }
+    for (uint32_t i = 0; i < source->partition_count; i++)
+        free(source->partitions[i]);
+    mr_kafka_client_close(source->client);
+    mr_arena_free(&source->arena);
+    free(source->readers);
+    free(source);
+}
+
+mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err)
+{
+    const mr_table *table = input->table;
+    mr_kafka_source *source = MR_NEW(mr_kafka_source);
+    *source = (mr_kafka_source){
+        .base = { open_reader, committed, close_source, .replayable = table->primary_key_count == 0 },
+        .table = table,
+        .decoder = input->connector_data,
+        .available_now = env->available_now,
+        .fail_on_data_loss = mr_option_bool(table, "failOnDataLoss", true),
+        .readers = mr_calloc_aligned(env->worker_count, sizeof *source->readers),
+        .reader_count = env->worker_count,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    for (uint32_t i = 0; i < env->worker_count; i++)
+        mr_kafka_reader_init(&source->readers[i], source, env->loops[i]);
+    if (mr_kafka_subscription_parse(table, false, &source->arena, &source->subscription, err) &&
+        connect_source(source, env, err))
+        return &source->base;
+    close_source(&source->base);
+    return NULL;
+}

@@ -1,0 +1,148 @@
+/* connectors/kafka/source.h: the parts of a Kafka source.
+ *
+ *   broker ─► a client for each worker ─► a queue for each partition ─► that worker's reader
+ *      └────► the watcher's client: new and deleted partitions, end offsets, lost data, the group's offsets
+ *
+ * A reader only takes records from queues. All that can block happens while opening, or on the watcher's thread, whose
+ * client is separate because a broker answers one connection's requests in turn. The two talk through atomics. */
+#pragma once
+
+#include "connectors/formats/message.h"
+#include "connectors/kafka/outage.h"
+#include "connectors/kafka/subscription.h"
+
+enum { MR_KAFKA_NOT_LOST = -1 };
+
+typedef struct mr_kafka_source mr_kafka_source;
+typedef struct mr_kafka_reader mr_kafka_reader;
+typedef struct mr_kafka_partition mr_kafka_partition;
+typedef struct mr_kafka_group mr_kafka_group;
+
+struct mr_kafka_partition {
+    mr_partition base;
+    mr_bytes topic; /* Terminated. */
+    int32_t number;
+    int64_t end; /* Where --available-now stops, or INT64_MAX. */
+    mr_kafka_reader *reader;
+    rd_kafka_topic_t *handle;
+    rd_kafka_queue_t *queue;
+
+    mr_kafka_partition *_Atomic next; /* Of the same reader. */
+    _Atomic bool arrived;             /* The queue has stopped being empty. */
+    _Atomic bool deleted;
+    _Atomic int64_t lost_at; /* From the reader: the broker does not have this offset. */
+    _Atomic uint64_t probe;  /* The watcher sets probe_end and then this, if it is 0. The reader clears it. */
+    int64_t probe_end;
+
+    /* The reader's. */
+    bool has_records, finished;
+    int64_t taken_bytes; /* Since fetching was last nudged. */
+
+    /* The watcher's. */
+    bool fetching;
+    uint32_t times_missed;
+};
+
+struct mr_kafka_reader {
+    mr_reader base;
+    mr_kafka_source *source;
+    mr_loop *loop;
+    mr_kafka_client *client; /* NULL until it has a partition. */
+    mr_kafka_partition *_Atomic first;
+    _Atomic bool has_news; /* Some atomic above or in a partition has changed. */
+    _Atomic uint64_t probe_asked;
+
+    /* The worker's. */
+    mr_arena arena;
+    mr_kafka_partition *_Atomic *unseen; /* The link after the last partition that it has adopted. */
+    rd_kafka_message_t *message;         /* What the last record borrows from. */
+    uint32_t current, turn_left, finished_count;
+    bool needs_metadata, needs_headers;
+
+    /* Set with `client`. */
+    int64_t nudge_bytes; /* Or 0 if the library needs no nudge. */
+    char *username, *password;
+
+    /* The watcher's. */
+    mr_kafka_partition *_Atomic *last;
+    uint64_t probe_answered;
+} __attribute__((aligned(MR_CACHE_LINE)));
+
+struct mr_kafka_source {
+    mr_source base;
+    const mr_table *table;
+    const mr_message_decoder *decoder;
+    mr_kafka_subscription subscription;
+    bool available_now, fail_on_data_loss;
+    mr_kafka_reader *readers;
+    uint32_t reader_count;
+    _Atomic uint32_t readers_open;
+    mr_kafka_outage outage, fetch_trouble;
+    _Atomic bool failed;
+    mr_error failure;
+
+    /* The opening thread's, then the watcher's. */
+    mr_arena arena;
+    mr_kafka_client *client;
+    mr_kafka_partition **partitions;
+    uint32_t partition_count;
+    mr_kafka_group *group; /* Or NULL. */
+
+    pthread_t watcher;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool watching, has_work, closing; /* The last two under the lock. */
+};
+
+/* source.c */
+mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
+
+/* partitions.c: finding partitions and their offsets. These block. */
+typedef struct {
+    mr_kafka_entry *partitions; /* The subscribed ones, sorted. */
+    uint32_t count;
+    const char *troubled_topic; /* A named topic that the broker does not describe, with the reason. */
+    rd_kafka_resp_err_t trouble;
+    bool leaderless; /* Some partition has no leader. */
+} mr_kafka_listing;
+
+rd_kafka_resp_err_t mr_kafka_list(mr_kafka_source *source, int timeout_ms, mr_arena *arena, mr_kafka_listing *out);
+
+/* Gives in `offsets` what each entry's value stands for, as mr_kafka_look_up does. */
+rd_kafka_resp_err_t mr_kafka_resolve(mr_kafka_source *source, const mr_kafka_entry *entries, uint32_t count,
+                                     int timeout_ms, int64_t *offsets);
+mr_kafka_partition *mr_kafka_add_partition(mr_kafka_source *source, const mr_kafka_entry *start, int64_t end);
+
+/* Both are an error under failOnDataLoss, and otherwise a warning. The first moves the position into the range. */
+MR_MUST_USE bool mr_kafka_check_range(const mr_kafka_source *source, mr_kafka_entry *position, int64_t low,
+                                      int64_t high, mr_error *err);
+MR_MUST_USE bool mr_kafka_report_deleted(const mr_kafka_source *source, const char *topic, int32_t partition,
+                                         mr_error *err);
+
+/* fetch.c: filling the queues, within a budget. Only the nudge does not block. */
+MR_MUST_USE bool mr_kafka_fetch_start(mr_kafka_partition *partition, int64_t offset, mr_error *err);
+void mr_kafka_fetch_stop(mr_kafka_partition *partition);
+void mr_kafka_fetch_close(mr_kafka_partition *partition);
+void mr_kafka_fetch_nudge(mr_kafka_partition *partition);
+
+static inline int64_t mr_kafka_queued_bytes(size_t value_size)
+{
+    return (int64_t)MR_MAX(value_size, 512); /* A queued record costs the library about this much besides its value. */
+}
+
+/* reader.c */
+void mr_kafka_reader_init(mr_kafka_reader *reader, mr_kafka_source *source, mr_loop *loop);
+void mr_kafka_reader_give(mr_kafka_partition *partition); /* Once it has a queue. */
+void mr_kafka_reader_adopt(mr_kafka_reader *reader);      /* On its worker: takes on what it has been given. */
+void mr_kafka_reader_tell(mr_kafka_reader *reader);       /* From any thread: there is news. */
+
+/* watcher.c */
+MR_MUST_USE bool mr_kafka_watcher_start(mr_kafka_source *source, mr_error *err);
+void mr_kafka_watcher_wake(mr_kafka_source *source);
+void mr_kafka_watcher_stop(mr_kafka_source *source);
+
+/* group.c: copies checkpointed positions to a consumer group, for those who watch its lag. */
+mr_kafka_group *mr_kafka_group_open(mr_kafka_client *client, const char *name);
+void mr_kafka_group_offer(mr_kafka_group *group, const mr_position *positions, uint32_t count); /* Any thread. */
+void mr_kafka_group_poll(mr_kafka_group *group);
+void mr_kafka_group_close(mr_kafka_group *group); /* Gives the last positions a few seconds to arrive. */

@@ -1,0 +1,214 @@
+/* A worker's side of a sink: encodes rows into the outbox, and lets acknowledgements set the pace.
+ *
+ * A request costs the broker far more than a record. So with little in flight a message goes at once, and otherwise
+ * messages pile up until what is in flight has been acknowledged. Batches thus grow with the load, and nobody waits for
+ * a timer. Only a distant or slow broker is sent more in between, since its connection would otherwise stand idle. */
+#include <search.h>
+#include <stdlib.h>
+
+#include "connectors/kafka/sink.h"
+
+enum {
+    OUTBOX_BYTES = 4 << 20,
+    TOPICS_MAX = 10000,
+    LITTLE_IN_FLIGHT = 3,
+    PILE_BYTES_MAX = 512 << 10,
+    DISTANT_NS = 2 * 1000 * 1000,
+    PILE_NS_MAX = 5 * 1000 * 1000,
+    SENDS_IN_A_ROUND_TRIP = 5, /* As many requests as an idempotent producer may have in flight. */
+    STALL_MS = 3000,
+    WINDOW_MAX = 1 << 16,
+};
+
+static int compare_topics(const void *a, const void *b)
+{
+    return mr_bytes_compare(((const mr_kafka_topic *)a)->name, ((const mr_kafka_topic *)b)->name);
+}
+
+static mr_kafka_topic *add_topic(mr_kafka_writer *writer, mr_bytes name)
+{
+    mr_kafka_topic *topic = MR_ARENA_NEW(&writer->arena, mr_kafka_topic);
+    *topic = (mr_kafka_topic){ .name = { mr_arena_string(&writer->arena, name), name.size }, .next = writer->topics };
+    if (!tsearch(topic, &writer->topic_tree, compare_topics))
+        mr_out_of_memory();
+    writer->topic_count++;
+    return writer->topics = writer->last_topic = topic;
+}
+
+static bool refuse_row(const mr_kafka_writer *writer, const char *cause, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "cannot write a row to table \"%s\"", writer->sink->table->name);
+    return mr_error_cause(err, "%s", cause);
+}
+
+/* Makes it `last_topic`. */
+static bool choose_topic(mr_kafka_writer *writer, mr_bytes name, mr_error *err)
+{
+    if (!name.data)
+        return refuse_row(writer, "Its topic is null.", err);
+    if (writer->last_topic && mr_bytes_equal(writer->last_topic->name, name))
+        return true;
+    mr_kafka_topic **known = tfind(&(mr_kafka_topic){ .name = name }, &writer->topic_tree, compare_topics);
+    if (known) {
+        writer->last_topic = *known;
+        return true;
+    }
+    if (!mr_kafka_topic_name_is_legal(name))
+        return refuse_row(writer, "Its topic is not 1 to 249 letters, digits, dots, underscores and hyphens.", err);
+    if (writer->topic_count == TOPICS_MAX)
+        return refuse_row(writer, "The query has written to 10000 other topics, which is the limit.", err);
+    return add_topic(writer, name);
+}
+
+static bool check_message(const mr_kafka_writer *writer, const mr_message *message, size_t size, mr_error *err)
+{
+    if (message->timestamp_type >= 0 && message->timestamp_us < MR_US_PER_MS)
+        return refuse_row(writer, "Its Kafka timestamp is not later than the start of 1970.", err);
+    if (size <= writer->message_bytes_max + sizeof(mr_outgoing))
+        return true;
+    refuse_row(writer, "", err);
+    mr_error_cause(err, "The message is too large: %zu bytes, where the limit is %zu.", size - sizeof(mr_outgoing),
+                   writer->message_bytes_max);
+    return mr_error_hint(err, "Raise \"kafka.max.request.size\" and the topic's max.message.bytes.");
+}
+
+static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origin *origin, mr_arena *arena,
+                            mr_error *err)
+{
+    mr_kafka_writer *writer = (mr_kafka_writer *)base;
+    mr_message message;
+    if (!mr_message_encode(writer->sink->encoder, row, arena, &message, err))
+        return MR_WRITE_BAD;
+    size_t size = mr_outbox_size_of(&message);
+    if (!check_message(writer, &message, size, err) ||
+        (!writer->sink->topic && !choose_topic(writer, message.topic, err)))
+        return MR_WRITE_BAD;
+    mr_outgoing *outgoing = mr_outbox_push(&writer->outbox, &message, size);
+    if (!outgoing) {
+        writer->was_full = true;
+        return MR_WRITE_FULL;
+    }
+    outgoing->topic = writer->last_topic;
+    outgoing->origin = *origin;
+    outgoing->timestamp_ms = message.timestamp_type >= 0 ? message.timestamp_us / MR_US_PER_MS : 0;
+    if (!writer->unsent)
+        writer->unsent = outgoing;
+    writer->piled_bytes += size;
+    base->accepted++;
+    return MR_WRITE_OK;
+}
+
+static void settle(mr_kafka_writer *writer)
+{
+    mr_outbox *outbox = &writer->outbox;
+    uint64_t before = writer->base.settled;
+    while (outbox->oldest && outbox->oldest->state >= MR_OUTGOING_DELIVERED) {
+        if (writer->unsent == outbox->oldest)
+            writer->unsent = outbox->oldest->next;
+        mr_outbox_pop(outbox);
+        writer->base.settled++;
+    }
+    /* Whoever waits for this may have had its turn already since the worker was last woken. */
+    if (writer->base.settled != before && (writer->was_full || before < writer->base.wanted)) {
+        writer->was_full = false;
+        mr_loop_wake(writer->loop);
+    }
+}
+
+/* When the pile goes even though nothing has been acknowledged. */
+static int64_t pile_due_ns(const mr_kafka_writer *writer)
+{
+    bool distant = writer->round_trip_ns > DISTANT_NS;
+    int64_t gap_ns = distant ? writer->round_trip_ns / SENDS_IN_A_ROUND_TRIP : PILE_NS_MAX;
+    return writer->handed_ns + MR_MIN(gap_ns, PILE_NS_MAX);
+}
+
+static bool may_send(const mr_kafka_writer *writer, int64_t now_ns)
+{
+    if (!writer->unsent || writer->must_resend)
+        return false;
+    if (writer->window)
+        return writer->in_flight == 0;
+    return writer->in_flight < LITTLE_IN_FLIGHT || writer->piled_bytes >= PILE_BYTES_MAX ||
+           now_ns >= pile_due_ns(writer);
+}
+
+static void send_pile(mr_kafka_writer *writer, int64_t now_ns)
+{
+    if (writer->in_flight == 0) {
+        writer->timed = writer->unsent;
+        writer->timed_ns = writer->progress_ns = now_ns;
+    }
+    writer->handed_ns = now_ns;
+    writer->piled_bytes = 0;
+    uint32_t window = writer->window;
+    if (window)
+        writer->window = window < WINDOW_MAX ? window + window / 4 + 1 : 0;
+    mr_kafka_send(writer, window ? window : UINT32_MAX);
+}
+
+static int64_t next_due_ns(const mr_kafka_writer *writer, int64_t now_ns)
+{
+    if (writer->in_flight == 0)
+        return writer->must_resend ? MR_MAX(writer->resend_ns, now_ns) : writer->unsent ? now_ns : 0;
+    if (writer->unsent && !writer->window && !writer->must_resend)
+        return pile_due_ns(writer);
+    return writer->progress_ns + STALL_MS * MR_KAFKA_NS_PER_MS;
+}
+
+static bool poll_writer(mr_writer *base, mr_error *err)
+{
+    mr_kafka_writer *writer = (mr_kafka_writer *)base;
+    if (!writer->outbox.oldest && !atomic_load(&writer->has_events))
+        return true;
+    int64_t now_ns = mr_monotonic_ns();
+    if (atomic_load(&writer->has_events))
+        mr_kafka_take_reports(writer, now_ns);
+    if (!writer->failure.fault && writer->must_resend && writer->in_flight == 0 && now_ns >= writer->resend_ns)
+        mr_kafka_prepare_resend(writer);
+    if (!writer->failure.fault && may_send(writer, now_ns))
+        send_pile(writer, now_ns);
+    if (MR_UNLIKELY(writer->failure.fault)) {
+        *err = writer->failure;
+        return false;
+    }
+    settle(writer);
+    if (writer->in_flight && now_ns >= writer->progress_ns + STALL_MS * MR_KAFKA_NS_PER_MS) {
+        writer->stalled = true;
+        writer->progress_ns = now_ns;
+        mr_kafka_outage_report(&writer->sink->outage, writer->client, RD_KAFKA_RESP_ERR__TIMED_OUT);
+    }
+    base->due_ns = next_due_ns(writer, now_ns);
+    return true;
+}
+
+static void leave_in_arena(void *topic)
+{
+}
+
+static void close_writer(mr_writer *base)
+{
+    mr_kafka_writer *writer = (mr_kafka_writer *)base;
+    mr_kafka_detach_producer(writer);
+    tdestroy(writer->topic_tree, leave_in_arena);
+    mr_arena_free(&writer->arena);
+    free(writer->outbox.memory);
+    free(writer);
+}
+
+mr_writer *mr_kafka_writer_open(mr_kafka_sink *sink, mr_kafka_client *client, mr_loop *loop)
+{
+    mr_kafka_writer *writer = mr_calloc_aligned(1, sizeof *writer);
+    writer->base = (mr_writer){ .write = write_row, .poll = poll_writer, .close = close_writer };
+    writer->sink = sink;
+    writer->loop = loop;
+    int64_t limit = mr_kafka_conf_int(rd_kafka_conf(client->handle), "message.max.bytes");
+    writer->message_bytes_max = (size_t)MR_MIN(limit, MR_RECORD_BYTES_MAX);
+    int64_t budget = mr_option_int(sink->table, "kafka.buffer.memory", (int64_t)OUTBOX_BYTES * sink->worker_count);
+    writer->outbox.capacity = MR_MAX((size_t)budget / sink->worker_count, 2 * writer->message_bytes_max);
+    writer->outbox.memory = mr_malloc(writer->outbox.capacity);
+    if (sink->topic)
+        add_topic(writer, mr_bytes_of(sink->topic));
+    mr_kafka_attach_producer(writer, client);
+    return &writer->base;
+}
