@@ -42,7 +42,6 @@ typedef struct {
     mr_outbox outbox;
     mr_outgoing *unsent; /* No message before this one is WAITING. NULL if none is. */
     size_t piled_bytes;
-    bool was_full;
     uint32_t in_flight;
     int64_t handed_ns, progress_ns;
     const mr_outgoing *timed; /* In flight since timed_ns. */

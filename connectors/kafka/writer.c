@@ -84,10 +84,8 @@ static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origi
         (!writer->sink->topic && !choose_topic(writer, message.topic, err)))
         return MR_WRITE_BAD;
     mr_outgoing *outgoing = mr_outbox_push(&writer->outbox, &message, size);
-    if (!outgoing) {
-        writer->was_full = true;
+    if (!outgoing)
         return MR_WRITE_FULL;
-    }
     outgoing->topic = writer->last_topic;
     outgoing->origin = *origin;
     outgoing->timestamp_ms = message.timestamp_type >= 0 ? message.timestamp_us / MR_US_PER_MS : 0;
@@ -101,17 +99,11 @@ static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origi
 static void settle(mr_kafka_writer *writer)
 {
     mr_outbox *outbox = &writer->outbox;
-    uint64_t before = writer->base.settled;
     while (outbox->oldest && outbox->oldest->state >= MR_OUTGOING_DELIVERED) {
         if (writer->unsent == outbox->oldest)
             writer->unsent = outbox->oldest->next;
         mr_outbox_pop(outbox);
         writer->base.settled++;
-    }
-    /* Whoever waits for this may have had its turn already since the worker was last woken. */
-    if (writer->base.settled != before && (writer->was_full || before < writer->base.wanted)) {
-        writer->was_full = false;
-        mr_loop_wake(writer->loop);
     }
 }
 
