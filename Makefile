@@ -34,7 +34,7 @@ objects = $(patsubst %,$(BUILD)/%.o,$(call sources,$(1)))
 LIBRARY := $(BUILD)/libmillrace.a
 UNITS   := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
 
-.PHONY: all unit program demo test test-builds lint format install docs-functions spark clean help
+.PHONY: all unit program demo test test-builds lint format install docs-functions differential-queries spark clean help
 .SECONDARY:
 all: $(BUILD)/millrace ## builds build/millrace
 unit: $(UNITS)
@@ -68,6 +68,9 @@ install: all ## copies the program to PREFIX/bin
 
 docs-functions: all ## writes docs/functions.md from the function table
 	$(BUILD)/millrace functions > docs/functions.md
+
+differential-queries: program spark ## compares random queries with Spark; the first run records them, for half an hour
+	$(SPARK_PYTHON) tests/differential/queries.py build/millrace build/queries
 
 spark:
 	@test -x $(SPARK_PYTHON) || scripts/setup spark

@@ -1,0 +1,57 @@
+"""Checkpoints and rejected records, with standard input as the stream."""
+
+import base64
+import json
+
+TABLE = "CREATE TABLE t (k STRING, v INT) USING json OPTIONS ('path' = '-');"
+COUNT = TABLE + "SELECT k, count(*) AS n FROM t GROUP BY k"
+
+
+def run(millrace, sql, *flags, stdin='{"k":"a","v":1}\n', status=0):
+    return millrace("run", "-e", sql, "--checkpoint", "ckpt", *flags, stdin=stdin, status=status)
+
+
+def test_filters_projections_and_workers_may_change(each_millrace):
+    run(each_millrace, COUNT, "--workers", 3)
+    changed = TABLE + "SELECT upper(k) AS key, count(*) * 10 AS tens FROM t WHERE v > 0 GROUP BY k"
+    assert run(each_millrace, changed, "--workers", 2).stdout == '{"key":"A","tens":20}\n'
+
+
+def test_a_change_of_state_needs_consent(each_millrace):
+    run(each_millrace, COUNT)
+    changed = TABLE + "SELECT v, count(*) AS n FROM t GROUP BY v"
+    refused = run(each_millrace, changed, status=2)
+    assert 'error: the pipeline no longer fits checkpoint "ckpt"' in refused.stderr
+    assert "--allow-state-change" in refused.stderr
+
+    listing = each_millrace("check", "-e", changed, "--checkpoint", "ckpt").stdout.split("checkpoint ckpt\n")[1]
+    assert [line.split()[0] for line in listing.splitlines() if "state of" in line] == ["new", "dropped"]
+    assert run(each_millrace, COUNT).stdout == '{"k":"a","n":2}\n'
+    assert run(each_millrace, changed, "--allow-state-change").stdout == '{"v":1,"n":1}\n'
+    assert run(each_millrace, COUNT, "--allow-state-change").stdout == '{"k":"a","n":1}\n'
+
+
+def test_rejected_records_are_kept_and_logged_once_without_their_payload(each_millrace, tmp_path):
+    lines = ['{"k":"private","v":0}', '{"k":"private",', '{"k":"private","v":0}', "\udcff", '{"v":2}']
+    done = run(each_millrace, TABLE + "SELECT 4 div v AS q FROM t", stdin="\n".join(lines), status=3)
+    assert done.stdout == '{"q":2}\n'
+    assert done.stderr.count("DIVIDE_BY_ZERO") == 1
+    assert "rejected 4" in done.stderr
+    assert "private" not in done.stderr
+    kept = [json.loads(line) for line in (tmp_path / "ckpt/rejected.jsonl").read_text().splitlines()]
+    assert [record["raw"] for record in kept[:3]] == lines[:3]
+    assert base64.b64decode(kept[3]["raw_base64"]) == b"\xff"
+    assert [record["position"].split()[-1] for record in kept] == ["1", "2", "3", "4"]
+
+
+def test_the_file_of_rejected_records_is_rotated(millrace, tmp_path):
+    run(millrace, TABLE + "SELECT v FROM t", stdin=("x" * 1_000_000 + "\n") * 100, status=3)
+    files = [tmp_path / "ckpt/rejected.jsonl.1", tmp_path / "ckpt/rejected.jsonl"]
+    assert all(file.stat().st_size < 70 << 20 for file in files)
+    assert sum(file.read_bytes().count(b"\n") for file in files) == 100
+
+
+def test_policy_fail_stops_at_the_first(each_millrace):
+    done = run(each_millrace, COUNT, "--set", "errors.policy=fail", stdin='oops\n{"k":"a"}\n', status=1)
+    assert done.stdout == ""
+    assert 'error: stopped at a record of table "t"' in done.stderr

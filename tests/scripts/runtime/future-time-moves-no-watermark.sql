@@ -1,0 +1,5 @@
+-- A time past watermark.maxFuture is processed, and closes nothing.
+CREATE TABLE events (k STRING, ts TIMESTAMP) USING memory;
+CREATE TABLE out USING memory OPTIONS ('outputMode' = 'append');
+INSERT INTO out
+SELECT window.start, count(*) AS n FROM events WATERMARK ts DELAY OF INTERVAL 0 SECONDS GROUP BY window(ts, '1 minute');
