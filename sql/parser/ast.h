@@ -95,6 +95,7 @@ struct mr_ast_expr {
     mr_ast_name parameter;    /* parameter => this */
     const char *natural_name; /* The column name of a variant path. */
     uint32_t qualifier_count; /* The analyzer's note: how many parts of a NAME named a table. */
+    bool secret;              /* The analyzer's note: it is a key, which no column name may show. */
 };
 
 typedef enum {

@@ -1,0 +1,149 @@
+#include "sql/settings.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+#include "expr/time/time.h"
+
+#define SECOND_US INT64_C(1000000)
+#define GIGABYTE (INT64_C(1) << 30)
+#define DURATION_MAX_US (MR_US_PER_DAY * 366 * 100) /* So that it fits in nanoseconds, too. */
+
+typedef enum { BOOLEAN, SIZE, DURATION, INTERVAL, ZONE, CHOICE } setting_kind;
+
+typedef struct {
+    const char *name;
+    setting_kind kind;
+    size_t offset;
+    const char *choices[2]; /* For false and for true. */
+} setting;
+
+static const setting settings[] = {
+    { "spark.sql.ansi.enabled", BOOLEAN, offsetof(mr_settings, ansi) },
+    { "spark.sql.session.timeZone", ZONE, offsetof(mr_settings, zone) },
+    { "checkpoint.interval", INTERVAL, offsetof(mr_settings, checkpoint_interval_us) },
+    { "state.memory", SIZE, offsetof(mr_settings, state_memory) },
+    { "table.memory", SIZE, offsetof(mr_settings, table_memory) },
+    { "watermark.advanceWhenIdle", DURATION, offsetof(mr_settings, advance_when_idle_us) },
+    { "watermark.maxFuture", DURATION, offsetof(mr_settings, max_future_us) },
+    { "timers.whenIdle", BOOLEAN, offsetof(mr_settings, timers_when_idle) },
+    { "errors.policy", CHOICE, offsetof(mr_settings, fail_on_error), { "reject", "fail" } },
+    { "worker.spin", DURATION, offsetof(mr_settings, spin_us) },
+    { "worker.io", CHOICE, offsetof(mr_settings, io_uring), { "epoll", "io_uring" } },
+};
+
+/* These change how fast Spark answers, and never what. */
+static const char *const tuning_prefixes[] = {
+    "spark.sql.shuffle.", "spark.sql.streaming.", "spark.sql.adaptive.", "spark.sql.autoBroadcastJoinThreshold",
+    "spark.sql.codegen.", "spark.sql.execution.", "spark.sql.files.max", "spark.sql.broadcastTimeout",
+    "spark.databricks.",  "spark.streaming.",     "spark.default.",      "spark.executor.",
+    "spark.driver.",      "spark.memory.",        "spark.shuffle.",      "spark.dynamicAllocation.",
+    "spark.scheduler.",   "spark.serializer",     "spark.kafka.",        "spark.app.name",
+};
+
+mr_settings mr_settings_default(void)
+{
+    return (mr_settings){
+        .ansi = true,
+        .zone = mr_zone_utc(),
+        .checkpoint_interval_us = SECOND_US,
+        .state_memory = GIGABYTE,
+        .table_memory = 2 * GIGABYTE,
+        .max_future_us = 300 * SECOND_US,
+        .timers_when_idle = true,
+        .io_uring = true,
+    };
+}
+
+static bool parse_value(const setting *spec, const char *text, void *field)
+{
+    int64_t *number = field;
+    switch (spec->kind) {
+    case BOOLEAN:
+        return mr_parse_bool(text, field);
+    case SIZE:
+        return mr_parse_size(text, number);
+    case DURATION:
+    case INTERVAL:
+        return mr_parse_duration(text, number) && *number >= (spec->kind == INTERVAL) && *number <= DURATION_MAX_US;
+    case ZONE:
+        *(const mr_zone **)field = mr_zone_find(mr_bytes_of(text));
+        return *(const mr_zone **)field != NULL;
+    case CHOICE:
+        *(bool *)field = strcasecmp(text, spec->choices[1]) == 0;
+        return *(bool *)field || strcasecmp(text, spec->choices[0]) == 0;
+    }
+    MR_UNREACHABLE();
+}
+
+static bool fail_value(const setting *spec, const mr_option *option, mr_error *err)
+{
+    static const char *const wanted[] = {
+        [BOOLEAN] = "true or false",
+        [SIZE] = "a size, such as 256MB",
+        [DURATION] = "a duration, such as '30 seconds'",
+        [INTERVAL] = "a duration above zero, such as '500 ms'",
+        [ZONE] = "a time zone, such as 'Europe/Amsterdam' or '+02:00'",
+    };
+    mr_error_raise(err, MR_FAULT_USAGE, option->value_at,
+                   spec->kind == ZONE ? "INVALID_CONF_VALUE.TIME_ZONE" : "INVALID_CONF_VALUE.TYPE_MISMATCH",
+                   "setting \"%s\" cannot be \"%s\"", spec->name, option->value);
+    if (spec->kind == CHOICE)
+        return mr_error_hint(err, "It takes %s or %s.", spec->choices[0], spec->choices[1]);
+    return mr_error_hint(err, "It takes %s.", wanted[spec->kind]);
+}
+
+/* Ignoring these would lose state or change results. */
+static const char *why_not_ignored(const mr_option *option)
+{
+    if (strcasecmp(option->name, "spark.sql.streaming.checkpointLocation") == 0)
+        return "Pass --checkpoint DIR.";
+    if (strcasecmp(option->name, "spark.sql.streaming.multipleWatermarkPolicy") == 0 &&
+        strcasecmp(option->value, "min") != 0)
+        return "A query's watermark is always the least of its inputs'. See watermark.advanceWhenIdle.";
+    return NULL;
+}
+
+static bool apply_unknown(mr_plan *plan, const mr_option *option, mr_error *err)
+{
+    const char *hint = why_not_ignored(option);
+    for (size_t i = 0; !hint && i < MR_COUNT(tuning_prefixes); i++) {
+        if (strncasecmp(option->name, tuning_prefixes[i], strlen(tuning_prefixes[i])) != 0)
+            continue;
+        mr_error note;
+        mr_error_set(&note, MR_FAULT_NONE, option->name_at, "setting \"%s\" tunes Spark, and is ignored", option->name);
+        MR_ARENA_PUSH(&plan->arena, plan->notes, plan->note_count, note);
+        return true;
+    }
+    mr_nearest nearest = { .wanted = option->name };
+    mr_buf names = { .arena = &plan->arena };
+    for (size_t i = 0; i < MR_COUNT(settings); i++) {
+        mr_nearest_offer(&nearest, settings[i].name);
+        mr_buf_printf(&names, "%s%s", i ? ", " : "", settings[i].name);
+    }
+    mr_error_set(err, MR_FAULT_USAGE, option->name_at, "there is no setting \"%s\"", option->name);
+    if (hint)
+        return mr_error_hint(err, "%s", hint);
+    return nearest.best ? mr_error_hint(err, "Did you mean \"%s\"?", nearest.best)
+                        : mr_error_hint(err, "The settings are: %s.", mr_buf_string(&names));
+}
+
+bool mr_settings_apply(mr_plan *plan, const mr_option *option, mr_error *err)
+{
+    for (size_t i = 0; i < MR_COUNT(settings); i++)
+        if (strcasecmp(settings[i].name, option->name) == 0)
+            return parse_value(&settings[i], option->value, (char *)&plan->settings + settings[i].offset) ||
+                   fail_value(&settings[i], option, err);
+    return apply_unknown(plan, option, err);
+}
+
+bool mr_settings_apply_flag(mr_plan *plan, const char *assignment, mr_error *err)
+{
+    const char *equals = strchr(assignment, '=');
+    if (!equals)
+        return mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "--set takes SETTING=VALUE, but was given \"%s\"",
+                            assignment);
+    mr_option option = { mr_arena_string(&plan->arena, (mr_bytes){ assignment, (size_t)(equals - assignment) }),
+                         equals + 1 };
+    return mr_settings_apply(plan, &option, err);
+}
