@@ -201,9 +201,14 @@ const mr_type *mr_coerce_param(mr_binder *binder, const mr_type *from, mr_param 
     const mr_type *to = defaults[param];
     if (param == MR_P_INTEGER && from->kind != MR_VOID)
         return NULL;
+    return mr_coerce_is_implicit(binder, from, to) ? to : NULL;
+}
+
+bool mr_coerce_is_implicit(const mr_binder *binder, const mr_type *from, const mr_type *to)
+{
     if (from->kind == MR_STRING && is_atomic(to))
-        return to->kind != MR_VARIANT && (binder->session->ansi || to->kind != MR_BOOLEAN) ? to : NULL;
-    return mr_coerce_can_cast(from, to, MR_CAST_STORE, true) ? to : NULL;
+        return to->kind != MR_VARIANT && (binder->session->ansi || to->kind != MR_BOOLEAN);
+    return mr_coerce_can_cast(from, to, MR_CAST_STORE, true);
 }
 
 bool mr_coerce_arg(mr_binder *binder, mr_expr *call, uint32_t index, const mr_type *to)

@@ -13,6 +13,9 @@ typedef enum {
 const mr_type *mr_coerce_widen(mr_binder *binder, const mr_type *a, const mr_type *b, mr_widening widening);
 const mr_type *mr_coerce_param(mr_binder *binder, const mr_type *from, mr_param param);
 
+/* Whether an argument of one type is cast to a parameter of the other without being asked. */
+bool mr_coerce_is_implicit(const mr_binder *binder, const mr_type *from, const mr_type *to);
+
 /* As mr_bind_unify. */
 const mr_type *mr_coerce_unify(mr_binder *binder, mr_expr **exprs, uint32_t count, mr_widening widening, mr_span where);
 

@@ -61,6 +61,15 @@ bool mr_eval_column(const mr_expr *expr, mr_eval *eval, mr_value *out)
     return mr_give(out, eval->row[expr->index]);
 }
 
+bool mr_eval_list(const mr_expr *expr, mr_eval *eval, mr_value *out)
+{
+    mr_value *items = mr_values_alloc(eval->arena, expr->arg_count);
+    for (uint32_t i = 0; i < expr->arg_count; i++)
+        if (!mr_expr_eval(expr->args[i], eval, &items[i]))
+            return false;
+    return mr_give(out, MR_LIST(items, expr->arg_count));
+}
+
 bool mr_eval_variable(const mr_expr *expr, mr_eval *eval, mr_value *out)
 {
     for (const struct mr_lambda_frame *frame = eval->locals.frame; frame; frame = frame->outer)

@@ -12,6 +12,7 @@ enum { MR_EVAL_BUDGET_BYTES = 256 << 20 };
 #define MR_LIMIT_EXCEEDED "EXCEED_LIMIT_LENGTH"
 
 mr_eval_fn mr_eval_constant, mr_eval_column, mr_eval_variable, mr_eval_shared;
+mr_eval_fn mr_eval_list; /* Gives the arguments, as the items of an array or struct. */
 
 /* The evaluator for a node that has `call`. Unless it takes nulls, it stops at the first argument that is null. */
 mr_eval_fn *mr_eval_for_call(uint32_t arg_count, bool takes_nulls);
@@ -49,6 +50,15 @@ static inline __attribute__((always_inline)) bool mr_eval_operands(const mr_expr
     operands->failed = !value;
     return value && !value->null;
 }
+
+/* Defines evaluator `name` around an inline function that takes the first argument evaluated, if it is not null. */
+#define MR_UNARY_EVALUATOR(name, function)                                                                             \
+    static bool name(const mr_expr *expr, mr_eval *eval, mr_value *out)                                                \
+    {                                                                                                                  \
+        mr_value scratch;                                                                                              \
+        const mr_value *first = mr_eval_operand(expr->args[0], eval, &scratch);                                        \
+        return first && (first->null ? mr_give(out, MR_NULL) : function(expr, eval, first, out));                      \
+    }
 
 /* Defines evaluator `name` of two arguments around an inline function like mr_call_fn that takes them one by one. */
 #define MR_BINARY_EVALUATOR(name, function)                                                                            \

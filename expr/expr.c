@@ -107,6 +107,15 @@ bool mr_expr_is_call(const mr_expr *expr, const char *name)
     return expr->kind == MR_EXPR_CALL && strcmp(expr->function->name, name) == 0;
 }
 
+const char *mr_expr_own_name(const mr_expr *expr)
+{
+    if (expr->kind == MR_EXPR_FIELD) {
+        const mr_type *of = expr->args[0]->type;
+        return (of->kind == MR_ARRAY ? of->element : of)->fields[expr->index].name;
+    }
+    return expr->kind == MR_EXPR_COLUMN || expr->kind == MR_EXPR_VARIABLE ? expr->name : NULL;
+}
+
 void mr_expr_mark_columns(const mr_expr *expr, bool *used)
 {
     if (expr->kind == MR_EXPR_COLUMN)

@@ -201,13 +201,11 @@ void mr_expr_print(mr_buf *out, const mr_expr *expr)
     case MR_EXPR_VARIABLE:
         print_name(out, expr->name ? expr->name : "");
         break;
-    case MR_EXPR_FIELD: {
-        const mr_type *of = expr->args[0]->type;
+    case MR_EXPR_FIELD:
         print_operand(out, expr->args[0]);
         mr_buf_byte(out, '.');
-        print_name(out, (of->kind == MR_ARRAY ? of->element : of)->fields[expr->index].name);
+        print_name(out, mr_expr_own_name(expr));
         break;
-    }
     case MR_EXPR_CAST:
         mr_buf_text(out, expr->index == MR_CAST_TRY ? "TRY_CAST(" : "CAST(");
         mr_expr_print(out, expr->args[0]);

@@ -19,6 +19,15 @@
     X(sign) \
     X(rounding) \
     X(math) \
+    X(access) \
+    X(array) \
+    X(sequence) \
+    X(array_search) \
+    X(array_sort) \
+    X(map) \
+    X(lambda) \
+    X(chance) \
+    X(generator) \
     X(total) \
     X(choice) \
     X(statistic) \
