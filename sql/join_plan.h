@@ -21,6 +21,7 @@ typedef struct {
 } mr_conjuncts;
 
 typedef struct {
+    const mr_type *schema;
     uint32_t first_column, column_count; /* Within the pair. */
     mr_conjuncts filter;                 /* A row that fails it matches nothing. */
     mr_expr **keys;
@@ -31,16 +32,23 @@ typedef struct {
     /* Between streams: */
     mr_expr *order;             /* A key's rows are kept in the order of this timestamp; or NULL. */
     mr_moment earliest, latest; /* Of a row of the other side: its matches have their `order` within these. */
-    bool expires;               /* A row is dropped when the watermark reaches its `order` plus keep_us. */
+    bool expires;               /* A row is dropped when the watermark reaches its `order`, or 0, plus keep_us. */
     int64_t keep_us;
     mr_moment late; /* A row is late when this is at or before the watermark. */
 } mr_join_side;
 
+/* The last columns of a lookup table's rows. */
+enum {
+    MR_CHANGE_MESSAGE_KEY, /* Null when a tombstone would find the row by its primary key anyway. */
+    MR_CHANGE_TOMBSTONE,
+    MR_CHANGE_PRESENT, /* False for a tombstone, and for a row that the table's filters no longer let through. */
+    MR_CHANGE_COLUMNS,
+};
+
 /* The side of a TABLE_JOIN that is held in memory. The sink of its graph gets rows of these columns:
  *
- *     keys… │ the value that IN looks for, if `by_value` │ stored columns… │ primary key… │ present, with a primary key
- *
- * A row that is not `present` deletes: it was a tombstone, or the table's filters no longer let it through. */
+ *     keys… │ the value that IN looks for, if `by_value` │ stored columns… │ primary key… │ MR_CHANGE_…, if it has one
+ */
 typedef struct {
     uint32_t side;
     mr_graph graph;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "rt/job.h"
+#include "rt/tables/held_rows.h"
 
 typedef struct mr_side_tables mr_side_tables;
 
@@ -10,7 +11,15 @@ typedef struct mr_side_tables mr_side_tables;
  * goes to mr_job_fail(owner). The config is the owner's. */
 mr_side_tables *mr_side_tables_open(const mr_graph *graph, const mr_job_config *config, mr_job *owner, mr_error *err);
 
-/* Loads again every side that reads this static table. */
+/* One join's table, as the workers read it: enter the grace, and then load `rows`. */
+typedef struct {
+    mr_grace grace; /* With a reader for each worker. */
+    mr_held_rows *_Atomic rows;
+} mr_side_table;
+
+const mr_side_table *mr_side_tables_find(const mr_side_tables *tables, const mr_node *join);
+
+/* Loads again every side that reads this table. */
 MR_MUST_USE bool mr_side_tables_reload(mr_side_tables *tables, const mr_table *table, mr_error *err);
 
 MR_MUST_USE bool mr_side_tables_settle(mr_side_tables *tables); /* mr_job_settle, for the lookup tables' jobs. */

@@ -7,17 +7,20 @@ static mr_time *no_times(mr_planner *planner, const mr_node *node)
     return MR_ARENA_ARRAY(planner->arena, mr_time, node->schema->field_count);
 }
 
+bool mr_plan_refuse_lookup(mr_planner *planner, const mr_node *scan)
+{
+    mr_error *err = planner->binder->error;
+    mr_plan_refuse(planner, scan, NULL, "cannot read lookup table \"%s\" except by joining a stream to it",
+                   scan->scan->table->name);
+    mr_error_cause(err, "Its PRIMARY KEY makes its rows change, and changes emit nothing.");
+    return mr_error_hint(err, "Write the stream first, and join it to the table itself, filtered or not. To aggregate "
+                              "the table or list its records, declare it again without PRIMARY KEY.");
+}
+
 static bool plan_scan(mr_planner *planner, const mr_node *node, mr_flow *out)
 {
     *out = (mr_flow){ .times = no_times(planner, node) };
-    if (!mr_plan_is_lookup_table(node))
-        return true;
-    mr_error *err = planner->binder->error;
-    mr_plan_refuse(planner, node, NULL, "cannot read lookup table \"%s\" except as one side of a join",
-                   node->scan->table->name);
-    mr_error_cause(err, "Its PRIMARY KEY makes its rows change, and changes emit nothing.");
-    return mr_error_hint(err, "Join the table itself, filtered or not, to a stream. To aggregate it or list its "
-                              "records, declare it again without PRIMARY KEY.");
+    return !mr_plan_is_lookup_table(node) || mr_plan_refuse_lookup(planner, node);
 }
 
 /* Grouping sets leave a key null in some of their rows, which takes nothing from the others. */

@@ -10,7 +10,7 @@
 typedef struct {
     mr_planner *planner;
     mr_node *top;
-    uint32_t key_count; /* If not 0, the last columns of `top` are that many of the primary key, and the flag. */
+    uint32_t key_count; /* If not 0, the last columns of `top` are that many of the primary key, and MR_CHANGE_…. */
 } chain;
 
 static mr_expr *presence(const chain *self)
@@ -54,7 +54,7 @@ static bool add_filter(chain *self, mr_expr *condition)
 static bool add_projection(chain *self, mr_expr *const *wanted, uint32_t count)
 {
     mr_planner *planner = self->planner;
-    uint32_t carried = self->key_count ? self->key_count + 1 : 0;
+    uint32_t carried = self->key_count ? self->key_count + MR_CHANGE_COLUMNS : 0;
     mr_expr **exprs = MR_ARENA_ARRAY(planner->arena, mr_expr *, count + carried);
     for (uint32_t i = 0; i < count; i++) {
         bool may_fail = carried && wanted[i]->kind != MR_EXPR_COLUMN;
@@ -68,32 +68,77 @@ static bool add_projection(chain *self, mr_expr *const *wanted, uint32_t count)
     return true;
 }
 
-static mr_expr *is_no_tombstone(mr_planner *planner, const mr_node *scan)
+static mr_expr *text(mr_binder *binder, const char *value, mr_span where)
 {
-    mr_binder *binder = planner->binder;
+    return mr_bind_constant(binder, &mr_type_string, MR_TEXT(mr_bytes_of(value)), where);
+}
+
+/* The hidden struct that tells of a record's message, if the table has one. */
+static mr_expr *message_metadata(mr_planner *planner, const mr_node *scan)
+{
     for (uint32_t i = scan->scan->visible_count; i < scan->schema->field_count; i++) {
         const mr_type *type = scan->schema->fields[i].type;
-        if (type->kind != MR_STRUCT || mr_type_field_index(type, "tombstone") < 0)
-            continue;
-        mr_expr *tombstone = mr_bind_field(binder, mr_plan_column(planner, scan, i), "tombstone", scan->where);
-        return MR_BIND(binder, "not", scan->where, is_true(binder, tombstone));
+        if (type->kind == MR_STRUCT && mr_type_field_index(type, "tombstone") >= 0)
+            return mr_plan_column(planner, scan, i);
     }
-    return mr_bind_constant(binder, &mr_type_boolean, MR_INTEGER(1), scan->where);
+    return NULL;
+}
+
+static mr_expr *is_tombstone(mr_planner *planner, const mr_node *scan, mr_expr *metadata)
+{
+    mr_binder *binder = planner->binder;
+    int value = strcmp(scan->scan->table->connector, "kafka") == 0 ? mr_type_field_index(scan->schema, "value") : -1;
+    if (metadata)
+        return is_true(binder, mr_bind_field(binder, metadata, "tombstone", scan->where));
+    if (value >= 0)
+        return MR_BIND(binder, "isnull", scan->where, mr_plan_column(planner, scan, (uint32_t)value));
+    return mr_bind_constant(binder, &mr_type_boolean, MR_INTEGER(0), scan->where);
+}
+
+/* A column of the primary key, as a message's key spells it: a JSON object, or for one column its bare text. */
+static mr_expr *spelled_by(mr_planner *planner, mr_expr *message_key, const mr_expr *column, bool is_alone)
+{
+    mr_binder *binder = planner->binder;
+    mr_span where = column->where;
+    if (column->type->kind >= MR_YEAR_MONTH)
+        return mr_bind_constant(binder, column->type, MR_NULL, where);
+    mr_expr *key = mr_bind_cast(binder, message_key, &mr_type_string, MR_CAST_EXPLICIT, where);
+    mr_expr *path = text(binder, mr_arena_format(planner->arena, "$['%s']", column->name), where);
+    mr_expr *spelled = MR_BIND(binder, "get_json_object", where, key, path);
+    if (is_alone)
+        spelled = MR_BIND(binder, "when", where, MR_BIND(binder, "like", where, key, text(binder, "{%", where)),
+                          spelled, key);
+    return mr_bind_cast(binder, spelled, column->type, MR_CAST_TRY, where);
 }
 
 static bool start_lookup(chain *self, mr_node *scan)
 {
+    mr_planner *planner = self->planner;
+    mr_binder *binder = planner->binder;
     const mr_table *table = scan->scan->table;
-    uint32_t count = scan->schema->field_count;
-    self->top = scan;
-    self->key_count = table->primary_key_count;
-    mr_expr **exprs = all_columns(self, self->key_count + 1);
-    for (uint32_t i = 0; i < self->key_count; i++)
-        exprs[count++] = exprs[table->primary_key[i]];
-    exprs[count] = is_no_tombstone(self->planner, scan);
-    if (!exprs[count])
+    uint32_t count = scan->schema->field_count, key_count = table->primary_key_count;
+    *self = (chain){ planner, scan, key_count };
+    mr_expr **exprs = all_columns(self, key_count + MR_CHANGE_COLUMNS), **change = exprs + count + key_count;
+    mr_expr *metadata = message_metadata(planner, scan);
+    mr_expr *message_key = metadata ? mr_bind_field(binder, metadata, "key", scan->where)
+                                    : mr_bind_constant(binder, &mr_type_binary, MR_NULL, scan->where);
+    mr_expr *needs_message_key = change[MR_CHANGE_TOMBSTONE] = is_tombstone(planner, scan, metadata);
+    for (uint32_t i = 0; i < key_count; i++) {
+        mr_expr **column = &exprs[table->primary_key[i]];
+        if (metadata && *column) {
+            mr_expr *spelled = spelled_by(planner, message_key, *column, key_count == 1);
+            *column = MR_BIND(binder, "coalesce", scan->where, *column, spelled);
+            mr_expr *differs =
+                MR_BIND(binder, "not", scan->where, MR_BIND(binder, "<=>", scan->where, *column, spelled));
+            needs_message_key = MR_BIND(binder, "or", scan->where, needs_message_key, differs);
+        }
+        exprs[count + i] = *column;
+    }
+    change[MR_CHANGE_MESSAGE_KEY] = MR_BIND(binder, "when", scan->where, needs_message_key, message_key);
+    change[MR_CHANGE_PRESENT] = MR_BIND(binder, "not", scan->where, change[MR_CHANGE_TOMBSTONE]);
+    if (!change[MR_CHANGE_MESSAGE_KEY] || !change[MR_CHANGE_PRESENT])
         return false;
-    self->top = mr_plan_project(self->planner, scan, exprs, count + 1);
+    self->top = mr_plan_project(planner, scan, exprs, count + key_count + MR_CHANGE_COLUMNS);
     return true;
 }
 

@@ -48,6 +48,7 @@ static mr_join_plan *take_apart(mr_planner *planner, const mr_node *node)
     mr_join_plan *join = MR_ARENA_NEW(planner->arena, mr_join_plan);
     join->null_safe = MR_ARENA_ARRAY(planner->arena, bool, conjuncts.count);
     for (uint32_t side = 0; side < 2; side++) {
+        join->sides[side].schema = node->inputs[side]->schema;
         join->sides[side].column_count = node->inputs[side]->schema->field_count;
         join->sides[side].keys = MR_ARENA_ARRAY(planner->arena, mr_expr *, conjuncts.count);
     }
@@ -82,17 +83,26 @@ static void concatenate_times(mr_planner *planner, const mr_node *node, const mr
     mr_copy(out->times, pair, (node->join.kind == MR_JOIN_MARK ? count - 1 : count) * sizeof *pair);
 }
 
+/* A table that is computed once from a lookup table would miss its changes. */
+static bool refuses_lookup(const mr_node *scan, void *planner)
+{
+    return mr_plan_is_lookup_table(scan) && !mr_plan_refuse_lookup(planner, scan);
+}
+
+static bool plan_table(mr_planner *planner, const mr_node *join, mr_node *table)
+{
+    mr_flow flow;
+    return mr_plan_is_lookup_table(table) || (!(join->streaming && mr_plan_any_scan(table, refuses_lookup, planner)) &&
+                                              mr_plan_flow(planner, table, (mr_downstream){ 0 }, &flow));
+}
+
 static bool plan_table_join(mr_planner *planner, mr_node *node, mr_join_plan *join, uint32_t side, mr_downstream below,
                             mr_flow *out)
 {
     mr_join_kind kind = node->join.kind;
     if (side == 0 ? kind != MR_JOIN_INNER && kind != MR_JOIN_RIGHT : join->sides[1].preserved)
         return refuse_preserved_table(planner, node);
-    mr_flow table;
-    if (!mr_plan_is_lookup_table(node->inputs[side]) &&
-        !mr_plan_flow(planner, node->inputs[side], (mr_downstream){ 0 }, &table))
-        return false;
-    if (!mr_plan_flow(planner, node->inputs[1 - side], below, out))
+    if (!plan_table(planner, node, node->inputs[side]) || !mr_plan_flow(planner, node->inputs[1 - side], below, out))
         return false;
 
     node->kind = MR_NODE_TABLE_JOIN;
@@ -149,10 +159,12 @@ static bool plan_keyed_join(mr_planner *planner, mr_node *node, mr_join_plan *jo
             return false;
     mr_time *pair = MR_ARENA_ARRAY(planner->arena, mr_time, join->sides[0].column_count + join->sides[1].column_count);
     node->emit = MR_EMIT_UPDATES;
-    if (!node->streaming)
+    if (!node->streaming) {
         node->bound = "the input ends";
-    else if (!mr_plan_join_times(planner, node, join, inputs, pair) || !check_bounds(planner, node, join))
+        join->sides[0].expires = join->sides[1].expires = true; /* That is when a static watermark moves. */
+    } else if (!mr_plan_join_times(planner, node, join, inputs, pair) || !check_bounds(planner, node, join)) {
         return false;
+    }
 
     bool in_one_call = inputs[0].fan == MR_FAN_ONE && inputs[1].fan == MR_FAN_ONE && !join->sides[0].preserved &&
                        !join->sides[1].preserved && !mr_plan_share_an_input(node->inputs[0], node->inputs[1]);

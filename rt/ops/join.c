@@ -1,0 +1,303 @@
+/* A join whose sides are both keyed state: two streams, or a FULL JOIN of static tables. Each row looks for its
+ * matches among the other side's rows of its key, and is then stored for the rows to come:
+ *
+ *     key      its mr_join_key │ the join's keys
+ *     space    one for each side
+ *     subkey   the row's `order` time │ a number that no other row has
+ *     value    whether it has matched │ its stored columns
+ *
+ * A row reads only the stretch of time that the condition allows, so a hot key costs its matches and not its history.
+ * A timer at each row's expiry drops it, and emits it if it is an outer row that never matched. */
+#include <endian.h>
+
+#include "rt/op.h"
+#include "rt/ops/join_rows.h"
+
+enum { MATCHES_KEPT_MAX = 256 };
+
+typedef struct {
+    mr_op op;
+    const mr_join_plan *plan;
+    bool gives_pairs;
+    int64_t sequence;
+} join_op;
+
+typedef struct {
+    uint64_t order, sequence; /* Big-endian, with the sign flipped: they sort as bytes. */
+} subkey;
+
+typedef struct {
+    subkey at;
+    mr_bytes value;
+} stored_row;
+
+/* A walk over one side's rows of the current key, up to a time. */
+typedef struct {
+    uint32_t side;
+    subkey at;
+    mr_seek how;
+    int64_t latest_us;
+} cursor;
+
+/* One row's search for its matches. */
+typedef struct {
+    join_op *join;
+    mr_ctx *ctx;
+    uint32_t side;
+    mr_value *pair;
+    cursor others;
+    bool matched;
+} search;
+
+static uint64_t sortable(int64_t number)
+{
+    return htobe64((uint64_t)number ^ (UINT64_C(1) << 63));
+}
+
+static mr_bytes bytes_of(const subkey *at)
+{
+    return (mr_bytes){ (const char *)at, sizeof *at };
+}
+
+static mr_space space_of(uint32_t side)
+{
+    return (mr_space)(MR_SPACE_ORDERED + side);
+}
+
+static cursor cursor_over(uint32_t side, int64_t earliest_us, int64_t latest_us)
+{
+    return (cursor){ side, { sortable(earliest_us), 0 }, MR_SEEK_AT_OR_AFTER, latest_us };
+}
+
+static bool advance(const join_op *self, cursor *walk, mr_ctx *ctx, stored_row *found)
+{
+    mr_state_entry entry;
+    if (!mr_state_seek(self->op.state, &ctx->state, space_of(walk->side), walk->how, bytes_of(&walk->at), &entry))
+        return false;
+    memcpy(&walk->at, entry.subkey.data, sizeof walk->at);
+    walk->how = MR_SEEK_AFTER;
+    *found = (stored_row){ walk->at, entry.value };
+    return be64toh(walk->at.order) <= be64toh(sortable(walk->latest_us));
+}
+
+static void unpack(const join_op *self, uint32_t side, const stored_row *row, mr_value *pair, mr_ctx *ctx)
+{
+    mr_join_unpack(&self->plan->sides[side], (mr_bytes){ row->value.data + 1, row->value.size - 1 }, pair, &ctx->arena);
+}
+
+static mr_op *create(const mr_node *node, const mr_op_env *env)
+{
+    join_op *self = MR_NEW(join_op);
+    self->plan = node->join.plan;
+    self->gives_pairs = mr_join_gives_pairs(node->join.kind);
+    /* Rows come slower than nanoseconds, so these numbers are past any that an earlier run has stored. */
+    self->sequence = mr_clock_now_us(&(mr_clock){ 0 }) * 1000;
+    return &self->op;
+}
+
+static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, mr_ctx *ctx, mr_buf *key)
+{
+    const mr_join_plan *plan = node->join.plan;
+    size_t start = key->size;
+    mr_join_key kind;
+    mr_buf_byte(key, 0);
+    if (!mr_join_append_key(plan, &plan->sides[port], row, &ctx->eval, key, &kind))
+        return MR_ROUTE_FAILED;
+    key->data[start] = (char)kind;
+    return kind == MR_JOIN_KEY_USABLE || plan->sides[port].preserved ? MR_ROUTE_SEND : MR_ROUTE_DROP;
+}
+
+typedef enum { FOUND, EXHAUSTED, FAILED } outcome;
+
+/* What it finds stays in the arena, and unpacked in the pair. */
+static outcome next_match(search *self, stored_row *match)
+{
+    mr_ctx *ctx = self->ctx;
+    const mr_conjuncts *residual = &self->join->plan->residual;
+    for (mr_arena_mark mark = mr_arena_here(&ctx->arena); advance(self->join, &self->others, ctx, match);) {
+        bool passes;
+        unpack(self->join, 1 - self->side, match, self->pair, ctx);
+        mr_eval_begin(&ctx->eval, self->pair);
+        if (!mr_join_test(residual, &ctx->eval, &passes))
+            return FAILED;
+        if (passes)
+            return FOUND;
+        mr_arena_rewind(&ctx->arena, mark);
+        mr_pause(ctx);
+    }
+    return EXHAUSTED;
+}
+
+/* The match is unpacked in the pair. */
+static void take_match(search *self, const stored_row *match)
+{
+    mr_op *op = &self->join->op;
+    mr_ctx *ctx = self->ctx;
+    uint32_t other = 1 - self->side;
+    self->matched = true;
+    if (!self->join->gives_pairs) {
+        /* One match settles a left row of a semi or anti join. */
+        mr_state_delete(op->state, &ctx->state, space_of(other), bytes_of(&match->at));
+    } else if (self->join->plan->sides[other].preserved && !match->value.data[0]) {
+        *(char *)match->value.data = true;
+        mr_state_put(op->state, &ctx->state, space_of(other), bytes_of(&match->at), match->value);
+    }
+    if (op->node->join.kind != MR_JOIN_ANTI)
+        mr_emit(op, self->pair, ctx);
+}
+
+/* With `take` false, only finds out whether the condition raises an error on any of the rest. */
+static outcome run_through(search *self, bool take)
+{
+    mr_arena_mark mark = mr_arena_here(&self->ctx->arena);
+    stored_row match;
+    outcome result;
+    while ((result = next_match(self, &match)) == FOUND) {
+        if (take)
+            take_match(self, &match);
+        mr_arena_rewind(&self->ctx->arena, mark);
+        mr_pause(self->ctx);
+    }
+    return result;
+}
+
+/* A row that raises an error must change and emit nothing, so all its pairs are tested first. The first matches are
+ * kept meanwhile. Any beyond those are found a second time, which keeps the memory of a huge result small. */
+static bool take_all_matches(search *self)
+{
+    mr_ctx *ctx = self->ctx;
+    if (self->join->plan->residual.count == 0)
+        return run_through(self, true) != FAILED;
+    stored_row *kept = NULL, match;
+    uint32_t count = 0;
+    outcome result = FOUND;
+    while (count < MATCHES_KEPT_MAX && (result = next_match(self, &match)) == FOUND)
+        MR_ARENA_PUSH(&ctx->arena, kept, count, match);
+    cursor rest = self->others;
+    if (result == FAILED || (result == FOUND && run_through(self, false) == FAILED))
+        return false;
+
+    mr_arena_mark mark = mr_arena_here(&ctx->arena);
+    for (uint32_t i = 0; i < count; i++) {
+        unpack(self->join, 1 - self->side, &kept[i], self->pair, ctx);
+        take_match(self, &kept[i]);
+        mr_arena_rewind(&ctx->arena, mark);
+        mr_pause(ctx);
+    }
+    self->others = rest;
+    return result == EXHAUSTED || run_through(self, true) != FAILED;
+}
+
+static bool find_matches(search *self)
+{
+    if (self->join->gives_pairs || self->side == 1)
+        return take_all_matches(self);
+    stored_row match;
+    outcome result = next_match(self, &match);
+    self->matched = result == FOUND;
+    if (self->matched && self->join->op.node->join.kind == MR_JOIN_SEMI)
+        mr_emit(&self->join->op, self->pair, self->ctx);
+    return result != FAILED;
+}
+
+/* Leaves *time as it is when there is no such moment. */
+static bool evaluate(mr_moment moment, mr_eval *eval, mr_value *time)
+{
+    if (!moment.expr)
+        return true;
+    if (!mr_expr_eval(moment.expr, eval, time))
+        return false;
+    if (!time->null)
+        time->integer = mr_add_saturating(time->integer, moment.plus_us);
+    return true;
+}
+
+static void store(join_op *self, const mr_value *row, int64_t order_us, bool matched, mr_ctx *ctx)
+{
+    const mr_join_side *side = &self->plan->sides[ctx->port];
+    mr_buf value = { .arena = &ctx->arena };
+    mr_buf_byte(&value, (char)matched);
+    for (uint32_t i = 0; i < side->stored_count; i++)
+        mr_pack_value(&value, side->schema->fields[side->stored[i]].type, &row[side->stored[i]]);
+    subkey at = { sortable(order_us), sortable(self->sequence++) };
+    mr_state_put(self->op.state, &ctx->state, space_of(ctx->port), bytes_of(&at), mr_buf_bytes(&value));
+    if (side->expires)
+        mr_state_set_timer(self->op.state, &ctx->state, mr_add_saturating(order_us, side->keep_us));
+}
+
+/* False on an error. A time that is null matches nothing, since the condition compares it. */
+static bool join_row(join_op *self, const mr_value *row, mr_ctx *ctx)
+{
+    const mr_join_side *own = &self->plan->sides[ctx->port], *other = &self->plan->sides[1 - ctx->port];
+    mr_join_key key = (mr_join_key)ctx->state.key.bytes.data[0];
+    mr_value order = key == MR_JOIN_KEY_FILTERED ? MR_NULL : MR_INTEGER(0);
+    mr_value earliest = MR_INTEGER(INT64_MIN), latest = MR_INTEGER(INT64_MAX);
+    if (!order.null &&
+        !(evaluate((mr_moment){ own->order }, &ctx->eval, &order) && evaluate(other->earliest, &ctx->eval, &earliest) &&
+          evaluate(other->latest, &ctx->eval, &latest)))
+        return false;
+
+    bool has_watermark = ctx->watermark_us != MR_TIME_NONE;
+    search hunt = { self, ctx, ctx->port, mr_join_pair(self->plan, ctx->port, row, &ctx->arena) };
+    if (key == MR_JOIN_KEY_USABLE && !order.null && !earliest.null && !latest.null) {
+        /* Rows that have expired may still be there, waiting for their timers. */
+        if (other->expires && has_watermark)
+            earliest.integer = MR_MAX(earliest.integer, mr_add_saturating(ctx->watermark_us, 1 - other->keep_us));
+        hunt.others = cursor_over(1 - ctx->port, earliest.integer, latest.integer);
+        if (!find_matches(&hunt))
+            return false;
+    }
+
+    bool is_settled =
+        order.null || (hunt.matched && !self->gives_pairs && ctx->port == 0) ||
+        (own->expires && has_watermark && mr_add_saturating(order.integer, own->keep_us) <= ctx->watermark_us);
+    if (!is_settled) {
+        store(self, row, order.integer, hunt.matched, ctx);
+    } else if (own->preserved && !hunt.matched) {
+        mr_join_clear(other, hunt.pair);
+        mr_emit(&self->op, hunt.pair, ctx);
+    }
+    return true;
+}
+
+static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    join_op *self = (join_op *)op;
+    const mr_join_side *side = &self->plan->sides[ctx->port];
+    mr_value time = MR_NULL;
+    mr_eval_begin(&ctx->eval, row);
+    bool is_sound = evaluate(side->late, &ctx->eval, &time);
+    if (is_sound && !time.null && time.integer <= ctx->watermark_us && ctx->watermark_us != MR_TIME_NONE)
+        mr_late(op, row, mr_add_saturating(time.integer, -side->late.plus_us), ctx);
+    else if (!is_sound || !join_row(self, row, ctx))
+        mr_reject(op, side->schema, row, ctx);
+}
+
+static void expire(join_op *self, uint32_t side, int64_t order_us, mr_ctx *ctx)
+{
+    mr_value *pair = self->plan->sides[side].preserved ? mr_join_pair(self->plan, side, NULL, &ctx->arena) : NULL;
+    mr_arena_mark mark = mr_arena_here(&ctx->arena);
+    cursor walk = cursor_over(side, order_us, order_us);
+    for (stored_row row; advance(self, &walk, ctx, &row); mr_pause(ctx)) {
+        mr_state_delete(self->op.state, &ctx->state, space_of(side), bytes_of(&row.at));
+        if (pair && !row.value.data[0]) {
+            unpack(self, side, &row, pair, ctx);
+            mr_emit(&self->op, pair, ctx);
+        }
+        mr_arena_rewind(&ctx->arena, mark);
+    }
+}
+
+static void on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
+{
+    join_op *self = (join_op *)op;
+    for (uint32_t side = 0; side < 2; side++)
+        if (self->plan->sides[side].expires)
+            expire(self, side, mr_add_saturating(time_us, -self->plan->sides[side].keep_us), ctx);
+}
+
+const mr_op_class *mr_join_class(const mr_node *node)
+{
+    static const mr_op_class class = { .create = create, .route = route, .on_row = on_row, .on_timer = on_timer };
+    return &class;
+}
