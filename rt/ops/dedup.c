@@ -9,14 +9,7 @@ static mr_op *dedup_create(const mr_node *node, const mr_op_env *env)
 
 static mr_route dedup_route(const mr_node *node, uint32_t port, const mr_value *row, mr_ctx *ctx, mr_buf *key)
 {
-    mr_eval_begin(&ctx->eval, row);
-    for (uint32_t i = 0; i < node->dedup.key_count; i++) {
-        mr_value value;
-        if (!mr_expr_eval(node->dedup.keys[i], &ctx->eval, &value))
-            return MR_ROUTE_FAILED;
-        mr_key_append(key, node->dedup.keys[i]->type, &value);
-    }
-    return MR_ROUTE_SEND;
+    return mr_route_by(node->dedup.keys, node->dedup.key_count, row, ctx, key);
 }
 
 /* MR_TIME_NONE if the key is not there. An empty entry never expires. */
@@ -75,32 +68,8 @@ static void dedup_on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
         mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
 }
 
-/* Over a table that comes again at each step, the keys are subkeys of the empty key, so that they can be cleared. */
-static void table_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
-{
-    mr_section seen = { op->state, ctx, MR_SPACE_GROUPS };
-    mr_buf key = { .arena = &ctx->arena };
-    mr_bytes unused;
-    if (dedup_route(op->node, 0, row, ctx, &key) == MR_ROUTE_FAILED) {
-        mr_reject(op, op->node->schema, row, ctx);
-    } else if (!mr_section_get(&seen, mr_buf_bytes(&key), &unused)) {
-        mr_section_put(&seen, mr_buf_bytes(&key), (mr_bytes){ 0 });
-        mr_emit(op, row, ctx);
-    }
-}
-
-static void table_on_step_end(mr_op *op, mr_ctx *ctx)
-{
-    mr_section_clear(&(mr_section){ op->state, ctx, MR_SPACE_GROUPS });
-}
-
 const mr_op_class *mr_dedup_class(const mr_node *node)
 {
-    static const mr_op_class keyed = {
-        .create = dedup_create, .route = dedup_route, .on_row = dedup_on_row, .on_timer = dedup_on_timer
-    };
-    static const mr_op_class table = { .create = dedup_create,
-                                       .on_row = table_on_row,
-                                       .on_step_end = table_on_step_end };
-    return mr_input_is_repeated(node) ? &table : &keyed;
+    static const mr_op_class class = { dedup_create, dedup_route, dedup_on_row, dedup_on_timer };
+    return &class;
 }

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "rt/ops/aggregate/section.h"
-#include "rt/ops/aggregate/windows.h"
 
 enum { PRUNE_ROWS_MIN = 256 };
 
@@ -163,7 +162,7 @@ static void limit_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 
 static void limit_on_step_end(mr_op *op, mr_ctx *ctx)
 {
-    if (mr_input_is_repeated(op->node))
+    if (op->node->emit == MR_EMIT_WHOLE)
         mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
 }
 

@@ -2,18 +2,19 @@
 
 #include "expr/eval.h"
 
-static void add_column(mr_arena *arena, mr_type *schema, const mr_type *type)
+uint32_t mr_schema_add(mr_arena *arena, mr_type *schema, const mr_type *type)
 {
     mr_field *fields = (mr_field *)schema->fields;
     MR_ARENA_PUSH(arena, fields, schema->field_count, (mr_field){ "", type });
     schema->kind = MR_STRUCT;
     schema->fields = fields;
+    return schema->field_count - 1;
 }
 
 static void add_slots(mr_arena *arena, mr_type *schema, const mr_accumulator *accumulator)
 {
     for (uint32_t i = 0; i < accumulator->slot_count; i++)
-        add_column(arena, schema, accumulator->slots[i]);
+        mr_schema_add(arena, schema, accumulator->slots[i]);
 }
 
 static mr_member describe(mr_arena *arena, const mr_aggregate_call *spec)
@@ -23,7 +24,7 @@ static mr_member describe(mr_arena *arena, const mr_aggregate_call *spec)
     mr_type *tuple = MR_ARENA_NEW(arena, mr_type);
     tuple->kind = MR_STRUCT;
     for (uint32_t i = 0; i < accumulator->arity; i++)
-        add_column(arena, tuple, spec->call->args[i]->type);
+        mr_schema_add(arena, tuple, spec->call->args[i]->type);
     return (mr_member){ spec, accumulator, distinct ? MR_HOLDS_BAG : accumulator->holds, distinct,
                         accumulator->arity == 1 ? spec->call->args[0]->type : tuple };
 }
@@ -45,12 +46,10 @@ void mr_aggregates_init(mr_aggregates *aggregates, mr_arena *arena, const mr_agg
         if (!member->holds)
             continue;
         MR_ARENA_PUSH(arena, aggregates->holders, aggregates->holder_count, member);
-        member->share = aggregates->share.field_count;
-        add_column(arena, &aggregates->share, member->element);
-        add_column(arena, &aggregates->share, &mr_type_bigint);
-        member->slot = aggregates->slots.field_count;
-        add_column(arena, &aggregates->slots, &mr_type_bigint);
-        add_column(arena, &aggregates->slots, &mr_type_boolean);
+        member->share = mr_schema_add(arena, &aggregates->share, member->element);
+        mr_schema_add(arena, &aggregates->share, &mr_type_bigint);
+        member->slot = mr_schema_add(arena, &aggregates->slots, &mr_type_bigint);
+        mr_schema_add(arena, &aggregates->slots, &mr_type_boolean);
         add_slots(arena, &aggregates->slots, member->accumulator);
     }
 }

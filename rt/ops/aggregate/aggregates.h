@@ -33,6 +33,9 @@ typedef struct {
 
 void mr_aggregates_init(mr_aggregates *aggregates, mr_arena *arena, const mr_aggregate_call *calls, uint32_t count);
 
+/* Adds a column to a STRUCT that began zeroed, and returns its index. */
+uint32_t mr_schema_add(mr_arena *arena, mr_type *schema, const mr_type *type);
+
 mr_value *mr_nulls(mr_ctx *ctx, uint32_t count);
 
 /* Evaluates the row for which ctx->eval has begun. NULL after an error. */

@@ -13,10 +13,7 @@ static bool is_fold(const mr_member *member)
 static mr_section section_of(const mr_group *group, const mr_member *member)
 {
     mr_section section = group->elements;
-    mr_buf prefix = { .arena = &section.ctx->arena };
-    mr_buf_append(&prefix, section.prefix.data, section.prefix.size);
-    mr_pack_value(&prefix, &mr_type_int, &MR_INTEGER(member - group->aggregates->members));
-    section.prefix = mr_buf_bytes(&prefix);
+    section.prefix = mr_subkey_index(section.ctx, section.prefix, member - group->aggregates->members);
     if (group->aggregates->permanent && is_fold(member))
         section.space = MR_SPACE_SEEN;
     return section;

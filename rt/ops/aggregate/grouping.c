@@ -28,7 +28,7 @@ mr_op *mr_grouping_create(const mr_node *node, const mr_op_env *env)
         const mr_group_key *key = &node->aggregate.keys[i];
         *(key == self->inner ? &self->inner_closes : &self->outer_closes) |= key->closes;
     }
-    self->aggregates.permanent = !self->inner && !self->outer_closes && !mr_input_is_repeated(node);
+    self->aggregates.permanent = !self->inner && !self->outer_closes;
     return &self->op;
 }
 

@@ -164,17 +164,12 @@ static void emit_entry(mr_grouping *self, mr_ctx *ctx, mr_state_entry entry)
     mr_grouping_emit(self, &group, out);
 }
 
-static void delete_entry(mr_grouping *self, const mr_section *groups, mr_bytes id)
-{
-    mr_group_clear(&(mr_group){ &self->aggregates, { groups->state, groups->ctx, MR_SPACE_ELEMENTS, id } });
-    mr_section_delete(groups, id);
-}
-
 static void close_entry(mr_grouping *self, const mr_section *groups, mr_state_entry entry)
 {
     if (self->op.node->emit == MR_EMIT_CLOSED)
         emit_entry(self, groups->ctx, entry);
-    delete_entry(self, groups, entry.subkey);
+    mr_group_clear(&(mr_group){ &self->aggregates, { groups->state, groups->ctx, MR_SPACE_ELEMENTS, entry.subkey } });
+    mr_section_delete(groups, entry.subkey);
 }
 
 static void groups_on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
@@ -204,12 +199,9 @@ static void emit_table(mr_op *op, mr_ctx *ctx)
 {
     mr_grouping *self = (mr_grouping *)op;
     mr_section groups = groups_of(self, ctx);
-    bool starts_over = mr_input_is_repeated(op->node), empty = true;
-    for (mr_scan scan = mr_scan_all(&groups); mr_scan_next(&scan); empty = false) {
+    bool empty = true;
+    for (mr_scan scan = mr_scan_all(&groups); mr_scan_next(&scan); empty = false)
         emit_entry(self, ctx, scan.at);
-        if (starts_over)
-            delete_entry(self, &groups, scan.at.subkey);
-    }
     if (empty && !op->node->aggregate.key_count) {
         mr_group group = mr_group_open(&self->aggregates, op->state, ctx, MR_NO_SUBKEY, NULL);
         mr_grouping_emit(self, &group, mr_nulls(ctx, op->node->schema->field_count));

@@ -1,7 +1,16 @@
 #include "rt/ops/aggregate/section.h"
 
-/* Short loops, which are nearly all, never rewind. */
-enum { LAPS_GARBAGE_BYTES = 128 << 10 };
+mr_route mr_route_by(mr_expr *const *exprs, uint32_t count, const mr_value *row, mr_ctx *ctx, mr_buf *key)
+{
+    mr_eval_begin(&ctx->eval, row);
+    for (uint32_t i = 0; i < count; i++) {
+        mr_value value;
+        if (!mr_expr_eval(exprs[i], &ctx->eval, &value))
+            return MR_ROUTE_FAILED;
+        mr_key_append(key, exprs[i]->type, &value);
+    }
+    return MR_ROUTE_SEND;
+}
 
 mr_bytes mr_subkey_join(mr_ctx *ctx, mr_bytes first, mr_bytes second)
 {
@@ -16,6 +25,14 @@ mr_bytes mr_subkey_number(mr_ctx *ctx, mr_bytes first, int64_t second)
     mr_buf subkey = { .arena = &ctx->arena };
     mr_buf_append(&subkey, first.data, first.size);
     mr_key_append_int(&subkey, second);
+    return mr_buf_bytes(&subkey);
+}
+
+mr_bytes mr_subkey_index(mr_ctx *ctx, mr_bytes first, int64_t second)
+{
+    mr_buf subkey = { .arena = &ctx->arena };
+    mr_buf_append(&subkey, first.data, first.size);
+    mr_pack_value(&subkey, &mr_type_bigint, &MR_INTEGER(second));
     return mr_buf_bytes(&subkey);
 }
 
@@ -54,7 +71,7 @@ void mr_laps_next(const mr_laps *laps, mr_bytes *kept, size_t count)
 {
     mr_arena *arena = &laps->ctx->arena;
     mr_pause(laps->ctx);
-    if (arena->held <= laps->held + LAPS_GARBAGE_BYTES)
+    if (!mr_laps_will_free(laps))
         return;
     mr_buf aside = { 0 };
     for (size_t i = 0; i < count; i++)

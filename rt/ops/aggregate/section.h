@@ -22,13 +22,19 @@ typedef struct {
     mr_bytes prefix;
 } mr_section;
 
+/* A class's `route`, for a key that is a list of expressions. */
+mr_route mr_route_by(mr_expr *const *exprs, uint32_t count, const mr_value *row, mr_ctx *ctx, mr_buf *key);
+
 mr_bytes mr_subkey_join(mr_ctx *ctx, mr_bytes first, mr_bytes second);
 mr_bytes mr_subkey_number(mr_ctx *ctx, mr_bytes first, int64_t second);
-mr_bytes mr_subkey_after(mr_ctx *ctx, mr_bytes subkey); /* The least that is greater. */
+mr_bytes mr_subkey_index(mr_ctx *ctx, mr_bytes first, int64_t second); /* Shorter, but in no order. */
+mr_bytes mr_subkey_after(mr_ctx *ctx, mr_bytes subkey);                /* The least that is greater. */
 
 static inline mr_bytes mr_section_subkey(const mr_section *section, mr_bytes subkey)
 {
-    return section->prefix.size ? mr_subkey_join(section->ctx, section->prefix, subkey) : subkey;
+    if (!section->prefix.size)
+        return subkey;
+    return subkey.size ? mr_subkey_join(section->ctx, section->prefix, subkey) : section->prefix;
 }
 
 static inline bool mr_section_get(const mr_section *section, mr_bytes subkey, mr_bytes *value)
@@ -62,6 +68,13 @@ typedef struct {
 static inline mr_laps mr_laps_begin(mr_ctx *ctx)
 {
     return (mr_laps){ ctx, mr_arena_here(&ctx->arena), ctx->arena.held };
+}
+
+/* Short loops, which are nearly all, never free anything. */
+static inline bool mr_laps_will_free(const mr_laps *laps)
+{
+    enum { GARBAGE_BYTES_MAX = 128 << 10 };
+    return laps->ctx->arena.held > laps->held + GARBAGE_BYTES_MAX;
 }
 
 /* Call between turns. Pauses, and may free all that the loop has allocated, except `kept`, which then moves. */

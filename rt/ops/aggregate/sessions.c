@@ -67,8 +67,7 @@ static void close_due_sessions(mr_grouping *self, mr_ctx *ctx)
             return;
         }
         mr_bytes key = ctx->state.key.bytes;
-        if (self->op.node->emit == MR_EMIT_CLOSED)
-            emit_session(self, &first, mr_grouping_read_keys(self, ctx, &key));
+        emit_session(self, &first, mr_grouping_read_keys(self, ctx, &key));
         mr_group_clear(&first.group);
         mr_section_delete(&sessions, scan.at.subkey);
     }
@@ -155,8 +154,6 @@ static bool add_to_session(mr_grouping *self, const mr_arrival *arrival, int64_t
     write_session(&sessions, &own);
     if (!count && self->inner_closes)
         mr_state_set_timer(self->op.state, &ctx->state, own.end_us);
-    if (self->op.node->emit == MR_EMIT_UPDATES)
-        emit_session(self, &own, arrival->out);
     return true;
 }
 
@@ -186,7 +183,6 @@ static void emit_all_sessions(mr_op *op, mr_ctx *ctx)
 {
     mr_grouping *self = (mr_grouping *)op;
     mr_section all = sessions_of(self, ctx, MR_NO_SUBKEY);
-    bool starts_over = mr_input_is_repeated(op->node);
     for (mr_scan scan = mr_scan_all(&all); mr_scan_next(&scan);) {
         mr_state_entry entry = scan.at;
         mr_value *out = mr_grouping_read_keys(self, ctx, &entry.subkey);
@@ -194,10 +190,6 @@ static void emit_all_sessions(mr_op *op, mr_ctx *ctx)
         mr_section sessions = sessions_of(self, ctx, outer);
         session found = read_session(self, &sessions, entry);
         emit_session(self, &found, out);
-        if (starts_over) {
-            mr_group_clear(&found.group);
-            mr_section_delete(&all, scan.at.subkey);
-        }
     }
 }
 

@@ -135,6 +135,7 @@ static mr_value *fold_to(mr_timeline *timeline, bool forward, mr_bytes edge)
     return mr_unpack_row(&scan.kept, &aggregates->folds, &ctx->arena);
 }
 
+/* Never after the last entry of the range, or rows that come in order would land before the pivot. */
 static mr_bytes find_middle(const mr_timeline *timeline, mr_bytes from, mr_bytes to)
 {
     size_t count = 0;
@@ -142,9 +143,9 @@ static mr_bytes find_middle(const mr_timeline *timeline, mr_bytes from, mr_bytes
     while (mr_scan_next_before(&scan, to))
         count++;
     scan = mr_scan_from(&timeline->entries, MR_SEEK_BEFORE, to);
-    for (size_t i = 0; i < count / 2; i++)
+    for (size_t i = 0; i < (count + 1) / 2; i++)
         mr_scan_next(&scan);
-    return scan.at.subkey;
+    return count ? scan.at.subkey : from;
 }
 
 static void select_folds(mr_timeline *timeline, mr_bytes from, mr_bytes to)

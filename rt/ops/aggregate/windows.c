@@ -50,13 +50,3 @@ int64_t mr_closing_time(const mr_type *type, const mr_value *value)
         value = &value->list.items[1];
     return value->null ? MR_TIME_END : value->integer;
 }
-
-bool mr_input_is_repeated(const mr_node *node)
-{
-    for (uint32_t i = 0; i < node->input_count; i++) {
-        const mr_node *input = node->inputs[i];
-        if (mr_node_is_keyed(input) ? input->streaming && input->emit == MR_EMIT_WHOLE : mr_input_is_repeated(input))
-            return true;
-    }
-    return false;
-}

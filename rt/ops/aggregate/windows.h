@@ -31,6 +31,3 @@ static inline bool mr_time_has_passed(int64_t time_us, int64_t watermark_us)
 {
     return time_us <= watermark_us && time_us != MR_TIME_END && watermark_us != MR_TIME_NONE;
 }
-
-/* Whether the node gets a whole table again at each step, from an aggregate in complete mode. */
-bool mr_input_is_repeated(const mr_node *node);

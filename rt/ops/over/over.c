@@ -1,7 +1,212 @@
-/* OVER. */
-#include "rt/op.h"
+/* OVER. Along a stream, a partition lasts, and its rows are emitted at once or when the watermark passes them; its one
+ * timer is set for the next row to emit or to drop. Otherwise rows wait until their partition is complete: at a timer
+ * if the watermark closes it, or at the end of a step, for which all partitions live under the empty key. */
+#include "rt/ops/aggregate/windows.h"
+#include "rt/ops/over/partition.h"
+
+static mr_op *over_create(const mr_node *node, const mr_op_env *env)
+{
+    mr_over *self = MR_NEW(mr_over);
+    mr_over_layout_init(&self->layout, &self->arena, node);
+    return &self->op;
+}
+
+static void over_destroy(mr_op *op)
+{
+    mr_arena_free(&((mr_over *)op)->arena);
+}
+
+static mr_route over_route(const mr_node *node, uint32_t port, const mr_value *row, mr_ctx *ctx, mr_buf *key)
+{
+    return mr_route_by(node->over.partition, node->over.partition_count, row, ctx, key);
+}
+
+static void reject(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    mr_reject(op, op->node->inputs[0]->schema, row, ctx);
+}
+
+static mr_bytes get_head(const mr_op *op, mr_ctx *ctx)
+{
+    mr_bytes head;
+    return mr_state_get(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, &head) ? head : (mr_bytes){ 0 };
+}
+
+static void put_head(const mr_op *op, mr_ctx *ctx, mr_bytes head)
+{
+    mr_state_put(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, head);
+}
+
+static void delete_head(const mr_op *op, mr_ctx *ctx)
+{
+    mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
+}
+
+static void wake_by(mr_partition *partition, int64_t time_us)
+{
+    if (time_us >= partition->timer_us)
+        return;
+    partition->timer_us = time_us;
+    mr_state_set_timer(partition->over->op.state, &partition->ctx->state, time_us);
+}
+
+/* False if the row has been rejected, or is late. */
+static bool is_in_time(mr_op *op, const mr_expr *expr, int64_t time_us, const mr_value *row, mr_ctx *ctx)
+{
+    if (time_us == MR_TIME_END) {
+        mr_error_set(&ctx->error, MR_FAULT_RECORD, expr->where,
+                     "cannot place a row in OVER, since its event time is null");
+        mr_error_hint(&ctx->error, "Leave such rows out with WHERE … IS NOT NULL.");
+        reject(op, row, ctx);
+        return false;
+    }
+    if (!mr_time_has_passed(time_us, ctx->watermark_us))
+        return true;
+    mr_late(op, row, time_us, ctx);
+    return false;
+}
+
+static void stream_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    mr_over *self = (mr_over *)op;
+    const mr_node *node = op->node;
+    mr_partition partition = mr_partition_open(self, ctx, get_head(op, ctx));
+    mr_value time;
+    const mr_value *record = mr_over_record(&self->layout, ctx, row, partition.arrivals++, &time);
+    if (!record) {
+        reject(op, row, ctx);
+        return;
+    }
+    bool waits = node->emit == MR_EMIT_CLOSED;
+    if (node->over.watermarked) {
+        if (!is_in_time(op, node->over.order->expr, time.null ? MR_TIME_END : time.integer, row, ctx))
+            return;
+        partition.newest_us = MR_MAX(partition.newest_us, time.integer);
+        wake_by(&partition, mr_add_saturating(time.integer, waits ? 0 : self->layout.back_us));
+    }
+    const mr_value *out = NULL;
+    if (waits)
+        mr_partition_add_later(self, ctx, MR_NO_SUBKEY, record);
+    else
+        out = mr_partition_add_now(&partition, record);
+    put_head(op, ctx, mr_partition_pack(&partition));
+    if (out)
+        mr_emit(op, out, ctx);
+    else if (!waits)
+        reject(op, row, ctx);
+}
+
+static void emit_passed_rows(mr_partition *partition)
+{
+    mr_over *self = partition->over;
+    mr_ctx *ctx = partition->ctx;
+    mr_bytes open = mr_over_position_at(&self->layout, ctx, MR_INTEGER(mr_add_saturating(ctx->watermark_us, 1)));
+    mr_partition_emit_waiting(partition, MR_NO_SUBKEY, open);
+    mr_state_entry next;
+    if (mr_state_seek(self->op.state, &ctx->state, MR_SPACE_WAITING, MR_SEEK_AT_OR_AFTER, open, &next))
+        wake_by(partition, mr_key_read(&next.subkey, &mr_type_timestamp, &ctx->arena).integer);
+}
+
+static void stream_on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
+{
+    mr_over *self = (mr_over *)op;
+    mr_partition partition = mr_partition_open(self, ctx, get_head(op, ctx));
+    if (!mr_time_has_passed(partition.timer_us, ctx->watermark_us))
+        return;
+    partition.timer_us = MR_TIME_END;
+    if (op->node->emit == MR_EMIT_CLOSED)
+        emit_passed_rows(&partition);
+    int64_t quiet_us = mr_add_saturating(partition.newest_us, self->layout.back_us);
+    if (!mr_time_has_passed(quiet_us, ctx->watermark_us)) {
+        wake_by(&partition, quiet_us);
+    } else if (self->layout.forgets) {
+        mr_partition_clear(&partition);
+        delete_head(op, ctx);
+        return;
+    }
+    mr_partition_trim(&partition, ctx->watermark_us);
+    put_head(op, ctx, mr_partition_pack(&partition));
+}
+
+/* The head only counts arrivals. Returns how many came before, or -1 if the row has been rejected. */
+static int64_t hold_row(mr_over *self, mr_bytes prefix, const mr_value *row, mr_ctx *ctx)
+{
+    mr_bytes head = get_head(&self->op, ctx);
+    int64_t arrivals = head.size ? mr_key_read_int(&head) : 0;
+    mr_value unused;
+    const mr_value *record = mr_over_record(&self->layout, ctx, row, arrivals, &unused);
+    if (!record) {
+        reject(&self->op, row, ctx);
+        return -1;
+    }
+    mr_partition_add_later(self, ctx, prefix, record);
+    put_head(&self->op, ctx, mr_subkey_number(ctx, MR_NO_SUBKEY, arrivals + 1));
+    return arrivals;
+}
+
+static void emit_partition(mr_over *self, mr_bytes prefix, mr_ctx *ctx)
+{
+    mr_partition partition = mr_partition_open(self, ctx, (mr_bytes){ 0 });
+    mr_partition_emit_waiting(&partition, prefix, MR_TIMELINE_END);
+    mr_partition_clear(&partition);
+}
+
+static void closing_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    const mr_expr *closes = op->node->over.closes;
+    mr_value time;
+    mr_eval_begin(&ctx->eval, row);
+    if (!mr_expr_eval(closes, &ctx->eval, &time)) {
+        reject(op, row, ctx);
+        return;
+    }
+    int64_t closes_us = mr_closing_time(closes->type, &time);
+    if (is_in_time(op, closes, closes_us, row, ctx) && hold_row((mr_over *)op, MR_NO_SUBKEY, row, ctx) == 0)
+        mr_state_set_timer(op->state, &ctx->state, closes_us);
+}
+
+static void closing_on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
+{
+    emit_partition((mr_over *)op, MR_NO_SUBKEY, ctx);
+    delete_head(op, ctx);
+}
+
+static void whole_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    mr_buf prefix = { .arena = &ctx->arena };
+    if (over_route(op->node, 0, row, ctx, &prefix) == MR_ROUTE_SEND)
+        hold_row((mr_over *)op, mr_buf_bytes(&prefix), row, ctx);
+    else
+        reject(op, row, ctx);
+}
+
+static void whole_on_step_end(mr_op *op, mr_ctx *ctx)
+{
+    mr_section waiting = { op->state, ctx, MR_SPACE_WAITING };
+    for (mr_scan scan = mr_scan_all(&waiting); mr_scan_next(&scan);) {
+        mr_bytes position = mr_unpack_value(&scan.at.value, &mr_type_binary, &ctx->arena).bytes;
+        mr_bytes prefix = { scan.at.subkey.data, scan.at.subkey.size - position.size };
+        emit_partition((mr_over *)op, prefix, ctx);
+        scan.at.subkey = mr_subkey_join(ctx, prefix, MR_TIMELINE_END);
+    }
+    delete_head(op, ctx);
+}
 
 const mr_op_class *mr_over_class(const mr_node *node)
 {
-    return NULL;
+    static const mr_op_class stream = {
+        over_create, over_route, stream_on_row, stream_on_timer, .destroy = over_destroy,
+    };
+    static const mr_op_class closing = {
+        over_create, over_route, closing_on_row, closing_on_timer, .destroy = over_destroy,
+    };
+    static const mr_op_class whole = {
+        over_create,
+        .on_row = whole_on_row,
+        .on_step_end = whole_on_step_end,
+        .destroy = over_destroy,
+    };
+    if (node->emit == MR_EMIT_WHOLE)
+        return &whole;
+    return node->over.closes ? &closing : &stream;
 }
