@@ -6,11 +6,11 @@
 #include "expr/eval.h"
 
 typedef struct {
-    mr_position position;
+    mr_position_kind position;
     int sign;
 } position_entry;
 
-mr_position mr_position_of(const mr_expr *call)
+mr_position_kind mr_position_of(const mr_expr *call)
 {
     const position_entry *entry = call->function->data;
     return call->function->kind == MR_FN_WINDOW ? entry->position : MR_POSITION_NONE;

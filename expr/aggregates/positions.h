@@ -14,9 +14,9 @@ typedef enum {
     MR_POSITION_NTILE,
     MR_POSITION_SHIFT, /* lag and lead. With IGNORE NULLS, their accumulator runs over all rows on that side. */
     MR_POSITION_NTH,   /* nth_value, whose accumulator runs over its frame as an aggregate's does. */
-} mr_position;
+} mr_position_kind;
 
-mr_position mr_position_of(const mr_expr *call);
+mr_position_kind mr_position_of(const mr_expr *call);
 
 /* For lag and lead, how many rows ahead: negative is back. For ntile and nth_value, their n. */
 int64_t mr_position_amount(const mr_expr *call);

@@ -17,7 +17,7 @@ static void add_slots(mr_arena *arena, mr_type *schema, const mr_accumulator *ac
         mr_schema_add(arena, schema, accumulator->slots[i]);
 }
 
-static mr_member describe(mr_arena *arena, const mr_aggregate_call *spec)
+static mr_aggregate describe(mr_arena *arena, const mr_aggregate_call *spec)
 {
     const mr_accumulator *accumulator = mr_accumulator_of(spec->call);
     bool distinct = accumulator->distinct || (spec->distinct && !accumulator->ignores_repeats);
@@ -25,15 +25,15 @@ static mr_member describe(mr_arena *arena, const mr_aggregate_call *spec)
     tuple->kind = MR_STRUCT;
     for (uint32_t i = 0; i < accumulator->arity; i++)
         mr_schema_add(arena, tuple, spec->call->args[i]->type);
-    return (mr_member){ spec, accumulator, distinct ? MR_HOLDS_BAG : accumulator->holds, distinct,
-                        accumulator->arity == 1 ? spec->call->args[0]->type : tuple };
+    return (mr_aggregate){ spec, accumulator, distinct ? MR_HOLDS_BAG : accumulator->holds, distinct,
+                           accumulator->arity == 1 ? spec->call->args[0]->type : tuple };
 }
 
 void mr_aggregates_init(mr_aggregates *aggregates, mr_arena *arena, const mr_aggregate_call *calls, uint32_t count)
 {
-    *aggregates = (mr_aggregates){ .members = MR_ARENA_ARRAY(arena, mr_member, count), .count = count };
+    *aggregates = (mr_aggregates){ .members = MR_ARENA_ARRAY(arena, mr_aggregate, count), .count = count };
     for (uint32_t i = 0; i < count; i++) {
-        mr_member *member = &aggregates->members[i];
+        mr_aggregate *member = &aggregates->members[i];
         *member = describe(arena, &calls[i]);
         if (member->holds)
             continue;
@@ -42,7 +42,7 @@ void mr_aggregates_init(mr_aggregates *aggregates, mr_arena *arena, const mr_agg
         add_slots(arena, &aggregates->share, member->accumulator);
         add_slots(arena, &aggregates->slots, member->accumulator);
     }
-    for (mr_member *member = aggregates->members; member < aggregates->members + count; member++) {
+    for (mr_aggregate *member = aggregates->members; member < aggregates->members + count; member++) {
         if (!member->holds)
             continue;
         MR_ARENA_PUSH(arena, aggregates->holders, aggregates->holder_count, member);
@@ -62,14 +62,14 @@ mr_value *mr_nulls(mr_ctx *ctx, uint32_t count)
     return values;
 }
 
-bool mr_member_lift(const mr_member *member, mr_ctx *ctx, const mr_value *args, int64_t arrival, mr_value *slots)
+bool mr_aggregate_lift(const mr_aggregate *member, mr_ctx *ctx, const mr_value *args, int64_t arrival, mr_value *slots)
 {
     if (!member->accumulator->lift)
         return mr_give(slots, *args);
     return member->accumulator->lift(&(mr_summary){ member->spec->call, &ctx->eval, slots }, args, arrival);
 }
 
-static bool share_element(const mr_member *member, mr_ctx *ctx, const mr_value *args, mr_value *share)
+static bool share_element(const mr_aggregate *member, mr_ctx *ctx, const mr_value *args, mr_value *share)
 {
     const mr_expr *call = member->spec->call;
     uint32_t arity = member->accumulator->arity, weight_arg = member->accumulator->weight_arg;
@@ -87,7 +87,7 @@ static bool share_element(const mr_member *member, mr_ctx *ctx, const mr_value *
     return true;
 }
 
-static bool share_member(const mr_member *member, mr_ctx *ctx, int64_t arrival, mr_value *share)
+static bool share_member(const mr_aggregate *member, mr_ctx *ctx, int64_t arrival, mr_value *share)
 {
     const mr_aggregate_call *spec = member->spec;
     if (spec->filter) {
@@ -104,19 +104,20 @@ static bool share_member(const mr_member *member, mr_ctx *ctx, int64_t arrival, 
         if (args[i].null && (!member->accumulator->takes_nulls || spec->ignore_nulls))
             return true;
     }
-    return member->holds ? share_element(member, ctx, args, share) : mr_member_lift(member, ctx, args, arrival, share);
+    return member->holds ? share_element(member, ctx, args, share)
+                         : mr_aggregate_lift(member, ctx, args, arrival, share);
 }
 
 mr_value *mr_aggregates_share(const mr_aggregates *aggregates, mr_ctx *ctx, int64_t arrival)
 {
     mr_value *share = mr_nulls(ctx, aggregates->share.field_count);
-    for (const mr_member *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
+    for (const mr_aggregate *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
         if (!share_member(member, ctx, arrival, share + member->share))
             return NULL;
     return share;
 }
 
-void mr_member_merge(const mr_member *member, mr_ctx *ctx, mr_value *earlier, const mr_value *later)
+void mr_aggregate_merge(const mr_aggregate *member, mr_ctx *ctx, mr_value *earlier, const mr_value *later)
 {
     if (later->null)
         return;
@@ -128,12 +129,12 @@ void mr_member_merge(const mr_member *member, mr_ctx *ctx, mr_value *earlier, co
 
 void mr_aggregates_merge(const mr_aggregates *aggregates, mr_ctx *ctx, mr_value *earlier, const mr_value *later)
 {
-    for (const mr_member *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
+    for (const mr_aggregate *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
         if (!member->holds)
-            mr_member_merge(member, ctx, earlier + member->slot, later + member->slot);
+            mr_aggregate_merge(member, ctx, earlier + member->slot, later + member->slot);
 }
 
-bool mr_member_result(const mr_member *member, mr_ctx *ctx, mr_value *slots, mr_value *out)
+bool mr_aggregate_result(const mr_aggregate *member, mr_ctx *ctx, mr_value *slots, mr_value *out)
 {
     const mr_accumulator *accumulator = member->accumulator;
     if (slots->null || !accumulator->result)
@@ -144,9 +145,9 @@ bool mr_member_result(const mr_member *member, mr_ctx *ctx, mr_value *slots, mr_
 bool mr_aggregates_check(const mr_aggregates *aggregates, mr_ctx *ctx, mr_value *folds)
 {
     mr_value unused;
-    for (const mr_member *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
+    for (const mr_aggregate *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
         if (!member->holds && member->accumulator->overflows &&
-            !mr_member_result(member, ctx, folds + member->slot, &unused))
+            !mr_aggregate_result(member, ctx, folds + member->slot, &unused))
             return false;
     return true;
 }

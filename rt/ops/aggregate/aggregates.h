@@ -21,11 +21,11 @@ typedef struct {
     bool distinct;
     const mr_type *element;
     uint32_t slot, share; /* Where its part of each starts. */
-} mr_member;
+} mr_aggregate;
 
 typedef struct {
-    mr_member *members;
-    const mr_member **holders; /* Those that hold elements. */
+    mr_aggregate *members;
+    const mr_aggregate **holders; /* Those that hold elements. */
     uint32_t count, holder_count;
     mr_type folds, share, slots; /* As STRUCTs, for packing. */
     bool permanent;              /* Its owner promises never to list, absorb or clear a group. */
@@ -48,7 +48,7 @@ void mr_aggregates_merge(const mr_aggregates *aggregates, mr_ctx *ctx, mr_value 
 MR_MUST_USE bool mr_aggregates_check(const mr_aggregates *aggregates, mr_ctx *ctx, mr_value *folds);
 
 /* A merge of one member's slots, either of which may have no rows. */
-void mr_member_merge(const mr_member *member, mr_ctx *ctx, mr_value *earlier, const mr_value *later);
-MR_MUST_USE bool mr_member_lift(const mr_member *member, mr_ctx *ctx, const mr_value *args, int64_t arrival,
-                                mr_value *slots);
-MR_MUST_USE bool mr_member_result(const mr_member *member, mr_ctx *ctx, mr_value *slots, mr_value *out);
+void mr_aggregate_merge(const mr_aggregate *member, mr_ctx *ctx, mr_value *earlier, const mr_value *later);
+MR_MUST_USE bool mr_aggregate_lift(const mr_aggregate *member, mr_ctx *ctx, const mr_value *args, int64_t arrival,
+                                   mr_value *slots);
+MR_MUST_USE bool mr_aggregate_result(const mr_aggregate *member, mr_ctx *ctx, mr_value *slots, mr_value *out);

@@ -5,12 +5,12 @@
 
 #include "expr/eval.h"
 
-static bool is_fold(const mr_member *member)
+static bool is_fold(const mr_aggregate *member)
 {
     return member->accumulator->holds == MR_HOLDS_NOTHING;
 }
 
-static mr_section section_of(const mr_group *group, const mr_member *member)
+static mr_section section_of(const mr_group *group, const mr_aggregate *member)
 {
     mr_section section = group->elements;
     section.prefix = mr_subkey_index(section.ctx, section.prefix, member - group->aggregates->members);
@@ -26,14 +26,14 @@ static mr_bytes pack(mr_ctx *ctx, const mr_type *type, const mr_value *value)
     return mr_buf_bytes(&packed);
 }
 
-static mr_bytes key_of(mr_ctx *ctx, const mr_member *member, const mr_value *element)
+static mr_bytes key_of(mr_ctx *ctx, const mr_aggregate *member, const mr_value *element)
 {
     mr_buf key = { .arena = &ctx->arena };
     mr_key_append(&key, member->element, element);
     return mr_buf_bytes(&key);
 }
 
-static mr_element read_element(mr_ctx *ctx, const mr_member *member, mr_state_entry entry)
+static mr_element read_element(mr_ctx *ctx, const mr_aggregate *member, mr_state_entry entry)
 {
     if (member->holds == MR_HOLDS_LIST)
         return (mr_element){ mr_unpack_value(&entry.value, member->element, &ctx->arena), 1 };
@@ -41,16 +41,16 @@ static mr_element read_element(mr_ctx *ctx, const mr_member *member, mr_state_en
                          mr_unpack_value(&entry.value, &mr_type_bigint, &ctx->arena).integer };
 }
 
-static void fold_element(mr_ctx *ctx, const mr_member *member, mr_value *held, const mr_value *element)
+static void fold_element(mr_ctx *ctx, const mr_aggregate *member, mr_value *held, const mr_value *element)
 {
     mr_value *lifted = mr_nulls(ctx, member->accumulator->slot_count);
     const mr_value *args = member->accumulator->arity == 1 ? element : element->list.items;
-    if (mr_member_lift(member, ctx, args, 0, lifted))
-        mr_member_merge(member, ctx, held + MR_HELD_SLOTS, lifted);
+    if (mr_aggregate_lift(member, ctx, args, 0, lifted))
+        mr_aggregate_merge(member, ctx, held + MR_HELD_SLOTS, lifted);
 }
 
 /* Returns the change that the function sees. */
-static int64_t change_count(const mr_section *bag, const mr_member *member, const mr_value *element, int64_t change)
+static int64_t change_count(const mr_section *bag, const mr_aggregate *member, const mr_value *element, int64_t change)
 {
     mr_ctx *ctx = bag->ctx;
     mr_bytes key = key_of(ctx, member, element), stored;
@@ -64,7 +64,7 @@ static int64_t change_count(const mr_section *bag, const mr_member *member, cons
     return member->distinct ? (count > 0) - (old > 0) : change;
 }
 
-static void change_element(const mr_group *group, const mr_member *member, mr_element change, mr_bytes place)
+static void change_element(const mr_group *group, const mr_aggregate *member, mr_element change, mr_bytes place)
 {
     mr_section section = section_of(group, member);
     mr_ctx *ctx = section.ctx;
@@ -94,7 +94,7 @@ static void change_element(const mr_group *group, const mr_member *member, mr_el
 static void change_elements(const mr_group *group, const mr_value *share, mr_bytes place, int sign)
 {
     for (uint32_t i = 0; i < group->aggregates->holder_count; i++) {
-        const mr_member *member = group->aggregates->holders[i];
+        const mr_aggregate *member = group->aggregates->holders[i];
         const mr_value *own = share + member->share;
         if (!own[MR_SHARE_WEIGHT].null)
             change_element(group, member, (mr_element){ own[MR_SHARE_ELEMENT], sign * own[MR_SHARE_WEIGHT].integer },
@@ -115,7 +115,7 @@ void mr_group_release(const mr_group *group, const mr_value *share, mr_bytes pla
 void mr_group_absorb(const mr_group *group, const mr_group *other)
 {
     for (uint32_t i = 0; i < group->aggregates->holder_count; i++) {
-        const mr_member *member = group->aggregates->holders[i];
+        const mr_aggregate *member = group->aggregates->holders[i];
         mr_section section = section_of(other, member);
         for (mr_scan scan = mr_scan_all(&section); mr_scan_next(&scan);) {
             change_element(group, member, read_element(section.ctx, member, scan.at), scan.at.subkey);
@@ -132,7 +132,7 @@ void mr_group_clear(const mr_group *group)
 
 typedef struct {
     mr_elements elements;
-    const mr_member *member;
+    const mr_aggregate *member;
     mr_section section;
     mr_bytes at;
     mr_laps laps;
@@ -140,7 +140,7 @@ typedef struct {
 
 static bool read_next(element_reader *reader, mr_seek how, mr_element *found)
 {
-    const mr_member *member = reader->member;
+    const mr_aggregate *member = reader->member;
     mr_state_entry entry;
     /* The other functions keep what they have read. */
     if (member->accumulator->note || is_fold(member))
@@ -177,7 +177,7 @@ static void fold_again(element_reader *reader, mr_value *held)
         fold_element(reader->section.ctx, reader->member, held, &element.value);
 }
 
-static bool check_length(const mr_group *group, const mr_member *member)
+static bool check_length(const mr_group *group, const mr_aggregate *member)
 {
     const mr_expr *call = member->spec->call;
     return !member->accumulator->lists || group->slots[member->slot + MR_HELD_SIZE].integer <= MR_VALUE_ITEMS_MAX ||
@@ -186,7 +186,7 @@ static bool check_length(const mr_group *group, const mr_member *member)
                         MR_VALUE_ITEMS_MAX);
 }
 
-static bool held_result(const mr_group *group, const mr_member *member, mr_value *out)
+static bool held_result(const mr_group *group, const mr_aggregate *member, mr_value *out)
 {
     mr_ctx *ctx = group->elements.ctx;
     mr_value *held = group->slots + member->slot;
@@ -197,7 +197,7 @@ static bool held_result(const mr_group *group, const mr_member *member, mr_value
     if (is_fold(member)) {
         if (!held[MR_HELD_STALE].null)
             fold_again(&reader, held);
-        return mr_member_result(member, ctx, held + MR_HELD_SLOTS, out);
+        return mr_aggregate_result(member, ctx, held + MR_HELD_SLOTS, out);
     }
     mr_summary summary = { member->spec->call, &ctx->eval, held + MR_HELD_SLOTS, &reader.elements };
     return check_length(group, member) && member->accumulator->result(&summary, out);
@@ -207,7 +207,7 @@ bool mr_group_check(const mr_group *group)
 {
     mr_value unused;
     for (uint32_t i = 0; i < group->aggregates->holder_count; i++) {
-        const mr_member *member = group->aggregates->holders[i];
+        const mr_aggregate *member = group->aggregates->holders[i];
         if (!check_length(group, member) || (member->accumulator->overflows && !held_result(group, member, &unused)))
             return false;
     }
@@ -217,9 +217,9 @@ bool mr_group_check(const mr_group *group)
 bool mr_group_results(const mr_group *group, mr_value *out)
 {
     for (uint32_t i = 0; i < group->aggregates->count; i++) {
-        const mr_member *member = &group->aggregates->members[i];
+        const mr_aggregate *member = &group->aggregates->members[i];
         if (member->holds ? !held_result(group, member, &out[i])
-                          : !mr_member_result(member, group->elements.ctx, group->slots + member->slot, &out[i]))
+                          : !mr_aggregate_result(member, group->elements.ctx, group->slots + member->slot, &out[i]))
             return false;
     }
     return true;

@@ -42,7 +42,7 @@ static void add_shift(mr_over_layout *layout, mr_arena *arena, const mr_over_cal
 static void add_call(mr_over_layout *layout, mr_arena *arena, uint32_t index)
 {
     const mr_over_call *call = &layout->node->over.calls[index];
-    mr_position position = mr_position_of(call->aggregate.call);
+    mr_position_kind position = mr_position_of(call->aggregate.call);
     if (position == MR_POSITION_NONE || position == MR_POSITION_NTH) {
         add_to_frame(layout, arena, call, layout->node->inputs[0]->schema->field_count + index);
         return;

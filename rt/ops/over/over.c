@@ -42,7 +42,7 @@ static void delete_head(const mr_op *op, mr_ctx *ctx)
     mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
 }
 
-static void wake_by(mr_partition *partition, int64_t time_us)
+static void wake_by(mr_over_partition *partition, int64_t time_us)
 {
     if (time_us >= partition->timer_us)
         return;
@@ -70,7 +70,7 @@ static void stream_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
     mr_over *self = (mr_over *)op;
     const mr_node *node = op->node;
-    mr_partition partition = mr_partition_open(self, ctx, get_head(op, ctx));
+    mr_over_partition partition = mr_partition_open(self, ctx, get_head(op, ctx));
     mr_value time;
     const mr_value *record = mr_over_record(&self->layout, ctx, row, partition.arrivals++, &time);
     if (!record) {
@@ -96,7 +96,7 @@ static void stream_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
         reject(op, row, ctx);
 }
 
-static void emit_passed_rows(mr_partition *partition)
+static void emit_passed_rows(mr_over_partition *partition)
 {
     mr_over *self = partition->over;
     mr_ctx *ctx = partition->ctx;
@@ -110,7 +110,7 @@ static void emit_passed_rows(mr_partition *partition)
 static void stream_on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
     mr_over *self = (mr_over *)op;
-    mr_partition partition = mr_partition_open(self, ctx, get_head(op, ctx));
+    mr_over_partition partition = mr_partition_open(self, ctx, get_head(op, ctx));
     if (!mr_time_has_passed(partition.timer_us, ctx->watermark_us))
         return;
     partition.timer_us = MR_TIME_END;
@@ -146,7 +146,7 @@ static int64_t hold_row(mr_over *self, mr_bytes prefix, const mr_value *row, mr_
 
 static void emit_partition(mr_over *self, mr_bytes prefix, mr_ctx *ctx)
 {
-    mr_partition partition = mr_partition_open(self, ctx, (mr_bytes){ 0 });
+    mr_over_partition partition = mr_partition_open(self, ctx, (mr_bytes){ 0 });
     mr_partition_emit_waiting(&partition, prefix, MR_TIMELINE_END);
     mr_partition_clear(&partition);
 }

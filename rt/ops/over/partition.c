@@ -5,10 +5,10 @@ typedef struct {
     int64_t first, end, dense_rank;
 } peer_group;
 
-mr_partition mr_partition_open(mr_over *over, mr_ctx *ctx, mr_bytes packed)
+mr_over_partition mr_partition_open(mr_over *over, mr_ctx *ctx, mr_bytes packed)
 {
     const mr_over_layout *layout = &over->layout;
-    mr_partition self = { over, ctx, .newest_us = MR_TIME_NONE, .timer_us = MR_TIME_END };
+    mr_over_partition self = { over, ctx, .newest_us = MR_TIME_NONE, .timer_us = MR_TIME_END };
     bool stored = packed.size;
     int64_t *numbers[] = { &self.first, &self.settled, &self.count, &self.arrivals, &self.newest_us, &self.timer_us };
     for (size_t i = 0; stored && i < MR_COUNT(numbers); i++)
@@ -23,7 +23,7 @@ mr_partition mr_partition_open(mr_over *over, mr_ctx *ctx, mr_bytes packed)
     return self;
 }
 
-mr_bytes mr_partition_pack(const mr_partition *self)
+mr_bytes mr_partition_pack(const mr_over_partition *self)
 {
     mr_buf packed = { .arena = &self->ctx->arena };
     int64_t numbers[] = { self->first, self->settled, self->count, self->arrivals, self->newest_us, self->timer_us };
@@ -35,7 +35,7 @@ mr_bytes mr_partition_pack(const mr_partition *self)
 }
 
 /* As mr_laps_next, for a loop that changes the timelines. */
-static void next_lap(mr_partition *self, const mr_laps *laps, mr_bytes *subkey)
+static void next_lap(mr_over_partition *self, const mr_laps *laps, mr_bytes *subkey)
 {
     if (!mr_laps_will_free(laps)) {
         mr_pause(self->ctx);
@@ -47,13 +47,13 @@ static void next_lap(mr_partition *self, const mr_laps *laps, mr_bytes *subkey)
     *subkey = kept[1];
 }
 
-static mr_section rank_at(const mr_partition *self, int64_t index)
+static mr_section rank_at(const mr_over_partition *self, int64_t index)
 {
     return (mr_section){ self->over->op.state, self->ctx, MR_SPACE_RANKS,
                          mr_subkey_index(self->ctx, MR_NO_SUBKEY, index) };
 }
 
-static mr_bytes get_rank(const mr_partition *self, int64_t index)
+static mr_bytes get_rank(const mr_over_partition *self, int64_t index)
 {
     mr_section rank = rank_at(self, index);
     mr_bytes packed;
@@ -62,31 +62,31 @@ static mr_bytes get_rank(const mr_partition *self, int64_t index)
     return packed;
 }
 
-static void put_rank(const mr_partition *self, int64_t index, mr_bytes packed)
+static void put_rank(const mr_over_partition *self, int64_t index, mr_bytes packed)
 {
     mr_section rank = rank_at(self, index);
     mr_section_put(&rank, MR_NO_SUBKEY, packed);
 }
 
-static void delete_rank(const mr_partition *self, int64_t index)
+static void delete_rank(const mr_over_partition *self, int64_t index)
 {
     mr_section rank = rank_at(self, index);
     mr_section_delete(&rank, MR_NO_SUBKEY);
 }
 
-static mr_bytes position_in(const mr_partition *self, mr_bytes packed)
+static mr_bytes position_in(const mr_over_partition *self, mr_bytes packed)
 {
     return mr_unpack_value(&packed, &mr_type_binary, &self->ctx->arena).bytes;
 }
 
-static mr_bytes position_at(const mr_partition *self, int64_t index)
+static mr_bytes position_at(const mr_over_partition *self, int64_t index)
 {
     if (index <= 0)
         return MR_TIMELINE_START;
     return index >= self->count ? MR_TIMELINE_END : position_in(self, get_rank(self, index));
 }
 
-static mr_value *read_record(const mr_partition *self, mr_bytes packed)
+static mr_value *read_record(const mr_over_partition *self, mr_bytes packed)
 {
     return mr_unpack_row(&packed, &self->over->layout.record, &self->ctx->arena);
 }
@@ -98,7 +98,7 @@ static mr_bytes pack_record(const mr_over *over, mr_ctx *ctx, const bool *column
     return mr_buf_bytes(&packed);
 }
 
-static void place(mr_partition *self, const mr_value *record, int64_t index)
+static void place(mr_over_partition *self, const mr_value *record, int64_t index)
 {
     const mr_over_layout *layout = &self->over->layout;
     for (uint32_t i = 0; i < layout->frame_count; i++)
@@ -109,7 +109,7 @@ static void place(mr_partition *self, const mr_value *record, int64_t index)
     self->count++;
 }
 
-static mr_bytes find_bound(const mr_partition *self, const mr_over_frame *frame, bool to, const mr_value *record,
+static mr_bytes find_bound(const mr_over_partition *self, const mr_over_frame *frame, bool to, const mr_value *record,
                            int64_t index)
 {
     const mr_frame_bound *bound = &frame->bounds[to];
@@ -121,7 +121,7 @@ static mr_bytes find_bound(const mr_partition *self, const mr_over_frame *frame,
     return to ? mr_subkey_join(self->ctx, peers, MR_TIMELINE_END) : peers;
 }
 
-static bool evaluate_frames(mr_partition *self, const mr_value *record, int64_t index, mr_value *out)
+static bool evaluate_frames(mr_over_partition *self, const mr_value *record, int64_t index, mr_value *out)
 {
     const mr_over_layout *layout = &self->over->layout;
     for (uint32_t i = 0; i < layout->frame_count; i++) {
@@ -139,7 +139,8 @@ static bool evaluate_frames(mr_partition *self, const mr_value *record, int64_t 
 }
 
 /* With IGNORE NULLS, a frame has found the value already. */
-static mr_value shifted(const mr_partition *self, uint32_t call, const mr_value *record, int64_t index, mr_value framed)
+static mr_value shifted(const mr_over_partition *self, uint32_t call, const mr_value *record, int64_t index,
+                        mr_value framed)
 {
     const mr_aggregate_call *spec = &self->over->op.node->over.calls[call].aggregate;
     uint32_t column = self->over->layout.shifts_at[call];
@@ -149,7 +150,7 @@ static mr_value shifted(const mr_partition *self, uint32_t call, const mr_value 
     return other < 0 || other >= self->count ? record[column + 1] : read_record(self, get_rank(self, other))[column];
 }
 
-static mr_value positional(const mr_partition *self, const mr_expr *call, int64_t index, const peer_group *peers)
+static mr_value positional(const mr_over_partition *self, const mr_expr *call, int64_t index, const peer_group *peers)
 {
     switch (mr_position_of(call)) {
     case MR_POSITION_RANK:
@@ -167,7 +168,7 @@ static mr_value positional(const mr_partition *self, const mr_expr *call, int64_
     }
 }
 
-static mr_value *evaluate(mr_partition *self, const mr_value *record, int64_t index, const peer_group *peers)
+static mr_value *evaluate(mr_over_partition *self, const mr_value *record, int64_t index, const peer_group *peers)
 {
     const mr_node *node = self->over->op.node;
     uint32_t input_count = node->inputs[0]->schema->field_count;
@@ -177,7 +178,7 @@ static mr_value *evaluate(mr_partition *self, const mr_value *record, int64_t in
         return NULL;
     for (uint32_t i = 0; i < node->over.call_count; i++) {
         const mr_expr *call = node->over.calls[i].aggregate.call;
-        mr_position position = mr_position_of(call);
+        mr_position_kind position = mr_position_of(call);
         if (position == MR_POSITION_SHIFT)
             results[i] = shifted(self, i, record, index, results[i]);
         else if (position != MR_POSITION_NONE && position != MR_POSITION_NTH)
@@ -187,7 +188,7 @@ static mr_value *evaluate(mr_partition *self, const mr_value *record, int64_t in
 }
 
 /* Moves the ranks after a position up by one, and returns the index that is then free. */
-static int64_t make_room(const mr_partition *self, mr_bytes position)
+static int64_t make_room(const mr_over_partition *self, mr_bytes position)
 {
     int64_t index = self->count;
     for (mr_laps laps = mr_laps_begin(self->ctx); index > self->settled; mr_laps_next(&laps, NULL, 0)) {
@@ -199,7 +200,7 @@ static int64_t make_room(const mr_partition *self, mr_bytes position)
     return index;
 }
 
-static void take_out(mr_partition *self, const mr_value *record, int64_t index)
+static void take_out(mr_over_partition *self, const mr_value *record, int64_t index)
 {
     const mr_over_layout *layout = &self->over->layout;
     for (uint32_t i = 0; i < layout->frame_count; i++)
@@ -211,7 +212,7 @@ static void take_out(mr_partition *self, const mr_value *record, int64_t index)
     delete_rank(self, --self->count);
 }
 
-mr_value *mr_partition_add_now(mr_partition *self, const mr_value *record)
+mr_value *mr_partition_add_now(mr_over_partition *self, const mr_value *record)
 {
     int64_t index = make_room(self, record[MR_RECORD_POSITION].bytes);
     place(self, record, index);
@@ -228,7 +229,7 @@ void mr_partition_add_later(mr_over *over, mr_ctx *ctx, mr_bytes prefix, const m
                    pack_record(over, ctx, over->layout.waiting_columns, record));
 }
 
-static void find_peers(const mr_partition *self, mr_bytes position, peer_group *peers)
+static void find_peers(const mr_over_partition *self, mr_bytes position, peer_group *peers)
 {
     *peers = (peer_group){ self->settled, self->settled + 1, peers->dense_rank + 1 };
     for (mr_laps laps = mr_laps_begin(self->ctx); peers->end < self->count; mr_laps_next(&laps, NULL, 0)) {
@@ -238,7 +239,7 @@ static void find_peers(const mr_partition *self, mr_bytes position, peer_group *
     }
 }
 
-void mr_partition_emit_waiting(mr_partition *self, mr_bytes prefix, mr_bytes before)
+void mr_partition_emit_waiting(mr_over_partition *self, mr_bytes prefix, mr_bytes before)
 {
     mr_op *op = &self->over->op;
     mr_section waiting = { op->state, self->ctx, MR_SPACE_WAITING, prefix };
@@ -262,13 +263,13 @@ void mr_partition_emit_waiting(mr_partition *self, mr_bytes prefix, mr_bytes bef
     }
 }
 
-static void delete_ranks_before(mr_partition *self, int64_t index)
+static void delete_ranks_before(mr_over_partition *self, int64_t index)
 {
     for (mr_laps laps = mr_laps_begin(self->ctx); self->first < index; mr_laps_next(&laps, NULL, 0))
         delete_rank(self, self->first++);
 }
 
-void mr_partition_trim(mr_partition *self, int64_t watermark_us)
+void mr_partition_trim(mr_over_partition *self, int64_t watermark_us)
 {
     const mr_over_layout *layout = &self->over->layout;
     int64_t next_us = mr_add_saturating(watermark_us, 1);
@@ -291,7 +292,7 @@ void mr_partition_trim(mr_partition *self, int64_t watermark_us)
     delete_ranks_before(self, self->settled - layout->back_rows);
 }
 
-void mr_partition_clear(mr_partition *self)
+void mr_partition_clear(mr_over_partition *self)
 {
     delete_ranks_before(self, self->count);
     for (uint32_t i = 0; i < self->over->layout.frame_count; i++)

@@ -22,20 +22,20 @@ typedef struct {
     int64_t first, settled, count; /* Indexes: of the first rank kept, of the first that may change, and the end. */
     int64_t arrivals, newest_us, timer_us; /* For the operator's use. */
     mr_timeline *timelines;
-} mr_partition;
+} mr_over_partition;
 
-mr_partition mr_partition_open(mr_over *over, mr_ctx *ctx, mr_bytes packed); /* No bytes give an empty one. */
-mr_bytes mr_partition_pack(const mr_partition *self);
+mr_over_partition mr_partition_open(mr_over *over, mr_ctx *ctx, mr_bytes packed); /* No bytes give an empty one. */
+mr_bytes mr_partition_pack(const mr_over_partition *self);
 
 /* Places the row and gives its output row. NULL after an error, with the row taken out again. */
-mr_value *mr_partition_add_now(mr_partition *self, const mr_value *record);
+mr_value *mr_partition_add_now(mr_over_partition *self, const mr_value *record);
 
 /* Stores a row under a prefix that tells its partition from others of the same key. */
 void mr_partition_add_later(mr_over *over, mr_ctx *ctx, mr_bytes prefix, const mr_value *record);
 
 /* Places the waiting rows before a position, and then emits them. */
-void mr_partition_emit_waiting(mr_partition *self, mr_bytes prefix, mr_bytes before);
+void mr_partition_emit_waiting(mr_over_partition *self, mr_bytes prefix, mr_bytes before);
 
 /* Along a stream: drops what no row after the watermark can need. */
-void mr_partition_trim(mr_partition *self, int64_t watermark_us);
-void mr_partition_clear(mr_partition *self);
+void mr_partition_trim(mr_over_partition *self, int64_t watermark_us);
+void mr_partition_clear(mr_over_partition *self);
