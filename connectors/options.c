@@ -22,7 +22,7 @@ void mr_plan_add_note(mr_plan *plan, mr_span where, const char *format, ...)
 static const mr_option_spec *find_spec(const mr_option_spec *specs, mr_nearest *nearest)
 {
     const mr_option_spec *by_prefix = NULL;
-    for (const mr_option_spec *spec = specs; spec && (spec->name || spec->included); spec++) {
+    for (const mr_option_spec *spec = specs; spec && (spec->name || spec->kind == MR_OPTION_INCLUDE); spec++) {
         if (spec->kind == MR_OPTION_INCLUDE) {
             const mr_option_spec *found = find_spec(spec->included, nearest);
             if (found && found->kind != MR_OPTION_PREFIX)
