@@ -180,6 +180,7 @@ bool mr_plan_flow(mr_planner *planner, mr_node *node, mr_downstream below, mr_fl
     below_input.accumulates |= node->kind == MR_NODE_AGGREGATE;
     below_input.orders |= node->kind == MR_NODE_OVER || node->kind == MR_NODE_SORT;
     below_input.dedups |= node->kind == MR_NODE_DEDUP;
+    below_input.dedups_results |= node->kind == MR_NODE_DEDUP && mr_plan_dedups_results(planner, node);
     if (!mr_plan_flow(planner, node->inputs[0], below_input, out))
         return false;
     switch (node->kind) {

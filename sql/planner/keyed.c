@@ -72,6 +72,14 @@ static bool is_null_in_set(const mr_node *input, const mr_expr *key, uint32_t se
     return value->kind == MR_EXPR_CONSTANT && value->constant.null;
 }
 
+static bool has_closing_key(const mr_node *node)
+{
+    for (uint32_t i = 0; i < node->aggregate.key_count; i++)
+        if (node->aggregate.keys[i].closes)
+            return true;
+    return false;
+}
+
 static bool every_group_closes(const mr_node *node)
 {
     const mr_node *input = node->inputs[0];
@@ -108,10 +116,7 @@ static bool refuse_open_groups(mr_planner *planner, const mr_node *node, bool is
 
     const char *remedy = "Add WATERMARK ts DELAY OF INTERVAL 10 SECONDS after the stream's name, and group by "
                          "window(ts, '1 minute')";
-    if (window && window->closes) {
-        mr_error_cause(err, "One of its grouping sets has no window.");
-        remedy = "Put the window in every set, as in GROUP BY window(ts, '1 minute'), ROLLUP (a, b)";
-    } else if (window && mr_time_of(window->expr, columns).source != MR_TIMELESS) {
+    if (window && mr_time_of(window->expr, columns).source != MR_TIMELESS) {
         mr_error_cause(err, "Its window is over a time that the watermark has passed when the row arrives.");
         remedy = "Window the earlier window itself, as in window(window, '1 hour')";
     } else if (window) {
@@ -161,6 +166,10 @@ static void bound_open_groups(mr_planner *planner, mr_node *node)
 {
     if (node->aggregate.key_count == 0 && !gathers_values(node))
         node->bound = "one group";
+    else if (node->emit == MR_EMIT_CLOSED)
+        mr_plan_warn_unbounded(planner, node, "the grouping sets that have no window",
+                               "They are never final, so they are never emitted. Put the window in every set, as in "
+                               "GROUP BY window(ts, '1 minute'), ROLLUP (a, b).");
     else if (node->emit == MR_EMIT_WHOLE)
         mr_plan_warn_unbounded(planner, node, "every group of this aggregate",
                                "Complete mode forgets nothing. If keys keep coming, use 'outputMode' = 'update' and "
@@ -184,19 +193,17 @@ bool mr_plan_aggregate(mr_planner *planner, mr_node *node, mr_downstream below, 
     node = choose_closing_keys(planner, node, flow->times, must_close, times);
     if (!node)
         return false;
-    bool closes = every_group_closes(node);
+    bool closes = has_closing_key(node);
     if (must_close && !closes)
         return refuse_open_groups(planner, node, is_inner, flow->times);
-    if (!must_close && window_key(node, true)) {
-        if (!closes || !below.dedups)
-            return refuse_session_updates(planner, node);
-        must_close = true;
-    }
+    must_close |= closes && below.dedups_results;
+    if (!must_close && window_key(node, true))
+        return refuse_session_updates(planner, node);
 
     node->emit = must_close ? MR_EMIT_CLOSED : MR_EMIT_UPDATES;
     if (!must_close && flow->fan != MR_FAN_ONE)
         node->steps = flow->fan == MR_FAN_ONE_CALL ? MR_STEPS_EACH : MR_STEPS_SETTLED;
-    if (closes)
+    if (every_group_closes(node))
         node->bound = node->on_clock ? "a group is dropped when the clock reaches its end"
                                      : "a group is dropped when the watermark reaches its end";
     else
@@ -205,23 +212,33 @@ bool mr_plan_aggregate(mr_planner *planner, mr_node *node, mr_downstream below, 
     return true;
 }
 
-/* Complete mode lists every distinct row each time, which is GROUP BY all columns. False for DISTINCT ON some. */
-static bool turn_into_grouping(mr_planner *planner, mr_node *node)
+static bool is_on_every_column(mr_planner *planner, const mr_node *dedup)
+{
+    bool *is_key = MR_ARENA_ARRAY(planner->arena, bool, dedup->schema->field_count);
+    for (uint32_t i = 0; i < dedup->dedup.key_count; i++)
+        if (dedup->dedup.keys[i]->kind == MR_EXPR_COLUMN)
+            is_key[dedup->dedup.keys[i]->index] = true;
+    return !memchr(is_key, false, dedup->schema->field_count);
+}
+
+/* As in Spark, DISTINCT ON (card) takes each card's first update, whatever its window. */
+bool mr_plan_dedups_results(mr_planner *planner, const mr_node *dedup)
+{
+    for (uint32_t i = 0; i < dedup->dedup.key_count; i++)
+        if (mr_type_holds(dedup->dedup.keys[i]->type, MR_TIMESTAMP))
+            return true;
+    return dedup->dedup.within_watermark || is_on_every_column(planner, dedup);
+}
+
+/* Complete mode lists every distinct row each time, which is GROUP BY all columns. */
+static void turn_into_grouping(mr_planner *planner, mr_node *node)
 {
     uint32_t count = node->schema->field_count;
-    bool *is_key = MR_ARENA_ARRAY(planner->arena, bool, count);
-    for (uint32_t i = 0; i < node->dedup.key_count; i++)
-        if (node->dedup.keys[i]->kind == MR_EXPR_COLUMN)
-            is_key[node->dedup.keys[i]->index] = true;
     mr_group_key *keys = MR_ARENA_ARRAY(planner->arena, mr_group_key, count);
-    for (uint32_t i = 0; i < count; i++) {
-        if (!is_key[i] || node->dedup.within_watermark)
-            return false;
+    for (uint32_t i = 0; i < count; i++)
         keys[i].expr = mr_plan_column(planner, node->inputs[0], i);
-    }
     node->kind = MR_NODE_AGGREGATE;
     node->aggregate = (__typeof__(node->aggregate)){ .keys = keys, .key_count = count };
-    return true;
 }
 
 static bool plan_dedup_time(mr_planner *planner, mr_node *node, const mr_time *columns)
@@ -249,8 +266,11 @@ static bool plan_dedup_time(mr_planner *planner, mr_node *node, const mr_time *c
 
 bool mr_plan_dedup(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *flow)
 {
-    if (planner->mode == MR_MODE_COMPLETE && !below.accumulates && !below.dedups && turn_into_grouping(planner, node))
+    if (planner->mode == MR_MODE_COMPLETE && !below.accumulates && !below.dedups && !node->dedup.within_watermark &&
+        is_on_every_column(planner, node)) {
+        turn_into_grouping(planner, node);
         return mr_plan_aggregate(planner, node, below, flow);
+    }
     if (!plan_dedup_time(planner, node, flow->times))
         return false;
     node->emit = MR_EMIT_UPDATES;

@@ -54,6 +54,7 @@ typedef struct {
     bool accumulates; /* An aggregate or a join between streams, which cannot take a row back. */
     bool orders;      /* OVER, ORDER BY or LIMIT. */
     bool dedups;
+    bool dedups_results; /* A DISTINCT that wants each window's final result, where windows close. */
 } mr_downstream;
 
 MR_MUST_USE bool mr_plan_prepare(mr_planner *planner, mr_node **link);
@@ -65,6 +66,7 @@ void mr_plan_share(mr_planner *planner, const mr_graph *graph);
 /* For mr_plan_flow. `flow` comes as the input's, and leaves as the node's. */
 MR_MUST_USE bool mr_plan_aggregate(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *flow);
 MR_MUST_USE bool mr_plan_dedup(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *flow);
+bool mr_plan_dedups_results(mr_planner *planner, const mr_node *dedup);
 MR_MUST_USE bool mr_plan_sort(mr_planner *planner, mr_node *node, mr_flow *flow);
 MR_MUST_USE bool mr_plan_over(mr_planner *planner, mr_node *node, mr_flow *flow);
 MR_MUST_USE bool mr_plan_join(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *out);
