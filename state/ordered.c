@@ -191,7 +191,7 @@ static void load_page(const seeker *seek)
     mr_query_kind kind = seek->from_end           ? MR_QUERY_FROM_END
                          : seek->side == MR_AFTER ? MR_QUERY_FORWARD
                                                   : MR_QUERY_BACKWARD;
-    mr_read *read = mr_state_read(seek->state, seek->caller, seek->space, kind, seek->from);
+    mr_fetch *read = mr_state_read(seek->state, seek->caller, seek->space, kind, seek->from);
     mr_range *range = find_range(seek->state, seek->caller->key, seek->space, true);
     mr_tree_node *last = NULL;
     mr_change row;
@@ -201,7 +201,7 @@ static void load_page(const seeker *seek)
     if (start && seek->from.size == 0)
         set_gap(range, NULL, true); /* Nothing sorts before the empty subkey. */
     mark_known(seek, range, start, read->query.exhausted ? NULL : last);
-    mr_reader_close(&seek->state->shard->reader, read);
+    mr_fetcher_close(&seek->state->shard->fetcher, read);
 }
 
 /* False if it meets an unknown gap, in which case it has moved up to that gap. */

@@ -41,7 +41,7 @@ mr_shard *mr_shard_open(mr_store *store, uint32_t worker, mr_loop *loop)
     mr_list_init(&shard->pinned);
     mr_list_init(&shard->buried);
     shard->writer = (mr_log_writer){ .store = store, .loop = loop };
-    mr_reader_init(&shard->reader, store, loop);
+    mr_fetcher_init(&shard->fetcher, store, loop);
     shard->state_count = store->current.shown.identity_count;
     shard->states = mr_calloc_aligned(shard->state_count, sizeof *shard->states);
     for (uint32_t i = 0; i < shard->state_count; i++)
@@ -61,7 +61,7 @@ void mr_shard_close(mr_shard *shard)
     if (!shard)
         return;
     mr_store_set_loop(shard->store, shard->worker, NULL);
-    mr_reader_free(&shard->reader);
+    mr_fetcher_free(&shard->fetcher);
     mr_log_writer_free(&shard->writer);
     for (uint32_t i = 0; i < shard->state_count; i++) {
         mr_entry_table_free(&shard->states[i].table, mr_entry_release);
@@ -92,10 +92,10 @@ bool mr_shard_durable(const mr_shard *shard, uint64_t epoch)
 static bool finish_reads(mr_shard *shard)
 {
     int count = 0;
-    for (mr_read *read; count < READS_IN_A_SLICE && (read = mr_reader_take(&shard->reader)); count++) {
+    for (mr_fetch *read; count < READS_IN_A_SLICE && (read = mr_fetcher_take(&shard->fetcher)); count++) {
         if (!read->caller) {
             mr_timers_take_page(read);
-            mr_reader_close(&shard->reader, read);
+            mr_fetcher_close(&shard->fetcher, read);
             return true;
         }
         read->caller->wake(read->caller);
@@ -199,7 +199,7 @@ int mr_shard_poll(mr_shard *shard, mr_error *err)
     }
     bool worked = finish_reads(shard);
     worked |= log_sealed(shard);
-    uint64_t evictable_epoch = mr_reader_evictable_epoch(&shard->reader);
+    uint64_t evictable_epoch = mr_fetcher_evictable_epoch(&shard->fetcher);
     if (evictable_epoch > shard->evictable_epoch) {
         shard->evictable_epoch = evictable_epoch;
         mr_list_splice(&shard->resting, &shard->pinned);
@@ -229,7 +229,7 @@ bool mr_shard_within_budget(const mr_shard *shard)
 
 mr_shard_stats mr_shard_statistics(const mr_shard *shard)
 {
-    mr_shard_stats stats = { .memory_bytes = shard->used_bytes, .cold_reads = shard->reader.count };
+    mr_shard_stats stats = { .memory_bytes = shard->used_bytes, .cold_reads = shard->fetcher.count };
     for (uint32_t i = 0; i < shard->state_count; i++)
         stats.entries += shard->states[i].table.count;
     return stats;

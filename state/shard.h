@@ -9,7 +9,7 @@
  * A write moves it back to `changed` from anywhere. From `sealed` it is logged first, as it was when it was sealed. */
 #pragma once
 
-#include "state/reader.h"
+#include "state/fetcher.h"
 #include "state/table.h"
 #include "state/writer.h"
 
@@ -54,7 +54,7 @@ struct mr_shard {
     mr_link resting, pinned, buried;
     mr_buf stored_key;
     mr_log_writer writer;
-    mr_reader reader;
+    mr_fetcher fetcher;
 };
 
 /* state/entry.c. A new entry is absent, unchanged and resting. */
@@ -76,7 +76,7 @@ static inline void mr_entry_touch(mr_state *state, mr_entry *entry)
 void mr_entry_drop_if_fresh(mr_state *state, mr_entry *entry);
 
 /* state/state.c. Suspends the caller until RocksDB has answered. The caller closes the read. */
-mr_read *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_query_kind kind, mr_bytes subkey);
+mr_fetch *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_query_kind kind, mr_bytes subkey);
 
 /* state/ordered.c, for the entries of ordered spaces. */
 bool mr_ordered_is_known(mr_state *state, mr_key key, mr_space space, mr_bytes subkey); /* A miss there is absent. */
@@ -88,5 +88,5 @@ void mr_ordered_moved(const mr_entry *old, mr_entry *copy);
 /* state/timers.c */
 void mr_timers_init(mr_state *state, const mr_holdings *holdings);
 void mr_timers_free(mr_state *state);
-void mr_timers_take_page(mr_read *read);
+void mr_timers_take_page(mr_fetch *read);
 bool mr_timers_evict(mr_state *state, mr_entry *entry); /* False if it is due, and so must stay. */

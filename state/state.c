@@ -3,9 +3,9 @@
 
 enum { PAGE_ROWS = 64 };
 
-mr_read *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_query_kind kind, mr_bytes subkey)
+mr_fetch *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_query_kind kind, mr_bytes subkey)
 {
-    mr_read *read = mr_reader_open(&state->shard->reader);
+    mr_fetch *read = mr_fetcher_open(&state->shard->fetcher);
     mr_query *query = &read->query;
     mr_stored_prefix(&query->key, state->id, space, caller->key.bytes);
     query->prefix_size = query->key.size;
@@ -13,7 +13,7 @@ mr_read *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space,
     query->kind = kind;
     query->rows_max = PAGE_ROWS;
     read->caller = caller;
-    mr_reader_submit(&state->shard->reader, read);
+    mr_fetcher_submit(&state->shard->fetcher, read);
     caller->wait(caller);
     return read;
 }
@@ -27,7 +27,7 @@ static bool miss_means_absent(mr_state *state, mr_key key, const mr_entry_name *
 /* What is not found is remembered too, so that asking again costs no read. */
 static mr_entry *load(mr_state *state, mr_state_caller *caller, const mr_entry_name *name)
 {
-    mr_read *read = mr_state_read(state, caller, name->space, MR_QUERY_EXACT, name->subkey);
+    mr_fetch *read = mr_state_read(state, caller, name->space, MR_QUERY_EXACT, name->subkey);
     mr_bytes rows = mr_buf_bytes(&read->query.rows);
     mr_change row = { 0 };
     bool found = mr_change_read(&rows, &row);
@@ -39,7 +39,7 @@ static mr_entry *load(mr_state *state, mr_state_caller *caller, const mr_entry_n
         entry->flags |= MR_ENTRY_FRESH;
     if (found && name->space >= MR_SPACE_ORDERED)
         mr_ordered_place(state, caller->key, entry);
-    mr_reader_close(&state->shard->reader, read);
+    mr_fetcher_close(&state->shard->fetcher, read);
     return entry;
 }
 

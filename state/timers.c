@@ -120,7 +120,7 @@ bool mr_timers_evict(mr_state *state, mr_entry *entry)
 static void load_page(mr_state *state, uint32_t group)
 {
     const mr_cold_timers *cold = &state->timers.groups[group];
-    mr_read *read = mr_reader_open(&state->shard->reader);
+    mr_fetch *read = mr_fetcher_open(&state->shard->fetcher);
     mr_stored_timer(&read->query.key, state->id, group, cold->time_us, mr_buf_bytes(&cold->key));
     read->query.kind = MR_QUERY_FORWARD;
     read->query.prefix_size = MR_TIMER_PREFIX_SIZE;
@@ -128,7 +128,7 @@ static void load_page(mr_state *state, uint32_t group)
     read->state = state;
     read->caller = NULL;
     read->group = group;
-    mr_reader_submit(&state->shard->reader, read);
+    mr_fetcher_submit(&state->shard->fetcher, read);
 }
 
 /* First the groups that hold the wheel up, then those that soon will. None reads on until its last page has fired. */
@@ -149,7 +149,7 @@ static void load_due_pages(mr_state *state)
 }
 
 /* The last row of a page that has more after it is not taken in, and becomes the bound. */
-void mr_timers_take_page(mr_read *read)
+void mr_timers_take_page(mr_fetch *read)
 {
     mr_state *state = read->state;
     mr_cold_timers *cold = &state->timers.groups[read->group];
