@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "expr/function.h"
+#include "expr/bind.h"
 #include "tests/expressions/answer.h"
 #include "tests/unit/unit.h"
 
