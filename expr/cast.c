@@ -160,6 +160,14 @@ static bool to_double(const mr_expr *cast, mr_eval *eval, const mr_value *value,
     return mr_give(out, MR_REAL(from->kind == MR_TIMESTAMP ? number / US_PER_SECOND : number));
 }
 
+static inline bool integer_to_double(const mr_expr *cast, mr_eval *eval, const mr_value *value, mr_value *out)
+{
+    return mr_give(out, MR_REAL((double)value->integer));
+}
+
+/* It is part of every division of integers, so it saves the second call. */
+MR_UNARY_EVALUATOR(eval_integer_to_double, integer_to_double)
+
 static bool to_float(const mr_expr *cast, mr_eval *eval, const mr_value *value, mr_value *out)
 {
     switch (source(cast)->kind) {
@@ -246,12 +254,10 @@ static bool each_item(const mr_expr *cast, mr_eval *eval, const mr_value *value,
     mr_expr *const *casts = cast->data;
     mr_kind kind = cast->type->kind;
     size_t count = value->list.count * (kind == MR_MAP ? 2 : 1);
+    size_t period = kind == MR_STRUCT ? count : kind == MR_MAP ? 2 : 1;
     mr_value *items = mr_values_alloc(eval->arena, count);
     for (size_t i = 0; i < count; i++) {
-        if (!mr_eval_on(casts[kind == MR_STRUCT ? i
-                              : kind == MR_MAP  ? i % 2
-                                                : 0],
-                        eval, &value->list.items[i], &items[i]))
+        if (!mr_eval_on(casts[i % period], eval, &value->list.items[i], &items[i]))
             return false;
         if (kind == MR_MAP && i % 2 == 0 && items[i].null)
             return refuse(cast, eval, value, "NULL_MAP_KEY", "a key would be null", out);
@@ -358,6 +364,8 @@ mr_expr *mr_bind_cast(mr_binder *binder, mr_expr *expr, const mr_type *to, mr_ca
     cast->call = choose(cast);
     if (!cast->call)
         cast->eval = eval_unchanged;
+    if (cast->call == to_double && mr_type_is_integer(expr->type))
+        cast->eval = eval_integer_to_double;
     if (cast->call == each_item && !bind_items(binder, cast, mode))
         return NULL;
     return mr_node_finish(binder, cast);

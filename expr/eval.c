@@ -89,7 +89,7 @@ bool mr_eval_shared(const mr_expr *expr, mr_eval *eval, mr_value *out)
         return false;
     eval->locals.filled |= UINT64_C(1) << slot;
     eval->locals.shared[slot].expr = expr;
-    eval->locals.shared[slot].value = *out;
+    mr_value_store(&eval->locals.shared[slot].value, *out);
     return true;
 }
 

@@ -30,7 +30,7 @@ static inline const mr_value *mr_eval_operand(const mr_expr *expr, mr_eval *eval
 /* So that an evaluator can end with `return mr_give(out, …);` */
 static inline bool mr_give(mr_value *out, mr_value value)
 {
-    *out = value;
+    mr_value_store(out, value);
     return true;
 }
 

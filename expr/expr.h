@@ -83,7 +83,7 @@ static inline void mr_eval_begin(mr_eval *eval, const mr_value *row)
 MR_MUST_USE static inline bool mr_expr_eval(const mr_expr *expr, mr_eval *eval, mr_value *out)
 {
     if (expr->kind == MR_EXPR_COLUMN) {
-        *out = eval->row[expr->index];
+        mr_value_store(out, eval->row[expr->index]);
         return true;
     }
     return expr->eval(expr, eval, out);

@@ -37,6 +37,17 @@ struct mr_value {
 #define MR_TEXT(...) ((mr_value){ .bytes = (__VA_ARGS__) })
 #define MR_LIST(first, how_many) ((mr_value){ .list = { (first), (how_many) } })
 
+/* `*to = value`, a word at a time. A value is mostly read just after it was written in words, and the 16-byte load of
+ * a plain copy would then stall the processor for longer than an operator takes. */
+static inline void mr_value_store(mr_value *to, mr_value value)
+{
+    int64_t first_word = value.integer;
+    __asm__("" : "+r"(first_word)); /* Keeps the compiler from joining the words again. */
+    to->integer = first_word;
+    to->list.count = value.list.count;
+    to->null = value.null;
+}
+
 /* Not initialised. */
 static inline mr_value *mr_values_alloc(mr_arena *arena, size_t count)
 {

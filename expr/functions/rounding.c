@@ -57,8 +57,22 @@ static bool round_integer(const mr_expr *expr, mr_eval *eval, const mr_value *ar
     return mr_give(out, MR_INTEGER(wrapped));
 }
 
+/* Far from a tie, the error of one multiplication cannot change the answer, and no digits are needed. */
+static bool round_far_from_tie(double number, int64_t places, double *out)
+{
+    static const double powers[] = { 1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9 };
+    if (places < 0 || places >= (int64_t)MR_COUNT(powers))
+        return false;
+    double scaled = number * powers[places], nearest = rint(scaled);
+    *out = nearest / powers[places] + 0.0;
+    return fabs(scaled) < 0x1p40 && fabs(scaled - nearest) < 0.49;
+}
+
 static bool round_real(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
+    double rounded;
+    if (expr->type->kind == MR_DOUBLE && round_far_from_tie(args[0].real, places_of(expr, args), &rounded))
+        return mr_give(out, MR_REAL(rounded));
     if (!isfinite(args[0].real))
         return mr_give(out, args[0]);
     mr_real_digits shortest = mr_real_shortest(args[0].real, false);

@@ -90,7 +90,9 @@ def main() -> int:
         if wrong:
             differing += 1
             expected = {key: value for key, value in sparks[text].items() if key != "sql"}
-            print(f"{text}\n  Spark:    {expected}\n  millrace: {wrong[0]}{'' if len(wrong) > 1 else ' (one way only)'}")
+            print(
+                f"{text}\n  Spark:    {expected}\n  millrace: {wrong[0]}{'' if len(wrong) > 1 else ' (one way only)'}"
+            )
     share = 1 - differing / len(texts)
     errors = sum("error" in sparks[text] for text in texts)
     print(f"{len(texts) - differing} of {len(texts)} agree ({share:.2%}). Spark raised an error for {errors}.")
