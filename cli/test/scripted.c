@@ -9,7 +9,6 @@
 typedef struct {
     const mr_json *row;
     mr_message message; /* Its value is the row's text, if there is a row. */
-    bool deletes;       /* The row, from a lookup table. */
 } entry;
 
 typedef struct {
@@ -53,14 +52,9 @@ typedef struct {
     const scripted_sink *sink;
 } scripted_writer;
 
-static bool is_lookup(const mr_input *input)
-{
-    return input->table->primary_key_count > 0;
-}
-
 static bool is_log(const mr_input *input)
 {
-    return input->streaming || is_lookup(input);
+    return input->streaming || input->table->primary_key_count > 0;
 }
 
 static mr_read decode_row(const table_log *log, const entry *next, mr_arena *arena, mr_record *record, mr_error *err)
@@ -133,9 +127,7 @@ static mr_source *open_source(mr_endpoints *endpoints, const mr_input *input, co
         .worker = index % env->worker_count,
     };
     pthread_mutex_lock(&scripted->lock);
-    self->partition.position = !is_log(input)        ? self->log->contents
-                               : env->position_count ? env->positions[0].position
-                                                     : 0;
+    self->partition.position = env->position_count ? env->positions[0].position : self->log->contents;
     pthread_mutex_unlock(&scripted->lock);
     return &self->source;
 }
@@ -242,11 +234,6 @@ static void feed_log(mr_scripted *scripted, table_log *log, const mr_step *step,
                                bytes_of(row ? row : mr_json_member(step->json, "value")) };
         append(scripted, log, (entry){ row, message }, now_us);
         return;
-    }
-    for (uint32_t i = log->contents, end = log->count; is_lookup(log->input) && i < end; i++) {
-        entry deletion = log->entries[i];
-        deletion.deletes = true;
-        append(scripted, log, deletion, now_us);
     }
     log->contents = log->count;
     const mr_json *rows = mr_json_member(step->json, "rows");

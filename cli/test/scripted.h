@@ -1,5 +1,5 @@
 /* cli/test/scripted.h: the sources and sinks that stand in for a pipeline's own under `millrace test`.
- * A stream or lookup table is a log with one partition, which outlives restarts. A static table is its latest rows.
+ * A table is a log with one partition, which outlives restarts. A `table` step moves its beginning.
  * Threads: one feeds and collects, while any number of jobs run. */
 #pragma once
 

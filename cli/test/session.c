@@ -87,7 +87,7 @@ static bool deliver(session *self, const mr_step *step, mr_error *err)
         return true;
     }
     const mr_table *table = mr_scripted_feed(self->scripted, step, now_us, err);
-    bool reloads = self->job && table && step->kind == MR_STEP_TABLE && !table->primary_key_count;
+    bool reloads = self->job && table && step->kind == MR_STEP_TABLE;
     return table && (!reloads || mr_job_reload(self->job, table, err));
 }
 
