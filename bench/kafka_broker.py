@@ -1,0 +1,71 @@
+"""Starts and stops scripts/kafka-broker, for the benchmark and the tests."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+SCRIPT = Path(__file__).resolve().parent.parent / "scripts/kafka-broker"
+START_SECONDS = 180
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+class Broker:
+    """One node, with a plain listener at `address` and one more for each name in `listeners`, mapped to its protocol."""
+
+    def __init__(
+        self,
+        directory: Path,
+        settings: Mapping[str, object] | None = None,
+        listeners: Mapping[str, str] | None = None,
+        java_options: str = "",
+    ) -> None:
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self.directory = directory
+        self.ports = dict(zip(protocols, free_ports(len(protocols)), strict=True))
+        self.address = self.address_of("PLAINTEXT")
+        self.settings = {
+            "listeners": ",".join(f"{name}://{self.address_of(name)}" for name in protocols),
+            "listener.security.protocol.map": ",".join(f"{name}:{protocol}" for name, protocol in protocols.items()),
+            **(settings or {}),
+        }
+        self.environment = {"CONTROLLER_PORT": str(self.ports["CONTROLLER"]), "JAVA_OPTIONS": java_options}
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def address_of(self, listener: str) -> str:
+        return f"127.0.0.1:{self.ports[listener]}"
+
+    def start(self) -> None:
+        """Return once it listens, which it does only when it is ready."""
+        subprocess.run([SCRIPT, "--fetch"], check=True)
+        self.directory.mkdir(parents=True, exist_ok=True)
+        log = self.directory / "broker.log"
+        settings = [f"{name}={value}" for name, value in self.settings.items()]
+        with log.open("ab") as output:
+            self.process = subprocess.Popen(
+                [str(SCRIPT), str(self.directory), str(self.ports["PLAINTEXT"]), *settings],
+                stdout=output,
+                stderr=output,
+                env={**os.environ, **self.environment},
+            )
+        deadline = time.monotonic() + START_SECONDS
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as attempt:
+                if attempt.connect_ex(("127.0.0.1", self.ports["PLAINTEXT"])) == 0:
+                    return
+            time.sleep(0.1)
+        self.kill()
+        raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()

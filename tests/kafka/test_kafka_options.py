@@ -1,0 +1,70 @@
+"""What `check` says of a Kafka table's options. No broker is involved."""
+
+import pytest
+
+pytestmark = pytest.mark.quick
+
+SERVERS = "'kafka.bootstrap.servers' = '127.0.0.1:1'"
+PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+
+
+def reading(options):
+    return f"CREATE TABLE t USING kafka OPTIONS ({SERVERS}, {options}); SELECT value FROM t"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("'topic' = 'a'", "does not say which Kafka topics to read"),
+        ("'subscribe' = 'a', 'subscribePattern' = 'a'", 'cannot have both "subscribe" and "subscribePattern"'),
+        ("'subscribe' = ' , '", "must be one or more topics"),
+        ("'subscribe' = 'a,b c'", '"b c" cannot be the name of a Kafka topic'),
+        ("'subscribePattern' = 'a('", "must be a regular expression"),
+        ("'assign' = '{\"a\": [-1]}'", "must be JSON such as"),
+        ("'assign' = '[0]'", "must be JSON such as"),
+    ],
+)
+def test_a_wrong_subscription_is_refused(each_millrace, options, message):
+    assert message in each_millrace("check", "-e", reading(options), status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("startingOffsets", "first", 'must be "earliest", "latest" or JSON'),
+        ("startingOffsets", '{"a": {"0": -3}}', 'must be "earliest", "latest" or JSON'),
+        ("startingTimestamp", "2024-01-01", "must be a time in milliseconds"),
+        ("startingOffsetsByTimestamp", '{"a": 5}', "must be JSON such as"),
+        ("startingOffset", "latest", 'Did you mean "startingOffsets"?'),
+        ("endingOffsets", "latest", "--available-now"),
+        ("delivery", "exactly-once", "not supported yet"),
+        ("kafka.securty.protocol", "SSL", 'Did you mean "kafka.security.protocol"?'),
+        ("kafka.max.request.sise", "5000", 'Did you mean "kafka.max.request.size"?'),
+        ("kafka.security.protocol", "TLS", 'cannot use the value of option "kafka.security.protocol"'),
+        ("kafka.buffer.memory", "lots", "must be a whole number"),
+        ("kafka.auto.offset.reset", "earliest", 'Use "startingOffsets"'),
+        ("kafka.value.deserializer", "StringDeserializer", "Keys and values are bytes"),
+        ("kafka.sasl.mechanism", "AWS_MSK_IAM", "is not supported"),
+        ("kafka.sasl.jaas.config", "com.example.OtherModule required;", "login module"),
+        ("kafka.sasl.jaas.config", f'{PLAIN} password="hunter2";', "needs both a username and a password"),
+        ("kafka.sasl.jaas.config", f'{PLAIN} username="a" password="hunter2', "not of the form"),
+    ],
+)
+def test_a_wrong_option_is_refused(each_millrace, name, value, message):
+    done = each_millrace("check", "-e", reading(f"'subscribe' = 'a', '{name}' = '{value}'"), status=2)
+    assert message in done.stderr
+    assert "hunter2" not in done.stderr
+
+
+def test_a_table_needs_brokers_and_a_sink_needs_a_topic(each_millrace):
+    done = each_millrace("check", "-e", "CREATE TABLE t USING kafka OPTIONS ('topic' = 'a'); SELECT 1", status=2)
+    assert 'needs the option "kafka.bootstrap.servers"' in done.stderr
+    sql = f"CREATE TABLE t USING kafka OPTIONS ({SERVERS}); INSERT INTO t SELECT 'a' AS value"
+    assert "does not say which Kafka topic to write" in each_millrace("check", "-e", sql, status=2).stderr
+
+
+def test_tuning_that_does_not_apply_gets_a_note(each_millrace):
+    options = "'SUBSCRIBE' = 'a', 'maxOffsetsPerTrigger' = '10', 'kafka.max.poll.records' = '5'"
+    notes = each_millrace("check", "-e", reading(options)).stderr
+    assert 'option "maxOffsetsPerTrigger" is ignored' in notes
+    assert 'option "kafka.max.poll.records" is ignored' in notes
