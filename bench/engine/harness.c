@@ -1,0 +1,243 @@
+#include "bench/engine/harness.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "rt/job.h"
+#include "rt/rejects.h"
+
+#define NS_PER_SECOND INT64_C(1000000000)
+
+static const char TABLES[] = "CREATE TABLE events (id BIGINT, ts TIMESTAMP, tag BIGINT) USING memory;"
+                             "CREATE TABLE updates USING noop OPTIONS ('outputMode' = 'update');"
+                             "CREATE TABLE appends USING noop OPTIONS ('outputMode' = 'append');";
+
+struct bench_run {
+    mr_endpoints endpoints;
+    mr_source source;
+    mr_reader reader;
+    mr_partition partition, *partitions;
+    mr_sink sink;
+
+    mr_plan *plan;
+    mr_clock clock;
+    _Atomic bool stopping;
+    mr_rejects *rejects;
+    mr_job *job;
+    mr_loop *loop;
+    clockid_t worker_clock;
+    _Atomic(const bench_load *) load; /* Until its last row has been read. */
+    sem_t fed;
+
+    /* The worker's, while a load runs. */
+    uint64_t sent, outputs;
+    int64_t started_ns, first_output_ns;
+    int64_t caught_up_ns; /* The worker's CPU time when no row was last due. */
+    bool in_worker_time;
+    mr_buf latencies_ns;
+};
+
+typedef struct {
+    mr_writer writer;
+    bench_run *run;
+} timing_writer;
+
+void bench_fail(const char *problem)
+{
+    mr_log(MR_LOG_ERROR, "%s", problem);
+    exit(EXIT_FAILURE);
+}
+
+static void require(bool succeeded, const mr_error *err)
+{
+    if (!succeeded) {
+        mr_log_error(MR_LOG_ERROR, err);
+        exit(EXIT_FAILURE);
+    }
+}
+
+static int64_t worker_time_ns(const bench_run *run)
+{
+    struct timespec now;
+    clock_gettime(run->worker_clock, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+/* A row's offset is the time from which its latency counts, or 0. */
+static mr_read read_next(mr_reader *reader, mr_arena *arena, mr_record *record, mr_error *err)
+{
+    bench_run *run = MR_CONTAINER(reader, bench_run, reader);
+    const bench_load *load = atomic_load(&run->load);
+    reader->due_ns = 0;
+    if (!load)
+        return MR_READ_EMPTY;
+    int64_t due_ns = 0;
+    if (load->rows_per_second) {
+        due_ns = run->started_ns + (int64_t)(run->sent * NS_PER_SECOND / load->rows_per_second);
+        if (due_ns > mr_monotonic_ns()) {
+            run->caught_up_ns = load->in_worker_time ? worker_time_ns(run) : 0;
+            reader->due_ns = due_ns;
+            return MR_READ_EMPTY;
+        }
+    }
+    bench_event event = load->make(load->first + run->sent, load->context);
+    mr_value *row = mr_values_alloc(arena, 3);
+    row[0] = (mr_value){ .integer = event.id };
+    row[1] = (mr_value){ .integer = event.time_us };
+    row[2] = (mr_value){ .integer = event.tag };
+    *record = (mr_record){ .row = row };
+    if (event.timed)
+        record->offset = load->in_worker_time ? run->caught_up_ns : due_ns;
+    if (++run->sent == load->count) {
+        atomic_store(&run->load, NULL);
+        sem_post(&run->fed);
+    }
+    return MR_READ_ROW;
+}
+
+static bool open_reader(mr_source *source, uint32_t worker, mr_reader **out, mr_error *err)
+{
+    bench_run *run = MR_CONTAINER(source, bench_run, source);
+    pthread_getcpuclockid(pthread_self(), &run->worker_clock);
+    *out = &run->reader;
+    return true;
+}
+
+static mr_source *open_source(mr_endpoints *self, const mr_input *input, const mr_connector_env *env, mr_error *err)
+{
+    bench_run *run = MR_CONTAINER(self, bench_run, endpoints);
+    run->loop = env->loops[0];
+    run->partition = (mr_partition){ input->table, "events", "row due at" };
+    run->partitions = &run->partition;
+    run->reader = (mr_reader){ .next = read_next, .partitions = &run->partitions, .partition_count = 1 };
+    return &run->source;
+}
+
+static mr_written write_row(mr_writer *writer, const mr_value *row, const mr_origin *origin, mr_arena *arena,
+                            mr_error *err)
+{
+    bench_run *run = ((timing_writer *)writer)->run;
+    if (run->outputs++ == 0)
+        run->first_output_ns = mr_monotonic_ns();
+    if (origin->partition && origin->offset) {
+        int64_t latency_ns = (run->in_worker_time ? worker_time_ns(run) : mr_monotonic_ns()) - origin->offset;
+        mr_buf_append(&run->latencies_ns, &latency_ns, sizeof latency_ns);
+    }
+    writer->settled = ++writer->accepted;
+    return MR_WRITE_OK;
+}
+
+static void close_writer(mr_writer *writer)
+{
+    free(writer);
+}
+
+static mr_writer *open_writer(mr_sink *sink, uint32_t worker, mr_error *err)
+{
+    timing_writer *self = MR_NEW(timing_writer);
+    *self = (timing_writer){ { .write = write_row, .close = close_writer }, MR_CONTAINER(sink, bench_run, sink) };
+    return &self->writer;
+}
+
+static mr_sink *open_sink(mr_endpoints *self, const mr_output *output, const mr_connector_env *env, mr_error *err)
+{
+    return &MR_CONTAINER(self, bench_run, endpoints)->sink;
+}
+
+static void job_ended(void *context)
+{
+    sem_post(&((bench_run *)context)->fed);
+}
+
+bench_run *bench_start(const char *sql, const char *checkpoint)
+{
+    bench_run *run = MR_NEW(bench_run);
+    run->endpoints = (mr_endpoints){ open_source, open_sink };
+    run->source.open_reader = open_reader;
+    run->sink.open_writer = open_writer;
+    run->rejects = mr_rejects_create(NULL, false);
+    sem_init(&run->fed, 0, 0);
+
+    mr_error err;
+    char *text = mr_format("%s\n%s", TABLES, sql);
+    mr_log_set_source("bench", mr_bytes_of(text));
+    run->plan = mr_sql_compile(&(mr_sql_request){ mr_bytes_of(text), .catalog = &mr_connector_catalog }, &err);
+    free(text);
+    require(run->plan, &err);
+    mr_job_config config = { .settings = &run->plan->settings,
+                             .endpoints = &run->endpoints,
+                             .clock = &run->clock,
+                             .rejects = run->rejects,
+                             .stopping = &run->stopping,
+                             .checkpoint = checkpoint,
+                             .worker_count = 1,
+                             .ended = job_ended,
+                             .context = run };
+    run->job = mr_job_start(&run->plan->graphs[0], &config, &err);
+    require(run->job, &err);
+    return run;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return MR_ORDER(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+static void summarize_latencies(mr_buf *samples, bench_result *result)
+{
+    int64_t *sorted_ns = (int64_t *)samples->data;
+    size_t count = samples->size / sizeof *sorted_ns;
+    if (count == 0)
+        return;
+    qsort(sorted_ns, count, sizeof *sorted_ns, by_value);
+    size_t median = count / 2, p99 = count * 99 / 100, p999 = count * 999 / 1000;
+    result->median_us = (double)sorted_ns[median] / 1e3;
+    result->p99_us = (double)sorted_ns[p99] / 1e3;
+    result->p999_us = (double)sorted_ns[p999] / 1e3;
+    result->max_us = (double)sorted_ns[count - 1] / 1e3;
+}
+
+bench_result bench_feed(bench_run *run, const bench_load *load)
+{
+    /* Growing or first touching the samples would stall the worker. */
+    size_t sample_bytes = load->rows_per_second ? load->count * sizeof(int64_t) : 0;
+    run->latencies_ns.size = run->sent = run->outputs = 0;
+    memset(mr_buf_reserve(&run->latencies_ns, sample_bytes + sizeof(int64_t)), 1, sample_bytes);
+    run->in_worker_time = load->in_worker_time;
+    int64_t worker_began_ns = run->caught_up_ns = worker_time_ns(run);
+    run->started_ns = mr_monotonic_ns();
+    atomic_store(&run->load, load);
+    mr_loop_wake(run->loop);
+    sem_wait(&run->fed);
+    if (!mr_job_settle(run->job)) {
+        mr_error err;
+        require(mr_job_finish(run->job, NULL, &err), &err);
+        bench_fail("the job ended before its load did");
+    }
+    if (mr_rejects_count(run->rejects))
+        bench_fail("rows were rejected");
+
+    bench_result result = { .outputs = run->outputs,
+                            .seconds = (double)(mr_monotonic_ns() - run->started_ns) / 1e9,
+                            .worker_ns_per_row = (double)(worker_time_ns(run) - worker_began_ns) / (double)load->count,
+                            .first_output_ns = run->first_output_ns };
+    summarize_latencies(&run->latencies_ns, &result);
+    return result;
+}
+
+uint64_t bench_crash(bench_run *run)
+{
+    mr_error err;
+    mr_job_totals totals = { 0 };
+    mr_error_set(&err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "the benchmark is over");
+    mr_job_fail(run->job, &err);
+    if (mr_job_finish(run->job, &totals, &err) || totals.late)
+        bench_fail("the job had ended by itself, or had dropped rows as late");
+    mr_rejects_destroy(run->rejects);
+    mr_plan_free(run->plan);
+    mr_buf_free(&run->latencies_ns);
+    free(run);
+    return totals.cold_reads;
+}
