@@ -1,4 +1,4 @@
-/* window() and session_window() outside GROUP BY: the row again for each window that holds its time. */
+/* window() outside GROUP BY: the row again for each window that holds its time. */
 #include "rt/ops/aggregate/section.h"
 #include "rt/ops/aggregate/windows.h"
 
@@ -12,18 +12,16 @@ static void window_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     const mr_window *window = op->node->window.spec;
     const mr_type *input = op->node->inputs[0]->schema;
     mr_value time;
-    int64_t end_us = 0;
     mr_eval_begin(&ctx->eval, row);
-    if (!mr_window_time(window, op->node->window.time, ctx, &time) ||
-        (window->gap && !time.null && !mr_session_end(window, time.integer, ctx, &end_us))) {
+    if (!mr_window_time(window, op->node->window.time, ctx, &time)) {
         mr_reject(op, input, row, ctx);
         return;
     }
     mr_value *out = mr_values_alloc(&ctx->arena, input->field_count + 1), *column = out + input->field_count;
     mr_copy(out, row, input->field_count * sizeof *row);
-    if (time.null || window->gap) {
-        *column = time.null ? MR_NULL : mr_window_value(ctx, time.integer, end_us);
-        if (time.null ? window->optional : end_us > time.integer)
+    if (time.null) {
+        *column = MR_NULL;
+        if (window->optional)
             mr_emit(op, out, ctx);
         return;
     }

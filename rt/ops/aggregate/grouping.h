@@ -18,6 +18,7 @@ typedef struct {
     bool whole;
     bool inner_closes, outer_closes;
     mr_updates updates;
+    mr_value fixed_gap; /* Of sessions: a CALENDAR, or null if each row has its own. */
 } mr_grouping;
 
 /* A row on its way into its groups. */

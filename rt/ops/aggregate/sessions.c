@@ -3,6 +3,8 @@
  *
  * A key always has a timer at or before the end of its first session. Extending a session leaves the timer alone: when
  * it fires too early, it is set again. */
+#include "expr/time/calendar.h"
+#include "expr/time/time.h"
 #include "rt/ops/aggregate/grouping.h"
 
 typedef struct {
@@ -12,6 +14,43 @@ typedef struct {
     int64_t rows;
     mr_group group;
 } session;
+
+/* As a CALENDAR. A string that is no interval gives null, as in Spark. */
+static mr_value gap_length(const mr_type *type, mr_value gap)
+{
+    mr_value length = gap;
+    if (!gap.null && type->kind == MR_DAY_TIME)
+        length = (mr_value){ .calendar.us = gap.integer };
+    else if (!gap.null && type->kind == MR_STRING && !mr_interval_parse(gap.bytes, &length))
+        length = MR_NULL;
+    return length;
+}
+
+static mr_op *sessions_create(const mr_node *node, const mr_op_env *env)
+{
+    mr_grouping *self = (mr_grouping *)mr_grouping_create(node, env);
+    const mr_expr *gap = self->inner->window->gap;
+    self->fixed_gap = gap->kind == MR_EXPR_CONSTANT ? gap_length(gap->type, gap->constant) : MR_NULL;
+    return &self->op;
+}
+
+/* The end of the session that a row opens. If it is not after the row's time, there is no such session. */
+static bool find_end(const mr_grouping *self, int64_t time_us, mr_ctx *ctx, int64_t *end_us)
+{
+    const mr_expr *gap = self->inner->window->gap;
+    mr_value length = self->fixed_gap;
+    if (length.null) {
+        if (!mr_expr_eval(gap, &ctx->eval, &length))
+            return false;
+        length = gap_length(gap->type, length);
+    }
+    const mr_zone *zone = self->inner->expr->type->kind == MR_TIMESTAMP ? gap->session->zone : mr_zone_utc();
+    *end_us = time_us;
+    return length.null ||
+           (mr_timestamp_add(zone, time_us, length.calendar.months, length.calendar.days, length.calendar.us, end_us) &&
+            *end_us != MR_TIME_END) ||
+           mr_window_out_of_range(gap, ctx);
+}
 
 static mr_section sessions_of(const mr_grouping *self, mr_ctx *ctx, mr_bytes prefix)
 {
@@ -164,9 +203,9 @@ static void sessions_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     if (!mr_grouping_arrive(self, row, ctx, &arrival) || arrival.time.null)
         return;
     int64_t time_us = arrival.time.integer, end_us;
-    if (!mr_session_end(self->inner->window, time_us, ctx, &end_us))
+    if (!find_end(self, time_us, ctx, &end_us))
         mr_grouping_reject(self, row, ctx);
-    else if (end_us == time_us)
+    else if (end_us <= time_us)
         return;
     else if (self->inner_closes && mr_time_has_passed(end_us, ctx->watermark_us))
         mr_late(op, row, time_us, ctx);
@@ -194,7 +233,7 @@ static void emit_all_sessions(mr_op *op, mr_ctx *ctx)
 }
 
 const mr_op_class mr_sessions_class = {
-    .create = mr_grouping_create,
+    .create = sessions_create,
     .route = mr_grouping_route,
     .on_row = sessions_on_row,
     .on_timer = sessions_on_timer,
@@ -202,7 +241,7 @@ const mr_op_class mr_sessions_class = {
 };
 
 const mr_op_class mr_whole_sessions_class = {
-    .create = mr_grouping_create,
+    .create = sessions_create,
     .on_row = sessions_on_row,
     .on_step_end = emit_all_sessions,
     .destroy = mr_grouping_destroy,

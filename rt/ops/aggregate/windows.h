@@ -17,9 +17,7 @@ static inline int64_t mr_window_first_start(const mr_window *window, int64_t tim
 
 /* Evaluates a window's time, and fails if it is so extreme that the arithmetic above could overflow. */
 MR_MUST_USE bool mr_window_time(const mr_window *window, const mr_expr *time, mr_ctx *ctx, mr_value *out);
-
-/* The end of the session that a row opens at `time_us`. It is `time_us` itself if the gap is null or not positive. */
-MR_MUST_USE bool mr_session_end(const mr_window *window, int64_t time_us, mr_ctx *ctx, int64_t *end_us);
+bool mr_window_out_of_range(const mr_expr *where, mr_ctx *ctx); /* Raises that error, and returns false. */
 
 mr_value mr_window_value(mr_ctx *ctx, int64_t start_us, int64_t end_us);
 
