@@ -9,6 +9,8 @@
 
 enum { WATERMARK_DAYS_PER_MONTH = 31 };
 
+enum { OVERLAPPING_WINDOWS_MAX = 1000000 };
+
 static const mr_type window_ntz = {
     .kind = MR_STRUCT,
     .fields = (const mr_field[]){ { "start", &mr_type_timestamp_ntz }, { "end", &mr_type_timestamp_ntz } },
@@ -73,6 +75,9 @@ static bool read_fixed(mr_analyzer *analyzer, mr_exprs args, mr_window *window)
     if (window->slide_us > window->size_us)
         return mr_analyzer_fail(analyzer, args.items[2]->where, "DATATYPE_MISMATCH.PARAMETER_CONSTRAINT_VIOLATION",
                                 "a window's slide cannot be longer than its size");
+    if ((window->size_us - 1) / window->slide_us >= OVERLAPPING_WINDOWS_MAX)
+        return mr_analyzer_fail(analyzer, args.items[2]->where, NULL,
+                                "this slide would put each row in more than %d windows", OVERLAPPING_WINDOWS_MAX);
     if (window->offset_us >= window->slide_us || -window->offset_us >= window->slide_us)
         return mr_analyzer_fail(analyzer, args.items[3]->where, "DATATYPE_MISMATCH.PARAMETER_CONSTRAINT_VIOLATION",
                                 "a window's offset must be shorter than its slide");

@@ -1,4 +1,5 @@
 /* How aggregates, DISTINCT, ORDER BY and LIMIT run on a stream: when they emit, and what bounds their state. */
+#include "expr/aggregates/accumulator.h"
 #include "sql/planner/planning.h"
 
 #define MODE_CLASS "STREAMING_OUTPUT_MODE.UNSUPPORTED_OPERATION"
@@ -153,10 +154,8 @@ static bool gathers_values(const mr_node *node)
 {
     for (uint32_t i = 0; i < node->aggregate.call_count; i++) {
         const mr_aggregate_call *call = &node->aggregate.calls[i];
-        if (call->distinct || mr_expr_is_call(call->call, "collect_list") ||
-            mr_expr_is_call(call->call, "collect_set") || mr_expr_is_call(call->call, "percentile") ||
-            mr_expr_is_call(call->call, "median") || mr_expr_is_call(call->call, "mode") ||
-            mr_expr_is_call(call->call, "listagg"))
+        const mr_accumulator *accumulator = mr_accumulator_of(call->call);
+        if (accumulator->holds || (call->distinct && !accumulator->ignores_repeats))
             return true;
     }
     return false;
