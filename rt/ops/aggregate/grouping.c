@@ -133,9 +133,6 @@ const mr_op_class *mr_aggregate_class(const mr_node *node)
 {
     const mr_group_key *inner = mr_grouping_inner_key(node);
     bool whole = node->emit == MR_EMIT_WHOLE;
-    for (uint32_t i = 0; i < node->aggregate.key_count; i++)
-        if (overlaps(node->aggregate.keys[i].window) && &node->aggregate.keys[i] != inner)
-            return NULL;
     if (inner && inner->window->gap)
         return whole ? &mr_whole_sessions_class : &mr_sessions_class;
     if (node->emit == MR_EMIT_CLOSED && inner && inner->closes && overlaps(inner->window) && !inner->window->optional)

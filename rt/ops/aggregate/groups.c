@@ -154,7 +154,7 @@ static void groups_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
         mr_grouping_reject(self, row, ctx);
 }
 
-static void emit_entry(mr_grouping *self, mr_ctx *ctx, mr_state_entry entry)
+static mr_group emit_entry(mr_grouping *self, mr_ctx *ctx, mr_state_entry entry)
 {
     mr_bytes id = entry.subkey, key = ctx->state.key.bytes;
     mr_value *out = mr_grouping_read_keys(self, ctx, self->whole ? &id : &key);
@@ -162,6 +162,7 @@ static void emit_entry(mr_grouping *self, mr_ctx *ctx, mr_state_entry entry)
         *mr_grouping_inner_column(self, out) = mr_key_read(&id, inner_type(self), &ctx->arena);
     mr_group group = mr_group_open(&self->aggregates, self->op.state, ctx, entry.subkey, &entry.value);
     mr_grouping_emit(self, &group, out);
+    return group;
 }
 
 static void close_entry(mr_grouping *self, const mr_section *groups, mr_state_entry entry)
@@ -200,8 +201,16 @@ static void emit_table(mr_op *op, mr_ctx *ctx)
     mr_grouping *self = (mr_grouping *)op;
     mr_section groups = groups_of(self, ctx);
     bool empty = true;
-    for (mr_scan scan = mr_scan_all(&groups); mr_scan_next(&scan); empty = false)
-        emit_entry(self, ctx, scan.at);
+    for (mr_scan scan = mr_scan_all(&groups); mr_scan_next(&scan); empty = false) {
+        mr_group group = emit_entry(self, ctx, scan.at);
+        if (!self->aggregates.holder_count || !op->node->streaming)
+            continue;
+        /* A percentile has moved its bookmark, and the next table should start from there. */
+        mr_buf packed = { .arena = &ctx->arena };
+        mr_group_pack(&group, &packed);
+        if (!mr_bytes_equal(mr_buf_bytes(&packed), scan.at.value))
+            mr_section_put(&groups, scan.at.subkey, mr_buf_bytes(&packed));
+    }
     if (empty && !op->node->aggregate.key_count) {
         mr_group group = mr_group_open(&self->aggregates, op->state, ctx, MR_NO_SUBKEY, NULL);
         mr_grouping_emit(self, &group, mr_nulls(ctx, op->node->schema->field_count));
