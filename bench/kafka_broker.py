@@ -19,7 +19,7 @@ def free_ports(count: int) -> list[int]:
 
 
 class Broker:
-    """One node, with a plain listener at `address` and one more for each name in `listeners`, mapped to its protocol."""
+    """One node, with a plain listener at `address`. `listeners` maps the names of others to their protocols."""
 
     def __init__(
         self,

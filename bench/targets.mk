@@ -2,7 +2,7 @@
 .PHONY: bench
 bench: ## millrace beside a bare librdkafka relay, on a real broker (about 5 minutes)
 	@scripts/setup build test
-	@$(MAKE) --no-print-directory -j$$(nproc) all $(BUILD)/bench/relay $(BUILD)/bench/load
+	@$(MAKE) --no-print-directory -j$(JOBS) all $(BUILD)/bench/relay $(BUILD)/bench/load
 	python3 bench/beside_relay.py --build $(BUILD) $(BENCH)
 
 $(BUILD)/bench/relay $(BUILD)/bench/load: %: %.c.o $(BUILD)/bench/clients.c.o
