@@ -4,11 +4,12 @@
 #include "base/text.h"
 #include "connectors/options.h"
 
-extern const mr_connector mr_kafka_connector, mr_console_connector, mr_rate_connector, mr_memory_connector,
-    mr_noop_connector;
+extern const mr_connector mr_kafka_connector, mr_json_connector, mr_csv_connector, mr_console_connector,
+    mr_rate_connector, mr_memory_connector, mr_noop_connector;
 
 static const mr_connector *const connectors[] = {
-    &mr_kafka_connector, &mr_console_connector, &mr_rate_connector, &mr_memory_connector, &mr_noop_connector,
+    &mr_kafka_connector, &mr_json_connector,   &mr_csv_connector,  &mr_console_connector,
+    &mr_rate_connector,  &mr_memory_connector, &mr_noop_connector,
 };
 
 static const char *const not_supported[] = {

@@ -74,6 +74,7 @@ typedef struct {
     /* From the catalog: */
     mr_output_mode mode;
     bool mode_given;
+    bool static_only; /* It cannot take a stream. */
     const void *connector_data;
 } mr_output;
 

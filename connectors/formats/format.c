@@ -150,8 +150,7 @@ bool mr_hint_separator(mr_error *err, char separator)
     return mr_error_hint(err, "Set the option 'sep' = '%s'.", separator == '\t' ? "\\t" : (char[]){ separator, 0 });
 }
 
-/* Missing fields are null, so a record with the wrong separator would otherwise pass as its first column. */
-static bool check_separator(const mr_codec *codec, const mr_csv_fields *fields, mr_error *err)
+bool mr_codec_check_separator(const mr_codec *codec, const mr_csv_fields *fields, mr_error *err)
 {
     if (fields->count > 1 || codec->schema->field_count == 1)
         return true;
@@ -176,7 +175,7 @@ static const mr_value *decode_csv(const mr_codec *codec, mr_bytes text, mr_arena
         mr_csv_explain(outcome, err);
         return NULL;
     }
-    return check_separator(codec, &fields, err) ? mr_codec_convert(codec, &fields, NULL, arena, err) : NULL;
+    return mr_codec_check_separator(codec, &fields, err) ? mr_codec_convert(codec, &fields, NULL, arena, err) : NULL;
 }
 
 const mr_value *mr_codec_decode(const mr_codec *codec, mr_bytes text, mr_arena *arena, mr_error *err)

@@ -1,0 +1,36 @@
+/* connectors/files/files.h: the `json` and `csv` connectors, as their parts see each other.
+ *
+ *   listing ─► input (gzip, encoding) ─► framing, header ─► batches ─► decoding
+ *   └─────────────── the feeder's thread, which may block ────────┘    worker 0 */
+#pragma once
+
+#include "connectors/formats/format.h"
+
+/* A file table as it is read or written. */
+typedef struct {
+    const mr_codec *codec;
+    const char *path;
+    bool standard; /* The path is "-". */
+} mr_file_table;
+
+mr_source *mr_file_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
+mr_sink *mr_file_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
+
+typedef struct {
+    const char *path;
+    int64_t size, modified_us;
+    uint64_t inode;
+    bool regular; /* Otherwise a pipe, which can be read only once. */
+} mr_listed_file;
+
+typedef struct {
+    mr_listed_file *items; /* By name. */
+    size_t count;
+} mr_listing;
+
+/* The files that a table's path names: itself, what a directory holds, or what a pattern matches. As in Spark, names
+ * that start with . or _ are passed over. With `may_be_empty`, a pattern need not match. */
+MR_MUST_USE bool mr_files_list(const mr_file_table *table, bool may_be_empty, mr_arena *arena, mr_listing *out,
+                               mr_error *err);
+
+bool mr_path_ends_with(const char *path, const char *suffix); /* In any letter case. */

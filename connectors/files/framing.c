@@ -1,0 +1,164 @@
+/* connectors/files/framing.c: cuts text into records. */
+#include "connectors/files/framing.h"
+
+#include <ctype.h>
+
+/* A quote that is still open after so many lines is taken for a mistake, which then costs one line and not the file. */
+enum { QUOTED_LINES_MAX = 1000, KEPT_OF_TOO_LONG = 1024 };
+
+#define INCOMPLETE SIZE_MAX
+
+mr_framing mr_framing_for(const mr_codec *codec)
+{
+    if (codec->kind == MR_FORMAT_CSV)
+        return (mr_framing){ .style = MR_FRAMING_CSV, .csv = &codec->options };
+    bool objects = mr_option_bool(codec->table, "multiLine", false);
+    return (mr_framing){ .style = objects ? MR_FRAMING_OBJECTS : MR_FRAMING_UNDECIDED };
+}
+
+static bool is_line_end(char byte)
+{
+    return byte == '\n' || byte == '\r';
+}
+
+static void advance(mr_framing *framing, mr_bytes *text, size_t size, bool may_hold_line_ends)
+{
+    for (size_t i = 0; may_hold_line_ends && i < size; i++) {
+        framing->lines += text->data[i] == '\r' || (text->data[i] == '\n' && !framing->after_cr);
+        framing->after_cr = text->data[i] == '\r';
+    }
+    framing->after_cr &= may_hold_line_ends;
+    framing->no_end_in -= MR_MIN(framing->no_end_in, size);
+    *text = (mr_bytes){ text->data + size, text->size - size };
+}
+
+/* Looks a little way at a time, since a file may have only one of the two line ends. */
+static size_t line_size(mr_framing *framing, mr_bytes text)
+{
+    enum { STRIDE = 512 };
+    for (size_t at = framing->no_end_in; at < text.size; at += STRIDE) {
+        size_t size = MR_MIN(text.size - at, STRIDE);
+        const char *feed = memchr(text.data + at, '\n', size);
+        const char *ret = memchr(text.data + at, '\r', feed ? (size_t)(feed - text.data) - at : size);
+        if (ret || feed)
+            return (ret ? ret : feed) - text.data;
+    }
+    framing->no_end_in = text.size;
+    return INCOMPLETE;
+}
+
+/* Follows the quotes from the first line on. If they make no sense, the record is that line alone. */
+static size_t csv_record_size(const mr_csv_options *csv, mr_bytes text, size_t first_line, bool final)
+{
+    char separator = csv->separator.data[csv->separator.size - 1];
+    bool quoted = false, field_start = true;
+    for (size_t at = 0, lines = 0; at < text.size; at++) {
+        char byte = text.data[at], next = at + 1 < text.size ? text.data[at + 1] : '\n';
+        if (!quoted) {
+            if (is_line_end(byte))
+                return at;
+            quoted = field_start && byte == csv->quote;
+            field_start = byte == separator || (field_start && csv->trim_leading && isblank((unsigned char)byte));
+        } else if (byte == csv->escape && (next == csv->quote || next == csv->escape)) {
+            at++;
+        } else if (byte == csv->quote) {
+            if (!is_line_end(next) && next != csv->separator.data[0] && !(next == ' ' && csv->trim_trailing))
+                return first_line;
+            quoted = false;
+        } else if (byte == '\n' && ++lines > QUOTED_LINES_MAX) {
+            return first_line;
+        }
+    }
+    return !final ? INCOMPLETE : quoted ? first_line : text.size;
+}
+
+static size_t object_size(mr_bytes text)
+{
+    bool quoted = false;
+    for (size_t at = 0, depth = 0; at < text.size; at++) {
+        char byte = text.data[at];
+        if (quoted) {
+            at += byte == '\\';
+            quoted = byte != '"' && byte != '\n';
+        } else if (byte == '"') {
+            quoted = true;
+        } else if (byte == '{') {
+            depth++;
+        } else if (byte == '}' && --depth == 0) {
+            return at + 1;
+        }
+    }
+    return INCOMPLETE;
+}
+
+/* An array of objects, or a first line that is one opening brace, cannot be read a line at a time. */
+static mr_framing_style style_of_json(mr_bytes text, bool final)
+{
+    size_t at = 1;
+    bool line_ended = false;
+    while (at < text.size && isspace((unsigned char)text.data[at]))
+        line_ended |= is_line_end(text.data[at++]);
+    if (at == text.size)
+        return final ? MR_FRAMING_LINES : MR_FRAMING_UNDECIDED;
+    char first = text.data[0], second = text.data[at];
+    bool objects = first == '[' ? second == '{' || second == ']' : first == '{' && line_ended && second == '"';
+    return objects ? MR_FRAMING_OBJECTS : MR_FRAMING_LINES;
+}
+
+static void skip_between_records(mr_framing *framing, mr_bytes *text)
+{
+    size_t at = 0;
+    for (; at < text->size; at++) {
+        char byte = text->data[at];
+        bool objects = framing->style == MR_FRAMING_OBJECTS;
+        if (is_line_end(byte))
+            framing->discarding = false;
+        else if (objects && !framing->discarding && byte == (framing->in_array ? ']' : '['))
+            framing->in_array = !framing->in_array;
+        else if (!framing->discarding && !(objects && byte == ',') && (framing->csv || !isblank((unsigned char)byte)))
+            break;
+    }
+    advance(framing, text, at, true);
+}
+
+static size_t record_size(mr_framing *framing, mr_bytes text, bool final, bool *one_line)
+{
+    const mr_csv_options *csv = framing->csv;
+    *one_line = framing->style != MR_FRAMING_OBJECTS || text.data[0] != '{';
+    size_t size = *one_line ? line_size(framing, text) : object_size(text);
+    if (size == INCOMPLETE)
+        return final ? text.size : INCOMPLETE;
+    if (!csv || !csv->quote || text.data[0] == csv->comment || !memchr(text.data, csv->quote, size))
+        return size;
+    *one_line = false;
+    return csv_record_size(csv, text, size, final);
+}
+
+bool mr_framing_next(mr_framing *framing, mr_bytes *text, bool final, mr_frame *out)
+{
+    skip_between_records(framing, text);
+    if (framing->style == MR_FRAMING_UNDECIDED && text->size) {
+        framing->style = style_of_json(*text, final || text->size > MR_RECORD_BYTES_MAX);
+        if (framing->style == MR_FRAMING_UNDECIDED)
+            return false;
+        skip_between_records(framing, text);
+    }
+    *out = (mr_frame){ .text = { text->data, 0 }, .line = framing->lines + 1 };
+    if (!text->size) {
+        out->flaw = final && framing->in_array ? "the file ends before its array does" : NULL;
+        framing->in_array &= !final;
+        return out->flaw;
+    }
+    bool one_line;
+    size_t size = record_size(framing, *text, final, &one_line);
+    if (size == INCOMPLETE && text->size <= MR_RECORD_BYTES_MAX)
+        return false;
+    out->text.size = size;
+    if (size > MR_RECORD_BYTES_MAX) {
+        out->text.size = KEPT_OF_TOO_LONG;
+        out->flaw = "the record is longer than 32 MiB";
+        framing->discarding = size == INCOMPLETE;
+    }
+    advance(framing, text, MR_MIN(size, text->size), !one_line);
+    return true;
+}

@@ -1,0 +1,30 @@
+/* connectors/files/framing.h: finds where a file's records begin and end, without decoding them.
+ * JSON has a record on each line, unless the file is an array or is laid out over many lines. A CSV record is a line,
+ * but for line ends inside quotes. */
+#pragma once
+
+#include "connectors/formats/format.h"
+
+typedef enum { MR_FRAMING_UNDECIDED, MR_FRAMING_LINES, MR_FRAMING_OBJECTS, MR_FRAMING_CSV } mr_framing_style;
+
+typedef struct {
+    mr_framing_style style;
+    const mr_csv_options *csv;
+    int64_t lines;    /* That have ended. */
+    bool after_cr;    /* A line feed now is the rest of that line end. */
+    bool in_array;    /* Between the brackets around OBJECTS. */
+    bool discarding;  /* The rest of a line that was too long. */
+    size_t no_end_in; /* So many bytes at the front have been searched for a line end already. */
+} mr_framing;
+
+typedef struct {
+    mr_bytes text;
+    int64_t line;
+    const char *flaw; /* Why it is no record, or NULL. */
+} mr_frame;
+
+mr_framing mr_framing_for(const mr_codec *codec);
+
+/* Takes the next record off the front of `text`, with any blank lines before it. False if more text is needed; or, when
+ * that is all there is (`final`), if no record is left. */
+bool mr_framing_next(mr_framing *framing, mr_bytes *text, bool final, mr_frame *out);

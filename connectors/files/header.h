@@ -1,0 +1,24 @@
+/* connectors/files/header.h: finds a CSV file's header, and from it which field is which column. */
+#pragma once
+
+#include "connectors/formats/format.h"
+
+/* Once `settled` it no longer changes, and other threads may read it. */
+typedef struct {
+    bool settled;
+    uint32_t *places;     /* The field of each column; NULL if they are in order. */
+    uint32_t field_count; /* That a row must have. */
+    mr_bytes text;        /* Of the header, if there is one. */
+    uint32_t titles;      /* Lines above it. */
+    mr_error *problem;    /* Why none of the file can be read. */
+} mr_csv_header;
+
+/* Offers the file's records in turn. Returns whether this one is a row: not a title, header, comment or empty one.
+ * What the header keeps goes in the arena. */
+bool mr_csv_header_offer(mr_csv_header *header, const mr_codec *codec, const char *file, mr_bytes record,
+                         mr_arena *arena);
+void mr_csv_header_end(mr_csv_header *header, const mr_codec *codec, const char *file, mr_arena *arena);
+
+/* NULL, with a RECORD error, if the record is bad. */
+const mr_value *mr_csv_header_decode(const mr_csv_header *header, const mr_codec *codec, mr_bytes record,
+                                     mr_arena *arena, mr_error *err);

@@ -1,0 +1,170 @@
+/* connectors/files/sink.c: writes rows to standard output, or a static query's result to a file.
+ * The result goes to a hidden file first, which one rename publishes, so a query that fails changes nothing. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "connectors/files/files.h"
+#include "connectors/printable.h"
+#include "connectors/spool.h"
+
+typedef struct {
+    mr_spool spool;
+    const mr_codec *codec;
+    mr_arena arena;
+    const char *directory, *draft, *target; /* `draft` is NULL when there is none to remove. */
+    mr_listing replaced;                    /* The files of a directory that is overwritten. */
+} file_sink;
+
+static void encode(mr_spool *spool, const mr_value *row, mr_arena *scratch, mr_buf *out)
+{
+    mr_codec_encode(MR_CONTAINER(spool, file_sink, spool)->codec, row, scratch, out);
+}
+
+static void make_printable(mr_spool *spool, mr_bytes encoded, mr_buf *out)
+{
+    mr_append_printable(out, encoded, "\n\t");
+}
+
+static void release(mr_spool *spool)
+{
+    file_sink *self = MR_CONTAINER(spool, file_sink, spool);
+    if (spool->fd != STDOUT_FILENO && spool->fd >= 0)
+        close(spool->fd);
+    if (self->draft)
+        unlink(self->draft);
+    mr_arena_free(&self->arena);
+    free(self);
+}
+
+static bool publish(mr_sink *sink, mr_error *err)
+{
+    file_sink *self = MR_CONTAINER(sink, file_sink, spool.sink);
+    if (!mr_spool_drain(sink, err))
+        return false;
+    if (fsync(self->spool.fd) != 0 || rename(self->draft, self->target) != 0)
+        return mr_error_system(err, "could not write to \"%s\"", self->target);
+    self->draft = NULL;
+    for (size_t i = 1; i < self->replaced.count; i++)
+        if (unlink(self->replaced.items[i].path) != 0)
+            return mr_error_system(err, "could not remove \"%s\"", self->replaced.items[i].path);
+    return mr_dir_sync(self->directory, err);
+}
+
+static bool has_data_suffix(const char *path)
+{
+    static const char *const suffixes[] = { ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt" };
+    for (size_t i = 0; i < MR_COUNT(suffixes); i++)
+        if (mr_path_ends_with(path, suffixes[i]))
+            return true;
+    return false;
+}
+
+/* A mistyped path must not cost someone their files, so only what a query could have written is replaced. */
+static bool find_replaced(file_sink *self, const mr_file_table *table, mr_error *err)
+{
+    if (!mr_files_list(table, true, &self->arena, &self->replaced, err))
+        return false;
+    for (size_t i = 0; i < self->replaced.count; i++) {
+        const char *path = self->replaced.items[i].path;
+        if (strncmp(strrchr(path, '/'), "/part-", strlen("/part-")) != 0 || !has_data_suffix(path)) {
+            mr_error_set(err, MR_FAULT_EXTERNAL, mr_option_where(self->codec->table, "path"),
+                         "cannot overwrite directory \"%s\", which holds files that no query wrote", table->path);
+            mr_error_cause(err, "One is \"%s\".", path);
+            return mr_error_hint(err, "Remove them, or give the table a directory or file of its own.");
+        }
+    }
+    if (self->replaced.count)
+        self->target = self->replaced.items[0].path;
+    return true;
+}
+
+/* Rows are added to a copy of the file, below the header that it has. */
+static bool copy_existing(file_sink *self, int from, off_t size, mr_error *err)
+{
+    mr_bytes header = self->spool.preamble;
+    char *start = mr_arena_zalloc(&self->arena, header.size + 1), last;
+    if (pread(from, start, header.size, 0) < 0 || pread(from, &last, 1, size - 1) != 1)
+        return mr_error_system(err, "could not read \"%s\"", self->target);
+    if (header.size && (memcmp(start, header.data, header.size - 1) != 0 || !strchr("\r\n", start[header.size - 1]))) {
+        mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "cannot add rows to \"%s\", which has another header",
+                     self->target);
+        return mr_error_hint(err, "Write to a new file, or use INSERT OVERWRITE.");
+    }
+    self->spool.preamble = last == '\n' ? MR_BYTES("") : MR_BYTES("\n");
+    for (off_t copied = 0; copied < size;)
+        if (sendfile(self->spool.fd, from, &copied, size - copied) <= 0)
+            return mr_error_system(err, "could not copy \"%s\"", self->target);
+    return true;
+}
+
+static bool take_over(file_sink *self, bool overwrite, mr_error *err)
+{
+    struct stat status;
+    if (stat(self->target, &status) != 0)
+        return true;
+    int from = open(self->target, O_RDWR | O_CLOEXEC);
+    if (from < 0)
+        return mr_error_system(err, "could not write to \"%s\"", self->target);
+    fchmod(self->spool.fd, status.st_mode & ACCESSPERMS);
+    bool copied = overwrite || !status.st_size || copy_existing(self, from, status.st_size, err);
+    close(from);
+    return copied;
+}
+
+static bool open_draft(file_sink *self, const mr_file_table *table, bool overwrite, mr_error *err)
+{
+    struct stat status;
+    bool exists = stat(table->path, &status) == 0;
+    bool is_directory = exists ? S_ISDIR(status.st_mode) : !has_data_suffix(table->path);
+    if (exists && !is_directory && !S_ISREG(status.st_mode)) {
+        mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "cannot write to \"%s\", which is no plain file", table->path);
+        return mr_error_hint(err, "The path '-' is standard output.");
+    }
+    char resolved[PATH_MAX];
+    const char *path = exists && realpath(table->path, resolved) ? resolved : table->path;
+    char *copy = mr_arena_string(&self->arena, mr_bytes_of(path));
+    const char *part = mr_arena_format(&self->arena, "part-%" PRId64 "-%08" PRIx32 ".%s",
+                                       mr_clock_now_us(&(mr_clock){ 0 }), arc4random(), self->codec->table->connector);
+    self->target = is_directory ? mr_arena_format(&self->arena, "%s/%s", path, part)
+                                : mr_arena_string(&self->arena, mr_bytes_of(path));
+    self->directory = is_directory ? copy : dirname(copy);
+    if (!mr_dir_create(self->directory, err) || (is_directory && overwrite && !find_replaced(self, table, err)))
+        return false;
+    const char *draft = mr_arena_format(&self->arena, "%s/.%s.tmp", self->directory, part);
+    self->spool.destination = mr_arena_format(&self->arena, "\"%s\"", table->path);
+    self->spool.fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+    if (self->spool.fd < 0)
+        return mr_error_system(err, "could not write to \"%s\"", table->path);
+    self->draft = draft;
+    return take_over(self, overwrite, err);
+}
+
+mr_sink *mr_file_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
+{
+    const mr_file_table *table = output->connector_data;
+    file_sink *self = MR_NEW(file_sink);
+    self->codec = table->codec;
+    self->spool = (mr_spool){ .sink.finish = table->standard ? mr_spool_drain : publish,
+                              .fd = STDOUT_FILENO,
+                              .destination = "standard output",
+                              .encode = encode,
+                              .lay_out = table->standard && isatty(STDOUT_FILENO) ? make_printable : NULL,
+                              .release = release };
+    if (mr_option_bool(output->table, "header", false)) {
+        mr_buf header = { .arena = &self->arena };
+        mr_csv_write_header(&self->codec->options, output->schema, &header);
+        mr_buf_byte(&header, '\n');
+        self->spool.preamble = mr_buf_bytes(&header);
+    }
+    if (table->standard || open_draft(self, table, output->overwrite, err))
+        return mr_spool_start(&self->spool, env, err);
+    release(&self->spool);
+    return NULL;
+}
