@@ -11,6 +11,7 @@
 #include "expr/eval.h"
 #include "expr/node.h"
 #include "expr/time/time.h"
+#include "expr/variant/cast.h"
 
 enum { US_DIGITS = 6, US_PER_SECOND = 1000000 };
 
@@ -285,6 +286,8 @@ static mr_call_fn *choose(const mr_expr *cast)
     const mr_type *from = source(cast), *to = cast->type;
     if (from->kind == MR_VOID || mr_type_same_shape(from, to))
         return NULL;
+    if (from->kind == MR_VARIANT || to->kind == MR_VARIANT)
+        return from->kind == MR_VARIANT ? mr_variant_cast_from : mr_variant_cast_to;
     if (to->kind == MR_STRING)
         return from->kind == MR_BINARY ? NULL : to_string;
     if (to->kind == MR_BINARY)
@@ -366,6 +369,8 @@ mr_expr *mr_bind_cast(mr_binder *binder, mr_expr *expr, const mr_type *to, mr_ca
         cast->eval = eval_unchanged;
     if (cast->call == to_double && mr_type_is_integer(expr->type))
         cast->eval = eval_integer_to_double;
+    if (cast->call == mr_variant_cast_from)
+        cast->data = mr_variant_reader_create(binder, to, mode == MR_CAST_TRY || !binder->session->ansi, where);
     if (cast->call == each_item && !bind_items(binder, cast, mode))
         return NULL;
     return mr_node_finish(binder, cast);

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "expr/decimal.h"
+#include "expr/variant/cast.h"
 
 static bool is_atomic(const mr_type *type)
 {
@@ -305,6 +306,6 @@ bool mr_coerce_can_cast(const mr_type *from, const mr_type *to, mr_cast_mode mod
     if (mode == MR_CAST_STORE)
         return can_store(from, to);
     if (from->kind == MR_VARIANT || to->kind == MR_VARIANT)
-        return true; /* The variant's own cast has the last word. */
+        return from->kind == MR_VARIANT ? mr_variant_can_hold(to, true) : mr_variant_can_hold(from, false);
     return can_cast_ansi(from, to) || (!ansi && mode != MR_CAST_TRY && can_cast_legacy(from, to));
 }

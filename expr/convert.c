@@ -8,6 +8,7 @@
 #include "expr/decimal.h"
 #include "expr/real.h"
 #include "expr/time/time.h"
+#include "expr/variant/variant.h"
 
 enum { INTEGER_TEXT_MAX = 20 };
 
@@ -101,6 +102,9 @@ void mr_value_format(mr_buf *out, const mr_type *type, const mr_value *value, co
         break;
     case MR_DATE ... MR_CALENDAR:
         mr_time_format(out, type, value, zone);
+        break;
+    case MR_VARIANT:
+        mr_variant_write_json(out, value->bytes, zone);
         break;
     case MR_ARRAY ... MR_STRUCT:
         format_list(out, type, value, zone);

@@ -26,6 +26,9 @@
     X(array_sort) \
     X(map) \
     X(lambda) \
+    X(json) \
+    X(variant) \
+    X(csv) \
     X(chance) \
     X(generator) \
     X(total) \

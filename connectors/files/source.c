@@ -87,8 +87,8 @@ static mr_read take_record(file_source *self, mr_arena *arena, mr_record *record
     record->row = decode(self, fed, record->raw, arena, err);
     if (!record->row && self->fail_fast) {
         mr_error why = *err;
-        mr_error_raise(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION",
-                       "cannot read %s %" PRId64 ": %s", file->partition.label, fed->line, why.what);
+        mr_error_raise(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, MR_MALFORMED_RECORD, "cannot read %s %" PRId64 ": %s",
+                       file->partition.label, fed->line, why.what);
         mr_error_hint(err, "%s", why.hint);
         return MR_READ_FAILED;
     }

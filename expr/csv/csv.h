@@ -7,7 +7,8 @@
 typedef struct {
     mr_json_options values;
     mr_bytes separator, null_value;
-    mr_bytes empty_value;        /* What an empty string is written as, or "" is read as. */
+    mr_bytes empty_value; /* What an empty string is written as, or "" is read as. */
+    mr_bytes nan, infinity, negative_infinity;
     char quote, escape, comment; /* 0 for none. */
     bool trim_leading, trim_trailing;
     bool quote_all, quote_quotes, escape_formulas;

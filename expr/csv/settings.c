@@ -35,6 +35,9 @@ bool mr_csv_options_read(const mr_option_source *source, mr_csv_options *options
     bool strict = options->values.strict;
     options->null_value = read_text(source, "nullValue", "");
     options->empty_value = read_text(source, "emptyValue", source->reading ? "" : "\"\"");
+    options->nan = read_text(source, "nanValue", "NaN");
+    options->infinity = read_text(source, "positiveInf", "Inf");
+    options->negative_infinity = read_text(source, "negativeInf", "-Inf");
     options->trim_leading = options->trim_trailing = !source->reading && !strict;
     options->quote_quotes = true;
     options->quote = '"';

@@ -91,6 +91,14 @@ static mr_bytes read_quoted(splitter *s)
             break;
         mr_buf_byte(&field, *s->at);
     }
+    const char *last_quote = s->at;
+    while (s->end - last_quote > 1 && last_quote[1] == quote)
+        last_quote++;
+    if (last_quote > s->at && at_field_end(s, last_quote + 1)) { /* Of several quotes at the end, the last closes. */
+        mr_buf_append(&field, s->at, last_quote - s->at);
+        s->at = last_quote;
+        s->outcome = MR_CSV_MALFORMED;
+    }
     if (s->at == s->end) {
         s->outcome = MR_MAX(s->outcome, MR_CSV_UNCLOSED);
     } else if (at_field_end(s, past_blanks(s, s->at + 1))) {

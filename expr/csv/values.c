@@ -1,14 +1,29 @@
 /* expr/csv/values.c: the text of fields to values, and rows to records. */
+#include <math.h>
 #include <strings.h>
 
 #include "expr/convert.h"
 #include "expr/csv/csv.h"
 #include "expr/decimal.h"
-#include "expr/time/time.h"
+#include "expr/json/scan.h"
 
 static bool is_word(mr_bytes text, const char *word)
 {
     return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
+}
+
+static bool read_real(const mr_csv_options *options, const mr_type *type, mr_bytes text, mr_value *out)
+{
+    mr_bytes word = mr_trim_blanks(text);
+    *out = MR_REAL(mr_bytes_equal(text, options->nan)                 ? NAN
+                   : mr_bytes_equal(text, options->infinity)          ? INFINITY
+                   : mr_bytes_equal(text, options->negative_infinity) ? -INFINITY
+                                                                      : 0);
+    if (!isfinite(out->real))
+        return true;
+    if (!mr_value_parse(word, type, NULL, out))
+        return false;
+    return isfinite(out->real) || word.data[word.size - 1] <= '9' || mr_json_non_numeric(word, &out->real);
 }
 
 /* Java's own parsers, which are narrower than CAST. */
@@ -21,6 +36,9 @@ static bool read_as_spark(const mr_csv_options *options, const mr_type *type, mr
         return out->integer || is_word(text, "false");
     case MR_TINYINT ... MR_BIGINT:
         return mr_trim_blanks(text).size == text.size && mr_value_parse(text, type, NULL, out);
+    case MR_FLOAT:
+    case MR_DOUBLE:
+        return read_real(options, type, text, out);
     case MR_DECIMAL:
         return mr_scalar_read_grouped(type, text, arena, out);
     case MR_DATE ... MR_CALENDAR:
@@ -103,7 +121,7 @@ static void format_nested(const mr_csv_options *options, const mr_type *type, co
         const mr_value *item = &value->list.items[i];
         if (i)
             mr_buf_text(out, map && i % 2 ? " ->" : ",");
-        if (i && (!item->null || options->null_value.size))
+        if (item->null ? options->null_value.size : i)
             mr_buf_byte(out, ' ');
         if (item->null)
             mr_buf_append(out, options->null_value.data, options->null_value.size);

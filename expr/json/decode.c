@@ -137,12 +137,25 @@ static outcome decode_items(decoding *d, const mr_json_shape *shape, mr_value *o
 /* Any value can be had as a string: strictly as it was written, or else as Spark rewrites it. */
 static outcome decode_as_text(decoding *d, const mr_json_token *token, mr_value *out)
 {
-    mr_buf copy = { .arena = d->scan.arena };
-    if (!(d->options->strict ? mr_json_skip_children(&d->scan, token) : mr_json_copy(&d->scan, token, &copy)))
+    if (!d->options->strict)
+        return mr_json_as_text(&d->scan, token, out) ? FITS : STOPPED;
+    if (!mr_json_skip_children(&d->scan, token))
         return STOPPED;
-    mr_bytes written = { token->text.data, d->scan.at - token->text.data };
-    *out = MR_TEXT(d->options->strict ? written : mr_buf_bytes(&copy));
+    *out = MR_TEXT((mr_bytes){ token->text.data, d->scan.at - token->text.data });
     return FITS;
+}
+
+/* In whole groups of four, with any spaces between them. */
+static bool is_padded_base64(mr_bytes text)
+{
+    size_t digits = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] > ' ')
+            digits++;
+        else if (digits % 4)
+            return false;
+    }
+    return digits % 4 == 0;
 }
 
 static bool convert_string_leniently(decoding *d, const mr_type *type, mr_bytes text, mr_value *out)
@@ -154,8 +167,11 @@ static bool convert_string_leniently(decoding *d, const mr_type *type, mr_bytes 
     case MR_DECIMAL:
         return mr_scalar_read_grouped(type, text, d->scan.arena, out);
     case MR_BINARY:
-        return text.size % 4 == 0 && mr_scalar_read_strictly(d->options, type, text, d->scan.arena, out);
-    case MR_DATE ... MR_CALENDAR:
+        return is_padded_base64(text) && mr_scalar_read_strictly(d->options, type, text, d->scan.arena, out);
+    case MR_DATE: /* Spark 1.5 wrote a date as its count of days, which is still read. */
+        return mr_scalar_read_time(d->options, type, text, out) ||
+               (!d->options->date_pattern && mr_value_parse(text, &mr_type_int, NULL, out));
+    case MR_TIMESTAMP ... MR_CALENDAR:
         return mr_scalar_read_time(d->options, type, text, out);
     default:
         return false;
@@ -175,6 +191,8 @@ static bool convert_number(decoding *d, const mr_type *type, const mr_json_token
     case MR_FLOAT:
     case MR_DOUBLE:
         out->real = mr_json_token_real(token, type->kind == MR_FLOAT);
+        if (token->whole && out->real == 0)
+            out->real = 0; /* The integer -0 has no sign. */
         if (!strict || __builtin_isfinite(out->real))
             return true;
         break;
@@ -300,7 +318,7 @@ static bool decode_leniently(const mr_json_decoder *decoder, decoding *d, mr_byt
     bool bad = result != FITS || d->wanted;
     if (bad && decoder->options.fail_fast) {
         explain(d, err);
-        err->code = "MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION";
+        err->code = MR_MALFORMED_RECORD;
         return false;
     }
     if (result != FITS)

@@ -4,6 +4,8 @@
 
 #include "expr/expr.h"
 
+#define MR_MALFORMED_RECORD "MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION"
+
 enum { MR_UNIT_NANOSECONDS = -1 }; /* For timestamp_unit_us. */
 
 /* What may be read beyond standard JSON. */

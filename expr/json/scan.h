@@ -77,12 +77,14 @@ static inline bool mr_json_next_member(mr_json_scan *scan, size_t index, mr_byte
     return mr_json_next(scan, index, '}') && mr_json_read_name(scan, name);
 }
 
-MR_MUST_USE bool mr_json_skip_children(mr_json_scan *scan, const mr_json_token *token);
+bool mr_json_skip_children(mr_json_scan *scan, const mr_json_token *token);
 MR_MUST_USE bool mr_json_skip_value(mr_json_scan *scan);
 MR_MUST_USE bool mr_json_expect_end(mr_json_scan *scan);
 
-/* Writes the value that starts with `token` as Spark would after reading it: no spaces, and 1.50 as 1.5. */
-MR_MUST_USE bool mr_json_copy(mr_json_scan *scan, const mr_json_token *token, mr_buf *out);
+/* Writes the value that starts with `token` as Spark would after reading it: no spaces, and 1.50 as 1.5.
+ * With `escape_pairs`, characters past U+FFFF are written as two escapes, which is what it mostly does. */
+MR_MUST_USE bool mr_json_copy(mr_json_scan *scan, const mr_json_token *token, bool escape_pairs, mr_buf *out);
+MR_MUST_USE bool mr_json_as_text(mr_json_scan *scan, const mr_json_token *token, mr_value *out); /* Or a bare string. */
 
 MR_MUST_USE bool mr_json_token_integer(const mr_json_token *token, int64_t *out); /* A whole number that fits. */
 MR_MUST_USE bool mr_json_non_numeric(mr_bytes text, double *out);                 /* NaN, -Infinity, +INF… */

@@ -1,4 +1,6 @@
 /* expr/json/tree.c: whole JSON values with no schema: as a tree, or copied in Spark's spelling. */
+#include <utf8proc.h>
+
 #include "expr/convert.h"
 #include "expr/json/scan.h"
 
@@ -52,7 +54,28 @@ const mr_json *mr_json_member(const mr_json *object, const char *name)
     return NULL;
 }
 
-static bool copy_children(mr_json_scan *scan, bool object, mr_buf *out)
+static void copy_string(mr_bytes text, bool escape_pairs, mr_buf *out)
+{
+    size_t at = out->size;
+    mr_json_write_string(out, text);
+    while (escape_pairs && at < out->size && (unsigned char)out->data[at] < 0xF0)
+        at++;
+    if (!escape_pairs || at == out->size)
+        return;
+    size_t rest_size = out->size - at;
+    const utf8proc_uint8_t *rest = mr_arena_copy(out->arena, out->data + at, rest_size);
+    out->size = at;
+    for (size_t i = 0, size; i < rest_size; i += size) {
+        utf8proc_int32_t code;
+        size = utf8proc_iterate(rest + i, rest_size - i, &code);
+        if (code < 0x10000)
+            mr_buf_append(out, rest + i, size);
+        else
+            mr_buf_printf(out, "\\u%04X\\u%04X", 0xD800 + (code - 0x10000) / 0x400, 0xDC00 + code % 0x400);
+    }
+}
+
+static bool copy_children(mr_json_scan *scan, bool object, bool escape_pairs, mr_buf *out)
 {
     char closing = object ? '}' : ']';
     mr_buf_byte(out, object ? '{' : '[');
@@ -63,28 +86,37 @@ static bool copy_children(mr_json_scan *scan, bool object, mr_buf *out)
         if (object) {
             if (!mr_json_read_name(scan, &item.text))
                 return false;
-            mr_json_write_string(out, item.text);
+            copy_string(item.text, escape_pairs, out);
             mr_buf_byte(out, ':');
         }
-        if (!mr_json_read_token(scan, &item) || !mr_json_copy(scan, &item, out))
+        if (!mr_json_read_token(scan, &item) || !mr_json_copy(scan, &item, escape_pairs, out))
             return false;
     }
     mr_buf_byte(out, closing);
     return !scan->problem;
 }
 
-bool mr_json_copy(mr_json_scan *scan, const mr_json_token *token, mr_buf *out)
+bool mr_json_copy(mr_json_scan *scan, const mr_json_token *token, bool escape_pairs, mr_buf *out)
 {
     int64_t integer;
     if (token->kind >= MR_JSON_ARRAY)
-        return copy_children(scan, token->kind == MR_JSON_OBJECT, out);
+        return copy_children(scan, token->kind == MR_JSON_OBJECT, escape_pairs, out);
     if (token->kind == MR_JSON_STRING)
-        mr_json_write_string(out, token->text);
+        copy_string(token->text, escape_pairs, out);
     else if (mr_json_token_integer(token, &integer))
         mr_format_integer(out, integer);
     else if (token->kind == MR_JSON_NUMBER && !token->whole)
         mr_json_write_real(out, mr_json_token_real(token, false), false);
     else
         mr_buf_append(out, token->text.data, token->text.size);
+    return true;
+}
+
+bool mr_json_as_text(mr_json_scan *scan, const mr_json_token *token, mr_value *out)
+{
+    mr_buf copy = { .arena = scan->arena };
+    if (token->kind != MR_JSON_STRING && !mr_json_copy(scan, token, true, &copy))
+        return false;
+    *out = MR_TEXT(token->kind == MR_JSON_STRING ? token->text : mr_buf_bytes(&copy));
     return true;
 }

@@ -41,6 +41,14 @@ mr_bytes mr_variant_take(mr_bytes *items)
     return first;
 }
 
+size_t mr_variant_count(mr_bytes container)
+{
+    size_t count = 0;
+    for (mr_bytes items = mr_variant_items(container); items.size; count++)
+        mr_variant_take(&items);
+    return mr_variant_kind(container) == MR_MAP ? count / 2 : count;
+}
+
 mr_value mr_variant_scalar(mr_bytes variant, mr_type *type)
 {
     mr_value value = { .null = false };

@@ -18,6 +18,7 @@ static inline mr_kind mr_variant_kind(mr_bytes variant)
 /* The items of an array, or an object's names and values in turn, to be taken one by one while there are any. */
 mr_bytes mr_variant_items(mr_bytes container);
 mr_bytes mr_variant_take(mr_bytes *items);
+size_t mr_variant_count(mr_bytes container); /* Of elements or fields. */
 
 /* The value of a scalar other than null, and its type. A decimal has lost its trailing zeros. */
 mr_value mr_variant_scalar(mr_bytes variant, mr_type *type);
