@@ -71,7 +71,7 @@ void mr_thread_yield_to_workers(void)
 bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, mr_error *err)
 {
     sigset_t blocked;
-    sigemptyset(&blocked);
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     sigaddset(&blocked, SIGINT);
     sigaddset(&blocked, SIGTERM);
     sigaddset(&blocked, SIGPIPE);
