@@ -83,6 +83,31 @@ static void mark_own_reads(const mr_node *node, bool *used)
     }
 }
 
+static bool is_table_column(const mr_node *node, uint32_t column)
+{
+    if (node->kind == MR_NODE_SCAN)
+        return column < node->scan->visible_count;
+    if (node->kind == MR_NODE_PROJECT) {
+        const mr_expr *expr = node->project.exprs[column];
+        return expr->kind == MR_EXPR_COLUMN && is_table_column(node->inputs[0], expr->index);
+    }
+    bool passes = node->kind == MR_NODE_FILTER || node->kind == MR_NODE_WATERMARK || node->kind == MR_NODE_UNION;
+    for (uint32_t i = 0; passes && i < node->input_count; i++)
+        passes = is_table_column(node->inputs[i], column);
+    return passes;
+}
+
+/* Whoever reads system.late wants the record, not just the columns that its query needed. */
+static void mark_for_late_rows(const mr_planner *planner, const mr_node *node, uint32_t port, bool *used)
+{
+    bool is_read = false;
+    for (uint32_t i = 0; i < planner->plan->input_count; i++)
+        is_read |= planner->plan->inputs[i]->table->kind == MR_TABLE_LATE;
+    const mr_node *input = node->inputs[port];
+    for (uint32_t i = 0; is_read && mr_node_is_keyed(node) && i < input->schema->field_count; i++)
+        used[i] |= is_table_column(input, i);
+}
+
 static bool plan_join(mr_planner *planner, mr_node *node)
 {
     mr_join_plan *join = (mr_join_plan *)node->join.plan;
@@ -108,6 +133,7 @@ static bool plan_join(mr_planner *planner, mr_node *node)
         mark(side->late.expr, used);
         mark(join->sides[1 - index].earliest.expr, used);
         mark(join->sides[1 - index].latest.expr, used);
+        mark_for_late_rows(planner, node, index, used);
         if (!mr_plan_liveness(planner, node->inputs[index], used))
             return false;
     }
@@ -143,6 +169,7 @@ bool mr_plan_liveness(mr_planner *planner, mr_node *node, const bool *live)
         bool *used = MR_ARENA_ARRAY(planner->arena, bool, input_count);
         mr_copy(used, node->live, passes_columns ? input_count : 0);
         mark_own_reads(node, used);
+        mark_for_late_rows(planner, node, i, used);
         if (!mr_plan_liveness(planner, node->inputs[i], used))
             return false;
     }
