@@ -75,6 +75,7 @@ bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
     sigaddset(&blocked, SIGINT);
     sigaddset(&blocked, SIGTERM);
     sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGUSR2);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setaffinity_np(&attributes, sizeof allowed, &allowed);
