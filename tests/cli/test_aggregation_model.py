@@ -53,7 +53,7 @@ DISTINCT = {
     "sum(DISTINCT v)": unless_empty(lambda values: sum(set(values))),
 }
 GROUPED = {"folds": FOLDS, "elements": FOLDS | HOLDERS | DISTINCT}
-FRAMED = {call: model for call, model in (FOLDS | HOLDERS).items() if "FILTER" not in call and "round" not in call}
+FRAMED = {call: model for call, model in FOLDS.items() if "FILTER" not in call and "round" not in call}
 
 
 def stream(seed):
@@ -172,10 +172,14 @@ def over_steps(seed, mode, model, watermarked=True):
 
 
 @pytest.mark.parametrize("frame", FRAMES)
-@pytest.mark.parametrize(("mode", "table"), [("update", "t"), ("append", "t"), ("update", "source")])
-def test_frames(millrace, mode, table, frame):
-    query = f"SELECT id, {columns(FRAMED, ' OVER w')} FROM {table} WINDOW w AS (PARTITION BY k ORDER BY ts {frame})"
-    steps = over_steps(frame + mode, mode, lambda rows, at: results(FRAMED, FRAMES[frame](rows, at)), table == "t")
+@pytest.mark.parametrize(
+    ("mode", "table", "calls"),
+    [("update", "t", FRAMED), ("update", "t", HOLDERS), ("append", "t", FRAMED | HOLDERS), ("update", "source", FRAMED)],
+    ids=["folds", "elements", "append", "no watermark"],
+)
+def test_frames(millrace, mode, table, calls, frame):
+    query = f"SELECT id, {columns(calls, ' OVER w')} FROM {table} WINDOW w AS (PARTITION BY k ORDER BY ts {frame})"
+    steps = over_steps(frame + mode, mode, lambda rows, at: results(calls, FRAMES[frame](rows, at)), table == "t")
     check(millrace, mode, query, steps)
 
 

@@ -98,15 +98,40 @@ static mr_bytes pack_record(const mr_over *over, mr_ctx *ctx, const bool *column
     return mr_buf_bytes(&packed);
 }
 
-static void place(mr_over_partition *self, const mr_value *record, int64_t index)
+/* Rows that tie enter and leave a RANGE frame together, so their folds can share one entry. */
+static bool merges_peers(const mr_over_frame *frame)
+{
+    return frame->range && !frame->aggregates.holder_count;
+}
+
+static mr_bytes entry_position(const mr_over_frame *frame, const mr_value *record)
+{
+    mr_bytes position = record[MR_RECORD_POSITION].bytes;
+    return merges_peers(frame) ? mr_over_peers(position) : position;
+}
+
+/* Returns the share that it has replaced in each frame, if any. */
+static const mr_value **place(mr_over_partition *self, const mr_value *record, int64_t index)
 {
     const mr_over_layout *layout = &self->over->layout;
-    for (uint32_t i = 0; i < layout->frame_count; i++)
-        mr_timeline_put(&self->timelines[i], record[MR_RECORD_POSITION].bytes, record + layout->frames[i].share_at);
-    if (!layout->ranked)
-        return;
-    put_rank(self, index, pack_record(self->over, self->ctx, layout->ranked_columns, record));
-    self->count++;
+    const mr_value **replaced = MR_ARENA_ARRAY(&self->ctx->arena, const mr_value *, layout->frame_count);
+    for (uint32_t i = 0; i < layout->frame_count; i++) {
+        const mr_over_frame *frame = &layout->frames[i];
+        const mr_value *share = record + frame->share_at;
+        mr_bytes position = entry_position(frame, record);
+        mr_value *merged = merges_peers(frame) ? mr_timeline_get(&self->timelines[i], position) : NULL;
+        if (merged) {
+            replaced[i] =
+                mr_arena_copy(&self->ctx->arena, merged, frame->aggregates.share.field_count * sizeof *merged);
+            mr_aggregates_merge(&frame->aggregates, self->ctx, merged, share);
+        }
+        mr_timeline_put(&self->timelines[i], position, merged ? merged : share);
+    }
+    if (layout->ranked) {
+        put_rank(self, index, pack_record(self->over, self->ctx, layout->ranked_columns, record));
+        self->count++;
+    }
+    return replaced;
 }
 
 static mr_bytes find_bound(const mr_over_partition *self, const mr_over_frame *frame, bool to, const mr_value *record,
@@ -200,11 +225,16 @@ static int64_t make_room(const mr_over_partition *self, mr_bytes position)
     return index;
 }
 
-static void take_out(mr_over_partition *self, const mr_value *record, int64_t index)
+static void take_out(mr_over_partition *self, const mr_value *record, int64_t index, const mr_value **replaced)
 {
     const mr_over_layout *layout = &self->over->layout;
-    for (uint32_t i = 0; i < layout->frame_count; i++)
-        mr_timeline_remove(&self->timelines[i], record[MR_RECORD_POSITION].bytes, record + layout->frames[i].share_at);
+    for (uint32_t i = 0; i < layout->frame_count; i++) {
+        const mr_over_frame *frame = &layout->frames[i];
+        if (replaced[i])
+            mr_timeline_put(&self->timelines[i], entry_position(frame, record), replaced[i]);
+        else
+            mr_timeline_remove(&self->timelines[i], entry_position(frame, record), record + frame->share_at);
+    }
     if (!layout->ranked)
         return;
     for (mr_laps laps = mr_laps_begin(self->ctx); ++index < self->count; mr_laps_next(&laps, NULL, 0))
@@ -215,10 +245,10 @@ static void take_out(mr_over_partition *self, const mr_value *record, int64_t in
 mr_value *mr_partition_add_now(mr_over_partition *self, const mr_value *record)
 {
     int64_t index = make_room(self, record[MR_RECORD_POSITION].bytes);
-    place(self, record, index);
+    const mr_value **replaced = place(self, record, index);
     mr_value *out = evaluate(self, record, index, &(peer_group){ 0 });
     if (!out)
-        take_out(self, record, index);
+        take_out(self, record, index, replaced);
     return out;
 }
 
