@@ -232,6 +232,7 @@ const mr_definition *mr_definition_find(mr_context context, const char *name, bo
 
 /* expressions.c */
 mr_expr *mr_analyze_expr(const mr_scope *scope, mr_ast_expr *ast);
+mr_expr *mr_analyze_literal(mr_analyzer *analyzer, const mr_ast_expr *ast);
 mr_expr *mr_analyze_condition(const mr_scope *scope, mr_ast_expr *ast);
 mr_expr *mr_connect(mr_analyzer *analyzer, const char *name, mr_exprs operands); /* By "and" or "or". Not empty. */
 void mr_split_conjuncts(mr_analyzer *analyzer, mr_expr *condition, mr_exprs *out);

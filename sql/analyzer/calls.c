@@ -1,7 +1,6 @@
 /* Calls: of operators, built-in functions, aggregates and generators, with their lambdas. */
 #include <strings.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "sql/analyzer/analyzer.h"
 
@@ -79,19 +78,6 @@ bool mr_analyze_arguments(const mr_scope *scope, const mr_ast_expr *call, mr_exp
     return true;
 }
 
-/* A key is a secret even when it is written out. */
-static void hide_key(const mr_function *function, const mr_ast_expr *call, mr_exprs args)
-{
-    if (!is_among(function->name, MR_ALIASES("aes_encrypt", "aes_decrypt", "try_aes_decrypt", "hmac")))
-        return;
-    uint32_t at = strcmp(function->name, "hmac") == 0 ? 0 : 1;
-    if (at >= args.count || at >= call->args.count || args.items[at]->kind != MR_EXPR_CONSTANT || args.items[at]->name)
-        return;
-    mr_log_hide_span(call->args.items[at]->where);
-    args.items[at]->name = "'****'";
-    call->args.items[at]->secret = true;
-}
-
 static bool is_struct_subscript(const mr_ast_expr *call, mr_exprs args)
 {
     if (strcmp(call->name, "[]") != 0 || call->call || call->args.items[1]->kind != MR_AST_STRING)
@@ -100,14 +86,15 @@ static bool is_struct_subscript(const mr_ast_expr *call, mr_exprs args)
     return (type->kind == MR_ARRAY ? type->element : type)->kind == MR_STRUCT;
 }
 
-static mr_expr *bind_plain(const mr_scope *scope, const mr_function *function, const mr_ast_expr *call)
+static mr_expr *bind_plain(const mr_scope *scope, mr_ast_expr *call)
 {
     mr_exprs args = { 0 };
     if (!mr_analyze_arguments(scope, call, &args))
         return NULL;
-    if (is_struct_subscript(call, args))
+    if (is_struct_subscript(call, args)) {
+        call->flag = !args.items[1]->name;
         return mr_bind_field(scope->block->binder, args.items[0], call->args.items[1]->text.data, call->where);
-    hide_key(function, call, args);
+    }
     return mr_bind_call(scope->block->binder, call->name, args.items, args.count, call->where);
 }
 
@@ -181,7 +168,7 @@ static mr_expr *bind_percentile_cont(const mr_scope *scope, const mr_ast_expr *a
     return MR_BIND(&analyzer->binder, "percentile", ast->where, value, fraction);
 }
 
-static mr_expr *bind_aggregate_call(const mr_scope *scope, const mr_function *function, const mr_ast_expr *ast)
+static mr_expr *bind_aggregate_call(const mr_scope *scope, const mr_function *function, mr_ast_expr *ast)
 {
     mr_analyzer *analyzer = scope->block->analyzer;
     const mr_ast_call *call = ast->call;
@@ -205,7 +192,7 @@ static mr_expr *bind_aggregate_call(const mr_scope *scope, const mr_function *fu
         mr_analyzer_hint(analyzer, "Write count(*).");
         return NULL;
     }
-    return bind_plain(scope, function, ast);
+    return bind_plain(scope, ast);
 }
 
 static const char *describe(mr_analyzer *analyzer, const mr_aggregate_call *call)
@@ -220,7 +207,7 @@ static const char *describe(mr_analyzer *analyzer, const mr_aggregate_call *call
     return mr_buf_string(&text);
 }
 
-static mr_expr *bind_aggregate(const mr_scope *scope, const mr_function *function, const mr_ast_expr *ast)
+static mr_expr *bind_aggregate(const mr_scope *scope, const mr_function *function, mr_ast_expr *ast)
 {
     mr_block *block = scope->block;
     bool over = ast->call->over != NULL;
@@ -303,7 +290,7 @@ mr_expr *mr_analyze_call(const mr_scope *scope, mr_ast_expr *call)
     if (mr_is_time_window(call))
         return mr_analyze_time_window(scope, call);
     if (function->kind != MR_FN_GENERATOR)
-        return bind_plain(scope, function, call);
+        return bind_plain(scope, call);
     mr_analyzer_fail(analyzer, call->where, "UNSUPPORTED_GENERATOR.NESTED_IN_EXPRESSIONS",
                      "\"%s\" makes rows, so it cannot be part of an expression", call->name);
     mr_analyzer_hint(analyzer, "Add LATERAL VIEW %s(…) AS item after FROM, and use \"item\" here.", call->name);
@@ -322,7 +309,7 @@ mr_expr *mr_analyze_generator(const mr_scope *scope, mr_ast_expr *call)
 {
     mr_analyzer *analyzer = scope->block->analyzer;
     if (mr_is_generator(scope, call))
-        return check_scalar_syntax(analyzer, call) ? bind_plain(scope, mr_function_find(call->name), call) : NULL;
+        return check_scalar_syntax(analyzer, call) ? bind_plain(scope, call) : NULL;
     if (mr_function_find(call->name) || find_defined(scope, call)) {
         mr_analyzer_fail(analyzer, call->call->name_at, "UNSUPPORTED_GENERATOR.NOT_GENERATOR",
                          "\"%s\" is not a generator", call->name);

@@ -84,6 +84,8 @@ static mr_expr *bind_text(mr_binder *binder, const mr_ast_expr *ast)
                         : mr_bind_constant(binder, &mr_type_string, MR_TEXT(ast->text), ast->where);
     if (text && ast->variable)
         text->name = mr_arena_format(binder->arena, "'${%s}'", ast->variable);
+    else if (text && ast->secret)
+        text->name = "'****'";
     return text;
 }
 
@@ -119,25 +121,31 @@ static mr_expr *bind_chain(const mr_scope *scope, const mr_ast_expr *ast)
     return mr_analyze_arguments(scope, ast, &operands) ? mr_connect(scope->block->analyzer, ast->name, operands) : NULL;
 }
 
-static mr_expr *bind_any(const mr_scope *scope, mr_ast_expr *ast)
+mr_expr *mr_analyze_literal(mr_analyzer *analyzer, const mr_ast_expr *ast)
 {
-    mr_binder *binder = scope->block->binder;
+    mr_binder *binder = &analyzer->binder;
     switch (ast->kind) {
     case MR_AST_NULL:
-        return mr_null(scope->block->analyzer, &mr_type_void, ast->where);
+        return mr_null(analyzer, &mr_type_void, ast->where);
     case MR_AST_BOOLEAN:
-        return mr_integer(scope->block->analyzer, &mr_type_boolean, ast->flag, ast->where);
+        return mr_integer(analyzer, &mr_type_boolean, ast->flag, ast->where);
     case MR_AST_NUMBER:
         return mr_bind_number(binder, ast->text, ast->where);
-    case MR_AST_STRING:
-    case MR_AST_BINARY:
-        return bind_text(binder, ast);
     case MR_AST_TIME:
         return mr_bind_time_literal(binder, ast->type, ast->text, ast->where);
     case MR_AST_INTERVAL:
         return ast->type ? mr_bind_interval_range(binder, ast->text, ast->flag, ast->type->first_unit,
                                                   ast->type->last_unit, ast->where)
                          : mr_bind_interval_units(binder, ast->text, ast->where);
+    default:
+        return bind_text(binder, ast);
+    }
+}
+
+static mr_expr *bind_any(const mr_scope *scope, mr_ast_expr *ast)
+{
+    mr_binder *binder = scope->block->binder;
+    switch (ast->kind) {
     case MR_AST_NAME:
         return mr_analyze_name(scope, ast);
     case MR_AST_FIELD:
@@ -162,8 +170,9 @@ static mr_expr *bind_any(const mr_scope *scope, mr_ast_expr *ast)
         mr_bind_fail(binder, ast->where, "INVALID_LAMBDA_FUNCTION_CALL.NON_HIGHER_ORDER_FUNCTION",
                      "a lambda can only be given to a function that takes one, such as transform");
         return NULL;
+    default:
+        return mr_analyze_literal(scope->block->analyzer, ast);
     }
-    MR_UNREACHABLE();
 }
 
 mr_expr *mr_analyze_expr(const mr_scope *scope, mr_ast_expr *ast)

@@ -71,7 +71,10 @@ static bool bind_parameters(const mr_scope *scope, const mr_definition *function
     for (uint32_t i = 0; i < parameters.count; i++) {
         const mr_ast_column *parameter = &parameters.items[i];
         if (!given[i] && !parameter->default_value)
-            return mr_analyzer_fail(analyzer, call->where, "REQUIRED_PARAMETER_NOT_FOUND",
+            return mr_analyzer_fail(analyzer, call->where,
+                                    call->args.count && call->args.items[call->args.count - 1]->parameter.text
+                                        ? "REQUIRED_PARAMETER_NOT_FOUND"
+                                        : "WRONG_NUM_ARGS.WITHOUT_SUGGESTION",
                                     "function \"%s\" needs a value for \"%s\"", function->name, parameter->name.text);
         mr_expr *value =
             given[i] ? mr_analyze_expr(scope, given[i]) : mr_analyze_expr(&empty, parameter->default_value);

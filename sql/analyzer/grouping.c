@@ -44,17 +44,21 @@ static bool note_window(const mr_scope *scope, mr_ast_expr *key)
     return window != NULL;
 }
 
-bool mr_analyze_group_windows(const mr_scope *scope)
+static bool note_windows(const mr_scope *scope, const mr_ast_grouping *groupings, uint32_t count)
 {
-    const mr_ast_select *select = scope->block->select;
-    for (uint32_t i = 0; i < select->grouping_count; i++) {
-        const mr_ast_grouping *grouping = &select->groupings[i];
-        for (uint32_t k = 0; k < grouping->list_count; k++)
-            for (uint32_t n = 0; n < grouping->lists[k].count; n++)
-                if (!note_window(scope, grouping->lists[k].items[n]))
-                    return false;
+    for (const mr_ast_grouping *grouping = groupings; count > 0; grouping++, count--) {
+        for (uint32_t i = 0; i < grouping->keys.count; i++)
+            if (!note_window(scope, grouping->keys.items[i]))
+                return false;
+        if (!note_windows(scope, grouping->parts, grouping->part_count))
+            return false;
     }
     return true;
+}
+
+bool mr_analyze_group_windows(const mr_scope *scope)
+{
+    return note_windows(scope, scope->block->select->groupings, scope->block->select->grouping_count);
 }
 
 static bool check_key(mr_block *block, const mr_expr *key, mr_span where, bool ordinal)
@@ -111,23 +115,34 @@ static bool multiply(mr_block *block, key_sets *sets, key_sets factor)
     return mr_analyzer_spend(block->analyzer, product.count / 16, block->select->group_at);
 }
 
-static bool bind_grouping(const mr_scope *scope, const mr_ast_grouping *grouping, key_sets *sets)
+static bool add_sets(const mr_scope *scope, const mr_ast_grouping *grouping, key_sets *out);
+
+static bool add_part(const mr_scope *scope, const mr_ast_grouping *whole, const mr_ast_grouping *part, key_sets *sets)
 {
-    mr_block *block = scope->block;
-    key_sets own = { 0 };
-    if (grouping->kind != MR_AST_SETS && !add_set(block, &own, 0))
+    uint64_t set;
+    if (whole->kind == MR_AST_SETS)
+        return add_sets(scope, part, sets);
+    if (!bind_list(scope, part->keys, &set))
         return false;
-    for (uint32_t i = 0; i < grouping->list_count; i++) {
-        uint64_t set;
-        if (!bind_list(scope, grouping->lists[i], &set))
+    if (whole->kind == MR_AST_ROLLUP)
+        return add_set(scope->block, sets, set | sets->items[sets->count - 1]);
+    return multiply(scope->block, sets, (key_sets){ (uint64_t[]){ set, 0 }, 2 });
+}
+
+static bool add_sets(const mr_scope *scope, const mr_ast_grouping *grouping, key_sets *out)
+{
+    uint64_t first;
+    key_sets own = { 0 };
+    if (grouping->kind != MR_AST_SETS &&
+        !(bind_list(scope, grouping->keys, &first) && add_set(scope->block, &own, first)))
+        return false;
+    for (uint32_t i = 0; i < grouping->part_count; i++)
+        if (!add_part(scope, grouping, &grouping->parts[i], &own))
             return false;
-        if (grouping->kind == MR_AST_ROLLUP)
-            set |= own.items[own.count - 1];
-        if (!(grouping->kind == MR_AST_CUBE ? multiply(block, &own, (key_sets){ (uint64_t[]){ set, 0 }, 2 })
-                                            : add_set(block, &own, set)))
+    for (uint32_t i = 0; i < own.count; i++)
+        if (!add_set(scope->block, out, own.items[i]))
             return false;
-    }
-    return multiply(block, sets, own);
+    return true;
 }
 
 static bool group_by_all(mr_block *block)
@@ -153,9 +168,11 @@ bool mr_analyze_group_by(const mr_scope *scope)
     key_sets sets = { 0 };
     if (!bind_list(scope, select->listed_keys, &listed) || !add_set(block, &sets, 0))
         return false;
-    for (uint32_t i = 0; i < select->grouping_count; i++)
-        if (!bind_grouping(scope, &select->groupings[i], &sets))
+    for (uint32_t i = 0; i < select->grouping_count; i++) {
+        key_sets factor = { 0 };
+        if (!add_sets(scope, &select->groupings[i], &factor) || !multiply(block, &sets, factor))
             return false;
+    }
     if (select->grouping_sets) {
         block->sets = sets.items;
         block->set_count = sets.count;

@@ -272,8 +272,10 @@ static bool list_star(const mr_scope *scope, const mr_ast_expr *star, mr_items *
     } else if (star->names.count > 0) {
         mr_ast_expr name = *star;
         mr_expr *value = mr_analyze_name(scope, &name);
-        if (!value)
+        if (!value) {
+            block->binder->error->code = "CANNOT_RESOLVE_STAR_EXPAND";
             return false;
+        }
         if (value->type->kind != MR_STRUCT)
             return mr_bind_fail(block->binder, star->where, "CANNOT_RESOLVE_STAR_EXPAND",
                                 "only a table or a struct has \".*\", and this is %s",

@@ -134,7 +134,10 @@ static bool bind_range_bound(mr_analyzer *analyzer, const mr_over *over, int dir
                             "RANGE with an offset needs exactly one ORDER BY key");
     mr_expr *key = over->order[0].expr;
     if (!offset_suits(key->type, offset->type)) {
-        mr_bind_fail(binder, offset->where, "DATATYPE_MISMATCH.RANGE_FRAME_INVALID_TYPE",
+        mr_bind_fail(binder, offset->where,
+                     mr_type_is_number(key->type) || mr_type_is_datetime(key->type)
+                         ? "DATATYPE_MISMATCH.RANGE_FRAME_INVALID_TYPE"
+                         : "DATATYPE_MISMATCH.SPECIFIED_WINDOW_FRAME_UNACCEPTED_TYPE",
                      "an offset of type %s does not suit an ORDER BY key of type %s",
                      mr_type_sql(analyzer->scratch, offset->type), mr_type_sql(analyzer->scratch, key->type));
         return mr_type_is_datetime(key->type) &&

@@ -85,6 +85,13 @@ static bool analyze_table(mr_context context, const mr_ast_relation *ast, mr_rel
     return true;
 }
 
+static const char *alias_error_class(const mr_ast_relation *ast)
+{
+    if (ast->kind == MR_AST_DERIVED && ast->query->kind == MR_AST_VALUES)
+        return "INVALID_INLINE_TABLE.NUM_COLUMNS_MISMATCH";
+    return ast->kind == MR_AST_FUNCTION ? "UDTF_ALIAS_NUMBER_MISMATCH" : "ASSIGNMENT_ARITY_MISMATCH";
+}
+
 /* Applies the alias to the columns from `first` on. */
 static bool rename_columns(mr_analyzer *analyzer, const mr_ast_relation *ast, mr_relation *relation, uint32_t first)
 {
@@ -101,9 +108,8 @@ static bool rename_columns(mr_analyzer *analyzer, const mr_ast_relation *ast, mr
     }
     return names.count == 0 || names.count == visible ||
            mr_analyzer_fail(analyzer, (mr_span){ names.items[0].where.start, names.items[names.count - 1].where.end },
-                            ast->kind == MR_AST_FUNCTION ? "UDTF_ALIAS_NUMBER_MISMATCH" : "ASSIGNMENT_ARITY_MISMATCH",
-                            "this names %" PRIu32 " column%s, but there %s %" PRIu32, names.count,
-                            names.count == 1 ? "" : "s", visible == 1 ? "is" : "are", visible);
+                            alias_error_class(ast), "this names %" PRIu32 " column%s, but there %s %" PRIu32,
+                            names.count, names.count == 1 ? "" : "s", visible == 1 ? "is" : "are", visible);
 }
 
 static bool add_generator(mr_analyzer *analyzer, mr_expr *call, bool outer, mr_relation *relation)

@@ -1,9 +1,10 @@
 /* The name that Spark gives a column with no alias: its expression, printed in Spark's own way.
  *
- *   sum(t.x) + 1      (sum(x) + 1)          a <> 'b'      (NOT (a = b))          CAST(s.f AS INT)      f */
+ *   sum(t.x) + 1      (sum(x) + 1)          a <> 'b'      (NOT (a = b))          CAST(t.x AS INT)      x */
 #include <ctype.h>
 #include <strings.h>
 
+#include "expr/convert.h"
 #include "sql/analyzer/analyzer.h"
 
 enum { TITLE_BYTES_MAX = 4096 };
@@ -60,10 +61,10 @@ static const struct {
     { "lead", 2, "lead($1, $2, NULL)" },
 };
 
-static const char *const capitalised[] = { "ceil",  "ceiling", "floor",   "sqrt",    "exp",   "log",
-                                           "log10", "log2",    "pow",     "power",   "sin",   "cos",
-                                           "tan",   "asin",    "acos",    "atan",    "atan2", "signum",
-                                           "cbrt",  "pi",      "radians", "degrees", "rank",  "dense_rank" };
+static const char *const capitalised[] = { "ceil",  "ceiling", "floor",   "sqrt",  "exp",       "log",
+                                           "log10", "log2",    "power",   "sin",   "cos",       "tan",
+                                           "asin",  "acos",    "atan",    "atan2", "signum",    "cbrt",
+                                           "pi",    "radians", "degrees", "rank",  "dense_rank" };
 
 /* The lambdas around an expression. */
 typedef struct lambdas {
@@ -72,6 +73,7 @@ typedef struct lambdas {
 } lambdas;
 
 typedef struct {
+    mr_analyzer *analyzer;
     mr_buf text;
     const lambdas *lambdas;
 } printer;
@@ -165,11 +167,31 @@ static void print_over(printer *out, const mr_ast_expr *call)
         window.to.direction = window.order.count == 0;
     }
     put(out, window.order.count ? " " : "");
+    bool lags = strcasecmp(call->name, "lag") == 0;
+    if (lags || strcasecmp(call->name, "lead") == 0) {
+        const mr_ast_expr *offset = call->args.count > 1 ? call->args.items[1] : NULL;
+        const char *rows = offset && offset->kind == MR_AST_NUMBER ? offset->text.data : "1", *sign = lags ? "-" : "";
+        put(out, mr_arena_format(out->text.arena, "ROWS BETWEEN %s%s FOLLOWING AND %s%s FOLLOWING)", sign, rows, sign,
+                                 rows));
+        return;
+    }
     put(out, window.range ? "RANGE BETWEEN " : "ROWS BETWEEN ");
     print_bound(out, window.from);
     put(out, " AND ");
     print_bound(out, window.to);
     put(out, ")");
+}
+
+static void print_pattern(printer *out, const char *pattern, const mr_ast_expr *call)
+{
+    for (const char *at = pattern; *at; at++) {
+        if (*at != '$')
+            put(out, (char[]){ *at, '\0' });
+        else if (*++at == '+')
+            print_list(out, call->args, 1);
+        else
+            print(out, call->args.items[*at - '1']);
+    }
 }
 
 static bool print_form(printer *out, const mr_ast_expr *call)
@@ -178,17 +200,9 @@ static bool print_form(printer *out, const mr_ast_expr *call)
     while (i < MR_COUNT(forms) && (strcasecmp(forms[i].name, call->name) != 0 || call->args.count == 0 ||
                                    (forms[i].count && forms[i].count != call->args.count)))
         i++;
-    if (i == MR_COUNT(forms))
-        return false;
-    for (const char *at = forms[i].pattern; *at; at++) {
-        if (*at != '$')
-            put(out, (char[]){ *at, '\0' });
-        else if (*++at == '+')
-            print_list(out, call->args, 1);
-        else
-            print(out, call->args.items[*at - '1']);
-    }
-    return true;
+    if (i < MR_COUNT(forms))
+        print_pattern(out, forms[i].pattern, call);
+    return i < MR_COUNT(forms);
 }
 
 static void print_case(printer *out, mr_ast_exprs args)
@@ -231,6 +245,8 @@ static void print_call(printer *out, const mr_ast_expr *ast)
 {
     if (strcmp(ast->name, "when") == 0)
         print_case(out, ast->args);
+    else if (ast->flag)
+        print_pattern(out, "$1.$2", ast);
     else if (!print_form(out, ast))
         (ast->call || isalpha((unsigned char)*ast->name) ? print_function : print_infix)(out, ast);
     if (ast->call && ast->call->filter) {
@@ -241,46 +257,23 @@ static void print_call(printer *out, const mr_ast_expr *ast)
         print_over(out, ast);
 }
 
-static void print_number(printer *out, const char *text)
-{
-    size_t size = strlen(text);
-    while (size > 0 && isalpha((unsigned char)text[size - 1]))
-        size--;
-    put(out, mr_arena_string(out->text.arena, (mr_bytes){ text, size }));
-}
-
-static void print_interval(printer *out, const mr_ast_expr *ast)
-{
-    mr_arena *arena = out->text.arena;
-    const char *text = ast->text.data, *unit = strrchr(text, ' ');
-    if (ast->type) {
-        put(out, mr_arena_format(arena, "INTERVAL '%s'%s", text, mr_type_sql(arena, ast->type) + strlen("INTERVAL")));
-    } else if (unit && unit == strchr(text, ' ')) {
-        size_t size = strlen(unit) - (tolower((unsigned char)text[ast->text.size - 1]) == 's');
-        put_cased(out, mr_arena_format(arena, "INTERVAL '%.*s'%.*s", (int)(unit - text), text, (int)size, unit),
-                  toupper);
-    } else {
-        put(out, mr_arena_format(arena, "INTERVAL '%s'", text));
-    }
-}
-
 static void print_literal(printer *out, const mr_ast_expr *ast)
 {
     mr_arena *arena = out->text.arena;
-    if (ast->kind == MR_AST_NULL || ast->kind == MR_AST_BOOLEAN)
-        put(out, ast->kind == MR_AST_NULL ? "NULL" : ast->flag ? "true" : "false");
-    else if (ast->kind == MR_AST_NUMBER)
-        print_number(out, ast->text.data);
-    else if (ast->kind == MR_AST_INTERVAL)
-        print_interval(out, ast);
-    else if (ast->variable)
+    const mr_expr *literal = mr_analyze_literal(out->analyzer, ast);
+    if (!literal || literal->kind != MR_EXPR_CONSTANT || literal->constant.null) {
+        put(out, "NULL");
+    } else if (literal->name) {
         put(out, mr_arena_format(arena, "${%s}", ast->variable));
-    else if (ast->kind == MR_AST_BINARY)
+    } else if (ast->kind == MR_AST_BINARY) {
         put_cased(out, mr_arena_format(arena, "X'%s'", ast->text.data), toupper);
-    else if (ast->kind == MR_AST_TIME)
-        put(out, mr_arena_format(arena, "%s '%s'", mr_type_sql(arena, ast->type), ast->text.data));
-    else
-        put(out, ast->text.data);
+    } else {
+        bool typed = ast->kind == MR_AST_TIME || literal->type->kind == MR_CALENDAR;
+        mr_buf text = { .arena = arena };
+        mr_value_format(&text, literal->type, &literal->constant, out->analyzer->binder.session->zone);
+        put(out, typed ? mr_arena_format(arena, "%s '%s'", mr_type_sql(arena, literal->type), mr_buf_string(&text))
+                       : mr_buf_string(&text));
+    }
 }
 
 static void print(printer *out, const mr_ast_expr *ast)
@@ -346,9 +339,11 @@ const char *mr_column_title(mr_analyzer *analyzer, const mr_ast_expr *ast)
     const mr_ast_expr *named = ast;
     while (named->kind == MR_AST_CAST && !named->aliases.count)
         named = named->args.items[0];
-    if (mr_own_name(named) && (named->kind != MR_AST_FIELD || named->aliases.count))
+    bool is_column = named->kind == MR_AST_NAME && named->names.count == named->qualifier_count + 1;
+    if (mr_own_name(named) &&
+        (named->aliases.count || (named->kind != MR_AST_FIELD && (named == ast || is_column || named->natural_name))))
         return mr_own_name(named);
-    printer out = { .text.arena = analyzer->scratch };
+    printer out = { .analyzer = analyzer, .text.arena = analyzer->scratch };
     print(&out, ast);
     return mr_arena_string(analyzer->binder.arena, mr_buf_bytes(&out.text));
 }

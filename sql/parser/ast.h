@@ -70,7 +70,7 @@ typedef enum {
     MR_AST_STAR,     /* names.* EXCEPT (args) */
     MR_AST_FIELD,    /* args[0].name */
     MR_AST_CAST,     /* Of args[0] to type. With flag, TRY_CAST. */
-    MR_AST_CALL,     /* name(args). `call` is NULL for an operator. */
+    MR_AST_CALL,     /* name(args). `call` is NULL for an operator. The analyzer sets flag on s['field']. */
     MR_AST_CHAIN,    /* args joined by name: "and" or "or" */
     MR_AST_STRUCT,   /* struct(args), or (args) */
     MR_AST_LAMBDA,   /* (names) -> args[0] */
@@ -86,6 +86,7 @@ struct mr_ast_expr {
     const char *name;
     mr_bytes text;
     const char *variable; /* That a literal came from. */
+    bool secret;          /* A literal that is a key. */
     const mr_type *type;
     mr_ast_exprs args;
     mr_ast_names names;
@@ -95,7 +96,6 @@ struct mr_ast_expr {
     mr_ast_name parameter;    /* parameter => this */
     const char *natural_name; /* The column name of a variant path. */
     uint32_t qualifier_count; /* The analyzer's note: how many parts of a NAME named a table. */
-    bool secret;              /* The analyzer's note: it is a key, which no column name may show. */
 };
 
 typedef enum {
@@ -122,11 +122,12 @@ struct mr_ast_relation {
     mr_ast_names column_aliases;
 };
 
-/* One element of GROUP BY. A plain expression is one set of one. */
-typedef struct {
-    enum { MR_AST_SETS, MR_AST_ROLLUP, MR_AST_CUBE } kind;
-    mr_ast_exprs *lists;
-    uint32_t list_count;
+/* One element of GROUP BY. */
+typedef struct mr_ast_grouping {
+    enum { MR_AST_KEYS, MR_AST_SETS, MR_AST_ROLLUP, MR_AST_CUBE } kind;
+    mr_ast_exprs keys;             /* KEYS: one expression, or a list in parentheses. */
+    struct mr_ast_grouping *parts; /* The others. Only those of SETS can be more than KEYS. */
+    uint32_t part_count;
 } mr_ast_grouping;
 
 enum { MR_GROUPING_SETS_MAX = 4096 };

@@ -21,6 +21,7 @@ typedef enum {
 typedef struct {
     mr_token_kind kind;
     bool spaced;      /* White space or a comment comes before it. */
+    bool secret;      /* It is part of the key of a cipher. */
     uint32_t closing; /* For "(": the index of its ")", or 0. */
     mr_span where;
     mr_bytes text;        /* Without quotes or escapes, and terminated. */
@@ -44,6 +45,8 @@ bool mr_token_is(const mr_token *token, const char *text);
  * With `lenient`, what has no value stands for itself. */
 const char *mr_variable_expand(const mr_sql_request *request, mr_bytes reference, bool lenient, mr_span where,
                                mr_buf *out, mr_error *err);
+
+bool mr_is_secret_name(mr_bytes name); /* Of an option or a variable. */
 
 /* Tells the log which tokens are secrets. */
 void mr_hide_secret_tokens(const mr_tokens *tokens);

@@ -16,6 +16,8 @@ static bool token_spells(const mr_token *token, const char *text, size_t size)
 
 bool mr_token_among(const mr_token *token, const char *choices)
 {
+    if (token->kind != MR_TOKEN_WORD && token->kind != MR_TOKEN_SYMBOL)
+        return false;
     for (;; choices++) {
         size_t size = strcspn(choices, "|");
         if (token_spells(token, choices, size))

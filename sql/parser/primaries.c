@@ -10,6 +10,7 @@ static mr_ast_expr *literal_of(mr_parser *parser, mr_ast_kind kind, mr_span star
     mr_ast_expr *literal = mr_ast_new(parser, kind, start);
     literal->text = token.text;
     literal->variable = token.variable;
+    literal->secret = token.secret;
     return literal;
 }
 
@@ -248,6 +249,10 @@ mr_ast_expr *mr_parser_primary(mr_parser *parser)
             mr_ast_expr *index = mr_parser_value(parser);
             mr_expect(parser, "]");
             expr = mr_ast_operator(parser, "[]", start, expr, index);
+        } else if (expr->kind == MR_AST_NAME && mr_accept(parser, ".")) { /* (a).b is a.b. */
+            MR_ARENA_PUSH(parser->scratch, expr->names.items, expr->names.count,
+                          mr_parser_name(parser, "a field name"));
+            expr->where = mr_span_since(parser, start);
         } else if (mr_accept(parser, ".")) {
             expr = mr_ast_operator(parser, mr_parser_name(parser, "a field name").text, start, expr, NULL);
             expr->kind = MR_AST_FIELD;

@@ -66,44 +66,44 @@ static mr_ast_exprs parse_grouping_list(mr_parser *parser)
     return list;
 }
 
-static void add_list(mr_parser *parser, mr_ast_grouping *grouping, mr_ast_exprs list)
+static mr_ast_grouping parse_grouping(mr_parser *parser)
 {
-    MR_ARENA_PUSH(parser->scratch, grouping->lists, grouping->list_count, list);
-}
-
-static bool parse_grouping_sets(mr_parser *parser, mr_ast_grouping *grouping)
-{
-    if (mr_accept(parser, "ROLLUP ("))
-        grouping->kind = MR_AST_ROLLUP;
-    else if (mr_accept(parser, "CUBE ("))
-        grouping->kind = MR_AST_CUBE;
-    else if (!mr_accept(parser, "GROUPING SETS ("))
-        return false;
-    do
-        add_list(parser, grouping, parse_grouping_list(parser));
-    while (mr_accept(parser, ","));
+    mr_ast_grouping grouping = { .kind = mr_accept(parser, "ROLLUP (")          ? MR_AST_ROLLUP
+                                         : mr_accept(parser, "CUBE (")          ? MR_AST_CUBE
+                                         : mr_accept(parser, "GROUPING SETS (") ? MR_AST_SETS
+                                                                                : MR_AST_KEYS };
+    if (grouping.kind == MR_AST_KEYS) {
+        grouping.keys = parse_grouping_list(parser);
+        return grouping;
+    }
+    mr_parser_descend(parser);
+    do {
+        mr_ast_grouping part = grouping.kind == MR_AST_SETS ? parse_grouping(parser)
+                                                            : (mr_ast_grouping){ .keys = parse_grouping_list(parser) };
+        MR_ARENA_PUSH(parser->scratch, grouping.parts, grouping.part_count, part);
+    } while (mr_accept(parser, ","));
+    mr_parser_ascend(parser);
     mr_expect(parser, ")");
-    return true;
+    return grouping;
 }
 
 /* The older forms, after a plain list: WITH ROLLUP, WITH CUBE and GROUPING SETS (…). */
 static void parse_grouping_suffix(mr_parser *parser, mr_ast_select *select)
 {
-    mr_ast_grouping whole = { 0 };
-    if (mr_accept(parser, "WITH ROLLUP"))
+    mr_ast_grouping whole = { .parts = select->groupings, .part_count = select->grouping_count };
+    if (mr_accept(parser, "WITH ROLLUP")) {
         whole.kind = MR_AST_ROLLUP;
-    else if (mr_accept(parser, "WITH CUBE"))
+    } else if (mr_accept(parser, "WITH CUBE")) {
         whole.kind = MR_AST_CUBE;
-    else if (!mr_sees(parser, "GROUPING SETS") || !parse_grouping_sets(parser, &whole))
+    } else if (mr_sees(parser, "GROUPING SETS (")) {
+        for (uint32_t i = 0; i < whole.part_count; i++)
+            for (uint32_t k = 0; k < whole.parts[i].keys.count; k++)
+                mr_ast_add(parser, &select->listed_keys, whole.parts[i].keys.items[k]);
+        whole = parse_grouping(parser);
+    } else {
         return;
-    for (uint32_t i = 0; i < select->grouping_count; i++) {
-        mr_ast_exprs list = select->groupings[i].lists[0];
-        if (whole.kind != MR_AST_SETS)
-            add_list(parser, &whole, list);
-        else if (list.count > 0)
-            mr_ast_add(parser, &select->listed_keys, list.items[0]);
     }
-    select->groupings[0] = whole;
+    select->groupings = mr_arena_copy(parser->scratch, &whole, sizeof whole);
     select->grouping_count = 1;
     select->grouping_sets = true;
 }
@@ -114,11 +114,8 @@ static void parse_group_by(mr_parser *parser, mr_ast_select *select)
     if (select->group_by_all)
         return;
     do {
-        mr_ast_grouping grouping = { 0 };
-        if (parse_grouping_sets(parser, &grouping))
-            select->grouping_sets = true;
-        else
-            add_list(parser, &grouping, parse_grouping_list(parser));
+        mr_ast_grouping grouping = parse_grouping(parser);
+        select->grouping_sets |= grouping.kind != MR_AST_KEYS;
         MR_ARENA_PUSH(parser->scratch, select->groupings, select->grouping_count, grouping);
     } while (mr_accept(parser, ","));
     if (!select->grouping_sets)

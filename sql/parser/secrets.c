@@ -24,7 +24,7 @@ static size_t secret_word_at(const char *text, size_t size)
     return 0;
 }
 
-static bool is_secret_name(mr_bytes name)
+bool mr_is_secret_name(mr_bytes name)
 {
     for (size_t i = 0; i < MR_COUNT(public_endings); i++) {
         size_t length = strlen(public_endings[i]);
@@ -76,6 +76,30 @@ static const mr_token *read_name(const mr_token *token, mr_buf *name)
     }
 }
 
+/* The strings in the second argument of the call whose "(" is at `open`. */
+static void hide_key(const mr_tokens *tokens, uint32_t open)
+{
+    uint32_t argument = 0, depth = 0;
+    for (uint32_t i = open + 1; i < tokens->items[open].closing && argument <= 1; i++) {
+        mr_token *token = &tokens->items[i];
+        depth += (uint32_t)(mr_token_is(token, "(") - mr_token_is(token, ")"));
+        argument += depth == 0 && mr_token_is(token, ",");
+        if (argument == 1 && (token->kind == MR_TOKEN_STRING || token->kind == MR_TOKEN_BINARY)) {
+            token->secret = !token->variable;
+            mr_log_hide_span(token->where);
+        }
+    }
+}
+
+static void hide_keys(const mr_tokens *tokens)
+{
+    static const char *const ciphers[] = { "aes_encrypt", "aes_decrypt", "try_aes_decrypt", "hmac" };
+    for (uint32_t i = 1; i < tokens->count; i++)
+        for (size_t k = 0; tokens->items[i].closing && k < MR_COUNT(ciphers); k++)
+            if (mr_token_is(&tokens->items[i - 1], ciphers[k]))
+                hide_key(tokens, i);
+}
+
 /* Among options and settings, whatever follows a secret's name is hidden. Elsewhere, which may be after a misspelled
  * OPTIONS, only a string that is paired with such a name. */
 void mr_hide_secret_tokens(const mr_tokens *tokens)
@@ -92,13 +116,14 @@ void mr_hide_secret_tokens(const mr_tokens *tokens)
         if (token->kind == MR_TOKEN_STRING)
             hide_password_in_url(token);
         token = read_name(token, &name);
-        if (!is_secret_name(mr_buf_bytes(&name)))
+        if (!mr_is_secret_name(mr_buf_bytes(&name)))
             continue;
         token += mr_token_is(token, "=");
         for (; in_options ? !ends_value(token) : token->kind == MR_TOKEN_STRING; token++)
             hide(token, in_options);
     }
     mr_buf_free(&name);
+    hide_keys(tokens);
 }
 
 void mr_hide_secret_lines(mr_bytes text)
