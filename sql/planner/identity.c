@@ -5,6 +5,8 @@
  *     totals: aggregate of payments by payments.card STRING, window(payments.ts, 1 minute): sum(payments.amount) …
  *
  * A constant that may be secret prints as the variable that it came from. */
+#include <stdlib.h>
+
 #include "expr/encode.h"
 #include "sql/planner/planning.h"
 
@@ -95,9 +97,46 @@ static void add_call(namer *self, mr_buf *out, const char *before, const char *o
         mr_buf_printf(out, " %s", mr_type_sql(&self->scratch, call->args[i]->type));
 }
 
-static void describe_aggregate(namer *self, mr_buf *out, const mr_node *node, const char **input, const char **columns)
+typedef struct {
+    const char *text;
+    uint32_t index;
+} listed;
+
+static int compare_listed(const void *a, const void *b)
 {
-    uint32_t key_count = node->aggregate.key_count;
+    const listed *first = a, *second = b;
+    int order = strcmp(first->text, second->text);
+    return order ? order : MR_ORDER(first->index, second->index);
+}
+
+/* The calls come in the order of the SELECT list, which may change. So they are kept in the order of their texts, and
+ * a projection puts them back. Returns the aggregate. */
+static mr_node *sort_calls(namer *self, mr_node *node, const listed *calls)
+{
+    mr_arena *arena = self->planner->arena;
+    uint32_t key_count = node->aggregate.key_count, count = node->schema->field_count;
+    mr_node *inner = mr_arena_copy(arena, node, sizeof *node);
+    mr_field *fields = MR_ARENA_ARRAY(&self->scratch, mr_field, count);
+    uint32_t *places = MR_ARENA_ARRAY(&self->scratch, uint32_t, count);
+    inner->aggregate.calls = MR_ARENA_ARRAY(arena, mr_aggregate_call, count - key_count);
+    inner->live = MR_ARENA_ARRAY(arena, bool, count);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t was = i < key_count ? i : key_count + calls[i - key_count].index;
+        if (i >= key_count)
+            inner->aggregate.calls[i - key_count] = node->aggregate.calls[was - key_count];
+        fields[i] = node->schema->fields[was];
+        inner->live[i] = node->live[was];
+        places[was] = i;
+    }
+    inner->schema = mr_type_struct(arena, fields, count);
+    mr_plan_replace_by_projection(self->planner, node, inner, places);
+    return inner;
+}
+
+/* Returns the aggregate, which may have moved. */
+static mr_node *describe_aggregate(namer *self, mr_buf *out, mr_node *node, const char **input, const char **columns)
+{
+    uint32_t key_count = node->aggregate.key_count, call_count = node->aggregate.call_count;
     for (uint32_t i = 0; i < key_count; i++) {
         const mr_group_key *key = &node->aggregate.keys[i];
         columns[i] =
@@ -105,10 +144,15 @@ static void describe_aggregate(namer *self, mr_buf *out, const mr_node *node, co
         add_typed(self, out, i ? ", " : " by ", columns[i], key->expr->type);
         mr_buf_text(out, !key->closes ? "" : node->on_clock ? " closing by the clock" : " closing");
     }
-    for (uint32_t i = 0; i < node->aggregate.call_count; i++) {
+    listed *calls = MR_ARENA_ARRAY(&self->scratch, listed, call_count);
+    for (uint32_t i = 0; i < call_count; i++) {
         columns[key_count + i] = trace_call(self, &node->aggregate.calls[i], input);
-        add_call(self, out, i ? ", " : ": ", columns[key_count + i], node->aggregate.calls[i].call);
+        calls[i] = (listed){ columns[key_count + i], i };
     }
+    qsort(calls, call_count, sizeof *calls, compare_listed);
+    for (uint32_t i = 0; i < call_count; i++)
+        add_call(self, out, i ? ", " : ": ", calls[i].text, node->aggregate.calls[calls[i].index].call);
+    return sort_calls(self, node, calls);
 }
 
 static void add_frame_bound(mr_buf *out, const mr_frame_bound *bound, bool range)
@@ -187,7 +231,7 @@ static void name_state(namer *self, mr_node *node, const origins *inputs, const 
     if (node->kind == MR_NODE_WATERMARK) {
         mr_buf_printf(&text, " on %s", own->columns[node->watermark.column]);
     } else if (node->kind == MR_NODE_AGGREGATE) {
-        describe_aggregate(self, &text, node, inputs[0].columns, own->columns);
+        node = describe_aggregate(self, &text, node, inputs[0].columns, own->columns);
     } else if (node->kind == MR_NODE_DEDUP) {
         add_keys(self, &text, node->dedup.keys, node->dedup.key_count, own->columns);
         mr_buf_text(&text, node->dedup.within_watermark ? " within watermark" : node->dedup.expires ? " closing" : "");

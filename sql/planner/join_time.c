@@ -209,21 +209,22 @@ static bool keep_for(const analysis *self, uint32_t side, const limit *bound, in
     return true;
 }
 
+/* As in Spark, a time among the keys decides, and otherwise the widest range. */
 static const limit *choose_expiry(analysis *self, uint32_t side)
 {
     mr_join_side *mine = &self->join->sides[side];
     const limit *best = NULL;
-    bool best_is_event_time = false;
+    int best_rank = -1;
     for (uint32_t i = 0; i < self->limit_counts[side]; i++) {
         const limit *bound = &self->limits[side][i];
         bool is_event_time = mr_time_of(bound->mine, self->inputs[side].times).source == MR_EVENT_TIME;
+        int rank = 2 * is_event_time + (bound->relation == EQUAL);
         int64_t keep_us;
-        if (!keep_for(self, side, bound, &keep_us))
-            continue;
-        if (best && (is_event_time != best_is_event_time ? best_is_event_time : keep_us >= mine->keep_us))
+        if (!keep_for(self, side, bound, &keep_us) || rank < best_rank ||
+            (rank == best_rank && keep_us <= mine->keep_us))
             continue;
         best = bound;
-        best_is_event_time = is_event_time;
+        best_rank = rank;
         mine->keep_us = keep_us;
     }
     mine->expires = best != NULL;

@@ -20,15 +20,14 @@ static mr_node *add_closing_key(mr_planner *planner, mr_node *node, mr_expr *tim
     inner->aggregate.keys[inner->aggregate.key_count++] = (mr_group_key){ .expr = time, .closes = true };
 
     mr_field *fields = MR_ARENA_ARRAY(planner->arena, mr_field, count + 1);
-    for (uint32_t i = 0; i < count; i++)
-        fields[i + (i >= key_count)] = node->schema->fields[i];
+    uint32_t *places = MR_ARENA_ARRAY(planner->arena, uint32_t, count);
+    for (uint32_t i = 0; i < count; i++) {
+        places[i] = i + (i >= key_count);
+        fields[places[i]] = node->schema->fields[i];
+    }
     fields[key_count] = (mr_field){ "closes", time->type };
     inner->schema = mr_type_struct(planner->arena, fields, count + 1);
-
-    mr_expr **columns = MR_ARENA_ARRAY(planner->arena, mr_expr *, count);
-    for (uint32_t i = 0; i < count; i++)
-        columns[i] = mr_plan_column(planner, inner, i + (i >= key_count));
-    *node = *mr_plan_project(planner, inner, columns, count);
+    mr_plan_replace_by_projection(planner, node, inner, places);
     return inner;
 }
 
@@ -126,11 +125,20 @@ static bool refuse_open_groups(mr_planner *planner, const mr_node *node, bool is
     } else {
         mr_error_cause(err, "No key of its GROUP BY is a window or an event time.");
     }
-    const char *other = !is_inner
-                            ? ", or use 'outputMode' = 'update'"
-                            : ". To count distinct values, use count(DISTINCT x); to sort or rank the groups, use "
-                              "'outputMode' = 'complete'";
+    const char *other =
+        is_inner ? ". To count distinct values, use count(DISTINCT x)" : ", or use 'outputMode' = 'update'";
     return mr_error_hint(err, "%s%s.", remedy, other);
+}
+
+static bool refuse_ordered_updates(mr_planner *planner, const mr_node *node)
+{
+    mr_plan_refuse(planner, node, MODE_CLASS, "cannot sort, limit or rank the groups of a stream in update mode");
+    mr_error_cause(planner->binder->error, "An update to one group would change the places of the others.");
+    return mr_error_hint(
+        planner->binder->error,
+        "Write into a sink that takes the whole table each time, such as CREATE TABLE out USING console "
+        "OPTIONS ('outputMode' = 'complete'); or group by a window over a column with a WATERMARK, "
+        "and rank with PARTITION BY window.");
 }
 
 static bool refuse_session_updates(mr_planner *planner, const mr_node *node)
@@ -193,9 +201,13 @@ bool mr_plan_aggregate(mr_planner *planner, mr_node *node, mr_downstream below, 
     if (!node)
         return false;
     bool closes = has_closing_key(node);
+    if (must_close && !closes && below.orders && !below.accumulates && planner->mode == MR_MODE_UPDATE)
+        return refuse_ordered_updates(planner, node);
     if (must_close && !closes)
         return refuse_open_groups(planner, node, is_inner, flow->times);
-    must_close |= closes && below.dedups_results;
+    /* Sessions have no updates, so a sink that names no mode gets them as they close. */
+    must_close |=
+        closes && (below.dedups_results || (window_key(node, true) && !planner->query->root->sink->mode_given));
     if (!must_close && window_key(node, true))
         return refuse_session_updates(planner, node);
 

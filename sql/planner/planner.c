@@ -18,6 +18,7 @@ static bool plan_query(mr_planner *planner, mr_query *query)
     query->reads_system = mr_plan_any_scan(query->root, is_system_table, NULL);
     if (query->root->streaming)
         mr_plan_identities(planner, query->root);
+    mr_plan_tidy(planner, &query->root);
     return true;
 }
 

@@ -4,6 +4,7 @@
  *     flow.c       from the scans up: how each operator runs (keyed.c, over.c, join.c, join_time.c), or why it cannot
  *     liveness.c   from the sink down: which columns matter; a joined table becomes a graph of its own (held.c)
  *     identity.c   names each piece of state
+ *     tidy.c       removes projections that only move columns
  *     share.c      drops unread expressions and shares repeated ones */
 #pragma once
 
@@ -61,6 +62,7 @@ MR_MUST_USE bool mr_plan_prepare(mr_planner *planner, mr_node **link);
 MR_MUST_USE bool mr_plan_flow(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *out);
 MR_MUST_USE bool mr_plan_liveness(mr_planner *planner, mr_node *node, const bool *live);
 void mr_plan_identities(mr_planner *planner, mr_node *sink);
+void mr_plan_tidy(mr_planner *planner, mr_node **link);
 void mr_plan_share(mr_planner *planner, const mr_graph *graph);
 
 /* For mr_plan_flow. `flow` comes as the input's, and leaves as the node's. */
@@ -91,6 +93,8 @@ const char *mr_plan_duration(mr_arena *arena, int64_t us);
 /* tree.c */
 mr_node *mr_plan_node(mr_planner *planner, mr_node_kind kind, mr_node *input, const mr_type *schema);
 mr_node *mr_plan_project(mr_planner *planner, mr_node *input, mr_expr **exprs, uint32_t count);
+/* `node` becomes a projection of `inner`, which does its work now. Its column i is inner's column places[i]. */
+void mr_plan_replace_by_projection(mr_planner *planner, mr_node *node, mr_node *inner, const uint32_t *places);
 mr_expr *mr_plan_column(mr_planner *planner, const mr_node *of, uint32_t index);
 mr_expr *mr_plan_move_columns(mr_planner *planner, const mr_expr *expr, int64_t by);
 MR_MUST_USE bool mr_plan_split(mr_planner *planner, mr_expr *condition, mr_conjuncts *out); /* Appends. */
