@@ -7,6 +7,7 @@
  * need not look at orders before s.at - 1 hour. The condition itself is still checked on each pair, so a limit may be
  * loose, but never too tight. */
 #include <math.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "expr/time/time.h"
@@ -44,9 +45,33 @@ static bool is_timestamp(const mr_type *type)
     return type->kind == MR_TIMESTAMP || type->kind == MR_TIMESTAMP_NTZ;
 }
 
-/* If the expression turns a timestamp into a number: the microseconds in 1. Or 0. */
+/* The microseconds in the unit that timestampadd or timestampdiff is given; 0 if its length varies. */
+static int64_t named_unit(const mr_expr *call)
+{
+    static const struct {
+        const char *name;
+        int64_t us;
+    } units[] = {
+        { "MICROSECOND", 1 },
+        { "MILLISECOND", MR_US_PER_MS },
+        { "SECOND", MR_US_PER_SECOND },
+        { "MINUTE", 60 * MR_US_PER_SECOND },
+        { "HOUR", 3600 * MR_US_PER_SECOND },
+        { "DAY", DAY_US },
+    };
+    const mr_expr *unit = call->args[0];
+    for (size_t i = 0; unit->kind == MR_EXPR_CONSTANT && !unit->constant.null && i < MR_COUNT(units); i++)
+        if (unit->constant.bytes.size == strlen(units[i].name) &&
+            strncasecmp(unit->constant.bytes.data, units[i].name, unit->constant.bytes.size) == 0)
+            return units[i].us;
+    return 0;
+}
+
+/* If the expression turns times into a number: the microseconds in 1. Or 0. */
 static int64_t unit_of(const mr_expr *expr)
 {
+    if (mr_expr_is_call(expr, "timestampdiff"))
+        return named_unit(expr);
     if (expr->arg_count == 0 || expr->args[0]->type->kind != MR_TIMESTAMP)
         return 0;
     if (expr->kind == MR_EXPR_CAST)
@@ -55,11 +80,6 @@ static int64_t unit_of(const mr_expr *expr)
         mr_expr_is_call(expr, "to_unix_timestamp"))
         return MR_US_PER_SECOND;
     return mr_expr_is_call(expr, "unix_millis") ? MR_US_PER_MS : mr_expr_is_call(expr, "unix_micros");
-}
-
-static bool is_sum(const mr_expr *expr)
-{
-    return mr_expr_is_call(expr, "+") || mr_expr_is_call(expr, "-");
 }
 
 static int64_t find_unit(const mr_expr *expr)
@@ -88,46 +108,56 @@ static bool constant_us(const mr_expr *expr, int64_t unit_us, int64_t *us)
     return true;
 }
 
-/* Days are added to the local time, so in most zones they are not always 24 hours. */
-static bool follows_local_time(const mr_expr *call)
+/* Days are added, and differences taken, on the local clock, which in most zones jumps now and then. */
+static void allow_for_local_time(sum *total, const mr_expr *call, const mr_expr *time, const int64_t *added_us)
 {
-    return call->session && call->session->zone != mr_zone_utc() && call->args[0]->type->kind == MR_TIMESTAMP;
+    if (call->session && call->session->zone != mr_zone_utc() && time->type->kind == MR_TIMESTAMP &&
+        (!added_us || imaxabs(*added_us) >= DAY_US))
+        total->slack_us += DAYLIGHT_SAVING_MAX_US;
 }
 
 static bool add_terms(sum *total, const mr_expr *expr, int sign);
 
 static bool add_operands(sum *total, const mr_expr *call, int sign)
 {
-    const mr_expr *second = call->args[1];
+    mr_expr *const *args = call->args;
     int64_t us;
-    if (follows_local_time(call) && (!constant_us(second, 0, &us) || us >= DAY_US || us <= -DAY_US))
-        total->slack_us += DAYLIGHT_SAVING_MAX_US;
-    return add_terms(total, call->args[0], sign) && add_terms(total, second, mr_expr_is_call(call, "-") ? -sign : sign);
+    if (mr_expr_is_call(call, "+") || mr_expr_is_call(call, "-")) {
+        bool time_is_second = args[0]->type->kind != MR_TIMESTAMP;
+        allow_for_local_time(total, call, args[time_is_second],
+                             constant_us(args[!time_is_second], 0, &us) ? &us : NULL);
+        return add_terms(total, args[0], sign) && add_terms(total, args[1], mr_expr_is_call(call, "-") ? -sign : sign);
+    }
+    if (mr_expr_is_call(call, "timestampadd") && named_unit(call) && constant_us(args[1], named_unit(call), &us)) {
+        allow_for_local_time(total, call, args[2], &us);
+        total->constant_us += sign * us;
+        return add_terms(total, args[2], sign);
+    }
+    if (call->kind == MR_EXPR_CAST && call->type->kind == MR_DAY_TIME && args[0]->type->kind == MR_DAY_TIME)
+        return call->type->last_unit >= args[0]->type->last_unit && add_terms(total, args[0], sign);
+    if (!total->unit_us || unit_of(call) != total->unit_us)
+        return false;
+    /* Rounding to the unit moves a time by less than one. A double is off by a microsecond at most. */
+    total->slack_us += call->type->kind == MR_DOUBLE ? 1 : total->unit_us - 1;
+    if (!mr_expr_is_call(call, "timestampdiff"))
+        return add_terms(total, args[0], sign);
+    allow_for_local_time(total, call, args[1], NULL);
+    return add_terms(total, args[2], sign) && add_terms(total, args[1], -sign);
 }
 
 static bool add_terms(sum *total, const mr_expr *expr, int sign)
 {
     int64_t us;
-    if (total->slack_us > OFFSET_MAX_US || total->constant_us > OFFSET_MAX_US || total->constant_us < -OFFSET_MAX_US)
+    if (total->slack_us > OFFSET_MAX_US || imaxabs(total->constant_us) > OFFSET_MAX_US)
         return false;
     if (constant_us(expr, total->unit_us, &us)) {
         total->constant_us += sign * us;
         return true;
     }
-    if (unit_of(expr)) {
-        /* Rounding to the unit, or in a double, moves a time by less than one. */
-        total->slack_us += expr->type->kind == MR_DOUBLE ? 1 : unit_of(expr) - 1;
-        return unit_of(expr) == total->unit_us && add_terms(total, expr->args[0], sign);
-    }
-    if (expr->kind == MR_EXPR_CAST && expr->type->kind == MR_DAY_TIME && expr->args[0]->type->kind == MR_DAY_TIME &&
-        expr->type->last_unit >= expr->args[0]->type->last_unit)
-        return add_terms(total, expr->args[0], sign);
-    if (is_sum(expr)) {
-        sum before = *total;
-        if (add_operands(total, expr, sign))
-            return true;
-        *total = before; /* It may still be a time of one side, such as ts + INTERVAL 1 MONTH. */
-    }
+    sum before = *total;
+    if (add_operands(total, expr, sign))
+        return true;
+    *total = before; /* It may still be a time of one side, such as ts + INTERVAL 1 MONTH. */
     unsigned sides = mr_plan_sides_read(expr, total->left_count);
     uint32_t side = sides == MR_READS_RIGHT;
     if (!is_timestamp(expr->type) || (sides != MR_READS_LEFT && sides != MR_READS_RIGHT) || total->times[side])
