@@ -1,11 +1,15 @@
 /* Brings RocksDB up to the last commit by reading the changelog back: at recovery, and then on a thread of its own.
  * So the path that recovery depends on is the one that runs all the time. */
+#include <unistd.h>
+
 #include "base/thread.h"
 #include "state/shared.h"
 
+enum { COMPACTION_POLL_US = 10 * 1000 };
+
 static bool open_disk(mr_store *store, mr_error *err)
 {
-    store->disk = mr_disk_open(store->changelog.directory, store->config.memory, err);
+    store->disk = mr_disk_open(store->changelog.directory, store->config.memory, store->config.segment_size / 4, err);
     return store->disk && mr_disk_position(store->disk, &store->applied_end, err);
 }
 
@@ -74,7 +78,7 @@ static bool await_commit(mr_store *store, uint64_t *epoch, uint64_t *end)
 {
     pthread_mutex_lock(&store->lock);
     while (store->committed_epoch == atomic_load(&store->applied_epoch) && !atomic_load(&store->closing))
-        pthread_cond_wait(&store->committed, &store->lock);
+        pthread_cond_wait(&store->changed, &store->lock);
     *epoch = store->committed_epoch;
     *end = store->committed_end;
     pthread_mutex_unlock(&store->lock);
@@ -99,11 +103,13 @@ static void *run(void *argument)
     mr_error err;
     bool ok = true, may_hold_dropped = store->disk && current->last_id > current->shown.identity_count;
     for (uint64_t epoch, end; ok && await_commit(store, &epoch, &end);) {
+        while (store->disk && mr_disk_is_behind(store->disk) && !atomic_load(&store->closing))
+            usleep(COMPACTION_POLL_US);
         ok = apply_up_to(store, end, &err);
         if (!ok || store->applied_end < end)
             break;
         atomic_store(&store->applied_epoch, epoch);
-        mr_store_wake_shards(store);
+        mr_store_announce(store);
         /* Each run does this after its first commit, since an earlier one may have ended before its flush. */
         if (may_hold_dropped)
             ok = mr_disk_keep_only(store->disk, current->ids, current->shown.identity_count, &err);
@@ -123,12 +129,21 @@ bool mr_applier_start(mr_store *store, mr_error *err)
     return store->has_applier;
 }
 
+void mr_applier_await(mr_store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    while (store->has_applier && atomic_load(&store->applied_epoch) < store->committed_epoch &&
+           !atomic_load(&store->failed))
+        pthread_cond_wait(&store->changed, &store->lock);
+    pthread_mutex_unlock(&store->lock);
+}
+
 void mr_applier_notify(mr_store *store, uint64_t epoch, uint64_t changelog_end)
 {
     pthread_mutex_lock(&store->lock);
     store->committed_epoch = epoch;
     store->committed_end = changelog_end;
-    pthread_cond_signal(&store->committed);
+    pthread_cond_broadcast(&store->changed);
     pthread_mutex_unlock(&store->lock);
 }
 
@@ -136,7 +151,7 @@ void mr_applier_stop(mr_store *store)
 {
     pthread_mutex_lock(&store->lock);
     atomic_store(&store->closing, true);
-    pthread_cond_signal(&store->committed);
+    pthread_cond_broadcast(&store->changed);
     pthread_mutex_unlock(&store->lock);
     if (store->has_applier)
         pthread_join(store->applier, NULL);

@@ -13,7 +13,7 @@
 
 #define NAME_PREFIX "changelog-"
 #define NAME_FORMAT NAME_PREFIX "%016" PRIx64
-enum { NAME_DIGITS = 16, CHECKSUM_SIZE = 8, READ_SIZE = 8 << 20 };
+enum { NAME_DIGITS = 16, CHECKSUM_SIZE = 8, READ_SIZE = 24 << 20 };
 
 void mr_changelog_init(mr_changelog *log, const char *directory, bool sync, uint64_t committed_end)
 {

@@ -2,18 +2,25 @@
 
 #include <rocksdb/c.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "state/manifest.h"
+#include "state/sorted.h"
 
 #define POSITION_KEY MR_BYTES("\0\0\0\0position")
-enum { PAGE_SIZE_MAX = 64 << 10, BATCH_CHANGES = 4096, CACHE_SIZE_MIN = 32 << 20 };
+enum { PAGE_SIZE_MAX = 64 << 10, UNCOMPACTED_TABLES_MAX = 24, CACHE_SIZE_MIN = 32 << 20 };
 
 /* The changelog is the write-ahead log, so closing need not flush. Indexes and filters are cut into blocks that share
- * the cache with the data, which bounds memory however many keys there are. */
+ * the cache with the data, which bounds memory however many keys there are. State is rewritten far more than it is
+ * read from here, which suits universal compaction. mr_disk_is_behind takes the place of RocksDB's own write stalls,
+ * which would hold up recovery and closing too. */
 static const char OPTIONS[] =
     "create_if_missing=true; avoid_flush_during_shutdown=true; allow_concurrent_memtable_write=false;"
-    "write_buffer_size=32M; max_write_buffer_number=2; max_background_jobs=2;"
-    "compression=kLZ4Compression; level_compaction_dynamic_level_bytes=true;"
+    "write_buffer_size=32M; max_write_buffer_number=2; max_background_jobs=3; compression=kLZ4Compression;"
+    "compaction_style=kCompactionStyleUniversal; level0_file_num_compaction_trigger=8;"
+    "compaction_options_universal={size_ratio=20; min_merge_width=4; max_size_amplification_percent=150};"
+    "level0_slowdown_writes_trigger=1000; level0_stop_writes_trigger=1000;"
+    "soft_pending_compaction_bytes_limit=0; hard_pending_compaction_bytes_limit=0;"
     "max_open_files=512; max_file_opening_threads=1; max_manifest_file_size=16M; manifest_preallocation_size=0;"
     "info_log_level=WARN_LEVEL; keep_log_file_num=1; max_log_file_size=1M;"
     "stats_dump_period_sec=0; stats_persist_period_sec=0; skip_stats_update_on_db_open=true;"
@@ -23,6 +30,8 @@ static const char OPTIONS[] =
 
 struct mr_disk {
     char *directory;
+    uint64_t table_size_min;
+    rocksdb_options_t *options;
     rocksdb_t *db;
     rocksdb_readoptions_t *reading;
     rocksdb_writeoptions_t *writing;
@@ -42,19 +51,22 @@ static bool succeeded(const mr_disk *disk, const char *verb, char *problem, mr_e
     return false;
 }
 
-mr_disk *mr_disk_open(const char *directory, int64_t state_memory, mr_error *err)
+mr_disk *mr_disk_open(const char *directory, int64_t state_memory, uint64_t table_size_min, mr_error *err)
 {
     mr_disk *disk = MR_NEW(mr_disk);
-    *disk = (mr_disk){ mr_strdup(directory), NULL, rocksdb_readoptions_create(), rocksdb_writeoptions_create() };
+    *disk = (mr_disk){ .directory = mr_strdup(directory),
+                       .table_size_min = table_size_min,
+                       .options = rocksdb_options_create(),
+                       .reading = rocksdb_readoptions_create(),
+                       .writing = rocksdb_writeoptions_create() };
     rocksdb_writeoptions_disable_WAL(disk->writing, true);
 
     char *text = mr_format(OPTIONS, MR_MAX(state_memory / 4, CACHE_SIZE_MIN));
     char *path = mr_format("%s/rocksdb", directory), *problem = NULL;
-    rocksdb_options_t *defaults = rocksdb_options_create(), *options = rocksdb_options_create();
-    rocksdb_get_options_from_string(defaults, text, options, &problem);
+    rocksdb_options_t *defaults = rocksdb_options_create();
+    rocksdb_get_options_from_string(defaults, text, disk->options, &problem);
     if (!problem)
-        disk->db = rocksdb_open(options, path, &problem);
-    rocksdb_options_destroy(options);
+        disk->db = rocksdb_open(disk->options, path, &problem);
     rocksdb_options_destroy(defaults);
     free(path);
     free(text);
@@ -70,97 +82,96 @@ void mr_disk_close(mr_disk *disk)
         return;
     if (disk->db)
         rocksdb_close(disk->db);
+    rocksdb_options_destroy(disk->options);
     rocksdb_readoptions_destroy(disk->reading);
     rocksdb_writeoptions_destroy(disk->writing);
     free(disk->directory);
     free(disk);
 }
 
-/* A change, with the start of its key as a number, which settles most comparisons without a cache miss. */
-typedef struct {
-    uint64_t head[2];
-    const char *spelled;
-} sortable;
-
-static mr_change change_of(const sortable *item)
-{
-    mr_bytes in = { item->spelled, SIZE_MAX }; /* It has been read once, within its real bounds. */
-    mr_change change = { 0 };
-    mr_change_read(&in, &change);
-    return change;
-}
-
-static int compare_keys(const sortable *a, const sortable *b)
-{
-    int word = a->head[0] == b->head[0];
-    if (a->head[word] != b->head[word])
-        return a->head[word] < b->head[word] ? -1 : 1;
-    return mr_bytes_compare(change_of(a).key, change_of(b).key);
-}
-
-static int by_key_then_age(const void *first, const void *second)
-{
-    const sortable *a = first, *b = second;
-    int order = compare_keys(a, b);
-    return order ? order : (a->spelled > b->spelled) - (a->spelled < b->spelled);
-}
-
-/* A memtable takes keys in order several times faster than at random. */
-static bool sort_changes(mr_bytes changes, mr_buf *items)
-{
-    while (changes.size) {
-        sortable item = { .spelled = changes.data };
-        mr_change change;
-        if (!mr_change_read(&changes, &change))
-            return false;
-        memcpy(item.head, change.key.data, MR_MIN(change.key.size, sizeof item.head));
-        item.head[0] = be64toh(item.head[0]);
-        item.head[1] = be64toh(item.head[1]);
-        mr_buf_append(items, &item, sizeof item);
-    }
-    if (items->size)
-        qsort(items->data, items->size / sizeof(sortable), sizeof(sortable), by_key_then_age);
-    return true;
-}
-
-static char *write_sorted(mr_disk *disk, const sortable *items, size_t count)
+static char *write_to_memtable(mr_disk *disk, mr_sorted_changes *sorted, mr_bytes position)
 {
     char *problem = NULL;
     rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
-    for (size_t i = 0; i < count && !problem; i++) {
-        bool is_last = i + 1 == count;
-        if (!is_last && compare_keys(&items[i], &items[i + 1]) == 0)
-            continue;
-        mr_change change = change_of(&items[i]);
+    for (mr_change change; mr_sorted_changes_next(sorted, &change);) {
         if (change.deleted)
             rocksdb_writebatch_delete(batch, change.key.data, change.key.size);
         else
             rocksdb_writebatch_put(batch, change.key.data, change.key.size, change.value.data, change.value.size);
-        if (is_last || rocksdb_writebatch_count(batch) == BATCH_CHANGES) {
-            rocksdb_write(disk->db, disk->writing, batch, &problem);
-            rocksdb_writebatch_clear(batch);
-        }
     }
+    rocksdb_writebatch_put(batch, POSITION_KEY.data, POSITION_KEY.size, position.data, position.size);
+    rocksdb_write(disk->db, disk->writing, batch, &problem);
     rocksdb_writebatch_destroy(batch);
     return problem;
 }
 
-/* A flush may catch part of the stretch without its position. That is harmless: applying it again gives the same. */
+static char *write_table(mr_disk *disk, const char *path, mr_sorted_changes *sorted, mr_bytes position)
+{
+    char *problem = NULL;
+    rocksdb_envoptions_t *environment = rocksdb_envoptions_create();
+    rocksdb_sstfilewriter_t *table = rocksdb_sstfilewriter_create(environment, disk->options);
+    rocksdb_sstfilewriter_open(table, path, &problem);
+    mr_change change = { POSITION_KEY, position }; /* It sorts first. */
+    for (bool more = true; more && !problem; more = mr_sorted_changes_next(sorted, &change)) {
+        if (change.deleted)
+            rocksdb_sstfilewriter_delete(table, change.key.data, change.key.size, &problem);
+        else
+            rocksdb_sstfilewriter_put(table, change.key.data, change.key.size, change.value.data, change.value.size,
+                                      &problem);
+    }
+    if (!problem)
+        rocksdb_sstfilewriter_finish(table, &problem);
+    rocksdb_sstfilewriter_destroy(table);
+    rocksdb_envoptions_destroy(environment);
+    return problem;
+}
+
+static char *ingest(mr_disk *disk, mr_sorted_changes *sorted, mr_bytes position)
+{
+    char *path = mr_format("%s/incoming.sst", disk->directory);
+    unlink(path); /* One that a crash left may be a second link to a live table. */
+    char *problem = write_table(disk, path, sorted, position);
+    rocksdb_ingestexternalfileoptions_t *options = rocksdb_ingestexternalfileoptions_create();
+    rocksdb_ingestexternalfileoptions_set_move_files(options, true);
+    if (!problem)
+        rocksdb_ingest_external_file(disk->db, (const char *const *)&path, 1, options, &problem);
+    rocksdb_ingestexternalfileoptions_destroy(options);
+    free(path);
+    return problem;
+}
+
+/* A long stretch becomes a table directly, which takes a fraction of the time of filling and flushing a memtable. */
 bool mr_disk_apply(mr_disk *disk, mr_bytes changes, uint64_t end, mr_error *err)
 {
-    mr_buf items = { 0 };
-    bool well_formed = sort_changes(changes, &items);
-    char *problem = well_formed ? write_sorted(disk, (sortable *)items.data, items.size / sizeof(sortable)) : NULL;
-    mr_buf_free(&items);
-    if (!well_formed) {
+    char bytes[sizeof end];
+    mr_le64_store(bytes, end);
+    mr_bytes position = { bytes, sizeof bytes };
+    mr_sorted_changes sorted;
+    bool ok = mr_sorted_changes_init(&sorted, changes);
+    if (ok) {
+        char *problem = (changes.size >= disk->table_size_min ? ingest : write_to_memtable)(disk, &sorted, position);
+        ok = succeeded(disk, "write", problem, err);
+    } else {
         mr_error_damaged(err, disk->directory);
-        return mr_error_cause(err, "Its changelog holds a malformed change.");
+        mr_error_cause(err, "Its changelog holds a malformed change.");
     }
-    char position[sizeof end];
-    mr_le64_store(position, end);
-    if (!problem)
-        rocksdb_put(disk->db, disk->writing, POSITION_KEY.data, POSITION_KEY.size, position, sizeof position, &problem);
-    return succeeded(disk, "write", problem, err);
+    mr_sorted_changes_free(&sorted);
+    return ok;
+}
+
+static uint64_t property(mr_disk *disk, const char *name)
+{
+    char *text = rocksdb_property_value(disk->db, name);
+    uint64_t value = text ? strtoull(text, NULL, 10) : 0;
+    rocksdb_free(text);
+    return value;
+}
+
+bool mr_disk_is_behind(mr_disk *disk)
+{
+    /* After an error compaction has stopped for good, and the next write says why. */
+    return property(disk, "rocksdb.num-files-at-level0") > UNCOMPACTED_TABLES_MAX &&
+           property(disk, "rocksdb.background-errors") == 0;
 }
 
 bool mr_disk_position(mr_disk *disk, uint64_t *position, mr_error *err)

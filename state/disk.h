@@ -6,14 +6,16 @@
 
 typedef struct mr_disk mr_disk;
 
-/* Opens or creates it inside the store's directory. Its cache is sized to suit `state_memory`, and comes on top. */
-mr_disk *mr_disk_open(const char *directory, int64_t state_memory, mr_error *err);
+/* Opens or creates it inside the store's directory. Its cache is sized to suit `state_memory`, and comes on top.
+ * A stretch of changelog of `table_size_min` bytes or more is written as a table of its own. */
+mr_disk *mr_disk_open(const char *directory, int64_t state_memory, uint64_t table_size_min, mr_error *err);
 void mr_disk_close(mr_disk *disk); /* What was not flushed is lost. */
 
 /* Applies a stretch of the changelog, and then records the position where that ends. */
 MR_MUST_USE bool mr_disk_apply(mr_disk *disk, mr_bytes changes, uint64_t end, mr_error *err);
 MR_MUST_USE bool mr_disk_position(mr_disk *disk, uint64_t *position, mr_error *err);
 MR_MUST_USE bool mr_disk_flush(mr_disk *disk, mr_error *err);
+bool mr_disk_is_behind(mr_disk *disk); /* Compaction should catch up before more is applied. */
 
 /* Deletes the state of every id but these. */
 MR_MUST_USE bool mr_disk_keep_only(mr_disk *disk, const uint32_t *ids, uint32_t count, mr_error *err);

@@ -6,7 +6,7 @@
 
 enum {
     READS_IN_A_SLICE = 32,
-    ENTRIES_IN_A_SLICE = 64,
+    ENTRIES_IN_A_SLICE = 32,
     BYTES_IN_A_SLICE = 32 << 10,
     OVERDRAFT_BYTES = 256 << 10, /* So that even a budget of 0 lets many records through between checkpoints. */
 };
@@ -138,6 +138,16 @@ static bool log_sealed(mr_shard *shard)
     return true;
 }
 
+/* Removing an entry starts with a cache miss on its bucket. This way a slice's misses overlap. */
+static void prefetch_buckets(const mr_shard *shard, const mr_link *list)
+{
+    const mr_link *link = list->next;
+    for (int i = 0; i < ENTRIES_IN_A_SLICE && link != list; i++, link = link->next) {
+        const mr_entry *entry = MR_CONTAINER(link, mr_entry, link);
+        __builtin_prefetch(mr_entry_table_bucket(&shard->states[entry->state_index].table, entry->hash));
+    }
+}
+
 /* Deletions that RocksDB has go whatever the budget, except for fences, which are worth keeping. */
 static bool free_buried(mr_shard *shard)
 {
@@ -145,6 +155,8 @@ static bool free_buried(mr_shard *shard)
     for (mr_entry *entry;
          count < ENTRIES_IN_A_SLICE && (entry = first_of(&shard->buried)) && entry->epoch <= shard->evictable_epoch;
          count++) {
+        if (count == 0)
+            prefetch_buckets(shard, &shard->buried);
         if (entry->flags & MR_ENTRY_PLACED)
             mr_list_move(&shard->resting, &entry->link);
         else
@@ -181,6 +193,8 @@ static bool evict(mr_shard *shard)
     int count = 0;
     for (mr_entry *entry; count < ENTRIES_IN_A_SLICE && should_evict(shard) && (entry = first_of(&shard->resting));
          count++) {
+        if (count == 0)
+            prefetch_buckets(shard, &shard->resting);
         if (entry->flags & MR_ENTRY_USED) {
             entry->flags &= ~MR_ENTRY_USED;
             mr_list_move(&shard->resting, &entry->link);

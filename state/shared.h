@@ -33,7 +33,7 @@ struct mr_store {
     mr_error failure; /* Unchanged once `failed` is set. */
 
     pthread_mutex_t lock; /* For what follows. */
-    pthread_cond_t committed;
+    pthread_cond_t changed;
     uint64_t committed_epoch, committed_end;
     mr_loop **loops; /* Of the open shards, by worker. */
 };
@@ -41,10 +41,11 @@ struct mr_store {
 /* Keeps the first cause, which every shard's next poll and the next commit report. Any thread may call. */
 void mr_store_fail(mr_store *store, const mr_error *why);
 void mr_store_set_loop(mr_store *store, uint32_t worker, mr_loop *loop);
-void mr_store_wake_shards(mr_store *store);
+void mr_store_announce(mr_store *store); /* Wakes every shard, and a commit that waits. */
 
 /* state/applier.c */
 MR_MUST_USE bool mr_applier_recover(mr_store *store, mr_error *err); /* Before it starts, on the caller's thread. */
 MR_MUST_USE bool mr_applier_start(mr_store *store, mr_error *err);
+void mr_applier_await(mr_store *store); /* Until it has applied the last commit, or the store has failed. */
 void mr_applier_notify(mr_store *store, uint64_t epoch, uint64_t changelog_end);
 void mr_applier_stop(mr_store *store);

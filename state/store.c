@@ -34,7 +34,7 @@ mr_store *mr_store_open(const mr_store_config *config, mr_error *err)
 {
     mr_store *store = MR_NEW(mr_store);
     *store = (mr_store){
-        .config = *config, .lock_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .committed = PTHREAD_COND_INITIALIZER
+        .config = *config, .lock_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER
     };
     store->loops = MR_ARENA_ARRAY(&store->arena, mr_loop *, config->worker_count);
     if (!config->segment_size)
@@ -88,6 +88,8 @@ bool mr_store_start(mr_store *store, const char *const *identities, uint32_t cou
 
 bool mr_store_commit(mr_store *store, uint64_t epoch, const mr_mark *marks, uint32_t count, mr_error *err)
 {
+    /* When RocksDB cannot keep up, epochs grow longer and the changelog does not, which bounds the time to recover. */
+    mr_applier_await(store);
     if (atomic_load(&store->failed)) {
         *err = store->failure;
         return false;
@@ -127,12 +129,13 @@ void mr_store_set_loop(mr_store *store, uint32_t worker, mr_loop *loop)
     pthread_mutex_unlock(&store->lock);
 }
 
-void mr_store_wake_shards(mr_store *store)
+void mr_store_announce(mr_store *store)
 {
     pthread_mutex_lock(&store->lock);
     for (uint32_t i = 0; i < store->config.worker_count; i++)
         if (store->loops[i])
             mr_loop_wake(store->loops[i]);
+    pthread_cond_broadcast(&store->changed);
     pthread_mutex_unlock(&store->lock);
 }
 
@@ -144,5 +147,5 @@ void mr_store_fail(mr_store *store, const mr_error *why)
         atomic_store(&store->failed, true);
     }
     pthread_mutex_unlock(&store->lock);
-    mr_store_wake_shards(store);
+    mr_store_announce(store);
 }

@@ -181,7 +181,7 @@ static void do_harm(const char *path, harm kind, int at, mr_bytes old_manifest)
 
 START_TEST(damage_is_reported)
 {
-    rig.config.segment_size = 1000;
+    rig.config.segment_size = 5000;
     ck_assert(rig_open(&rig, IDENTITIES, 1));
     checkpoint();
     mr_buf old_manifest = { .arena = &arena };
