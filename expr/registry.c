@@ -19,6 +19,15 @@
     X(sign) \
     X(rounding) \
     X(math) \
+    X(string_search) \
+    X(string_build) \
+    X(like) \
+    X(regexp) \
+    X(date_text) \
+    X(date_part) \
+    X(date_math) \
+    X(date_make) \
+    X(epoch) \
     X(access) \
     X(array) \
     X(sequence) \
