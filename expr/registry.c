@@ -21,8 +21,14 @@
     X(math) \
     X(string_search) \
     X(string_build) \
+    X(format_string) \
+    X(format_number) \
     X(like) \
     X(regexp) \
+    X(hash) \
+    X(crypto) \
+    X(encoding) \
+    X(url) \
     X(date_text) \
     X(date_part) \
     X(date_math) \

@@ -129,7 +129,7 @@ static bool change_sign(const mr_expr *expr, mr_eval *eval, const mr_value *args
         return give_calendar(expr, eval, out, -(int64_t)args[0].calendar.months, -(int64_t)args[0].calendar.days,
                              -(mr_int128)args[0].calendar.us);
     return give_checked(expr, eval, out, -(mr_int128)args[0].integer,
-                        "INTERVAL_ARITHMETIC_OVERFLOW.WITHOUT_SUGGESTION");
+                        symbol == 'a' ? "ARITHMETIC_OVERFLOW" : "INTERVAL_ARITHMETIC_OVERFLOW.WITHOUT_SUGGESTION");
 }
 
 static bool divide_by_zero(const mr_expr *expr, mr_eval *eval, mr_value *out)
@@ -147,7 +147,8 @@ static bool scale_exactly(const mr_expr *expr, mr_eval *eval, const mr_value *ar
         return divide_by_zero(expr, eval, out);
     if (!(divides ? mr_decimal_divide : mr_decimal_multiply)(args[0].integer, 0, factor, type->scale, &whole, &result))
         return overflow(expr, eval, out, "ARITHMETIC_OVERFLOW");
-    return give_checked(expr, eval, out, result, "ARITHMETIC_OVERFLOW");
+    return give_checked(expr, eval, out, result,
+                        divides ? "INTERVAL_ARITHMETIC_OVERFLOW.WITH_SUGGESTION" : "ARITHMETIC_OVERFLOW");
 }
 
 static bool scale_by_double(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
@@ -256,7 +257,9 @@ static bool bind_difference(mr_binder *binder, mr_expr *call)
     const mr_type *type = &mr_type_date;
     for (uint32_t i = 0; i < 2; i++) {
         const mr_type *operand = call->args[i]->type;
-        if (!is_timestamp(operand) && operand->kind != MR_DATE && !is_untyped(operand))
+        bool needs_ansi = i == 1 && operand->kind == MR_STRING;
+        if (!is_timestamp(operand) && operand->kind != MR_DATE &&
+            (!is_untyped(operand) || (needs_ansi && !binder->session->ansi)))
             return mr_bind_wrong_type(binder, call, i, "a date or a timestamp");
         if (is_timestamp(operand) && type->kind != MR_TIMESTAMP_NTZ)
             type = operand;
@@ -277,17 +280,22 @@ static bool bind_sum(mr_binder *binder, mr_expr *call)
     bool subtracts = symbol_of(call) == '-';
     if (!subtracts && rank(call->args[0]->type) > rank(call->args[1]->type))
         swap_operands(call);
+    /* Beside a time, a bare NULL is taken for an interval in a sum, and for another time in a difference. */
+    for (uint32_t i = 0; i < 2; i++)
+        if (!subtracts && call->args[i]->type->kind == MR_VOID && !is_interval(call->args[!i]->type))
+            return choose(call, shift_timestamp,
+                          is_timestamp(call->args[!i]->type) ? call->args[!i]->type : &mr_type_timestamp);
     const mr_type *a = call->args[0]->type, *b = call->args[1]->type;
     if (is_interval(b))
         return bind_shift(binder, call);
     if (is_interval(a) && b->kind == MR_VOID)
         return choose(call, add_intervals, a);
     if (subtracts &&
-        (is_timestamp(a) || is_timestamp(b) || b->kind == MR_DATE || (a->kind == MR_DATE && b->kind == MR_STRING)))
+        (is_timestamp(a) || is_timestamp(b) || b->kind == MR_DATE || (a->kind == MR_DATE && is_untyped(b))))
         return bind_difference(binder, call);
     if (a->kind != MR_DATE)
         return mr_coerce_fail_operands(binder, call);
-    if (b->kind != MR_VOID && (!mr_type_is_integer(b) || b->kind == MR_BIGINT))
+    if (!mr_type_is_integer(b) || b->kind == MR_BIGINT)
         return mr_bind_wrong_type(binder, call, 1, "an interval, or a count of days of type INT");
     return choose(call, shift_date, a);
 }

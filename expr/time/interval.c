@@ -70,7 +70,7 @@ static const char *scan_term(mr_bytes *rest, mr_value *sum, unsigned *units)
     const unit_word *word = scan_unit_word(rest);
     if (!word)
         return BAD_FORMAT("INVALID_UNIT");
-    if (fraction_us && word->us != MR_US_PER_SECOND)
+    if (fraction_digits && word->us != MR_US_PER_SECOND)
         return BAD_FORMAT("INVALID_FRACTION");
     *units |= 1U << word->unit;
     if (__builtin_add_overflow(sum->calendar.months, sign * count * word->months, &sum->calendar.months) ||

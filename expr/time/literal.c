@@ -63,7 +63,8 @@ mr_expr *mr_bind_interval_units(mr_binder *binder, mr_bytes text, mr_span where)
     }
     mr_int128 total = sum.calendar.months + (mr_int128)sum.calendar.days * MR_US_PER_DAY + sum.calendar.us;
     if (total != (int64_t)total)
-        return refuse(binder, NULL, text, "INTERVAL: it is too long", where);
+        return refuse(binder, "INTERVAL_ARITHMETIC_OVERFLOW.WITHOUT_SUGGESTION", text, "INTERVAL: it is too long",
+                      where);
     return mr_bind_constant(binder, mr_type_interval(binder->arena, first, last), MR_INTEGER((int64_t)total), where);
 }
 
@@ -71,7 +72,8 @@ mr_expr *mr_bind_interval_range(mr_binder *binder, mr_bytes text, bool negate, m
                                 mr_interval_unit last, mr_span where)
 {
     if (first > last || (first < MR_DAY) != (last < MR_DAY)) {
-        mr_bind_fail(binder, where, NULL, "an interval runs from YEAR to MONTH, or within DAY to SECOND");
+        mr_bind_fail(binder, where, "INVALID_INTERVAL_FORMAT.UNSUPPORTED_FROM_TO_EXPRESSION",
+                     "an interval runs from YEAR to MONTH, or within DAY to SECOND");
         return NULL;
     }
     const mr_type *type = mr_type_interval(binder->arena, first, last);

@@ -65,6 +65,7 @@ typedef struct {
     bool has_era;
     bool valid_in_spark_2; /* Decides the class of an error. */
     const char *problem;   /* The first, as a sentence. */
+    const char *code;      /* Of the first problem that has a class of its own. */
     size_t open[MR_PATTERN_DEPTH_MAX], depth;
 } compiler;
 
@@ -111,10 +112,20 @@ static mr_pattern_step step_of_letter(char letter, uint8_t count)
     return step;
 }
 
+static const char *class_of_refusal(const compiler *c, char letter, size_t count)
+{
+    if (strchr("YWwuec", letter))
+        return "INCONSISTENT_BEHAVIOR_CROSS_VERSION.DATETIME_WEEK_BASED_PATTERN";
+    if (strchr("ABnNp", letter) || (c->for_parsing && strchr("EFqQ", letter)))
+        return "INVALID_DATETIME_PATTERN.ILLEGAL_CHARACTER";
+    return count > longest_run(letter) && strchr("GMLEQqy", letter) ? "INVALID_DATETIME_PATTERN.LENGTH" : NULL;
+}
+
 static void add_letters(compiler *c, char letter, size_t count)
 {
     c->valid_in_spark_2 &= strchr("GyMdkHmsSEDFwWahKzZYuXL", letter) && (letter != 'X' || count < 4);
     c->has_era |= letter == 'G';
+    c->code = c->code ? c->code : class_of_refusal(c, letter, count);
     if (strchr("YWwuec", letter))
         note_problem(c, "Letters that count in weeks are not supported. For the calendar year, write yyyy.");
     else if (!longest_run(letter))
@@ -206,6 +217,7 @@ const mr_time_pattern *mr_time_pattern_compile(mr_arena *arena, mr_bytes text, b
     if (c.problem) {
         mr_error_raise(err, MR_FAULT_USAGE, MR_NO_SPAN,
                        c.valid_in_spark_2 ? "INCONSISTENT_BEHAVIOR_CROSS_VERSION.DATETIME_PATTERN_RECOGNITION"
+                       : c.code           ? c.code
                                           : "INVALID_DATETIME_PATTERN.WITH_SUGGESTION",
                        "cannot use \"%.*s\" as a datetime pattern", (int)MR_MIN(text.size, 100), text.data);
         mr_error_cause(err, "%s", c.problem);
