@@ -16,6 +16,7 @@ static const struct {
 } suites[] = {
     { "tests/conformance/expressions/*.jsonl", false },
     { "tests/expressions/ansi.jsonl", false },
+    { "tests/expressions/json.jsonl", false },
     { "tests/expressions/legacy.jsonl", true },
 };
 

@@ -1,0 +1,234 @@
+"""Files as tables, as streams and as sinks."""
+
+import gzip
+import json
+import os
+import subprocess
+
+import pytest
+
+COLUMNS = "id INT, full_name STRING, day DATE"
+CLEAN = 'id,full_name,day\n1,"Ng, Zoë",2024-01-31\n2,Bo,\n'
+ROWS = [{"id": 1, "full_name": "Ng, Zoë", "day": "2024-01-31"}, {"id": 2, "full_name": "Bo"}]
+HEADER = ", 'header' = 'true'"
+
+
+def table(path, using="json", columns="id INT", options="", name="t"):
+    return f"CREATE TABLE {name} ({columns}) USING {using} OPTIONS ('path' = '{path}' {options});"
+
+
+def rows_of(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def ids_of(done):
+    return [row["id"] for row in rows_of(done.stdout)]
+
+
+def put(path, *ids):
+    """Make a file of JSON lines appear all at once."""
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(".draft")
+    draft.write_text("".join(f'{{"id": {n}}}\n' for n in ids))
+    draft.rename(path)
+
+
+def read(millrace, content, using="csv", options=HEADER, status=0, name="data"):
+    (millrace.directory / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return millrace("run", "-e", table(name, using, COLUMNS, options) + "SELECT * FROM t", status=status)
+
+
+SAVED_CSV = {
+    "clean": (CLEAN, HEADER),
+    "byte order mark": ("\ufeff" + CLEAN, HEADER),
+    "CRLF": (CLEAN.replace("\n", "\r\n"), HEADER),
+    "CR": (CLEAN.replace("\n", "\r"), HEADER),
+    "UTF-16": (CLEAN.encode("utf-16"), HEADER),
+    "Latin-1": (CLEAN.encode("latin-1"), HEADER + ", 'encoding' = 'ISO-8859-1'"),
+    "no last line end": (CLEAN.strip(), HEADER),
+    "empty rows": (CLEAN.replace("\n", "\n\n,,\n"), HEADER),
+    "title": ("Customers,,\nJanuary\n\n" + CLEAN, HEADER),
+    "header spelling": (CLEAN.replace("id,full_name", "ID, Full Name"), HEADER),
+    "other order, extra column": ('day,x,id,full_name\n2024-01-31,x,1,"Ng, Zoë"\n,x,2,Bo\n', HEADER),
+    "header repeated": (CLEAN.replace("2,Bo", "id,full_name,day\n2,Bo"), HEADER),
+    "header not announced": (CLEAN, ""),
+    "no header": (CLEAN.split("\n", 1)[1], ""),
+    "other names": (CLEAN.replace("id,full_name,day", "a,b,c"), HEADER),
+    "tabs": ("id\tfull_name\tday\n1\tNg, Zoë\t2024-01-31\n2\tBo\t\n", HEADER + r", 'sep' = '\t'"),
+    "date format": (CLEAN.replace("2024-01-31", "31/01/2024"), HEADER + ", 'dateFormat' = 'dd/MM/yyyy'"),
+}
+
+
+@pytest.mark.parametrize(("content", "options"), SAVED_CSV.values(), ids=SAVED_CSV)
+def test_csv_as_people_save_it(millrace, content, options):
+    assert rows_of(read(millrace, content, options=options).stdout) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "status", "cause"),
+    [
+        ("id;full_name;day\n1;Bo;\n", 1, "'sep' = ';'"),
+        ("full_name,id\nBo,1\n", 1, 'It has no column "day"'),
+        ("id,id,full_name,day\n1,2,Bo,\n", 1, 'column "id" more than once'),
+        ("1,Bo,2024-01-31\n", 1, "'header' = 'false'"),
+        (b"PK\3\4", 1, "workbook"),
+        (CLEAN.encode("latin-1"), 3, "not UTF-8"),
+        (CLEAN.replace("2024-01-31", "01/02/2024"), 3, "dateFormat"),
+        (CLEAN.replace('"', ""), 3, "row has 4 fields, but the header has 3"),
+        (CLEAN + "3,Cy", 3, "row has 2 fields"),
+    ],
+)
+def test_csv_that_needs_a_guess_names_the_cause(millrace, content, status, cause):
+    assert cause in read(millrace, content, status=status).stderr
+
+
+def test_a_stray_quote_costs_one_line(millrace):
+    done = read(millrace, 'id,full_name,day\n1,"a\nb ""c""",\n2,"open,\n3,5" pipe,\n4,"\\"x\\" y",\n', status=3)
+    assert [row["full_name"] for row in rows_of(done.stdout)] == ['a\nb "c"', '5" pipe', '"x" y']
+    assert "data, line 4" in done.stderr
+
+
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + LINES.replace("\n", "\r\n \r\n"),
+        json.dumps(ROWS),
+        json.dumps(ROWS, indent=2),
+        "".join(json.dumps(row, indent=2) for row in ROWS),
+    ],
+)
+def test_json_as_people_save_it(millrace, content):
+    assert rows_of(read(millrace, content, "json", "").stdout) == ROWS
+
+
+def test_a_file_cut_short_is_noticed(millrace):
+    assert "before its array does" in read(millrace, json.dumps(ROWS)[:-1], "json", "", status=3).stderr
+    packed = gzip.compress(LINES.encode())
+    assert rows_of(read(millrace, packed, "json", "", name="a.gz").stdout) == ROWS
+    assert "cut short" in read(millrace, packed[:-12], "json", "", name="a.gz", status=1).stderr
+
+
+def test_an_oversized_line_is_rejected_and_the_next_is_read(millrace):
+    done = read(millrace, "x" * (40 << 20) + "\n" + LINES, "json", "", status=3)
+    assert "longer than 32 MiB" in done.stderr
+    assert rows_of(done.stdout) == ROWS
+
+
+def test_failfast_stops_at_the_first_bad_line(millrace):
+    assert "data, line 3" in read(millrace, LINES + "{\n", "json", ", 'mode' = 'FAILFAST'", status=1).stderr
+
+
+@pytest.mark.parametrize(("path", "expected"), [("in", [1, 2, 10]), ("in/*.json", [2, 10]), ("in/a2.json", [2])])
+def test_a_path_names_a_directory_a_pattern_or_a_file(millrace, tmp_path, path, expected):
+    for name, n in [("a10.json", 10), ("a2.json", 2), ("a1.txt", 1), ("_SUCCESS", 0), (".partial.json", 0)]:
+        put(tmp_path / "in" / name, n)
+    assert ids_of(millrace("run", "-e", table(path) + "SELECT * FROM t")) == expected
+
+
+@pytest.mark.parametrize(("path", "cause"), [("absent", "No such file"), ("*.absent", "no file matches")])
+def test_a_path_that_names_nothing_is_an_error(millrace, path, cause):
+    assert cause in millrace("run", "-e", table(path) + "SELECT * FROM t", status=1).stderr
+
+
+def test_a_stream_of_files_resumes_where_it_stopped(each_millrace, tmp_path):
+    sql = table("in", "csv", options=HEADER) + "SELECT * FROM STREAM t"
+
+    def run():
+        return ids_of(each_millrace("run", "-e", sql, "--available-now", "--checkpoint", "ckpt"))
+
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/b.csv").write_text("\ufeffx,id\n0,1\n0,2\n")
+    (tmp_path / "in/c.csv.gz").write_bytes(gzip.compress(b"id\n3\n"))
+    assert run() == [1, 2, 3]
+    assert run() == []
+    (tmp_path / "in/a.csv").write_text("id\n4\n")
+    with (tmp_path / "in/b.csv").open("a") as file:
+        file.write("0,5\n")
+    assert run() == [4, 5]
+    assert run() == []
+
+
+def test_a_stream_follows_new_files_and_waits_for_half_a_line(each_millrace, tmp_path):
+    (tmp_path / "in").mkdir()
+    process = each_millrace.start("run", "-e", table("in") + "SELECT * FROM STREAM t", stdout=subprocess.PIPE)
+    put(tmp_path / "in/a.json", 1)
+    assert json.loads(process.stdout.readline()) == {"id": 1}
+    with (tmp_path / "in/b.json").open("wb", buffering=0) as file:
+        file.write(b'{"id": 2}\n{"id"')
+        assert json.loads(process.stdout.readline()) == {"id": 2}
+        file.write(b": 3}\n")
+    assert json.loads(process.stdout.readline()) == {"id": 3}
+    process.terminate()
+    assert process.wait(60) == 0
+
+
+def test_a_backlog_of_files_makes_no_row_late(millrace, tmp_path):
+    put(tmp_path / "in/a.json", *range(1000, 31000))
+    put(tmp_path / "in/b.json", 1)
+    sql = table("in", columns="id TIMESTAMP") + (
+        "SELECT count(*) AS id FROM STREAM t WATERMARK id DELAY OF INTERVAL 0 SECONDS GROUP BY window(id, '1 second')"
+    )
+    assert len(ids_of(millrace("run", "-e", sql, "--available-now"))) == 30001
+
+
+def test_standard_input_is_answered_line_by_line_and_joins_a_refreshed_table(each_millrace, tmp_path):
+    put(tmp_path / "known.json", 1)
+    sql = table("-") + table("known.json", options=", 'refreshInterval' = '20ms'", name="known")
+    sql += "SELECT known.id FROM STREAM t LEFT JOIN known ON t.id = known.id"
+    process = each_millrace.start("run", "-e", sql, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+
+    def ask(n):
+        process.stdin.write(b'{"id": %d}\n' % n)
+        return json.loads(process.stdout.readline())
+
+    assert (ask(1), ask(2)) == ({"id": 1}, {})
+    put(tmp_path / "known.json", 2)
+    assert any(ask(2) for _ in range(1_000_000))
+    process.terminate()
+    assert process.wait(60) == 0
+
+
+def test_a_closed_pipe_ends_the_run(millrace):
+    reading, writing = os.pipe()
+    os.close(reading)
+    process = millrace.start("run", "-e", "CREATE TABLE r USING rate; TABLE r", stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert b"could not write to standard output" in process.stderr.read()
+    assert process.wait(60) == 1
+
+
+def test_insert_adds_to_a_file_and_overwrite_replaces_it(each_millrace, tmp_path):
+    sink = table("out/result.csv", "csv", options=HEADER)
+    each_millrace("run", "-e", sink + "INSERT INTO t VALUES (1); INSERT INTO t VALUES (2)")
+    assert (tmp_path / "out/result.csv").read_text() == "id\n1\n2\n"
+    each_millrace("run", "-e", sink + "INSERT OVERWRITE t SELECT id + 10 FROM t")
+    assert (tmp_path / "out/result.csv").read_text() == "id\n11\n12\n"
+    other = table("out/result.csv", "csv", "n INT", HEADER) + "INSERT INTO t VALUES (1)"
+    assert "has another header" in each_millrace("run", "-e", other, status=1).stderr
+
+
+def test_a_directory_gets_a_part_for_each_insert(millrace, tmp_path):
+    inserts = table("out") + "INSERT INTO t VALUES (1); INSERT INTO t VALUES (2);"
+    assert ids_of(millrace("run", "-e", inserts + "SELECT * FROM t")) == [1, 2]
+    overwrite = table("out") + "INSERT OVERWRITE t VALUES (3); SELECT * FROM t"
+    assert ids_of(millrace("run", "-e", overwrite)) == [3]
+    (tmp_path / "out/notes.txt").write_text("mine")
+    assert "files that no query wrote" in millrace("run", "-e", overwrite, status=1).stderr
+    assert len(list((tmp_path / "out").iterdir())) == 2
+
+
+def test_a_failed_query_leaves_the_old_file(millrace, tmp_path):
+    put(tmp_path / "out/a.json", 1, 0)
+    sql = "SET errors.policy = fail;" + table("out/a.json") + "INSERT OVERWRITE t SELECT 5 DIV id FROM t"
+    millrace("run", "-e", sql, status=1)
+    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {
+        "a.json": '{"id": 1}\n{"id": 0}\n'
+    }
+
+
+def test_a_stream_cannot_be_written_to_files(millrace):
+    sql = "CREATE TABLE r USING rate;" + table("out") + "INSERT INTO t SELECT 1 FROM r"
+    assert "writing a stream to files is not supported yet" in millrace("run", "-e", sql, status=2).stderr
