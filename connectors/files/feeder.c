@@ -255,8 +255,16 @@ static bool read_file(mr_feeder *feeder, file_state *file, mr_error *err)
 {
     mr_text_input input;
     const char *encoding = mr_option_text(feeder->table->codec->table, "encoding", NULL);
-    if (!mr_text_input_open(&input, feeder->table->standard ? NULL : file->listed.path, encoding, err))
-        return false;
+    if (!mr_text_input_open(&input, feeder->table->standard ? NULL : file->listed.path, encoding, err)) {
+        if (!feeder->survives_file || access(file->listed.path, F_OK) == 0)
+            return false;
+        /* It was renamed or removed while it waited its turn. */
+        mr_log_error(MR_LOG_WARNING, err);
+        mr_batch *done = new_batch(feeder, MR_BATCH_DONE, file);
+        done->position = file->framed;
+        send_batch(feeder, done);
+        return true;
+    }
     bool settled = is_settled(feeder, &file->listed);
     input.ended = !settled && input.compressed;
     bool healthy = read_text(feeder, file, &input, settled, err);

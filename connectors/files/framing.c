@@ -3,8 +3,8 @@
 
 #include <ctype.h>
 
-/* A quote that is still open after so many lines is taken for a mistake, which then costs one line and not the file. */
-enum { QUOTED_LINES_MAX = 1000, KEPT_OF_TOO_LONG = 1024 };
+/* A quote that is still open after so much text is taken for a mistake, which then costs one line and not the file. */
+enum { QUOTED_LINES_MAX = 1000, QUOTED_BYTES_MAX = 1 << 20, KEPT_OF_TOO_LONG = 1024 };
 
 #define INCOMPLETE SIZE_MAX
 
@@ -28,7 +28,6 @@ static void advance(mr_framing *framing, mr_bytes *text, size_t size, bool may_h
         framing->after_cr = text->data[i] == '\r';
     }
     framing->after_cr &= may_hold_line_ends;
-    framing->no_end_in -= MR_MIN(framing->no_end_in, size);
     *text = (mr_bytes){ text->data + size, text->size - size };
 }
 
@@ -65,29 +64,30 @@ static size_t csv_record_size(const mr_csv_options *csv, mr_bytes text, size_t f
             if (!is_line_end(next) && next != csv->separator.data[0] && !(next == ' ' && csv->trim_trailing))
                 return first_line;
             quoted = false;
-        } else if (byte == '\n' && ++lines > QUOTED_LINES_MAX) {
+        } else if ((byte == '\n' && ++lines > QUOTED_LINES_MAX) || at > first_line + QUOTED_BYTES_MAX) {
             return first_line;
         }
     }
     return !final ? INCOMPLETE : quoted ? first_line : text.size;
 }
 
-static size_t object_size(mr_bytes text)
+static size_t object_size(mr_framing *framing, mr_bytes text)
 {
-    bool quoted = false;
-    for (size_t at = 0, depth = 0; at < text.size; at++) {
+    size_t at = framing->no_end_in;
+    for (; at < text.size; at++) {
         char byte = text.data[at];
-        if (quoted) {
+        if (framing->quoted) {
             at += byte == '\\';
-            quoted = byte != '"' && byte != '\n';
+            framing->quoted = byte != '"' && byte != '\n';
         } else if (byte == '"') {
-            quoted = true;
+            framing->quoted = true;
         } else if (byte == '{') {
-            depth++;
-        } else if (byte == '}' && --depth == 0) {
+            framing->depth++;
+        } else if (byte == '}' && --framing->depth == 0) {
             return at + 1;
         }
     }
+    framing->no_end_in = at;
     return INCOMPLETE;
 }
 
@@ -112,7 +112,7 @@ static void skip_between_records(mr_framing *framing, mr_bytes *text)
         char byte = text->data[at];
         bool objects = framing->style == MR_FRAMING_OBJECTS;
         if (is_line_end(byte))
-            framing->discarding = false;
+            framing->discarding &= objects;
         else if (objects && !framing->discarding && byte == (framing->in_array ? ']' : '['))
             framing->in_array = !framing->in_array;
         else if (!framing->discarding && !(objects && byte == ',') && (framing->csv || !isblank((unsigned char)byte)))
@@ -125,7 +125,7 @@ static size_t record_size(mr_framing *framing, mr_bytes text, bool final, bool *
 {
     const mr_csv_options *csv = framing->csv;
     *one_line = framing->style != MR_FRAMING_OBJECTS || text.data[0] != '{';
-    size_t size = *one_line ? line_size(framing, text) : object_size(text);
+    size_t size = *one_line ? line_size(framing, text) : object_size(framing, text);
     if (size == INCOMPLETE)
         return final ? text.size : INCOMPLETE;
     if (!csv || !csv->quote || text.data[0] == csv->comment || !memchr(text.data, csv->quote, size))
@@ -156,9 +156,13 @@ bool mr_framing_next(mr_framing *framing, mr_bytes *text, bool final, mr_frame *
     out->text.size = size;
     if (size > MR_RECORD_BYTES_MAX) {
         out->text.size = KEPT_OF_TOO_LONG;
-        out->flaw = "the record is longer than 32 MiB";
+        out->flaw = size == INCOMPLETE && framing->style == MR_FRAMING_OBJECTS
+                        ? "the record is longer than 32 MiB, so the rest of the file cannot be read"
+                        : "the record is longer than 32 MiB";
         framing->discarding = size == INCOMPLETE;
     }
     advance(framing, text, MR_MIN(size, text->size), !one_line);
+    framing->no_end_in = framing->depth = 0;
+    framing->quoted = false;
     return true;
 }

@@ -13,8 +13,10 @@ typedef struct {
     int64_t lines;    /* That have ended. */
     bool after_cr;    /* A line feed now is the rest of that line end. */
     bool in_array;    /* Between the brackets around OBJECTS. */
-    bool discarding;  /* The rest of a line that was too long. */
-    size_t no_end_in; /* So many bytes at the front have been searched for a line end already. */
+    bool discarding;  /* What follows a record that was too long: up to the line end or, for OBJECTS, all. */
+    size_t no_end_in; /* So many bytes at the front have been searched for the record's end already. */
+    size_t depth;     /* Of braces, at that point in an object. */
+    bool quoted;
 } mr_framing;
 
 typedef struct {

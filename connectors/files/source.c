@@ -3,13 +3,14 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/log.h"
 #include "connectors/files/feeder.h"
 
 typedef struct {
     mr_source source;
     mr_reader reader;
     const mr_codec *codec;
-    bool fail_fast;
+    bool fail_fast, checked;
     mr_feeder *feeder;
     mr_buf partitions;
     mr_batch *batch;
@@ -77,6 +78,17 @@ static const mr_value *decode(const file_source *self, const mr_fed_record *fed,
     return NULL;
 }
 
+/* A missing field is null, so a file of some other shape would pass without a word. */
+static void check_first_row(file_source *self, const mr_record *record)
+{
+    self->checked = true;
+    for (uint32_t i = 0; i < self->codec->schema->field_count; i++)
+        if (!record->row[i].null)
+            return;
+    mr_log(MR_LOG_WARNING, "%s %" PRId64 " has a value for none of the columns of table \"%s\": check their names",
+           self->batch->file->partition.label, record->offset, self->codec->table->name);
+}
+
 static mr_read take_record(file_source *self, mr_arena *arena, mr_record *record, mr_error *err)
 {
     mr_fed_file *file = self->batch->file;
@@ -92,6 +104,8 @@ static mr_read take_record(file_source *self, mr_arena *arena, mr_record *record
         mr_error_hint(err, "%s", why.hint);
         return MR_READ_FAILED;
     }
+    if (record->row && !self->checked)
+        check_first_row(self, record);
     file->partition.position = fed->next_position;
     return record->row ? MR_READ_ROW : MR_READ_BAD;
 }

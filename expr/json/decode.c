@@ -100,8 +100,11 @@ static outcome decode_struct(decoding *d, const mr_json_shape *shape, mr_value *
 static outcome decode_key(decoding *d, const mr_type *type, mr_value *out)
 {
     mr_json_token name = { .kind = MR_JSON_STRING };
+    d->scan.mended = false;
     if (!mr_json_read_name(&d->scan, &name.text))
         return STOPPED;
+    if (d->scan.mended && d->options->strict)
+        return misfit(d, &mr_type_string, &name);
     if (mr_scalar_read_strictly(d->options, type, name.text, d->scan.arena, out))
         return FITS;
     return misfit(d, type, &name);
@@ -141,6 +144,8 @@ static outcome decode_as_text(decoding *d, const mr_json_token *token, mr_value 
         return mr_json_as_text(&d->scan, token, out) ? FITS : STOPPED;
     if (!mr_json_skip_children(&d->scan, token))
         return STOPPED;
+    if (d->scan.mended)
+        return misfit(d, &mr_type_string, token);
     *out = MR_TEXT((mr_bytes){ token->text.data, d->scan.at - token->text.data });
     return FITS;
 }
@@ -234,7 +239,7 @@ static outcome decode_variant(decoding *d, const mr_json_token *token, mr_value 
     mr_json_scan before = d->scan;
     if (mr_variant_from_json(&d->scan, token, &variant)) {
         *out = MR_TEXT(mr_buf_bytes(&variant));
-        return FITS;
+        return d->scan.mended && d->options->strict ? misfit(d, &mr_type_string, token) : FITS;
     }
     if (d->options->strict)
         return STOPPED;
@@ -287,9 +292,10 @@ static __attribute__((cold)) bool explain(decoding *d, mr_error *err)
         mr_buf_printf(&place, "%s%s%s", place.size ? "." : "field \"", d->path[i], i ? "" : "\"");
     const char *subject = place.size ? mr_buf_string(&place) : "the JSON";
     if (d->wanted->kind == MR_STRING)
-        return mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "%s holds text that is not UTF-8", subject);
-    mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "%s holds %s that does not fit %s", subject, found,
-                 mr_type_sql(d->scan.arena, d->wanted));
+        mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "%s holds text that is not UTF-8", subject);
+    else
+        mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "%s holds %s that does not fit %s", subject, found,
+                     mr_type_sql(d->scan.arena, d->wanted));
     const char *hint = d->options->strict ? mr_scalar_hint(d->options, d->wanted, d->found.text) : NULL;
     return hint && mr_error_hint(err, "%s", hint);
 }

@@ -161,6 +161,8 @@ const char *mr_scalar_hint(const mr_json_options *options, const mr_type *type, 
 {
     mr_int128 us;
     bool timestamp = type->kind == MR_TIMESTAMP || type->kind == MR_TIMESTAMP_NTZ;
+    if (type->kind == MR_STRING)
+        return "A table of files takes an option like 'encoding' = 'windows-1252'.";
     if (pattern_for(options, type))
         return timestamp ? "It does not match the table's timestampFormat."
                          : "It does not match the table's dateFormat.";

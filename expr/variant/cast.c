@@ -3,6 +3,7 @@
 #include "expr/variant/cast.h"
 
 #include "expr/coerce.h"
+#include "expr/decimal.h"
 #include "expr/eval.h"
 #include "expr/variant/variant.h"
 
@@ -82,9 +83,12 @@ static bool read_scalar(const mr_variant_reader *reader, mr_eval *eval, mr_bytes
         return false;
     if (reader->to->kind != MR_STRING)
         mr_arena_rewind(eval->arena, mark);
-    /* A cast of a huge number of seconds stops at the last instant, which is no answer here. */
-    if (reader->to->kind == MR_TIMESTAMP && type.kind == MR_BIGINT && !out->null)
-        out->null = out->integer == INT64_MAX || out->integer == INT64_MIN;
+    if (reader->to->kind == MR_TIMESTAMP && (type.kind == MR_BIGINT || type.kind == MR_DECIMAL)) {
+        /* CAST lets too many seconds saturate or wrap. */
+        mr_int128 seconds =
+            type.kind == MR_BIGINT ? value.integer : value.decimal / mr_decimal_power_of_ten(type.scale);
+        out->null |= seconds > INT64_MAX / 1000000 || seconds < INT64_MIN / 1000000;
+    }
     return !out->null || refuse(reader, eval, type.kind, out);
 }
 
