@@ -73,6 +73,14 @@ static mr_error *fail(mr_csv_header *header, const mr_codec *codec, const char *
     return header->problem;
 }
 
+static bool is_padded(const mr_csv_fields *names)
+{
+    for (size_t i = 1; i < names->count; i++)
+        if (!names->items[i].size || names->items[i].data[0] != ' ')
+            return false;
+    return names->count > 1;
+}
+
 static void adopt(mr_csv_header *header, const mr_codec *codec, const candidate *by_name, mr_bytes record,
                   mr_arena *arena)
 {
@@ -81,6 +89,10 @@ static void adopt(mr_csv_header *header, const mr_codec *codec, const candidate 
     header->field_count = by_name ? (uint32_t)by_name->fields.count : codec->schema->field_count;
     if (by_name)
         header->places = mr_arena_copy(arena, by_name->places, codec->schema->field_count * sizeof *header->places);
+    if (by_name && is_padded(&by_name->fields) && mr_option_bool(codec->table, "ignoreLeadingWhiteSpace", true)) {
+        header->padded = mr_arena_copy(arena, &codec->options, sizeof codec->options);
+        header->padded->trim_leading = true;
+    }
 }
 
 /* Spark takes columns by position, whatever the header calls them. That is safe if nothing speaks against it. */
@@ -182,7 +194,7 @@ const mr_value *mr_csv_header_decode(const mr_csv_header *header, const mr_codec
                                      mr_arena *arena, mr_error *err)
 {
     mr_csv_fields fields;
-    mr_csv_outcome outcome = mr_csv_split(&codec->options, record, arena, &fields);
+    mr_csv_outcome outcome = mr_csv_split(header->padded ? header->padded : &codec->options, record, arena, &fields);
     if (outcome != MR_CSV_WHOLE) {
         mr_csv_explain(outcome, err);
         return NULL;

@@ -6,11 +6,12 @@
 /* Once `settled` it no longer changes, and other threads may read it. */
 typedef struct {
     bool settled;
-    uint32_t *places;     /* The field of each column; NULL if they are in order. */
-    uint32_t field_count; /* That a row must have. */
-    mr_bytes text;        /* Of the header, if there is one. */
-    uint32_t titles;      /* Lines above it. */
-    mr_error *problem;    /* Why none of the file can be read. */
+    uint32_t *places;       /* The field of each column; NULL if they are in order. */
+    uint32_t field_count;   /* That a row must have. */
+    mr_bytes text;          /* Of the header, if there is one. */
+    mr_csv_options *padded; /* The options to split by, if it has a space after each separator. */
+    uint32_t titles;        /* Lines above it. */
+    mr_error *problem;      /* Why none of the file can be read. */
 } mr_csv_header;
 
 /* Offers the file's records in turn. Returns whether this one is a row: not a title, header, comment or empty one.

@@ -50,6 +50,7 @@ SAVED_CSV = {
     "title": ("Customers,,\nJanuary\n\n" + CLEAN, HEADER),
     "header spelling": (CLEAN.replace("id,full_name", "ID, Full Name"), HEADER),
     "other order, extra column": ('day,x,id,full_name\n2024-01-31,x,1,"Ng, Zoë"\n,x,2,Bo\n', HEADER),
+    "space after commas": ('id, full_name, day\n1, "Ng, Zoë", 2024-01-31\n2, Bo, \n', HEADER),
     "header repeated": (CLEAN.replace("2,Bo", "id,full_name,day\n2,Bo"), HEADER),
     "header not announced": (CLEAN, ""),
     "no header": (CLEAN.split("\n", 1)[1], ""),

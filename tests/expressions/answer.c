@@ -1,7 +1,7 @@
 /* The expression is compiled as `SELECT e FROM operands`, and the plan's projections are evaluated on one row. */
 #include "tests/expressions/answer.h"
 
-#include "expr/convert.h"
+#include "expr/bind.h"
 #include "sql/parser/ast.h"
 
 #define SELECT "SELECT "
@@ -172,11 +172,13 @@ answer answer_expression(mr_arena *arena, const char *sql, answer_options option
     }
     const mr_type *type = node->schema->fields[0].type;
     given.type = mr_type_name(arena, type);
-    if (!row[0].null) {
-        mr_buf text = { .arena = arena };
-        mr_value_format(&text, type, &row[0], node->query->session->zone);
-        given.text = MR_TEXT(mr_buf_bytes(&text));
-    }
+    mr_binder binder = { .arena = arena, .error = &err, .session = node->query->session };
+    mr_eval eval = { .arena = arena, .error = &err };
+    mr_expr *result = mr_bind_column(&binder, 0, "result", type, MR_NO_SPAN);
+    mr_eval_begin(&eval, row);
+    bool cast =
+        mr_expr_eval(mr_bind_cast(&binder, result, &mr_type_string, MR_CAST_EXPLICIT, MR_NO_SPAN), &eval, &given.text);
+    MR_ASSERT(cast);
     return given;
 }
 
