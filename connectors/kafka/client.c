@@ -70,6 +70,8 @@ static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t
     if (!client->handle) {
         mr_error_set(err, MR_FAULT_USAGE, client->table->where, "cannot make a Kafka client for table \"%s\"",
                      client->table->name);
+        if (strstr(reason, "kerberos"))
+            mr_error_hint(err, "Set \"kafka.sasl.mechanism\", whose default is Kerberos.");
         return mr_error_cause(err, "librdkafka %s says: %s.", rd_kafka_version_str(), reason);
     }
     client->events = rd_kafka_queue_get_main(client->handle);

@@ -19,11 +19,6 @@ enum {
     CHAINS_SENT_VERSION = 0x02080000,
 };
 
-static const char *protocol_of(const mr_table *table)
-{
-    return mr_option_text(table, "kafka.security.protocol", "PLAINTEXT");
-}
-
 static void explain_login(const mr_table *table, mr_error *err)
 {
     const char *mechanism = mr_option_text(table, "kafka.sasl.mechanisms", "");
@@ -74,47 +69,77 @@ static void split_failure(char *text, const char **broker, const char **detail)
     *detail = colon + strlen(": ");
 }
 
+typedef enum { UNREACHED, REFUSED, UNRESOLVED, HUNG_UP, BAD_TLS, BAD_LOGIN, UNSERVED } trouble;
+
+/* librdkafka gives most of these one error code, so only its words tell them apart. The first match counts. */
+static trouble classify(rd_kafka_resp_err_t code, const char *detail)
+{
+    static const struct {
+        const char *words;
+        trouble trouble;
+    } signs[] = {
+        { "might require SASL", HUNG_UP },
+        { "not valid in current SASL state", HUNG_UP },
+        { "SASL", BAD_LOGIN },
+        { "SSL handshake", BAD_TLS },
+        { "SSL alert", BAD_TLS },
+        { "Failed to resolve", UNRESOLVED },
+        { "Connection refused", REFUSED },
+        { "Disconnected", HUNG_UP },
+        { "Invalid response size", HUNG_UP },
+    };
+    for (size_t i = 0; i < MR_COUNT(signs); i++)
+        if (strstr(detail, signs[i].words))
+            return signs[i].trouble;
+    return code == RD_KAFKA_RESP_ERR__AUTHENTICATION ? BAD_LOGIN : code == RD_KAFKA_RESP_ERR__SSL ? BAD_TLS : UNREACHED;
+}
+
+static void advise(const mr_table *table, trouble kind, const char *broker, const char *detail, mr_error *err)
+{
+    const mr_option *servers = mr_option_find(table, "kafka.bootstrap.servers");
+    if (kind == BAD_LOGIN)
+        explain_login(table, err);
+    else if (kind == BAD_TLS)
+        explain_tls(detail, err);
+    else if (kind == HUNG_UP)
+        mr_error_hint(err,
+                      "If the broker is up, check that this port expects %s, or change \"kafka.security.protocol\".",
+                      mr_option_text(table, "kafka.security.protocol", "PLAINTEXT"));
+    else if (!strstr(servers->value, broker) && strchr(servers->value, ':'))
+        mr_error_hint(err, "The cluster gave this address. If that broker is up, check its advertised.listeners.");
+    else if (kind == UNRESOLVED)
+        suggest_address(servers, "Check the spelling of the host", err);
+    else if (kind == REFUSED)
+        suggest_address(servers, "Check that a broker listens there", err);
+    else if (kind == UNREACHED)
+        suggest_address(servers, "Check that the broker is up and that no firewall is in the way", err);
+}
+
 /* `code` is how the request failed, and the client knows how its connection did. Returns whether waiting may help. */
 static bool explain(mr_kafka_client *client, rd_kafka_resp_err_t code, const char *how_long, mr_error *err)
 {
+    static const char *const actions[] = {
+        [UNREACHED] = "connect to",      [REFUSED] = "connect to",      [UNRESOLVED] = "resolve the name of",
+        [HUNG_UP] = "talk to",           [BAD_TLS] = "set up TLS with", [BAD_LOGIN] = "log in to",
+        [UNSERVED] = "get service from",
+    };
     const mr_table *table = client->table;
-    const mr_option *servers = mr_option_find(table, "kafka.bootstrap.servers");
     mr_kafka_failure failure = mr_kafka_client_failure(client);
-    bool broker_said = code > 0, silent = broker_said || !*failure.text;
-    const char *broker = servers->value, *detail = broker_said ? rd_kafka_err2str(code) : "No answer came in time";
-    if (!silent)
+    const char *broker = mr_option_text(table, "kafka.bootstrap.servers", ""), *detail = "No answer came in time";
+    bool broker_answered = code > 0;
+    if (broker_answered)
+        detail = rd_kafka_err2str(code);
+    else if (*failure.text)
         split_failure(failure.text, &broker, &detail);
-    bool login = !silent && (failure.code == RD_KAFKA_RESP_ERR__AUTHENTICATION || strstr(detail, "SASL auth"));
-    bool tls = !silent && !login && (failure.code == RD_KAFKA_RESP_ERR__SSL || strstr(detail, "SSL handshake"));
-    bool unresolved = !silent && strstr(detail, "Failed to resolve");
-
-    const char *action = login         ? "log in to"
-                         : tls         ? "set up TLS with"
-                         : unresolved  ? "resolve the name of"
-                         : broker_said ? "get service from"
-                                       : "connect to";
-    mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "could not %s Kafka broker \"%s\" for table \"%s\"", action,
-                 broker, table->name);
-    bool refused = strstr(detail, "Connection refused");
-    mr_error_cause(err, "%s%s.", refused ? "Connection refused" : detail, login || tls ? "" : how_long);
-    if (login)
-        explain_login(table, err);
-    else if (tls)
-        explain_tls(detail, err);
-    else if (strstr(detail, "Disconnected") || strstr(detail, "Invalid response size"))
-        mr_error_hint(err,
-                      "If the broker is up, check that this port expects %s, or change \"kafka.security.protocol\".",
-                      protocol_of(table));
-    else if (!strstr(servers->value, broker))
-        mr_error_hint(err, "The cluster gave this address. If that broker is up, check its advertised.listeners.");
-    else if (!broker_said)
-        suggest_address(servers,
-                        unresolved ? "Check the spelling of the host"
-                        : refused  ? "Check that a broker listens there"
-                                   : "Check that the broker is up and that no firewall is in the way",
-                        err);
+    trouble kind = broker_answered ? UNSERVED : classify(failure.code, detail);
     /* A broker that is stopping also breaks off handshakes. */
-    return !(login || tls) || strstr(detail, "Disconnected") || strstr(detail, "transport failure");
+    bool is_final = (kind == BAD_LOGIN || kind == BAD_TLS) && !strstr(detail, "Disconnected") &&
+                    !strstr(detail, "transport failure") && !strcasestr(detail, "timed out");
+    mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "could not %s Kafka broker \"%s\" for table \"%s\"",
+                 actions[kind], broker, table->name);
+    mr_error_cause(err, "%s%s.", kind == REFUSED ? "Connection refused" : detail, is_final ? "" : how_long);
+    advise(table, kind, broker, detail, err);
+    return !is_final;
 }
 
 static void warn_retrying(mr_error *warning)
