@@ -27,6 +27,8 @@ override LDLIBS   += $(if $(RDKAFKA),$(RDKAFKA)/lib/librdkafka.so,-lrdkafka) -lu
 ifdef RDKAFKA
 $(BUILD)/connectors/kafka/%.o: override CPPFLAGS += -isystem $(RDKAFKA)/include
 override LDFLAGS += -Wl,-rpath,$(abspath $(RDKAFKA))/lib
+# A prefix with its own OpenSSL needs its own libcrypto, not the system's older one.
+override LDLIBS := $(patsubst -lcrypto,$(or $(wildcard $(RDKAFKA)/lib/libcrypto.so),-lcrypto),$(LDLIBS))
 endif
 
 sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cpp'))
