@@ -1,5 +1,5 @@
-/* A join whose sides are both keyed state: two streams, or a FULL JOIN of static tables. Each row looks for its
- * matches among the other side's rows of its key, and is then stored for the rows to come:
+/* A join whose sides are both keyed state: two streams, or static inputs of which neither can be held. Each row looks
+ * for its matches among the other side's rows of its key, and is then stored for the rows to come:
  *
  *     key      its mr_join_key │ the join's keys
  *     space    one for each side

@@ -60,6 +60,41 @@ void mr_plan_print_window(mr_buf *out, const char *time, const mr_window *window
     mr_buf_byte(out, ')');
 }
 
+typedef struct {
+    mr_arena *arena;
+    const char **of_columns;
+} renaming;
+
+/* A named constant prints as its name and nothing else. */
+static mr_expr *rename_column(const mr_expr *expr, void *context)
+{
+    const renaming *names = context;
+    if (expr->kind != MR_EXPR_COLUMN)
+        return NULL;
+    mr_expr *named = MR_ARENA_NEW(names->arena, mr_expr);
+    *named = (mr_expr){ .kind = MR_EXPR_CONSTANT, .type = expr->type, .name = names->of_columns[expr->index] };
+    return named;
+}
+
+void mr_plan_print_renamed(mr_buf *out, mr_arena *scratch, const mr_expr *expr, const char **names)
+{
+    mr_expr_print(out, mr_expr_rewrite(scratch, expr, rename_column, &(renaming){ scratch, names }));
+}
+
+static void print_join_condition(mr_buf *out, const mr_node *node)
+{
+    const mr_join_side *sides = node->join.plan->sides;
+    mr_arena scratch = { 0 };
+    const char **names = MR_ARENA_ARRAY(&scratch, const char *, sides[0].column_count + sides[1].column_count);
+    for (uint32_t side = 0; side < 2; side++)
+        for (uint32_t i = 0; i < sides[side].column_count; i++)
+            names[sides[side].first_column + i] =
+                mr_arena_format(&scratch, "%s.%s", side ? "right" : "left", sides[side].schema->fields[i].name);
+    mr_buf_text(out, " on ");
+    mr_plan_print_renamed(out, &scratch, node->join.condition, names);
+    mr_arena_free(&scratch);
+}
+
 static void print_expr(mr_buf *out, const char *before, const mr_expr *expr)
 {
     mr_buf_text(out, before);
@@ -175,7 +210,7 @@ static void print_details(mr_buf *out, const mr_node *node)
     case MR_NODE_JOIN:
     case MR_NODE_TABLE_JOIN:
         if (node->join.condition)
-            print_expr(out, " on ", node->join.condition);
+            print_join_condition(out, node);
         break;
     default:
         if (mr_node_is_keyed(node))

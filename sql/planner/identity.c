@@ -32,28 +32,12 @@ static const char *shorten(namer *self, const char *text)
                                           : mr_arena_format(&self->scratch, "#%016" PRIx64, mr_key_of(bytes).hash);
 }
 
-typedef struct {
-    mr_arena *arena;
-    const char **columns;
-} tracing;
-
-/* A named constant prints as its name and nothing else. */
-static mr_expr *trace_column(const mr_expr *expr, void *context)
-{
-    const tracing *trace = context;
-    if (expr->kind != MR_EXPR_COLUMN)
-        return NULL;
-    mr_expr *named = MR_ARENA_NEW(trace->arena, mr_expr);
-    *named = (mr_expr){ .kind = MR_EXPR_CONSTANT, .type = expr->type, .name = trace->columns[expr->index] };
-    return named;
-}
-
 static const char *trace(namer *self, const mr_expr *expr, const char **columns)
 {
     if (expr->kind == MR_EXPR_COLUMN)
         return columns[expr->index];
     mr_buf text = { .arena = &self->scratch };
-    mr_expr_print(&text, mr_expr_rewrite(&self->scratch, expr, trace_column, &(tracing){ &self->scratch, columns }));
+    mr_plan_print_renamed(&text, &self->scratch, expr, columns);
     return shorten(self, mr_buf_string(&text));
 }
 

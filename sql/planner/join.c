@@ -182,7 +182,10 @@ bool mr_plan_join(mr_planner *planner, mr_node *node, mr_downstream below, mr_fl
     const mr_node *left = node->inputs[0], *right = node->inputs[1];
     if (left->streaming != right->streaming)
         return plan_table_join(planner, node, join, left->streaming, below, out);
-    if (node->streaming || node->join.kind == MR_JOIN_FULL)
+    /* A held side is read by a job of its own, which standard input cannot feed as well. */
+    bool reads_stdin_twice =
+        node->join.kind < MR_JOIN_SINGLE && mr_plan_reads_stdin(left) && mr_plan_reads_stdin(right);
+    if (node->streaming || node->join.kind == MR_JOIN_FULL || reads_stdin_twice)
         return plan_keyed_join(planner, node, join, out);
     bool holds_left =
         node->join.kind == MR_JOIN_RIGHT || (node->join.kind == MR_JOIN_INNER && mr_plan_is_lookup_table(left));

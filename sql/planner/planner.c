@@ -22,11 +22,6 @@ static bool plan_query(mr_planner *planner, mr_query *query)
     return true;
 }
 
-static bool reads_once(const mr_node *scan, void *unused)
-{
-    return scan->scan->once;
-}
-
 /* Static queries run one after another, except those that have to share the one reading of standard input. */
 static void build_graphs(mr_planner *planner)
 {
@@ -35,7 +30,7 @@ static void build_graphs(mr_planner *planner)
     mr_graph streams = { .streaming = true }, *reads_stdin = NULL;
     for (uint32_t i = 0; i < plan->query_count; i++) {
         mr_query *query = plan->queries[i];
-        bool once = mr_plan_any_scan(query->root, reads_once, NULL);
+        bool once = mr_plan_reads_stdin(query->root);
         mr_graph *graph = &streams;
         if (!query->root->streaming) {
             graph = once && reads_stdin ? reads_stdin : &plan->graphs[plan->graph_count++];

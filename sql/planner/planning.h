@@ -101,6 +101,7 @@ MR_MUST_USE bool mr_plan_split(mr_planner *planner, mr_expr *condition, mr_conju
 enum { MR_READS_LEFT = 1, MR_READS_RIGHT = 2, MR_READS_BOTH = 3 };
 unsigned mr_plan_sides_read(const mr_expr *expr, uint32_t left_count);
 bool mr_plan_share_an_input(const mr_node *a, const mr_node *b);
+bool mr_plan_reads_stdin(const mr_node *node);
 bool mr_plan_is_lookup_table(const mr_node *node); /* Its scan, under any filters and projections. */
 void mr_plan_add_query(mr_planner *planner, mr_graph *graph, mr_query *query);
 
@@ -114,4 +115,5 @@ void mr_plan_warn_unbounded(mr_planner *planner, const mr_node *node, const char
 
 /* explain.c. Identities hold these texts too, which makes them stored format. */
 const char *mr_plan_operator_name(const mr_node *node);
+void mr_plan_print_renamed(mr_buf *out, mr_arena *scratch, const mr_expr *expr, const char **names); /* By column. */
 void mr_plan_print_window(mr_buf *out, const char *time, const mr_window *window, const char *gap);

@@ -115,6 +115,16 @@ bool mr_plan_share_an_input(const mr_node *a, const mr_node *b)
     return mr_plan_any_scan(a, is_stream_of, (void *)b);
 }
 
+static bool is_read_once(const mr_node *scan, void *unused)
+{
+    return scan->scan->once;
+}
+
+bool mr_plan_reads_stdin(const mr_node *node)
+{
+    return mr_plan_any_scan(node, is_read_once, NULL);
+}
+
 bool mr_plan_is_lookup_table(const mr_node *node)
 {
     while (node->kind == MR_NODE_FILTER || node->kind == MR_NODE_PROJECT)

@@ -1,0 +1,7 @@
+-- DISTINCT after a windowed aggregate sees final results, even in update mode.
+CREATE TABLE payments (card STRING, amount INT, ts TIMESTAMP) USING memory;
+CREATE TABLE out USING memory OPTIONS ('outputMode' = 'update');
+CREATE TEMPORARY VIEW minutes AS
+SELECT card, window.start AS minute, sum(amount) AS total
+FROM payments WATERMARK ts DELAY OF INTERVAL 0 SECONDS GROUP BY card, window(ts, '1 minute');
+INSERT INTO out SELECT DISTINCT minute, total FROM minutes;
