@@ -98,8 +98,8 @@ static bool find_field(mr_binder *binder, const mr_type *type, const char *name,
 
 mr_expr *mr_bind_field(mr_binder *binder, mr_expr *of, const char *name, mr_span where)
 {
-    if (!of || of->type->kind == MR_VOID)
-        return of;
+    if (!of)
+        return NULL;
     const mr_type *type = of->type->kind == MR_ARRAY ? of->type->element : of->type;
     uint32_t index = 0;
     if (type->kind == MR_STRUCT)
@@ -147,7 +147,10 @@ bool mr_bind_param(mr_binder *binder, mr_expr *call, uint32_t index, mr_param pa
         [MR_P_STRUCT] = "a struct",
         [MR_P_LAMBDA] = "a lambda, such as x -> x + 1",
     };
-    const mr_expr *arg = call->args[index];
+    mr_expr *arg = call->args[index];
+    if (param == MR_P_LAMBDA &&
+        arg->kind != MR_EXPR_LAMBDA) /* Any expression is a lambda that ignores its variables. */
+        return (call->args[index] = mr_bind_lambda(binder, NULL, 0, arg, arg->where)) != NULL;
     const mr_type *to = mr_coerce_param(binder, arg->type, param);
     if (!to || (arg->kind == MR_EXPR_LAMBDA) != (param == MR_P_LAMBDA))
         return mr_bind_wrong_type(binder, call, index, wanted[param]);

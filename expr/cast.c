@@ -34,7 +34,8 @@ static bool is_legacy(const mr_expr *cast)
 static bool refuse(const mr_expr *cast, mr_eval *eval, const mr_value *value, const char *code, const char *reason,
                    mr_value *out)
 {
-    if (cast->index == MR_CAST_TRY || is_legacy(cast))
+    bool of_interval = mr_type_is_ansi_interval(cast->type) || mr_type_is_ansi_interval(source(cast));
+    if (cast->index == MR_CAST_TRY || (is_legacy(cast) && !of_interval)) /* Intervals are newer than legacy mode. */
         return mr_give(out, MR_NULL);
     mr_eval_fail(eval, cast, code, "cannot cast %s to %s: %s", mr_eval_quote(eval, source(cast), value),
                  mr_type_sql(eval->arena, cast->type), reason);
@@ -65,7 +66,7 @@ static bool to_null(const mr_expr *cast, mr_eval *eval, const mr_value *value, m
 static bool to_string(const mr_expr *cast, mr_eval *eval, const mr_value *value, mr_value *out)
 {
     mr_buf text = { .arena = eval->arena };
-    mr_value_format(&text, source(cast), value, cast->session->zone);
+    (is_legacy(cast) ? mr_value_format_legacy : mr_value_format)(&text, source(cast), value, cast->session->zone);
     return mr_eval_admit(eval, cast, text.size, 0) && mr_give(out, MR_TEXT(mr_buf_bytes(&text)));
 }
 
@@ -75,7 +76,9 @@ static bool from_string(const mr_expr *cast, mr_eval *eval, const mr_value *valu
         return true;
     int64_t digits;
     if (mr_type_is_ansi_interval(cast->type))
-        return refuse(cast, eval, value, "INVALID_INTERVAL_FORMAT.UNMATCHED_FORMAT_STRING",
+        return refuse(cast, eval, value,
+                      cast->type->kind == MR_DAY_TIME ? "INVALID_INTERVAL_FORMAT.UNMATCHED_FORMAT_STRING_WITH_NOTICE"
+                                                      : "INVALID_INTERVAL_FORMAT.UNMATCHED_FORMAT_STRING",
                       "it does not have the form of that interval", out);
     if (cast->type->kind == MR_CALENDAR)
         return mr_give(out, MR_NULL);

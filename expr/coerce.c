@@ -223,9 +223,10 @@ bool mr_coerce_arg(mr_binder *binder, mr_expr *call, uint32_t index, const mr_ty
 bool mr_coerce_fail_operands(mr_binder *binder, const mr_expr *call)
 {
     const mr_type *a = call->args[0]->type, *b = call->args[1]->type;
+    bool agree =
+        mr_type_same_shape(a, b) || (MR_MIN(a->kind, b->kind) == MR_VOID && MR_MAX(a->kind, b->kind) == MR_STRING);
     return mr_bind_fail(binder, call->where,
-                        mr_type_same_shape(a, b) ? "DATATYPE_MISMATCH.BINARY_OP_WRONG_TYPE"
-                                                 : "DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES",
+                        agree ? "DATATYPE_MISMATCH.BINARY_OP_WRONG_TYPE" : "DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES",
                         "cannot apply \"%s\" to %s and %s", call->function->name, mr_type_sql(binder->arena, a),
                         mr_type_sql(binder->arena, b));
 }

@@ -69,7 +69,10 @@ void mr_format_float(mr_buf *out, float number)
     format_real(out, number, true);
 }
 
-static void format_list(mr_buf *out, const mr_type *type, const mr_value *list, const mr_zone *zone)
+typedef void formatter(mr_buf *out, const mr_type *type, const mr_value *value, const mr_zone *zone);
+
+static void format_list(mr_buf *out, const mr_type *type, const mr_value *list, const mr_zone *zone,
+                        formatter *format_item)
 {
     bool is_map = type->kind == MR_MAP;
     mr_buf_byte(out, type->kind == MR_ARRAY ? '[' : '{');
@@ -79,7 +82,7 @@ static void format_list(mr_buf *out, const mr_type *type, const mr_value *list, 
         if (list->list.items[i].null)
             mr_buf_text(out, "null");
         else
-            mr_value_format(out, mr_type_item(type, i), &list->list.items[i], zone);
+            format_item(out, mr_type_item(type, i), &list->list.items[i], zone);
     }
     mr_buf_byte(out, type->kind == MR_ARRAY ? ']' : '}');
 }
@@ -107,10 +110,24 @@ void mr_value_format(mr_buf *out, const mr_type *type, const mr_value *value, co
         mr_variant_write_json(out, value->bytes, zone);
         break;
     case MR_ARRAY ... MR_STRUCT:
-        format_list(out, type, value, zone);
+        format_list(out, type, value, zone, mr_value_format);
         break;
     default:
         mr_buf_append(out, value->bytes.data, value->bytes.size);
+    }
+}
+
+void mr_value_format_legacy(mr_buf *out, const mr_type *type, const mr_value *value, const mr_zone *zone)
+{
+    enum { LEAST_PLAIN_EXPONENT = -6 };
+    int decimals = type->kind == MR_DECIMAL ? mr_decimal_digits(value->decimal) - 1 : 0;
+    if (decimals - type->scale < LEAST_PLAIN_EXPONENT) {
+        mr_decimal_format(out, value->decimal, decimals);
+        mr_buf_printf(out, "E%d", decimals - type->scale);
+    } else if (mr_type_is_nested(type)) {
+        format_list(out, type, value, zone, mr_value_format_legacy);
+    } else {
+        mr_value_format(out, type, value, zone);
     }
 }
 

@@ -6,6 +6,9 @@
 /* CAST(value AS STRING), for a value that is not null. */
 void mr_value_format(mr_buf *out, const mr_type *type, const mr_value *value, const mr_zone *zone);
 
+/* The same with ANSI mode off, where a small decimal has an exponent: 1E-8. */
+void mr_value_format_legacy(mr_buf *out, const mr_type *type, const mr_value *value, const mr_zone *zone);
+
 /* CAST(text AS type) in ANSI mode, for a type that is not nested. False if it is malformed or does not fit. */
 MR_MUST_USE bool mr_value_parse(mr_bytes text, const mr_type *type, const mr_zone *zone, mr_value *out);
 

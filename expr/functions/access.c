@@ -74,8 +74,6 @@ static bool bind_subscript(mr_binder *binder, mr_expr *call)
 {
     mr_expr *of = call->args[0], *subscript = call->args[1];
     const mr_type *type = of->type;
-    if (type->kind == MR_VOID)
-        return mr_node_become(call, of);
     bool is_name =
         subscript->kind == MR_EXPR_CONSTANT && subscript->type->kind == MR_STRING && !subscript->constant.null;
     if (is_name && (type->kind == MR_ARRAY ? type->element : type)->kind == MR_STRUCT)

@@ -47,9 +47,7 @@ __attribute__((cold)) static bool zero_divisor(const mr_expr *expr, mr_eval *eva
                                                mr_value *out)
 {
     const operation *op = expr->function->data;
-    const char *code = op->kind >= OP_REMAINDER                        ? "REMAINDER_BY_ZERO"
-                       : mr_type_is_ansi_interval(expr->args[0]->type) ? "INTERVAL_DIVIDED_BY_ZERO"
-                                                                       : "DIVIDE_BY_ZERO";
+    const char *code = op->kind >= OP_REMAINDER ? "REMAINDER_BY_ZERO" : "DIVIDE_BY_ZERO";
     return fault(expr, eval, a, b, code, "division by zero", out);
 }
 
@@ -71,8 +69,10 @@ static inline bool on_integers(operation_kind kind, const mr_expr *expr, mr_eval
     else
         result = kind == OP_DIV ? x / y : x % y;
 
-    if (kind == OP_PMOD && result < 0 && y > 0)
-        result += y;
+    if (kind == OP_PMOD && result < 0) {
+        int64_t sum = (int64_t)((uint64_t)result + (uint64_t)y); /* It wraps, as in Java. */
+        result = y > 0 ? sum : (expr->type->kind == MR_BIGINT ? sum : (int32_t)sum) % y;
+    }
     int64_t wrapped = mr_type_wrap(expr->type, result);
     if (MR_UNLIKELY(overflowed || wrapped != result) && expr->index != ON_FAULT_LEGACY)
         return overflow(expr, eval, a, b, out);

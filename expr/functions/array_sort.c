@@ -79,10 +79,11 @@ static bool bind_array_sort(mr_binder *binder, mr_expr *call)
 {
     if (call->arg_count == 1)
         return mr_bind_ordered_array(binder, call);
-    if (mr_lambda_check_result(binder, call, 1, &mr_type_int))
-        return mr_bind_like_first(binder, call);
-    binder->error->code = "DATATYPE_MISMATCH.UNEXPECTED_RETURN_TYPE";
-    return false;
+    if (call->args[1]->type->kind != MR_INT)
+        return mr_bind_fail(binder, call->args[1]->where, "DATATYPE_MISMATCH.UNEXPECTED_RETURN_TYPE",
+                            "the lambda of \"array_sort\" must give INT, but gives %s",
+                            mr_type_sql(binder->arena, call->args[1]->type));
+    return mr_bind_like_first(binder, call);
 }
 
 static const mr_function functions[] = {

@@ -46,12 +46,14 @@ bool mr_value_set_add(mr_value_set *set, const mr_value *value)
     return true;
 }
 
-bool mr_give_map(const mr_expr *expr, mr_eval *eval, const mr_value *items, size_t entries, mr_value *out)
+bool mr_give_map(const mr_expr *expr, mr_eval *eval, mr_value *items, size_t entries, mr_value *out)
 {
     mr_value_set keys = mr_value_set_create(eval->arena, expr->type->key, entries);
-    for (const mr_value *key = items; keys.count < entries; key += 2) {
+    for (mr_value *key = items; keys.count < entries; key += 2) {
         if (key->null)
             return mr_eval_fail(eval, expr, "NULL_MAP_KEY", "cannot use null as a key of a map");
+        if (mr_type_is_real(keys.type))
+            key->real += 0.0; /* -0.0 is stored as 0.0. */
         if (!mr_value_set_add(&keys, key))
             return mr_eval_fail(eval, expr, "DUPLICATED_MAP_KEY", "cannot build a map that has the key %s twice",
                                 mr_eval_quote(eval, keys.type, key));

@@ -20,7 +20,7 @@ bool mr_value_set_add(mr_value_set *set, const mr_value *value);       /* False 
 ptrdiff_t mr_value_set_find(mr_value_set *set, const mr_value *value); /* Its place in `values`, or -1. */
 
 /* Gives the map of type expr->type that has these keys and values in turn. Fails on a null or repeated key. */
-MR_MUST_USE bool mr_give_map(const mr_expr *expr, mr_eval *eval, const mr_value *items, size_t entries, mr_value *out);
+MR_MUST_USE bool mr_give_map(const mr_expr *expr, mr_eval *eval, mr_value *items, size_t entries, mr_value *out);
 
 /* For `bind` hooks. Gives the call a map's type, unless no map can have such keys. */
 MR_MUST_USE bool mr_bind_map_result(mr_binder *binder, mr_expr *call, const mr_type *key, const mr_type *value);

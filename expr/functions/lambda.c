@@ -31,7 +31,8 @@ bool mr_lambda_offer(mr_binder *binder, const mr_type *const *offered, uint32_t 
     return true;
 }
 
-bool mr_lambda_check_result(mr_binder *binder, const mr_expr *call, uint32_t index, const mr_type *type)
+/* An untyped NULL passes for any type. */
+static bool check_result(mr_binder *binder, const mr_expr *call, uint32_t index, const mr_type *type)
 {
     const mr_expr *lambda = call->args[index];
     return lambda->type->kind == MR_VOID || mr_type_same_shape(lambda->type, type) ||
@@ -87,7 +88,7 @@ LAMBDA_HOOK(of_entry)
 
 static const mr_type *common_key(mr_binder *binder, const mr_type *a, const mr_type *b, mr_span where)
 {
-    const mr_type *key = mr_bind_common_type(binder, a->key, b->key);
+    const mr_type *key = mr_coerce_widen(binder, a->key, b->key, MR_WIDEN_NUMBERS);
     if (!key)
         mr_bind_fail(binder, where, "DATATYPE_MISMATCH.MAP_ZIP_WITH_DIFF_TYPES",
                      "cannot match keys of %s with keys of %s", mr_type_sql(binder->arena, a->key),
@@ -222,14 +223,13 @@ static bool bind_transform(mr_binder *binder, mr_expr *call)
 
 static bool bind_predicate(mr_binder *binder, mr_expr *call)
 {
-    return mr_lambda_check_result(binder, call, 1, &mr_type_boolean) &&
-           (call->type || mr_bind_like_first(binder, call));
+    return check_result(binder, call, 1, &mr_type_boolean) && (call->type || mr_bind_like_first(binder, call));
 }
 
 static bool bind_aggregate(mr_binder *binder, mr_expr *call)
 {
     call->type = call->args[call->arg_count > 3 ? 3 : 1]->type;
-    return mr_lambda_check_result(binder, call, 2, call->args[1]->type) ||
+    return check_result(binder, call, 2, call->args[1]->type) ||
            mr_error_hint(binder->error, "CAST the starting value, or the lambda's result, so that they have one type.");
 }
 
@@ -242,9 +242,9 @@ static bool bind_transform_entries(mr_binder *binder, mr_expr *call)
 
 static bool bind_zip_maps(mr_binder *binder, mr_expr *call)
 {
-    const mr_type *key = call->args[2]->args[1]->type;
+    const mr_type *key = common_key(binder, call->args[0]->type, call->args[1]->type, call->where);
     for (uint32_t i = 0; i < 2; i++)
-        if (!mr_coerce_arg(binder, call, i, mr_type_map(binder->arena, key, call->args[i]->type->element)))
+        if (!key || !mr_coerce_arg(binder, call, i, mr_type_map(binder->arena, key, call->args[i]->type->element)))
             return false;
     return mr_bind_map_result(binder, call, key, call->args[2]->type);
 }

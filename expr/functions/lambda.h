@@ -12,6 +12,3 @@ MR_MUST_USE bool mr_lambda_offer(mr_binder *binder, const mr_type *const *offere
                                  const mr_type **types, uint32_t count, mr_span where);
 
 bool mr_lambda_misplaced(mr_binder *binder, mr_span where); /* Refuses a lambda in this position. Returns false. */
-
-/* Refuses unless the lambda at `index` gives this type, or an untyped NULL. */
-MR_MUST_USE bool mr_lambda_check_result(mr_binder *binder, const mr_expr *call, uint32_t index, const mr_type *type);

@@ -3,7 +3,9 @@
 
 static bool eval_map(const mr_expr *expr, mr_eval *eval, mr_value *out)
 {
-    return mr_eval_list(expr, eval, out) && mr_give_map(expr, eval, out->list.items, out->list.count / 2, out);
+    /* The items are new, so they may still be changed. */
+    return mr_eval_list(expr, eval, out) &&
+           mr_give_map(expr, eval, (mr_value *)out->list.items, out->list.count / 2, out);
 }
 
 static const mr_type *unify_alternate(mr_binder *binder, mr_expr *call, size_t first)

@@ -17,11 +17,6 @@ static bool fn_real(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr
     return mr_give(out, args[0].real <= function->null_up_to ? MR_NULL : MR_REAL(function->compute(args[0].real)));
 }
 
-static double signum(double x)
-{
-    return x > 0 ? 1 : x < 0 ? -1 : x;
-}
-
 static double to_radians(double x)
 {
     return x * (M_PI / 180);
@@ -153,7 +148,6 @@ static bool fn_conv(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr
     }
 
 static const mr_function functions[] = {
-    { REAL("sign", signum, NAN, "-1.0, 0.0 or 1.0.", "-12", "-1.0"), .aliases = MR_ALIASES("signum") },
     { REAL("rint", rint, NAN, "The nearest whole DOUBLE; a tie goes to the even one.", "2.5", "2.0") },
     { REAL("sqrt", sqrt, NAN, "The square root.", "16", "4.0") },
     { REAL("cbrt", cbrt, NAN, "The cube root.", "8", "2.0") },

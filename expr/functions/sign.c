@@ -1,4 +1,4 @@
-/* expr/functions/sign.c: the unary signs and abs, which keep the type of their argument. */
+/* expr/functions/sign.c: the unary signs, abs and sign. */
 #include <math.h>
 
 #include "expr/eval.h"
@@ -41,7 +41,27 @@ static bool bind_sign(mr_binder *binder, mr_expr *call)
     return true;
 }
 
+static bool fn_signum(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
+{
+    double number = expr->args[0]->type->kind == MR_DOUBLE ? args[0].real : (double)args[0].integer;
+    return mr_give(out, MR_REAL(number > 0 ? 1 : number < 0 ? -1 : number));
+}
+
+static bool bind_signum(mr_binder *binder, mr_expr *call)
+{
+    return mr_type_is_ansi_interval(call->args[0]->type) || mr_bind_param(binder, call, 0, MR_P_DOUBLE);
+}
+
 static const mr_function functions[] = {
+    { .name = "sign",
+      .aliases = MR_ALIASES("signum"),
+      .params = MR_PARAMS(MR_P_ANY),
+      .result = &mr_type_double,
+      .call = fn_signum,
+      .bind = bind_signum,
+      .usage = "sign(x)",
+      .summary = "-1.0, 0.0 or 1.0, for a number or an interval.",
+      .example = { "sign(-12)", "-1.0" } },
     { .name = "negative",
       .params = MR_PARAMS(MR_P_ANY),
       .call = fn_negative,

@@ -123,23 +123,23 @@ FORMS = {
     "short": "(«short» «sum» «tiny») ; CAST(«number» AS SMALLINT) ; (- «short») ; «round»(«short», «count»)",
     "int": """
         («int» «sum» «int») ; («int» «sum» «short») ; «try»(«int», «int») ; pmod(«int», «int») ; abs(«int») ; (- «int»)
-        («int» & «int») ; («int» | «tiny») ; («int» ^ «int») ; («int» << «int») ; («int» >> «count»)
-        («int» >>> «count») ; «round»(«int», «count») ; «extreme»(«int», «int», «tiny») ; nullif(«int», «number»)
-        CAST(«number» AS INT) ; try_cast(«string» AS INT) ; CAST(«boolean» AS INT) ; length(«string»)
-        octet_length(«string») ; ascii(«string») ; instr(«string», «string») ; locate(«string», «string», «count»)
-        levenshtein(«string», «string») ; regexp_count(«string», «regex») ; «part»(«time») ; datediff(«time», «date»)
-        size(«list») ; size(«map») ; «ints»[«count»] ; get(«ints», «count») ; try_element_at(«ints», «count»)
-        element_at(«map», «string») ; array_min(«ints») ; array_max(«ints»)
-        aggregate(«ints», «int», (t, x) -> t «sum» x) ; «pair».a ; hash(«any», «any») ; json_array_length(«json»)
-        try_variant_get(«variant», «path», 'int') ; bit_count(«whole»)
+        («int» & «int») ; («int» | «tiny») ; («int» ^ «int») ; («int» << «int») ; shiftright(«int», «count»)
+        shiftrightunsigned(«int», «count») ; «round»(«int», «count») ; «extreme»(«int», «int», «tiny»)
+        nullif(«int», «number») ; CAST(«number» AS INT) ; try_cast(«string» AS INT) ; CAST(«boolean» AS INT)
+        length(«string») ; octet_length(«string») ; ascii(«string») ; instr(«string», «string»)
+        locate(«string», «string», «count») ; levenshtein(«string», «string») ; regexp_count(«string», «regex»)
+        «part»(«time») ; datediff(«time», «date») ; size(«list») ; size(«map») ; «ints»[«count»]
+        get(«ints», «count») ; try_element_at(«ints», «count») ; element_at(«map», «string») ; array_min(«ints»)
+        array_max(«ints») ; aggregate(«ints», «int», (t, x) -> t «sum» x) ; «pair».a ; hash(«any», «any»)
+        json_array_length(«json») ; try_variant_get(«variant», «path», 'int') ; bit_count(«whole»)
     """,
     "long": """
         («long» «sum» «whole») ; «try»(«long», «whole») ; («exact» div «exact») ; pmod(«long», «whole»)
-        («long» & «whole») ; («long» << «int») ; («long» >>> «count») ; floor(«double») ; ceil(«double») ; ceil(«whole»)
-        CAST(«number» AS BIGINT) ; CAST(«timestamp» AS BIGINT) ; CAST(«span» AS BIGINT) ; («duration» div «duration»)
-        unix_timestamp(«time») ; unix_millis(«timestamp») ; unix_micros(«timestamp») ; unix_seconds(«timestamp»)
-        timestampdiff(«unit», «timestamp», «timestamp») ; array_position(«strings», «string») ; crc32(«binary»)
-        xxhash64(«any») ; («string» + «int»)
+        («long» & «whole») ; («long» << «int») ; shiftrightunsigned(«long», «count») ; floor(«double»)
+        ceil(«double») ; ceil(«whole») ; CAST(«number» AS BIGINT) ; CAST(«timestamp» AS BIGINT)
+        CAST(«span» AS BIGINT) ; («duration» div «duration») ; unix_timestamp(«time») ; unix_millis(«timestamp»)
+        unix_micros(«timestamp») ; unix_seconds(«timestamp») ; timestampdiff(«unit», «timestamp», «timestamp»)
+        array_position(«strings», «string») ; crc32(«binary») ; xxhash64(«any») ; («string» + «int»)
     """,
     "float": """(«float» «sum» «float») ; CAST(«number» AS FLOAT) ; «round»(«float», «count»)
         float(«smooth»(«number»))""",

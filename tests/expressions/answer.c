@@ -1,7 +1,6 @@
 /* The expression is compiled as `SELECT e FROM operands`, and the plan's projections are evaluated on one row. */
 #include "tests/expressions/answer.h"
 
-#include "expr/bind.h"
 #include "sql/parser/ast.h"
 
 #define SELECT "SELECT "
@@ -128,8 +127,12 @@ static void add_columns(operand_table *table, const char *sql)
     mr_ast_statements statements;
     mr_error err;
     uint32_t visits_left = 100 * OPERANDS_MAX;
-    if (mr_sql_parse(&request, table->arena, table->arena, &statements, &err) && statements.items[0].query->select)
-        find_literals(table, statements.items[0].query->select->items.items[0], &visits_left);
+    const mr_ast_query *query =
+        mr_sql_parse(&request, table->arena, table->arena, &statements, &err) ? statements.items[0].query : NULL;
+    while (query && query->kind == MR_AST_PARENTHESES)
+        query = query->operands[0];
+    if (query && query->select)
+        find_literals(table, query->select->items.items[0], &visits_left);
     for (uint32_t i = 0; i <= table->count; i++)
         table->columns[i] = (mr_field){ mr_arena_format(table->arena, "operand%" PRIu32, i), &mr_type_int };
 }
@@ -156,6 +159,16 @@ static const mr_node *move_literals(operand_table *table, const char *sql, const
     return node;
 }
 
+static bool cast_to_string(mr_arena *arena, const mr_node *node, const mr_value *row, mr_value *out, mr_error *err)
+{
+    mr_binder binder = { arena, err, node->query->session };
+    mr_expr *result = mr_bind_column(&binder, 0, "result", node->schema->fields[0].type, MR_NO_SPAN);
+    mr_expr *cast = mr_bind_cast(&binder, result, &mr_type_string, MR_CAST_EXPLICIT, MR_NO_SPAN);
+    mr_eval eval = { .arena = arena, .error = err };
+    mr_eval_begin(&eval, row);
+    return cast && mr_expr_eval(cast, &eval, out);
+}
+
 answer answer_expression(mr_arena *arena, const char *sql, answer_options options)
 {
     operand_table table = { arena, options, .columns = { { "operand0", &mr_type_int } } };
@@ -165,20 +178,12 @@ answer answer_expression(mr_arena *arena, const char *sql, answer_options option
     const mr_node *node = compile(&table, sql, &err);
     if (node && options.at_run_time)
         node = move_literals(&table, sql, node, &given.columns);
-    if (!node || !evaluate(&table, node, &row, &err)) {
+    if (node && evaluate(&table, node, &row, &err) && cast_to_string(arena, node, row, &given.text, &err)) {
+        given.type = mr_type_name(arena, node->schema->fields[0].type);
+    } else {
         given.error = err.code ? err.code : "UNCLASSIFIED";
         given.message = mr_arena_string(arena, mr_bytes_of(err.what));
-        return given;
     }
-    const mr_type *type = node->schema->fields[0].type;
-    given.type = mr_type_name(arena, type);
-    mr_binder binder = { .arena = arena, .error = &err, .session = node->query->session };
-    mr_eval eval = { .arena = arena, .error = &err };
-    mr_expr *result = mr_bind_column(&binder, 0, "result", type, MR_NO_SPAN);
-    mr_eval_begin(&eval, row);
-    bool cast =
-        mr_expr_eval(mr_bind_cast(&binder, result, &mr_type_string, MR_CAST_EXPLICIT, MR_NO_SPAN), &eval, &given.text);
-    MR_ASSERT(cast);
     return given;
 }
 
