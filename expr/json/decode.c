@@ -45,6 +45,10 @@ static __attribute__((cold)) outcome misfit(decoding *d, const mr_type *wanted, 
 static inline outcome decode_value(decoding *d, const mr_json_shape *shape, mr_value *out)
 {
     mr_json_token token;
+    if (shape->type->kind == MR_STRING && mr_json_read_plain_string(&d->scan, &out->bytes)) {
+        out->null = false;
+        return FITS;
+    }
     d->scan.mended = false;
     return mr_json_read_token(&d->scan, &token) ? decode_token(d, shape, &token, out) : STOPPED;
 }
@@ -202,6 +206,8 @@ static bool convert_number(decoding *d, const mr_type *type, const mr_json_token
             return true;
         break;
     case MR_DECIMAL:
+        if (token->converted)
+            return mr_decimal_rescale(token->unscaled, token->scale, type, &out->decimal);
         return mr_decimal_parse(token->text, type, &out->decimal);
     case MR_TIMESTAMP:
         if (strict || !mr_json_token_integer(token, &out->integer))

@@ -69,6 +69,8 @@ bool mr_scalar_read_grouped(const mr_type *type, mr_bytes text, mr_arena *arena,
 /* CAST takes "45292" for a year and "12:30" for today. A table wants at least year-month-day. */
 static bool starts_with_date(mr_bytes text)
 {
+    if (text.size > 7 && text.data[4] == '-' && text.data[7] == '-')
+        return true;
     size_t at = text.size && (text.data[0] == '+' || text.data[0] == '-');
     for (int dashes = 0; at < text.size; at++) {
         if (text.data[at] == '-' && ++dashes == 2)

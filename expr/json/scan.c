@@ -5,7 +5,10 @@
 #include <math.h>
 #include <utf8proc.h>
 
+#include "expr/decimal.h"
 #include "expr/real.h"
+
+#define EXACT_IN_DOUBLE (INT64_C(1) << 53)
 
 bool mr_json_fail(mr_json_scan *scan, const char *problem)
 {
@@ -115,11 +118,12 @@ static bool read_escape(mr_json_scan *scan, mr_buf *out)
     return true;
 }
 
-/* Goes on from `at` in the string that began at `first`. It is copied only from the first byte that must change. */
-static bool read_string_slowly(mr_json_scan *scan, const char *first, char quote, mr_bytes *text)
+/* A string is copied only if some byte must change. */
+static bool read_string_slowly(mr_json_scan *scan, mr_bytes *text)
 {
+    char quote = *scan->at++;
     mr_buf out = { .arena = scan->arena };
-    const char *uncopied = first;
+    const char *first = scan->at, *uncopied = first;
     while (scan->at < scan->end && *scan->at != quote) {
         unsigned char byte = *scan->at;
         if (byte < ' ' && !(scan->allow & MR_JSON_ALLOW_CONTROL_CHARACTERS))
@@ -151,22 +155,14 @@ static bool read_string_slowly(mr_json_scan *scan, const char *first, char quote
 
 static inline bool read_string(mr_json_scan *scan, mr_bytes *text)
 {
-    const char *first = scan->at + 1, *stop = mr_json_skip_plain(first, scan->end);
-    if (MR_LIKELY(stop < scan->end && *stop == '"')) {
-        *text = (mr_bytes){ first, stop - first };
-        scan->at = stop + 1;
-        return true;
-    }
-    scan->at = stop;
-    return read_string_slowly(scan, first, '"', text);
+    return mr_json_read_plain_string(scan, text) || read_string_slowly(scan, text);
 }
 
 static bool read_single_quoted(mr_json_scan *scan, mr_bytes *text)
 {
     if (!(scan->allow & MR_JSON_ALLOW_SINGLE_QUOTES))
         return mr_json_fail(scan, "strings need double quotes");
-    scan->at++;
-    return read_string_slowly(scan, scan->at, '\'', text);
+    return read_string_slowly(scan, text);
 }
 
 static mr_bytes word_at(const char *first, const char *end, const char *punctuation)
@@ -210,32 +206,45 @@ static bool read_word(mr_json_scan *scan, mr_json_token *token)
     return true;
 }
 
-static inline const char *skip_digits(const char *at, const char *end)
+/* Appends them to *number, which may wrap. */
+static inline const char *read_digits(const char *at, const char *end, uint64_t *number)
 {
-    while (at < end && (unsigned)(*at - '0') <= 9)
-        at++;
+    uint64_t sum = *number;
+    for (unsigned digit; at < end && (digit = *at - '0') <= 9; at++)
+        sum = sum * 10 + digit;
+    *number = sum;
     return at;
 }
 
 static bool read_number(mr_json_scan *scan, mr_json_token *token)
 {
-    const char *end = scan->end, *digits = scan->at + (*scan->at == '-'), *at = skip_digits(digits, end);
-    if (at == digits)
+    enum { UNSIGNED_DIGITS_MAX = 19 };
+    bool negative = *scan->at == '-';
+    uint64_t magnitude = 0, exponent = 0;
+    const char *end = scan->end, *first = scan->at + negative, *point = read_digits(first, end, &magnitude);
+    if (point == first)
         return read_word(scan, token);
-    if (*digits == '0' && at - digits > 1 && !(scan->allow & MR_JSON_ALLOW_LEADING_ZEROS))
-        return mr_json_fail(scan, "a number starts with a zero");
-    const char *whole_end = at;
+    for (; *first == '0' && point - first > 1; first++)
+        if (!(scan->allow & MR_JSON_ALLOW_LEADING_ZEROS))
+            return mr_json_fail(scan, "a number starts with a zero");
+    const char *digits = first, *at = point;
     if (at < end && *at == '.')
-        at = skip_digits(digits = at + 1, end);
+        at = read_digits(digits = at + 1, end, &magnitude);
+    token->scale = (uint8_t)(at > point ? at - digits : 0);
+    token->unscaled = (int64_t)(negative ? -magnitude : magnitude);
+    token->converted = at - first <= UNSIGNED_DIGITS_MAX && magnitude <= (uint64_t)INT64_MAX + negative;
     if (at > digits && at < end && (*at | ' ') == 'e') {
         digits = at + 1 + (end - at > 1 && (at[1] == '+' || at[1] == '-'));
-        at = skip_digits(digits, end);
+        at = read_digits(digits, end, &exponent);
+        token->converted = false;
     }
     if (at == digits || (scan->depth == 0 && at < end && !isspace((unsigned char)*at)))
         return mr_json_fail(scan, "a number is malformed");
     if (at - scan->at > MR_JSON_NUMBER_BYTES_MAX)
         return mr_json_fail(scan, "a number has over 1000 digits");
-    *token = (mr_json_token){ MR_JSON_NUMBER, at == whole_end, { scan->at, at - scan->at } };
+    token->kind = MR_JSON_NUMBER;
+    token->whole = at == point;
+    token->text = (mr_bytes){ scan->at, at - scan->at };
     scan->at = at;
     return true;
 }
@@ -243,8 +252,7 @@ static bool read_number(mr_json_scan *scan, mr_json_token *token)
 bool mr_json_read_token(mr_json_scan *scan, mr_json_token *token)
 {
     int byte = mr_json_peek(scan);
-    token->whole = false;
-    token->kind = MR_JSON_STRING;
+    *token = (mr_json_token){ .kind = MR_JSON_STRING };
     if (byte == '"')
         return read_string(scan, &token->text);
     if ((unsigned)(byte - '0') <= 9 || byte == '-')
@@ -305,26 +313,12 @@ bool mr_json_expect_end(mr_json_scan *scan)
     return mr_json_peek(scan) < 0 || mr_json_fail(scan, "more text follows the value");
 }
 
-bool mr_json_token_integer(const mr_json_token *token, int64_t *out)
-{
-    if (!token->whole)
-        return false;
-    const char *at = token->text.data, *end = at + token->text.size;
-    bool negative = *at == '-';
-    at += negative;
-    while (end - at > 19 && *at == '0')
-        at++;
-    if (end - at > 19)
-        return false;
-    uint64_t magnitude = 0;
-    while (at < end)
-        magnitude = magnitude * 10 + (*at++ - '0');
-    *out = (int64_t)(negative ? -magnitude : magnitude);
-    return magnitude <= (uint64_t)INT64_MAX + negative;
-}
-
 double mr_json_token_real(const mr_json_token *token, bool single)
 {
+    /* Both operands are exact, so the one division rounds correctly. */
+    if (token->converted && !single && token->unscaled && token->unscaled > -EXACT_IN_DOUBLE &&
+        token->unscaled < EXACT_IN_DOUBLE)
+        return (double)token->unscaled / (double)(int64_t)mr_decimal_power_of_ten(token->scale);
     double number = NAN;
     bool numeric = token->text.data[token->text.size - 1] <= '9';
     bool valid = numeric ? mr_real_parse(token->text.data, token->text.size, single, &number)

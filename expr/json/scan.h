@@ -26,6 +26,10 @@ typedef struct {
     mr_json_kind kind; /* Of an array or object, only the opening bracket has been read. */
     bool whole;        /* A number with neither fraction nor exponent. */
     mr_bytes text;     /* A string unescaped; anything else as written. */
+    /* Most numbers have no exponent and fit 63 bits. They are converted as they are scanned, to unscaled / 10^scale. */
+    bool converted;
+    uint8_t scale;
+    int64_t unscaled;
 } mr_json_token;
 
 static inline mr_json_scan mr_json_scan_of(mr_bytes text, uint32_t allow, mr_arena *arena)
@@ -86,9 +90,15 @@ MR_MUST_USE bool mr_json_expect_end(mr_json_scan *scan);
 MR_MUST_USE bool mr_json_copy(mr_json_scan *scan, const mr_json_token *token, bool escape_pairs, mr_buf *out);
 MR_MUST_USE bool mr_json_as_text(mr_json_scan *scan, const mr_json_token *token, mr_value *out); /* Or a bare string. */
 
-MR_MUST_USE bool mr_json_token_integer(const mr_json_token *token, int64_t *out); /* A whole number that fits. */
-MR_MUST_USE bool mr_json_non_numeric(mr_bytes text, double *out);                 /* NaN, -Infinity, +INF… */
-double mr_json_token_real(const mr_json_token *token, bool single);               /* Of a number. */
+/* False unless it is a whole number that fits. */
+MR_MUST_USE static inline bool mr_json_token_integer(const mr_json_token *token, int64_t *out)
+{
+    *out = token->unscaled;
+    return token->whole && token->converted;
+}
+
+MR_MUST_USE bool mr_json_non_numeric(mr_bytes text, double *out);   /* NaN, -Infinity, +INF… */
+double mr_json_token_real(const mr_json_token *token, bool single); /* Of a number. */
 
 static inline bool mr_json_is_plain(char byte)
 {
@@ -112,6 +122,19 @@ static inline const char *mr_json_skip_plain(const char *at, const char *end)
     while (at < end && mr_json_is_plain(*at))
         at++;
     return at;
+}
+
+/* The commonest token of all, without a call. False, having changed nothing, if anything else comes next. */
+static inline bool mr_json_read_plain_string(mr_json_scan *scan, mr_bytes *text)
+{
+    if (mr_json_peek(scan) != '"')
+        return false;
+    const char *first = scan->at + 1, *stop = mr_json_skip_plain(first, scan->end);
+    if (MR_UNLIKELY(stop == scan->end || *stop != '"'))
+        return false;
+    *text = (mr_bytes){ first, stop - first };
+    scan->at = stop + 1;
+    return true;
 }
 
 /* The size of the character at `at`, or 0 if that is not UTF-8. */

@@ -90,7 +90,9 @@ def test_any_text_survives_csv_and_json(each_millrace):
     chance = random.Random(7)
     rows = [{"n": n, "a": random_text(chance), "b": random_text(chance)} for n in range(3000)]
     columns = "n INT, a STRING, b STRING"
-    to_csv = "CREATE TABLE o USING csv OPTIONS ('path' = '-', 'escapeFormulas' = 'false'); INSERT INTO o SELECT * FROM t"
+    to_csv = (
+        "CREATE TABLE o USING csv OPTIONS ('path' = '-', 'escapeFormulas' = 'false'); INSERT INTO o SELECT * FROM t"
+    )
     as_csv = select(each_millrace, columns, "\n".join(map(json.dumps, rows)), query=to_csv).stdout
     assert [json.loads(line) for line in select(each_millrace, columns, as_csv, "csv").stdout.split("\n")[:-1]] == rows
 
