@@ -32,5 +32,9 @@ const mr_type *mr_accumulator_widest_interval(const mr_type *type)
 
 bool mr_accumulator_amount(mr_binder *binder, mr_expr *call)
 {
+    if (call->args[0]->type->kind == MR_TIMESTAMP) {
+        call->args[0] = mr_bind_cast(binder, call->args[0], &mr_type_double, MR_CAST_EXPLICIT, call->where);
+        return call->args[0];
+    }
     return mr_accumulator_widest_interval(call->args[0]->type) || mr_bind_param(binder, call, 0, MR_P_NUMBER);
 }

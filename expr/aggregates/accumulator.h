@@ -74,6 +74,7 @@ mr_accumulator *mr_accumulator_attach(mr_binder *binder, mr_expr *call, const mr
 /* For `bind` hooks: refuses unless argument `index` is a constant other than null. */
 MR_MUST_USE bool mr_accumulator_setting(mr_binder *binder, const mr_expr *call, uint32_t index, mr_value *out);
 
-/* For `bind` hooks: leaves a year-month or day-time interval as it is, and makes anything else a number. */
+/* For `bind` hooks: leaves a year-month or day-time interval as it is, and makes anything else a number:
+ * a TIMESTAMP counts in seconds. */
 MR_MUST_USE bool mr_accumulator_amount(mr_binder *binder, mr_expr *call);
 const mr_type *mr_accumulator_widest_interval(const mr_type *type); /* NULL if it is no such interval. */

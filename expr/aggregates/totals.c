@@ -63,6 +63,17 @@ static void merge_reals(const mr_summary *summary, const mr_value *later)
     summary->slots[TOTAL].real += later[TOTAL].real;
 }
 
+/* Spark's sums start from 0.0, so none is -0.0. */
+static double real_total(const mr_summary *summary)
+{
+    return 0.0 + summary->slots[TOTAL].real;
+}
+
+static bool real_sum(const mr_summary *summary, mr_value *out)
+{
+    return mr_give(out, MR_REAL(real_total(summary)));
+}
+
 static bool is_lenient(const mr_expr *call)
 {
     return call->function->data == &lenient;
@@ -121,7 +132,9 @@ static bool bind_sum(mr_binder *binder, mr_expr *call)
     const mr_type *type = call->args[0]->type;
     if (type->kind == MR_FLOAT || type->kind == MR_DOUBLE) {
         call->type = &mr_type_double;
-        MR_ACCUMULATOR(binder, call, &mr_type_double)->merge = merge_reals;
+        mr_accumulator *reals = MR_ACCUMULATOR(binder, call, &mr_type_double);
+        reals->merge = merge_reals;
+        reals->result = real_sum;
         return true;
     }
     mr_accumulator *accumulator = MR_ACCUMULATOR(binder, call, &exact_total);
@@ -160,7 +173,7 @@ static void merge_real_averages(const mr_summary *summary, const mr_value *later
 
 static bool real_average(const mr_summary *summary, mr_value *out)
 {
-    return mr_give(out, MR_REAL(summary->slots[TOTAL].real / (double)summary->slots[ROWS].integer));
+    return mr_give(out, MR_REAL(real_total(summary) / (double)summary->slots[ROWS].integer));
 }
 
 static bool integer_average(const mr_summary *summary, mr_value *out)

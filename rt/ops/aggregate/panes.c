@@ -18,8 +18,8 @@ static pane_head open_head(const mr_grouping *self, mr_ctx *ctx, mr_bytes packed
         head.next_end_us = mr_key_read_int(&packed);
         head.arrivals = mr_key_read_int(&packed);
     }
-    head.timeline =
-        mr_timeline_open(&self->aggregates, self->op.state, ctx, MR_NO_SUBKEY, false, stored ? &packed : NULL);
+    head.timeline = mr_timeline_open(&self->aggregates, self->op.state, ctx, MR_NO_SUBKEY, MR_TIMELINE_PANES,
+                                     stored ? &packed : NULL);
     return head;
 }
 

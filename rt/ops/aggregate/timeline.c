@@ -28,12 +28,12 @@ static mr_bytes later(mr_bytes a, mr_bytes b)
     return before(a, b) ? b : a;
 }
 
-mr_timeline mr_timeline_open(const mr_aggregates *aggregates, mr_state *state, mr_ctx *ctx, mr_bytes id, bool running,
-                             mr_bytes *packed)
+mr_timeline mr_timeline_open(const mr_aggregates *aggregates, mr_state *state, mr_ctx *ctx, mr_bytes id,
+                             mr_timeline_kind kind, mr_bytes *packed)
 {
     mr_timeline timeline = { mr_group_open(aggregates, state, ctx, id, packed),
                              { state, ctx, MR_SPACE_TIMELINE, id },
-                             running };
+                             kind };
     mr_bytes *marks[] = { &timeline.low, &timeline.pivot, &timeline.high, &timeline.held_from, &timeline.held_to };
     for (size_t i = 0; packed && i < MR_COUNT(marks); i++)
         *marks[i] = mr_unpack_value(packed, &mr_type_binary, &ctx->arena).bytes;
@@ -75,6 +75,17 @@ static bool is_held(const mr_timeline *timeline, mr_bytes position)
     return !before(position, timeline->held_from) && before(position, timeline->held_to);
 }
 
+static void change_elements(const mr_timeline *timeline, mr_bytes position, const mr_value *share, bool hold)
+{
+    mr_bytes place = position;
+    if (timeline->kind == MR_TIMELINE_PANES)
+        place = (mr_bytes){ position.data + position.size - sizeof(int64_t), sizeof(int64_t) };
+    if (hold)
+        mr_group_hold(&timeline->group, share, place);
+    else
+        mr_group_release(&timeline->group, share, place);
+}
+
 void mr_timeline_put(mr_timeline *timeline, mr_bytes position, const mr_value *share)
 {
     mr_buf entry = { .arena = &timeline->entries.ctx->arena };
@@ -82,7 +93,7 @@ void mr_timeline_put(mr_timeline *timeline, mr_bytes position, const mr_value *s
     mr_section_put(&timeline->entries, position, mr_buf_bytes(&entry));
     spoil_caches(timeline, position);
     if (is_held(timeline, position))
-        mr_group_hold(&timeline->group, share, position);
+        change_elements(timeline, position, share, true);
 }
 
 void mr_timeline_remove(mr_timeline *timeline, mr_bytes position, const mr_value *share)
@@ -90,7 +101,7 @@ void mr_timeline_remove(mr_timeline *timeline, mr_bytes position, const mr_value
     mr_section_delete(&timeline->entries, position);
     spoil_caches(timeline, position);
     if (is_held(timeline, position))
-        mr_group_release(&timeline->group, share, position);
+        change_elements(timeline, position, share, false);
 }
 
 /* The folds of [pivot, edge) or [edge, pivot), where the caches are valid. */
@@ -169,8 +180,7 @@ static void change_held(const mr_timeline *timeline, mr_bytes from, mr_bytes to,
     if (!before(from, to))
         return;
     for (mr_scan scan = mr_scan_from(&timeline->entries, MR_SEEK_AT_OR_AFTER, from); mr_scan_next_before(&scan, to);)
-        (hold ? mr_group_hold : mr_group_release)(&timeline->group, read_share(timeline, &scan.at.value),
-                                                  scan.at.subkey);
+        change_elements(timeline, scan.at.subkey, read_share(timeline, &scan.at.value), hold);
 }
 
 static void select_elements(mr_timeline *timeline, mr_bytes from, mr_bytes to)
@@ -196,7 +206,7 @@ void mr_timeline_select(mr_timeline *timeline, mr_bytes from, mr_bytes to)
 void mr_timeline_trim(mr_timeline *timeline, mr_bytes horizon)
 {
     bool holds = timeline->group.aggregates->holder_count;
-    if (!timeline->running) {
+    if (timeline->kind != MR_TIMELINE_RUNNING) {
         if (holds && before(timeline->held_from, horizon))
             select_elements(timeline, horizon, timeline->held_to);
         mr_section_delete_before(&timeline->entries, horizon);

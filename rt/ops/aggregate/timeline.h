@@ -9,16 +9,22 @@
 #define MR_TIMELINE_START MR_BYTES("")
 #define MR_TIMELINE_END MR_BYTES("\xff") /* After every position. */
 
+typedef enum {
+    MR_TIMELINE_SLIDING,
+    MR_TIMELINE_RUNNING, /* Every range starts at MR_TIMELINE_START. */
+    MR_TIMELINE_PANES,   /* It slides, but lists are ordered by the number that ends each position. */
+} mr_timeline_kind;
+
 typedef struct {
     mr_group group; /* Of the range last selected. */
     mr_section entries;
-    bool running; /* Every range starts at MR_TIMELINE_START. */
+    mr_timeline_kind kind;
     mr_bytes low, pivot, high, held_from, held_to;
 } mr_timeline;
 
 /* `packed` is advanced past the marks; NULL opens an empty timeline. */
-mr_timeline mr_timeline_open(const mr_aggregates *aggregates, mr_state *state, mr_ctx *ctx, mr_bytes id, bool running,
-                             mr_bytes *packed);
+mr_timeline mr_timeline_open(const mr_aggregates *aggregates, mr_state *state, mr_ctx *ctx, mr_bytes id,
+                             mr_timeline_kind kind, mr_bytes *packed);
 void mr_timeline_pack(const mr_timeline *timeline, mr_buf *out);
 
 /* The position must be free, unless there are only folds: then the share replaces what is there. */

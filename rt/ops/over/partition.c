@@ -16,9 +16,9 @@ mr_over_partition mr_partition_open(mr_over *over, mr_ctx *ctx, mr_bytes packed)
     self.timelines = mr_arena_alloc(&ctx->arena, layout->frame_count * sizeof *self.timelines);
     for (uint32_t i = 0; i < layout->frame_count; i++) {
         const mr_over_frame *frame = &layout->frames[i];
-        self.timelines[i] =
-            mr_timeline_open(&frame->aggregates, over->op.state, ctx, mr_subkey_index(ctx, MR_NO_SUBKEY, i),
-                             frame->bounds[0].unbounded, stored ? &packed : NULL);
+        mr_timeline_kind kind = frame->bounds[0].unbounded ? MR_TIMELINE_RUNNING : MR_TIMELINE_SLIDING;
+        self.timelines[i] = mr_timeline_open(&frame->aggregates, over->op.state, ctx,
+                                             mr_subkey_index(ctx, MR_NO_SUBKEY, i), kind, stored ? &packed : NULL);
     }
     return self;
 }
