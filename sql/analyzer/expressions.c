@@ -115,6 +115,13 @@ static mr_expr *bind_struct(const mr_scope *scope, const mr_ast_expr *ast)
     return mr_bind_call(&analyzer->binder, "named_struct", args.items, args.count, ast->where);
 }
 
+static mr_expr *bind_field(const mr_scope *scope, mr_ast_expr *ast)
+{
+    mr_expr *of = mr_analyze_expr(scope, ast->args.items[0]);
+    ast->flag = of && of->type->kind == MR_MAP;
+    return mr_bind_field(scope->block->binder, of, ast->name, ast->where);
+}
+
 static mr_expr *bind_chain(const mr_scope *scope, const mr_ast_expr *ast)
 {
     mr_exprs operands = { 0 };
@@ -149,7 +156,7 @@ static mr_expr *bind_any(const mr_scope *scope, mr_ast_expr *ast)
     case MR_AST_NAME:
         return mr_analyze_name(scope, ast);
     case MR_AST_FIELD:
-        return mr_bind_field(binder, mr_analyze_expr(scope, ast->args.items[0]), ast->name, ast->where);
+        return bind_field(scope, ast);
     case MR_AST_CAST:
         return mr_bind_cast(binder, mr_analyze_expr(scope, ast->args.items[0]), ast->type,
                             ast->flag ? MR_CAST_TRY : MR_CAST_EXPLICIT, ast->where);

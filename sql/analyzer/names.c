@@ -231,8 +231,10 @@ mr_expr *mr_analyze_name(const mr_scope *scope, mr_ast_expr *name)
     mr_binder *binder = scope->block->binder;
     mr_ast_names parts = name->names;
     meaning found = find(scope, parts);
-    if (!found.matches && needs_no_parentheses(parts))
+    if (!found.matches && needs_no_parentheses(parts)) {
+        name->natural_name = is_named("current_date", parts.items[0]) ? "current_date()" : "current_timestamp()";
         return mr_bind_call(binder, parts.items[0].text, NULL, 0, name->where);
+    }
     if (found.matches == 0)
         fail_unknown(scope, parts);
     else if (found.matches > 1)

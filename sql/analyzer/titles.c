@@ -288,8 +288,7 @@ static void print(printer *out, const mr_ast_expr *ast)
         break;
     case MR_AST_FIELD:
         print(out, ast->args.items[0]);
-        put(out, ".");
-        put(out, ast->name);
+        put(out, mr_arena_format(out->text.arena, ast->flag ? "[%s]" : ".%s", ast->name));
         break;
     case MR_AST_CAST:
         print_after(out, ast->flag ? "TRY_CAST(" : "CAST(", ast->args.items[0]);
@@ -327,7 +326,7 @@ const char *mr_own_name(const mr_ast_expr *ast)
 {
     if (ast->aliases.count)
         return ast->aliases.items[0].text;
-    if (ast->kind == MR_AST_NAME)
+    if (ast->kind == MR_AST_NAME && !ast->natural_name)
         return ast->names.items[ast->names.count - 1].text;
     if (mr_is_time_window(ast))
         return strcasecmp(ast->name, "window") == 0 ? "window" : "session_window";

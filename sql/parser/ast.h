@@ -68,7 +68,7 @@ typedef enum {
     MR_AST_INTERVAL, /* text. With a type, INTERVAL 'text' DAY TO HOUR, and flag negates it. */
     MR_AST_NAME,     /* names, joined by dots */
     MR_AST_STAR,     /* names.* EXCEPT (args) */
-    MR_AST_FIELD,    /* args[0].name */
+    MR_AST_FIELD,    /* args[0].name. The analyzer sets flag if that is the key of a map. */
     MR_AST_CAST,     /* Of args[0] to type. With flag, TRY_CAST. */
     MR_AST_CALL,     /* name(args). `call` is NULL for an operator. The analyzer sets flag on s['field']. */
     MR_AST_CHAIN,    /* args joined by name: "and" or "or" */
@@ -94,7 +94,7 @@ struct mr_ast_expr {
     mr_ast_query *query;
     mr_ast_names aliases;     /* AS name, or AS (a, b). */
     mr_ast_name parameter;    /* parameter => this */
-    const char *natural_name; /* The column name of a variant path. */
+    const char *natural_name; /* The column name of a variant path, or of a call with no parentheses. */
     uint32_t qualifier_count; /* The analyzer's note: how many parts of a NAME named a table. */
 };
 
