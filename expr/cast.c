@@ -10,7 +10,7 @@
 #include "expr/decimal.h"
 #include "expr/eval.h"
 #include "expr/node.h"
-#include "expr/time/time.h"
+#include "expr/time/interval.h"
 #include "expr/variant/cast.h"
 
 enum { US_DIGITS = 6, US_PER_SECOND = 1000000 };
@@ -365,6 +365,12 @@ mr_expr *mr_bind_cast(mr_binder *binder, mr_expr *expr, const mr_type *to, mr_ca
     }
     if (!check_allowed(binder, expr->type, to, mode, where))
         return NULL;
+    if (expr->kind == MR_EXPR_CONSTANT && expr->type->kind == MR_STRING && !expr->constant.null &&
+        to->kind >= MR_DATE && to->kind <= MR_TIMESTAMP_NTZ) {
+        mr_expr *named = mr_bind_named_time(binder, to, expr->constant.bytes, where);
+        if (named)
+            return named;
+    }
     mr_expr *cast = mr_node_begin(binder, MR_EXPR_CAST, to, &expr, 1, where);
     cast->index = mode == MR_CAST_TRY || (mode == MR_CAST_STORE && !binder->session->ansi) ? mode : MR_CAST_EXPLICIT;
     cast->call = choose(cast);

@@ -21,6 +21,7 @@
     X(math) \
     X(string_search) \
     X(string_build) \
+    X(string_pick) \
     X(format_string) \
     X(format_number) \
     X(like) \

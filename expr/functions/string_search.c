@@ -25,14 +25,7 @@ static bool bit_length(const mr_expr *expr, mr_eval *eval, const mr_value *args,
 
 static bool cut(const mr_expr *expr, mr_bytes text, int64_t position, int64_t count, mr_value *out)
 {
-    int64_t start = position - (position > 0);
-    if (position < 0)
-        start += (int64_t)(is_binary(expr) ? text.size : mr_utf8_count(text));
-    size_t skipped = MR_MAX(start, 0), kept = MR_MAX(start + count - (int64_t)skipped, 0);
-    if (is_binary(expr))
-        return mr_give(out, MR_TEXT(mr_bytes_slice(text, skipped, MR_MIN(skipped + kept, text.size))));
-    size_t from = mr_utf8_skip(text, 0, skipped);
-    return mr_give(out, MR_TEXT(mr_bytes_slice(text, from, mr_utf8_skip(text, from, kept))));
+    return mr_give(out, MR_TEXT(mr_substring(text, is_binary(expr), position, count)));
 }
 
 static bool substring(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)

@@ -66,6 +66,18 @@ size_t mr_utf8_skip(mr_bytes text, size_t at, size_t count)
     return at;
 }
 
+mr_bytes mr_substring(mr_bytes text, bool in_bytes, int64_t position, int64_t count)
+{
+    int64_t start = position - (position > 0);
+    if (position < 0)
+        start += (int64_t)(in_bytes ? text.size : mr_utf8_count(text));
+    size_t skipped = MR_MAX(start, 0), kept = MR_MAX(start + count - (int64_t)skipped, 0);
+    if (in_bytes)
+        return mr_bytes_slice(text, skipped, MR_MIN(skipped + kept, text.size));
+    size_t from = mr_utf8_skip(text, 0, skipped);
+    return mr_bytes_slice(text, from, mr_utf8_skip(text, from, kept));
+}
+
 int32_t mr_utf8_decode(mr_bytes text, size_t *at)
 {
     unsigned char lead = text.data[(*at)++];

@@ -35,6 +35,9 @@ bool mr_utf8_is_valid(mr_bytes text);
 size_t mr_utf8_count(mr_bytes text);
 size_t mr_utf8_skip(mr_bytes text, size_t at, size_t count); /* The offset `count` characters on, or the end. */
 
+/* SQL's substring, in characters or in bytes. A position counts from 1, or from the end if it is negative. */
+mr_bytes mr_substring(mr_bytes text, bool in_bytes, int64_t position, int64_t count);
+
 /* The code point at *at, which is inside the text, or MR_MALFORMED. Moves *at past it. */
 int32_t mr_utf8_decode(mr_bytes text, size_t *at);
 int32_t *mr_utf8_decode_all(mr_arena *arena, mr_bytes text, size_t *count); /* With U+FFFD for what is malformed. */

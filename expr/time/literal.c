@@ -19,7 +19,7 @@ static bool is_word(mr_bytes text, const char *word)
 }
 
 /* These follow the clock, as current_date does: a value fixed at start-up would go stale in a stream. */
-static mr_expr *bind_named_time(mr_binder *binder, mr_bytes text, mr_span where)
+static mr_expr *bind_moving_time(mr_binder *binder, mr_bytes text, mr_span where)
 {
     if (is_word(text, "now"))
         return mr_bind_call(binder, "current_timestamp", NULL, 0, where);
@@ -31,27 +31,33 @@ static mr_expr *bind_named_time(mr_binder *binder, mr_bytes text, mr_span where)
     return NULL;
 }
 
+mr_expr *mr_bind_named_time(mr_binder *binder, const mr_type *type, mr_bytes text, mr_span where)
+{
+    if (is_word(text, "epoch"))
+        return mr_bind_constant(binder, type, MR_INTEGER(0), where);
+    return mr_bind_cast(binder, bind_moving_time(binder, text, where), type, MR_CAST_EXPLICIT, where);
+}
+
 mr_expr *mr_bind_time_literal(mr_binder *binder, const mr_type *type, mr_bytes text, mr_span where)
 {
-    mr_value value = MR_INTEGER(0);
-    if (is_word(text, "epoch") || mr_time_parse(text, type, binder->session->zone, &value))
+    mr_value value;
+    if (mr_time_parse(text, type, binder->session->zone, &value))
         return mr_bind_constant(binder, type, value, where);
-    mr_expr *named = bind_named_time(binder, text, where);
+    mr_expr *named = mr_bind_named_time(binder, type, text, where);
     if (named)
-        return mr_bind_cast(binder, named, type, MR_CAST_EXPLICIT, where);
+        return named;
     refuse(binder, "INVALID_TYPED_LITERAL", text, mr_type_sql(binder->arena, type), where);
     mr_error_hint(binder->error, "Write it as in '%s'.", type->kind == MR_DATE ? "2024-01-31" : "2024-01-31 12:00:00");
     return NULL;
 }
 
-mr_expr *mr_bind_interval_units(mr_binder *binder, mr_bytes text, mr_span where)
+mr_expr *mr_bind_interval_units(mr_binder *binder, mr_bytes text, bool quoted, mr_span where)
 {
     mr_value sum;
     unsigned units = 0;
     const char *problem = mr_interval_parse_units(text, &sum, &units);
     if (problem) {
-        /* The grammar lets an unknown unit through only inside quotes, which Spark counts as a typed literal. */
-        refuse(binder, strstr(problem, "INVALID_UNIT") ? "INVALID_TYPED_LITERAL" : problem, text, "INTERVAL", where);
+        refuse(binder, quoted ? "INVALID_TYPED_LITERAL" : problem, text, "INTERVAL", where);
         mr_error_hint(binder->error, "Write it as in '1 day 2 hours'. Only seconds may have a fraction.");
         return NULL;
     }
@@ -71,11 +77,6 @@ mr_expr *mr_bind_interval_units(mr_binder *binder, mr_bytes text, mr_span where)
 mr_expr *mr_bind_interval_range(mr_binder *binder, mr_bytes text, bool negate, mr_interval_unit first,
                                 mr_interval_unit last, mr_span where)
 {
-    if (first > last || (first < MR_DAY) != (last < MR_DAY)) {
-        mr_bind_fail(binder, where, "INVALID_INTERVAL_FORMAT.UNSUPPORTED_FROM_TO_EXPRESSION",
-                     "an interval runs from YEAR to MONTH, or within DAY to SECOND");
-        return NULL;
-    }
     const mr_type *type = mr_type_interval(binder->arena, first, last);
     int64_t total;
     const char *problem = mr_interval_parse_range(text, negate, first, last, &total);

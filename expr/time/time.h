@@ -39,8 +39,11 @@ MR_MUST_USE bool mr_interval_parse(mr_bytes text, mr_value *out);
 
 /* Literals. DATE '…', TIMESTAMP '…' and TIMESTAMP_NTZ '…': */
 mr_expr *mr_bind_time_literal(mr_binder *binder, const mr_type *type, mr_bytes text, mr_span where);
-/* INTERVAL '1 day 2 hours', and INTERVAL 1 DAY '2' HOURS with its numbers and units joined by spaces: */
-mr_expr *mr_bind_interval_units(mr_binder *binder, mr_bytes text, mr_span where);
+/* A constant 'epoch', 'now', 'today', 'yesterday' or 'tomorrow' as such a type. Otherwise NULL, with no error. */
+mr_expr *mr_bind_named_time(mr_binder *binder, const mr_type *type, mr_bytes text, mr_span where);
+/* INTERVAL '1 day 2 hours', which is `quoted`, and INTERVAL 1 DAY '2' HOURS with its numbers and units joined by
+ * spaces: */
+mr_expr *mr_bind_interval_units(mr_binder *binder, mr_bytes text, bool quoted, mr_span where);
 /* INTERVAL [-]'1 02:03' DAY TO MINUTE: */
 mr_expr *mr_bind_interval_range(mr_binder *binder, mr_bytes text, bool negate, mr_interval_unit first,
                                 mr_interval_unit last, mr_span where);

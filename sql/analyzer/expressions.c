@@ -143,7 +143,7 @@ mr_expr *mr_analyze_literal(mr_analyzer *analyzer, const mr_ast_expr *ast)
     case MR_AST_INTERVAL:
         return ast->type ? mr_bind_interval_range(binder, ast->text, ast->flag, ast->type->first_unit,
                                                   ast->type->last_unit, ast->where)
-                         : mr_bind_interval_units(binder, ast->text, ast->where);
+                         : mr_bind_interval_units(binder, ast->text, ast->flag, ast->where);
     default:
         return bind_text(binder, ast);
     }

@@ -65,7 +65,7 @@ typedef enum {
     MR_AST_STRING,   /* text */
     MR_AST_BINARY,   /* text, as hexadecimal digits */
     MR_AST_TIME,     /* type 'text' */
-    MR_AST_INTERVAL, /* text. With a type, INTERVAL 'text' DAY TO HOUR, and flag negates it. */
+    MR_AST_INTERVAL, /* text, flag if quoted whole. With a type, INTERVAL 'text' DAY TO HOUR: flag negates it. */
     MR_AST_NAME,     /* names, joined by dots */
     MR_AST_STAR,     /* names.* EXCEPT (args) */
     MR_AST_FIELD,    /* args[0].name. The analyzer sets flag if that is the key of a map. */

@@ -59,6 +59,7 @@ static mr_ast_expr *parse_interval(mr_parser *parser)
         parse_interval_units(parser, literal);
     } else if (mr_peek(parser, 0)->kind == MR_TOKEN_STRING) {
         literal->text = mr_parser_string(parser).text;
+        literal->flag = true;
     } else {
         mr_advance(parser);
         mr_parser_expected(parser, "a unit of time, such as SECONDS");

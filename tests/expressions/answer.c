@@ -45,11 +45,15 @@ static void free_plan(void *plan)
 static const mr_node *compile(const operand_table *table, const char *sql, mr_error *err)
 {
     static const mr_catalog catalog = { declare_table, read_table, write_table };
-    static const char *const legacy[] = { "spark.sql.ansi.enabled=false" };
+    const char *const settings[] = {
+        table->options.legacy ? "spark.sql.ansi.enabled=false" : "spark.sql.ansi.enabled=true",
+        mr_arena_format(table->arena, "spark.sql.session.timeZone=%s",
+                        table->options.zone ? table->options.zone : "UTC"),
+    };
     current_table = table;
     const char *text =
         mr_arena_format(table->arena, "CREATE TABLE operands USING memory; SELECT %s\nFROM operands", sql);
-    mr_sql_request request = { mr_bytes_of(text), .settings = legacy, .setting_count = table->options.legacy,
+    mr_sql_request request = { mr_bytes_of(text), .settings = settings, .setting_count = MR_COUNT(settings),
                                .scripted = true, .catalog = &catalog };
     mr_plan *plan = mr_sql_compile(&request, err);
     current_table = NULL;

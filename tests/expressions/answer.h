@@ -6,6 +6,7 @@
 typedef struct {
     bool at_run_time; /* Literals are moved into the columns of a row, wherever the expression allows. */
     bool legacy;      /* spark.sql.ansi.enabled = false */
+    const char *zone; /* spark.sql.session.timeZone, or NULL. */
 } answer_options;
 
 typedef struct {
