@@ -23,7 +23,7 @@ override CPPFLAGS += -I. -D_GNU_SOURCE
 override CFLAGS   += -std=gnu17 $(WARNINGS) -Wmissing-prototypes -ffp-contract=off -pthread $(flags.$(VARIANT))
 override CXXFLAGS += -std=c++17 $(WARNINGS) -pthread $(flags.$(VARIANT))
 override LDFLAGS  += -pthread $(flags.$(VARIANT)) $(malloc.$(VARIANT))
-override LDLIBS   += $(if $(RDKAFKA),$(RDKAFKA)/lib/librdkafka.so,-lrdkafka) -luring -lrocksdb -lsimdjson -lpcre2-8 -lcctz -lutf8proc -lxxhash -lcrypto -lcsv -lz -lm
+override LDLIBS   += $(if $(RDKAFKA),$(RDKAFKA)/lib/librdkafka.so,-lrdkafka) -luring -lrocksdb -lpcre2-8 -lcctz -lutf8proc -lxxhash -lcrypto -lcsv -lz -lm
 ifdef RDKAFKA
 $(BUILD)/connectors/kafka/%.o: override CPPFLAGS += -isystem $(RDKAFKA)/include
 override LDFLAGS += -Wl,-rpath,$(abspath $(RDKAFKA))/lib

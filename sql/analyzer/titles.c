@@ -83,7 +83,7 @@ static void print(printer *out, const mr_ast_expr *ast);
 static void put(printer *out, const char *text)
 {
     if (out->text.size < TITLE_BYTES_MAX)
-        mr_buf_append(&out->text, text, strnlen(text, TITLE_BYTES_MAX));
+        mr_buf_append(&out->text, text, MR_MIN(strlen(text), TITLE_BYTES_MAX));
 }
 
 static void put_cased(printer *out, const char *text, int (*change)(int))
