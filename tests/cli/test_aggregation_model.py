@@ -174,7 +174,12 @@ def over_steps(seed, mode, model, watermarked=True):
 @pytest.mark.parametrize("frame", FRAMES)
 @pytest.mark.parametrize(
     ("mode", "table", "calls"),
-    [("update", "t", FRAMED), ("update", "t", HOLDERS), ("append", "t", FRAMED | HOLDERS), ("update", "source", FRAMED)],
+    [
+        ("update", "t", FRAMED),
+        ("update", "t", HOLDERS),
+        ("append", "t", FRAMED | HOLDERS),
+        ("update", "source", FRAMED),
+    ],
     ids=["folds", "elements", "append", "no watermark"],
 )
 def test_frames(millrace, mode, table, calls, frame):
