@@ -108,7 +108,7 @@ struct mr_job {
         pthread_mutex_unlock(&(job)->lock);                                                                            \
     } while (0)
 
-void *mr_worker_run(void *worker);
+void *mr_worker_run(void *argument); /* An mr_worker. */
 void mr_job_wake_workers(mr_job *job);
 
 static inline mr_ring **mr_job_ring(const mr_job *job, uint32_t edge, uint32_t sender, uint32_t receiver)

@@ -95,7 +95,8 @@ static int64_t ask_size_limit(mr_kafka_client *client, const char *topic, int32_
  * itself is refused, and the others keep their order. */
 static bool connect_sink(mr_kafka_sink *sink, mr_error *err)
 {
-    mr_kafka_client *client = sink->spare = mr_kafka_sink_connect(sink, err);
+    mr_kafka_client *client = mr_kafka_sink_connect(sink, err);
+    sink->spare = client;
     int32_t broker;
     if (!client || !reach_topic(sink, client, &broker, err))
         return false;

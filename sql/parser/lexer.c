@@ -211,7 +211,7 @@ static void lex_quoted(lexer *lex, mr_token_kind kind, size_t start, bool raw)
             read_escape(lex, &value);
         } else {
             lex->at++;
-            if (c == quote && (raw || peek(lex, 0) != quote))
+            if (c == quote && (raw || peek(lex, 0) != (unsigned char)quote))
                 break;
             lex->at += c == quote;
             mr_buf_byte(&value, c);

@@ -47,7 +47,7 @@ START_TEST(no_wake_up_is_lost)
     exchange shared = { open_loop(_i) };
     pthread_t waker;
     ck_assert_int_eq(pthread_create(&waker, NULL, wake_repeatedly, &shared), 0);
-    while ((shared.seen = shared.sent) < ROUNDS)
+    for (shared.seen = shared.sent; shared.seen < ROUNDS; shared.seen = shared.sent)
         mr_loop_wait(shared.loop, -1);
     pthread_join(waker, NULL);
     ck_assert_int_eq(shared.seen, ROUNDS);
