@@ -54,7 +54,7 @@ test-builds: program
 	@$(MAKE) -j$(JOBS) VARIANT=tsan all unit
 
 test: test-builds ## installs what is missing, and runs every test, under the sanitizers too; PYTEST='-k name' picks some
-	MILLRACE_VARIANTS="release asan tsan" $(PYTHON) -m pytest -q $(PYTEST)
+	MILLRACE_VARIANTS="release asan tsan" $(PYTHON) -m pytest -q -n 3 --dist loadgroup $(PYTEST)
 
 lint: ## checks format, clang-tidy, ruff, mypy and the layers' includes
 	@scripts/setup build lint
@@ -86,7 +86,7 @@ build/millrace: $(BUILD)/millrace
 	ln -f $< $@
 endif
 
-$(BUILD)/millrace: $(call objects,cli) $(LIBRARY)
+$(BUILD)/millrace: $(call objects,cli) $(if $(filter tsan,$(VARIANT)),$(BUILD)/tests/tsan_threads.c.o) $(LIBRARY)
 	$(CXX) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 $(LIBRARY): $(call objects,$(LAYERS))

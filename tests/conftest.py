@@ -5,13 +5,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cluster import Cluster
 
 ROOT = Path(__file__).resolve().parent.parent
 
 # A sanitizer's finding must not look like one of millrace's own exit statuses.
-os.environ.setdefault("ASAN_OPTIONS", "exitcode=66")
+# Checking all that memmem might read would make a loop of searches quadratic.
+COMMON = "exitcode=66 intercept_memmem=0"
+os.environ.setdefault("ASAN_OPTIONS", COMMON)
 os.environ.setdefault("UBSAN_OPTIONS", "exitcode=66 print_stacktrace=1")
-os.environ.setdefault("TSAN_OPTIONS", f"exitcode=66 halt_on_error=1 suppressions='{ROOT}/tests/tsan.supp'")
+os.environ.setdefault("TSAN_OPTIONS", f"{COMMON} halt_on_error=1 suppressions='{ROOT}/tests/tsan.supp'")
 
 
 class Millrace:
@@ -66,3 +69,22 @@ def millrace(tmp_path):
 def each_millrace(request, tmp_path):
     """Each build in turn: release, then the sanitizers."""
     yield from _running(BUILDS[request.param] / "millrace" if BUILDS else PROGRAM, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """One real Apache Kafka for the whole session, with listeners for TLS and SASL."""
+    cluster = Cluster(tmp_path_factory.mktemp("kafka"))
+    try:
+        cluster.start()
+        yield cluster
+    finally:
+        cluster.broker.kill()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests that share the broker run in one process, beside the others."""
+    for item in items:
+        if "kafka" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("kafka"))

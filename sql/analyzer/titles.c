@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "expr/convert.h"
+#include "expr/text/utf8.h"
 #include "sql/analyzer/analyzer.h"
 
 enum { TITLE_BYTES_MAX = 4096 };
@@ -215,14 +216,16 @@ static void print_case(printer *out, mr_ast_exprs args)
 
 static void print_infix(printer *out, const mr_ast_expr *ast)
 {
-    for (uint32_t i = 1; i < ast->args.count; i++)
+    bool moves_time = ast->args.count == 2 && strchr("+-", *ast->name) && ast->args.items[0]->kind != MR_AST_INTERVAL &&
+                      ast->args.items[1]->kind == MR_AST_INTERVAL;
+    for (uint32_t i = 1; i < ast->args.count && !moves_time; i++)
         put(out, "(");
     print(out, ast->args.items[0]);
     for (uint32_t i = 1; i < ast->args.count; i++) {
         put(out, " ");
         put_cased(out, ast->name, toupper);
         print_after(out, " ", ast->args.items[i]);
-        put(out, ")");
+        put(out, moves_time ? "" : ")");
     }
 }
 
@@ -241,12 +244,20 @@ static void print_function(printer *out, const mr_ast_expr *ast)
     put(out, ")");
 }
 
+/* Such as int(x). */
+static bool is_cast_call(const mr_ast_expr *ast)
+{
+    return ast->kind == MR_AST_CALL && ast->args.count == 1 &&
+           mr_bytes_among(mr_bytes_of(ast->name),
+                          "boolean|tinyint|smallint|int|bigint|float|double|decimal|string|binary|date|timestamp");
+}
+
 static void print_call(printer *out, const mr_ast_expr *ast)
 {
     if (strcmp(ast->name, "when") == 0)
         print_case(out, ast->args);
-    else if (ast->flag)
-        print_pattern(out, "$1.$2", ast);
+    else if (ast->flag || is_cast_call(ast))
+        print_pattern(out, ast->flag ? "$1.$2" : "$1", ast);
     else if (!print_form(out, ast))
         (ast->call || isalpha((unsigned char)*ast->name) ? print_function : print_infix)(out, ast);
     if (ast->call && ast->call->filter) {

@@ -4,7 +4,7 @@ import base64
 import json
 
 TABLE = "CREATE TABLE t (k STRING, v INT) USING json OPTIONS ('path' = '-');"
-COUNT = TABLE + "SELECT k, count(*) AS n FROM t GROUP BY k"
+COUNT = TABLE + "SELECT k, count(*) AS n FROM STREAM t GROUP BY k"
 
 
 def run(millrace, sql, *flags, stdin='{"k":"a","v":1}\n', status=0):
@@ -13,13 +13,13 @@ def run(millrace, sql, *flags, stdin='{"k":"a","v":1}\n', status=0):
 
 def test_filters_projections_and_workers_may_change(each_millrace):
     run(each_millrace, COUNT, "--workers", 3)
-    changed = TABLE + "SELECT upper(k) AS key, count(*) * 10 AS tens FROM t WHERE v > 0 GROUP BY k"
+    changed = TABLE + "SELECT upper(k) AS key, count(*) * 10 AS tens FROM STREAM t WHERE v > 0 GROUP BY k"
     assert run(each_millrace, changed, "--workers", 2).stdout == '{"key":"A","tens":20}\n'
 
 
 def test_a_change_of_state_needs_consent(each_millrace):
     run(each_millrace, COUNT)
-    changed = TABLE + "SELECT v, count(*) AS n FROM t GROUP BY v"
+    changed = TABLE + "SELECT v, count(*) AS n FROM STREAM t GROUP BY v"
     refused = run(each_millrace, changed, status=2)
     assert 'error: the pipeline no longer fits checkpoint "ckpt"' in refused.stderr
     assert "--allow-state-change" in refused.stderr
@@ -33,7 +33,7 @@ def test_a_change_of_state_needs_consent(each_millrace):
 
 def test_rejected_records_are_kept_and_logged_once_without_their_payload(each_millrace, tmp_path):
     lines = ['{"k":"private","v":0}', '{"k":"private",', '{"k":"private","v":0}', "\udcff", '{"v":2}']
-    done = run(each_millrace, TABLE + "SELECT 4 div v AS q FROM t", stdin="\n".join(lines), status=3)
+    done = run(each_millrace, TABLE + "SELECT 4 div v AS q FROM STREAM t", stdin="\n".join(lines), status=3)
     assert done.stdout == '{"q":2}\n'
     assert done.stderr.count("DIVIDE_BY_ZERO") == 1
     assert "rejected 4" in done.stderr
@@ -45,7 +45,7 @@ def test_rejected_records_are_kept_and_logged_once_without_their_payload(each_mi
 
 
 def test_the_file_of_rejected_records_is_rotated(millrace, tmp_path):
-    run(millrace, TABLE + "SELECT v FROM t", stdin=("x" * 1_000_000 + "\n") * 100, status=3)
+    run(millrace, TABLE + "SELECT v FROM STREAM t", stdin=("x" * 1_000_000 + "\n") * 100, status=3)
     files = [tmp_path / "ckpt/rejected.jsonl.1", tmp_path / "ckpt/rejected.jsonl"]
     assert all(file.stat().st_size < 70 << 20 for file in files)
     assert sum(file.read_bytes().count(b"\n") for file in files) == 100

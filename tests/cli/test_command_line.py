@@ -21,7 +21,7 @@ def rows(text):
     [
         (["rnu"], 'error: there is no command "rnu"\n  hint: Did you mean "run"?\n'),
         (["run"], "error: give one pipeline: a file, or -e 'SQL'\n"),
-        (["run", "a.sql"], 'error: could not read "a.sql"\n  cause: No such file or directory.\n'),
+        (["run", "a.sql"], 'error: could not open "a.sql"\n  cause: No such file or directory.\n'),
         (["run", "--worker", "2"], "error: `millrace run` has no flag --worker\n  hint: Did you mean --workers?\n"),
         (["run", "--workers=0"], 'error: --workers takes a number from 1 to 256, not "0"\n'),
         (["run", "--checkpoint"], "error: --checkpoint needs a value: --checkpoint DIR\n"),
@@ -40,7 +40,7 @@ def test_wrong_usage(each_millrace, arguments, message):
 
 
 def test_results_go_to_standard_output_and_totals_to_standard_error(each_millrace):
-    done = each_millrace("run", "-e", FROM_STDIN + "SELECT v + 1 AS w FROM t WHERE v > 1", stdin='{"v":1}\n{"v":2}\n')
+    done = each_millrace("run", "-e", FROM_STDIN + "SELECT v + 1 AS w FROM STREAM t WHERE v > 1", stdin='{"v":1}\n{"v":2}\n')
     assert done.stdout == '{"w":3}\n'
     assert done.stderr == "note: read 2 records, wrote 1 row, rejected 0, late 0\n"
 
@@ -48,7 +48,7 @@ def test_results_go_to_standard_output_and_totals_to_standard_error(each_millrac
 @pytest.mark.parametrize("io", ["io_uring", "epoll"])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_it_cleanly(each_millrace, number, io):
-    sql = FROM_STDIN + "SELECT k, count(*) AS n FROM t GROUP BY k"
+    sql = FROM_STDIN + "SELECT k, count(*) AS n FROM STREAM t GROUP BY k"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     process = each_millrace.start("run", "-e", sql, "--checkpoint", "ckpt", "--set", f"worker.io={io}", **pipes)
     print('{"k":"a"}', file=process.stdin, flush=True)
@@ -63,7 +63,7 @@ def test_workers_are_pinned_only_when_they_fill_the_cpus_or_are_told_to(millrace
 
     def masks(*flags):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        process = millrace.start("run", "-e", FROM_STDIN + "SELECT v FROM t", *flags, **pipes)
+        process = millrace.start("run", "-e", FROM_STDIN + "SELECT v FROM STREAM t", *flags, **pipes)
         print('{"v":1}', file=process.stdin, flush=True)
         process.stdout.readline()
         threads = {task: (task / "comm").read_text() for task in Path(f"/proc/{process.pid}/task").iterdir()}
@@ -78,7 +78,7 @@ def test_workers_are_pinned_only_when_they_fill_the_cpus_or_are_told_to(millrace
 
 
 def test_many_rows_from_one_record_pass_a_full_exchange(each_millrace):
-    sql = """SELECT n % 7 AS k, count(*) AS c FROM t LATERAL VIEW explode(sequence(1, v)) AS n GROUP BY 1"""
+    sql = """SELECT n % 7 AS k, count(*) AS c FROM STREAM t LATERAL VIEW explode(sequence(1, v)) AS n GROUP BY 1"""
     done = each_millrace("run", "--workers", 3, "-e", FROM_STDIN + sql, stdin='{"v":70000}\n')
     assert sorted((row["k"], row["c"]) for row in rows(done.stdout)) == [(k, 10000) for k in range(7)]
 

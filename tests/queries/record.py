@@ -8,11 +8,12 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 HERE = Path(__file__).parent
+AS_JSON = "to_json(struct(*))"  # toJSON() forgets the units of an interval.
 
 
 def answer(spark: SparkSession, sql: str) -> dict[str, Any]:
     try:
-        return {"sql": sql, "rows": [json.loads(row) for row in spark.sql(sql).toJSON().collect()]}
+        return {"sql": sql, "rows": [json.loads(row) for [row] in spark.sql(sql).selectExpr(AS_JSON).collect()]}
     except PySparkException as error:
         return {"sql": sql, "error": error.getCondition()}
 
