@@ -1,9 +1,20 @@
-# `make bench BENCH='--parts latency --rounds 1'` runs a part; BENCH=--help lists the options.
-.PHONY: bench
-bench: ## millrace beside a bare librdkafka relay, on a real broker (about 5 minutes)
-	@scripts/setup build test
-	@$(MAKE) --no-print-directory -j$(JOBS) all $(BUILD)/bench/relay $(BUILD)/bench/load
-	python3 bench/beside_relay.py --build $(BUILD) $(BENCH)
+# BENCH=--help lists the options of each.
+.PHONY: bench bench-peers bench-nexmark bench-programs
+bench: bench-programs ## millrace beside a bare librdkafka relay, on a real broker (about 5 minutes)
+	python3 bench/race.py --build $(BUILD) --queries transform aggregate $(BENCH)
 
-$(BUILD)/bench/relay $(BUILD)/bench/load: %: %.c.o $(BUILD)/bench/clients.c.o
+bench-peers: bench-programs ## the same beside Spark, Flink and Kafka Streams too, on five queries (about an hour)
+	python3 bench/race.py --build $(BUILD) --rivals streams flink spark --parts latency backlog ceiling distant $(BENCH)
+
+bench-nexmark: program spark ## Nexmark, checked against Spark and timed beside Flink (about 10 minutes)
+	$(SPARK_PYTHON) bench/nexmark.py --build $(BUILD) $(BENCH)
+
+bench-programs:
+	@scripts/setup build test
+	@$(MAKE) -j$(JOBS) all $(BUILD)/bench/kafka/relay $(BUILD)/bench/kafka/topic
+
+$(BUILD)/bench/kafka/relay: %: %.c.o $(BUILD)/bench/kafka/clients.c.o
 	$(CC) $(LDFLAGS) -o $@ $^ $(filter %rdkafka %rdkafka.so,$(LDLIBS))
+
+$(BUILD)/bench/kafka/topic: %: %.c.o $(BUILD)/bench/kafka/clients.c.o $(BUILD)/cli/bench/payload.c.o $(LIBRARY)
+	$(CXX) $(LDFLAGS) -o $@ $^ $(LDLIBS)

@@ -2,89 +2,94 @@
 #include "base/text.h"
 #include "cli/cli.h"
 
-static const struct {
+typedef enum { SWITCH, TEXT, ASSIGNMENTS, WORKER_COUNT, UNSUPPORTED } flag_kind;
+
+#define INTO(member) offsetof(mr_arguments, member)
+
+static const struct flag {
     const char *name;
-    const char *value; /* What it takes, or NULL. */
+    flag_kind kind;
+    size_t offset;
+    const char *value; /* What it takes, for messages. */
 } known_flags[] = {
-    { "-e", "SQL" },
-    { "--checkpoint", "DIR" },
-    { "--workers", "N" },
-    { "--cpus", "LIST" },
-    { "--var", "NAME=VALUE" },
-    { "--set", "SETTING=VALUE" },
-    { "--available-now" },
-    { "--allow-state-change" },
-    { "--update" },
-    { "--restart" },
-    { "--http", "ADDR" },
-    { "--cluster", "NAME" },
-    { "--help" },
-    { "-h" },
+    { "-e", TEXT, INTO(sql), "SQL" },
+    { "--checkpoint", TEXT, INTO(pipeline.checkpoint), "DIR" },
+    { "--workers", WORKER_COUNT, INTO(pipeline.worker_count), "N" },
+    { "--cpus", TEXT, INTO(pipeline.cpus), "LIST" },
+    { "--var", ASSIGNMENTS, INTO(variables), "NAME=VALUE" },
+    { "--set", ASSIGNMENTS, INTO(settings), "SETTING=VALUE" },
+    { "--available-now", SWITCH, INTO(pipeline.available_now) },
+    { "--allow-state-change", SWITCH, INTO(pipeline.allow_state_change) },
+    { "--update", SWITCH, INTO(update) },
+    { "--restart", SWITCH, INTO(restart) },
+    { "--json", SWITCH, INTO(json) },
+    { "--http", UNSUPPORTED, 0, "ADDR" },
+    { "--cluster", UNSUPPORTED, 0, "NAME" },
+    { "--brokers", TEXT, INTO(bench.brokers), "HOST:PORT" },
+    { "--input", TEXT, INTO(bench.input), "TOPIC" },
+    { "--output", TEXT, INTO(bench.output), "TOPIC" },
+    { "--rate", TEXT, INTO(bench.rates), "N[,N...]" },
+    { "--warm-up", TEXT, INTO(bench.warm_up), "DURATION" },
+    { "--duration", TEXT, INTO(bench.duration), "DURATION" },
+    { "--timeout", TEXT, INTO(bench.timeout), "DURATION" },
+    { "--payload", TEXT, INTO(bench.payload), "TEMPLATE" },
+    { "--key", TEXT, INTO(bench.key), "TEMPLATE" },
+    { "--field", TEXT, INTO(bench.field), "NAME" },
+    { "--every", TEXT, INTO(bench.every), "N" },
+    { "--isolation-level", TEXT, INTO(bench.isolation_level), "LEVEL" },
+    { "--kafka", ASSIGNMENTS, INTO(bench.properties), "PROPERTY=VALUE" },
+    { "--name", TEXT, INTO(bench.name), "LABEL" },
+    { "--plot", TEXT, INTO(bench.plot), "FILE.svg" },
+    { "--help", SWITCH, INTO(help) },
+    { "-h", SWITCH, INTO(help) },
 };
 
-#define REFUSE(err, ...) mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, __VA_ARGS__)
-
-static bool take_assignment(mr_arguments *out, const char *flag, const char *value, mr_error *err)
+static bool take_flag(mr_arguments *out, const struct flag *flag, const char *value, mr_error *err)
 {
-    if (*value == '=' || !strchr(value, '='))
-        return REFUSE(err, "%s needs a name, \"=\" and a value", flag);
-    if (strcmp(flag, "--var") == 0)
-        MR_ARENA_PUSH(&out->arena, out->variables, out->variable_count, value);
-    else
-        MR_ARENA_PUSH(&out->arena, out->settings, out->setting_count, value);
-    return true;
-}
-
-static bool take_value(mr_arguments *out, const char *flag, const char *value, mr_error *err)
-{
-    if (strcmp(flag, "--var") == 0 || strcmp(flag, "--set") == 0)
-        return take_assignment(out, flag, value, err);
-    if (strcmp(flag, "--workers") == 0) {
-        int64_t count;
+    void *target = (char *)out + flag->offset;
+    int64_t count;
+    switch (flag->kind) {
+    case SWITCH:
+        return *(bool *)target = true;
+    case TEXT:
+        if (target == &out->sql && out->sql)
+            return MR_CLI_REFUSE(err, "-e is given twice; join the statements with \";\"");
+        *(const char **)target = value;
+        return true;
+    case ASSIGNMENTS:
+        if (*value == '=' || !strchr(value, '='))
+            return MR_CLI_REFUSE(err, "%s needs a name, \"=\" and a value", flag->name);
+        MR_ARENA_PUSH(&out->arena, ((mr_words *)target)->items, ((mr_words *)target)->count, value);
+        return true;
+    case WORKER_COUNT:
         if (!mr_parse_int(value, &count) || count < 1 || count > MR_WORKERS_MAX)
-            return REFUSE(err, "--workers takes a number from 1 to %d, not \"%s\"", MR_WORKERS_MAX, value);
-        out->pipeline.worker_count = (uint32_t)count;
-    } else if (strcmp(flag, "-e") == 0) {
-        if (out->sql)
-            return REFUSE(err, "-e is given twice; join the statements with \";\"");
-        out->sql = value;
-    } else if (strcmp(flag, "--checkpoint") == 0) {
-        out->pipeline.checkpoint = value;
-    } else if (strcmp(flag, "--cpus") == 0) {
-        out->pipeline.cpus = value;
-    } else {
-        return REFUSE(err, "%s is not supported yet", flag);
+            return MR_CLI_REFUSE(err, "--workers takes a number from 1 to %d, not \"%s\"", MR_WORKERS_MAX, value);
+        *(uint32_t *)target = (uint32_t)count;
+        return true;
+    case UNSUPPORTED:
+        break;
     }
-    return true;
+    return MR_CLI_REFUSE(err, "%s is not supported yet", flag->name);
 }
 
-static void take_switch(mr_arguments *out, const char *flag)
-{
-    out->pipeline.available_now |= strcmp(flag, "--available-now") == 0;
-    out->pipeline.allow_state_change |= strcmp(flag, "--allow-state-change") == 0;
-    out->update |= strcmp(flag, "--update") == 0;
-    out->restart |= strcmp(flag, "--restart") == 0;
-    out->help |= strcmp(flag, "--help") == 0 || strcmp(flag, "-h") == 0;
-}
-
-/* Its place in known_flags, or -1. */
-static int find_flag(mr_arena *arena, const char *command, const char *flags, const char *name, mr_error *err)
+static const struct flag *find_flag(mr_arena *arena, const char *command, const char *flags, const char *name,
+                                    mr_error *err)
 {
     mr_nearest nearest = { .wanted = name };
     const char *taken = mr_arena_format(arena, " %s --help -h ", flags);
-    for (size_t i = 0; i < MR_COUNT(known_flags); i++) {
-        if (!strstr(taken, mr_arena_format(arena, " %s ", known_flags[i].name)))
+    for (const struct flag *flag = known_flags; flag < known_flags + MR_COUNT(known_flags); flag++) {
+        if (!strstr(taken, mr_arena_format(arena, " %s ", flag->name)))
             continue;
-        if (strcmp(known_flags[i].name, name) == 0)
-            return (int)i;
-        mr_nearest_offer(&nearest, known_flags[i].name);
+        if (strcmp(flag->name, name) == 0)
+            return flag;
+        mr_nearest_offer(&nearest, flag->name);
     }
-    REFUSE(err, "`millrace %s` has no flag %s", command, name);
+    MR_CLI_REFUSE(err, "`millrace %s` has no flag %s", command, name);
     if (nearest.best)
         mr_error_hint(err, "Did you mean %s?", nearest.best);
     else
         mr_error_hint(err, "`millrace %s --help` lists its flags.", command);
-    return -1;
+    return NULL;
 }
 
 bool mr_arguments_parse(mr_arguments *out, const char *command, const char *flags, char **argv, mr_error *err)
@@ -96,25 +101,20 @@ bool mr_arguments_parse(mr_arguments *out, const char *command, const char *flag
             continue;
         }
         if (flags_ended || word[0] != '-' || !word[1]) {
-            MR_ARENA_PUSH(&out->arena, out->paths, out->path_count, word);
+            MR_ARENA_PUSH(&out->arena, out->paths.items, out->paths.count, word);
             continue;
         }
         size_t length = strcspn(word, "=");
-        int found =
+        const struct flag *flag =
             find_flag(&out->arena, command, flags, mr_arena_string(&out->arena, (mr_bytes){ word, length }), err);
-        if (found < 0)
+        if (!flag)
             return false;
-        const char *flag = known_flags[found].name;
-        if (!known_flags[found].value) {
-            if (word[length])
-                return REFUSE(err, "%s takes no value", flag);
-            take_switch(out, flag);
-            continue;
-        }
-        const char *value = word[length] ? word + length + 1 : *++argv;
+        if (flag->kind == SWITCH && word[length])
+            return MR_CLI_REFUSE(err, "%s takes no value", flag->name);
+        const char *value = flag->kind == SWITCH ? word : word[length] ? word + length + 1 : *++argv;
         if (!value || !*value)
-            return REFUSE(err, "%s needs a value: %s %s", flag, flag, known_flags[found].value);
-        if (!take_value(out, flag, value, err))
+            return MR_CLI_REFUSE(err, "%s needs a value: %s %s", flag->name, flag->name, flag->value);
+        if (!take_flag(out, flag, value, err))
             return false;
     }
     return true;

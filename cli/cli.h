@@ -7,13 +7,26 @@
 
 enum { MR_EXIT_DONE, MR_EXIT_FAILED, MR_EXIT_USAGE, MR_EXIT_REJECTED };
 
+#define MR_CLI_REFUSE(err, ...) mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, __VA_ARGS__)
+
+typedef struct {
+    const char **items;
+    uint32_t count;
+} mr_words;
+
+typedef struct {
+    const char *brokers, *input, *output, *rates, *warm_up, *duration, *timeout;
+    const char *payload, *key, *field, *every, *isolation_level, *name, *plot;
+    mr_words properties;
+} mr_bench_arguments;
+
 typedef struct {
     mr_arena arena;
-    const char **paths, **variables, **settings;
-    uint32_t path_count, variable_count, setting_count;
+    mr_words paths, variables, settings;
     const char *sql; /* From -e. */
     mr_pipeline_options pipeline;
-    bool update, restart, help;
+    mr_bench_arguments bench;
+    bool update, restart, json, help;
 } mr_arguments;
 
 /* `flags` names those that the command takes, each between spaces. */
@@ -23,6 +36,7 @@ MR_MUST_USE bool mr_arguments_parse(mr_arguments *out, const char *command, cons
 int mr_command_run(const mr_arguments *arguments);
 int mr_command_check(const mr_arguments *arguments);
 int mr_command_test(const mr_arguments *arguments);
+int mr_command_bench(const mr_arguments *arguments);
 int mr_command_demo(const mr_arguments *arguments);
 int mr_command_functions(const mr_arguments *arguments);
 

@@ -97,8 +97,8 @@ static int run_on_broker(demo *self, const mr_arguments *given)
 {
     char *brokers = mr_format("BROKERS=%s", mr_embedded_kafka_address(self->kafka));
     mr_arguments arguments = *given;
-    arguments.variables = (const char **)&brokers;
-    arguments.variable_count = 1;
+    arguments.variables.items = (const char **)&brokers;
+    arguments.variables.count = 1;
     mr_plan *plan = mr_cli_compile_text(&arguments, "demo.sql", mr_bytes_of(sql), NULL, &self->error);
     char *checkpoint = plan ? mr_dir_temporary(&self->error) : NULL;
     arguments.pipeline.checkpoint = checkpoint;

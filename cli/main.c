@@ -36,11 +36,35 @@ static const struct command {
       "  --workers N           default: 1\n"
       "  --restart             checkpoints, stops and recovers after every step\n" VAR_AND_SET_HELP,
       mr_command_test },
+    { "bench", "[RUNS...]", "measures the latency of any Kafka-to-Kafka pipeline, whoever runs it",
+      "--brokers --input --output --rate --warm-up --duration --timeout --payload --key --field --every "
+      "--isolation-level --kafka --name --json --plot",
+      "  --brokers HOST:PORT   the cluster\n"
+      "  --input TOPIC         what the pipeline reads\n"
+      "  --output TOPIC        what it writes\n"
+      "  --rate N[,N...]       records a second; several make a sweep. Default: 1000\n"
+      "  --warm-up DURATION    sent at each rate before timing starts. Default: 2s\n"
+      "  --duration DURATION   timed at each rate. Default: 10s\n"
+      "  --timeout DURATION    how long to wait for the last outputs. Default: 10s\n"
+      "  --payload TEMPLATE    a record's value, or @FILE. It may hold {{id}}, {{id%N}}, {{id/N}}, {{random:N}},\n"
+      "                        {{now}}, {{now_ms}} and {{pad:N}}. Default: JSON with id, card, amount and ts\n"
+      "  --key TEMPLATE        its key. Default: card-{{random:10000}}\n"
+      "  --field NAME          the JSON field in which an output has its input's {{id}}. Default: id\n"
+      "  --every N             only every Nth input gives an output. Default: 1\n"
+      "  --isolation-level L   read_committed, or the default, read_uncommitted\n"
+      "  --kafka NAME=VALUE    a client property, in Java's name or librdkafka's\n"
+      "  --name LABEL          for the table and the plot. Default: the output topic\n"
+      "  --json                prints a line of JSON for each rate, in place of the table\n"
+      "  --plot FILE.svg       draws latency against percentile\n\n"
+      "RUNS are files that --json wrote earlier, to show beside this run or by themselves:\n"
+      "  millrace bench --brokers localhost:9092 --input in --output out --rate 1000,20000 --json >old.jsonl\n"
+      "  millrace bench old.jsonl new.jsonl --plot both.svg\n",
+      mr_command_bench },
     { "demo", "", "shows an alerting pipeline on an embedded broker", "--workers --set", "", mr_command_demo },
     { "functions", "", "lists the SQL functions, as Markdown", "", "", mr_command_functions },
 };
 
-static const char *const planned_commands[] = { "status", "state", "bench" };
+static const char *const planned_commands[] = { "status", "state" };
 
 int mr_cli_fail(const mr_error *err)
 {
@@ -88,7 +112,7 @@ static int run_command(const struct command *command, char **argv)
     mr_arguments arguments = { 0 };
     mr_error err;
     bool parsed = mr_arguments_parse(&arguments, command->name, command->flags, argv, &err);
-    if (parsed && arguments.path_count && !*command->operands)
+    if (parsed && arguments.paths.count && !*command->operands)
         parsed = mr_error_set(&err, MR_FAULT_USAGE, MR_NO_SPAN, "`millrace %s` takes no file", command->name);
     int status;
     if (!parsed) {

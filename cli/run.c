@@ -19,10 +19,10 @@ mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr
 {
     mr_log_set_source(name, text);
     mr_sql_request request = { text,
-                               arguments->variables,
-                               arguments->settings,
-                               arguments->variable_count,
-                               arguments->setting_count,
+                               arguments->variables.items,
+                               arguments->settings.items,
+                               arguments->variables.count,
+                               arguments->settings.count,
                                .scripted = scripted != NULL,
                                .catalog = scripted ? scripted : &mr_connector_catalog };
     mr_plan *plan = mr_sql_compile(&request, err);
@@ -46,12 +46,12 @@ mr_plan *mr_cli_compile_file(const mr_arguments *arguments, const char *path, co
 static mr_plan *compile(const mr_arguments *arguments, mr_error *err)
 {
     mr_plan *plan = NULL;
-    if (arguments->path_count + (arguments->sql != NULL) != 1)
+    if (arguments->paths.count + (arguments->sql != NULL) != 1)
         mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "give one pipeline: a file, or -e 'SQL'");
     else if (arguments->sql)
         plan = mr_cli_compile_text(arguments, "-e", mr_bytes_of(arguments->sql), NULL, err);
     else
-        plan = mr_cli_compile_file(arguments, arguments->paths[0], NULL, err);
+        plan = mr_cli_compile_file(arguments, arguments->paths.items[0], NULL, err);
     if (!plan)
         err->fault = MR_FAULT_USAGE;
     return plan;

@@ -73,9 +73,9 @@ int mr_command_test(const mr_arguments *arguments)
     script_list list = { 0 };
     mr_error err;
     bool found =
-        arguments->path_count > 0 || MR_SCRIPT_ERROR(&err, "give the scripts to run: files, or directories to search");
-    for (uint32_t i = 0; found && i < arguments->path_count; i++)
-        found = find_scripts(&list, arguments->paths[i], &err);
+        arguments->paths.count > 0 || MR_SCRIPT_ERROR(&err, "give the scripts to run: files, or directories to search");
+    for (uint32_t i = 0; found && i < arguments->paths.count; i++)
+        found = find_scripts(&list, arguments->paths.items[i], &err);
     int status;
     if (found) {
         uint32_t passed = 0;

@@ -1,4 +1,4 @@
-/* bench/clients.h: bare librdkafka clients for the benchmark's programs. Any failure ends the program. */
+/* bench/kafka/clients.h: bare librdkafka clients for the benchmark's programs. Any failure ends the program. */
 #pragma once
 
 #include <librdkafka/rdkafka.h>
@@ -16,8 +16,8 @@ rd_kafka_t *open_consumer(const char *brokers);
 /* Waits until every partition has a leader. */
 rd_kafka_topic_t *open_topic(rd_kafka_t *client, const char *name, int *partition_count);
 
-/* One queue for all of a topic's partitions, from RD_KAFKA_OFFSET_BEGINNING or from where they end now. */
-rd_kafka_queue_t *read_topic(rd_kafka_t *consumer, const char *name, int64_t from);
+/* One queue for all of a topic's partitions, from their start. */
+rd_kafka_queue_t *read_topic(rd_kafka_t *consumer, const char *name);
 
 /* Copies the message, waiting for room if need be. */
 void send_message(rd_kafka_t *producer, rd_kafka_topic_t *topic, int32_t partition, const void *key, size_t key_size,

@@ -1,7 +1,6 @@
-#include "bench/clients.h"
+#include "bench/kafka/clients.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { LEADER_ATTEMPTS = 200, LEADER_PAUSE_US = 50000 };
@@ -76,20 +75,14 @@ rd_kafka_topic_t *open_topic(rd_kafka_t *client, const char *name, int *partitio
     quit(name, "the topic is not ready");
 }
 
-rd_kafka_queue_t *read_topic(rd_kafka_t *consumer, const char *name, int64_t from)
+rd_kafka_queue_t *read_topic(rd_kafka_t *consumer, const char *name)
 {
     int partition_count;
     rd_kafka_topic_t *topic = open_topic(consumer, name, &partition_count);
     rd_kafka_queue_t *queue = rd_kafka_queue_new(consumer);
-    int64_t *starts = calloc((size_t)partition_count, sizeof *starts), low;
-    /* All are looked up first, since a look-up would wait behind a fetch. */
-    for (int i = 0; from == RD_KAFKA_OFFSET_END && i < partition_count; i++)
-        if (rd_kafka_query_watermark_offsets(consumer, name, i, &low, &starts[i], CLIENT_TIMEOUT_MS))
-            quit(name, "could not find the topic's end");
     for (int i = 0; i < partition_count; i++)
-        if (rd_kafka_consume_start_queue(topic, i, starts[i], queue))
+        if (rd_kafka_consume_start_queue(topic, i, 0, queue))
             quit(name, rd_kafka_err2str(rd_kafka_last_error()));
-    free(starts);
     return queue;
 }
 

@@ -1,6 +1,6 @@
 /* relay BROKERS FROM TO: copies one topic's bytes to another with the bare client, until it is killed.
  * It decodes nothing and keeps no position, so it is the floor for any pipeline that is built on librdkafka. */
-#include "bench/clients.h"
+#include "bench/kafka/clients.h"
 
 int main(int argc, char **argv)
 {
@@ -8,7 +8,7 @@ int main(int argc, char **argv)
         quit("usage", "relay BROKERS FROM TO");
     rd_kafka_t *producer = open_producer(argv[1], "0");
     rd_kafka_topic_t *output = open_topic(producer, argv[3], NULL);
-    rd_kafka_queue_t *input = read_topic(open_consumer(argv[1]), argv[2], RD_KAFKA_OFFSET_BEGINNING);
+    rd_kafka_queue_t *input = read_topic(open_consumer(argv[1]), argv[2]);
     for (;;) {
         rd_kafka_message_t *message = rd_kafka_consume_queue(input, CLIENT_TIMEOUT_MS);
         if (message && !message->err)
