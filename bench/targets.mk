@@ -1,5 +1,5 @@
 # BENCH=--help lists the options of each.
-.PHONY: bench bench-peers bench-nexmark bench-programs
+.PHONY: bench bench-peers bench-nexmark bench-instructions bench-programs
 bench: bench-programs ## millrace beside a bare librdkafka relay, on a real broker (about 5 minutes)
 	python3 bench/race.py --build $(BUILD) --queries transform aggregate $(BENCH)
 
@@ -8,6 +8,10 @@ bench-peers: bench-programs ## the same beside Spark, Flink and Kafka Streams to
 
 bench-nexmark: program spark ## Nexmark, checked against Spark and timed beside Flink (about 10 minutes)
 	$(SPARK_PYTHON) bench/nexmark.py --build $(BUILD) $(BENCH)
+
+bench-instructions: program ## counts instructions for each record, and fails if a query needs more than before
+	@scripts/setup instructions
+	python3 bench/instructions.py --build $(BUILD) $(BENCH)
 
 bench-programs:
 	@scripts/setup build test

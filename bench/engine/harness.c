@@ -14,7 +14,16 @@ static const char TABLES[] = "CREATE TABLE events (id BIGINT, ts TIMESTAMP, tag 
                              "CREATE TABLE updates USING noop OPTIONS ('outputMode' = 'update');"
                              "CREATE TABLE appends USING noop OPTIONS ('outputMode' = 'append');";
 
+enum { WORKERS_MAX = 2 };
+
+typedef struct {
+    _Alignas(MR_CACHE_LINE) uint64_t outputs;
+    int64_t first_output_ns;
+    mr_histogram latencies;
+} tally;
+
 struct bench_run {
+    tally tallies[WORKERS_MAX];
     mr_endpoints endpoints;
     mr_source source;
     mr_reader reader;
@@ -31,17 +40,17 @@ struct bench_run {
     _Atomic(const bench_load *) load; /* Until its last row has been read. */
     sem_t fed;
 
-    /* The worker's, while a load runs. */
-    uint64_t sent, outputs;
-    int64_t started_ns, first_output_ns;
+    /* The first worker's, while a load runs. */
+    uint64_t sent;
+    int64_t started_ns, now_ns;
     int64_t caught_up_ns; /* The worker's CPU time when no row was last due. */
     bool in_worker_time;
-    mr_buf latencies_ns;
 };
 
 typedef struct {
     mr_writer writer;
-    bench_run *run;
+    const bench_run *run;
+    tally *tally;
 } timing_writer;
 
 void bench_fail(const char *problem)
@@ -76,7 +85,7 @@ static mr_read read_next(mr_reader *reader, mr_arena *arena, mr_record *record, 
     int64_t due_ns = 0;
     if (load->rows_per_second) {
         due_ns = run->started_ns + (int64_t)(run->sent * NS_PER_SECOND / load->rows_per_second);
-        if (due_ns > mr_monotonic_ns()) {
+        if (due_ns > run->now_ns && due_ns > (run->now_ns = mr_monotonic_ns())) {
             run->caught_up_ns = load->in_worker_time ? worker_time_ns(run) : 0;
             reader->due_ns = due_ns;
             return MR_READ_EMPTY;
@@ -100,8 +109,10 @@ static mr_read read_next(mr_reader *reader, mr_arena *arena, mr_record *record, 
 static bool open_reader(mr_source *source, uint32_t worker, mr_reader **out, mr_error *err)
 {
     bench_run *run = MR_CONTAINER(source, bench_run, source);
-    pthread_getcpuclockid(pthread_self(), &run->worker_clock);
-    *out = &run->reader;
+    if (worker == 0) {
+        pthread_getcpuclockid(pthread_self(), &run->worker_clock);
+        *out = &run->reader;
+    }
     return true;
 }
 
@@ -118,13 +129,12 @@ static mr_source *open_source(mr_endpoints *self, const mr_input *input, const m
 static mr_written write_row(mr_writer *writer, const mr_value *row, const mr_origin *origin, mr_arena *arena,
                             mr_error *err)
 {
-    bench_run *run = ((timing_writer *)writer)->run;
-    if (run->outputs++ == 0)
-        run->first_output_ns = mr_monotonic_ns();
-    if (origin->partition && origin->offset) {
-        int64_t latency_ns = (run->in_worker_time ? worker_time_ns(run) : mr_monotonic_ns()) - origin->offset;
-        mr_buf_append(&run->latencies_ns, &latency_ns, sizeof latency_ns);
-    }
+    const timing_writer *self = (timing_writer *)writer;
+    if (self->tally->outputs++ == 0)
+        self->tally->first_output_ns = mr_monotonic_ns();
+    if (origin->partition && origin->offset)
+        mr_histogram_add(&self->tally->latencies,
+                         (self->run->in_worker_time ? worker_time_ns(self->run) : mr_monotonic_ns()) - origin->offset);
     writer->settled = ++writer->accepted;
     return MR_WRITE_OK;
 }
@@ -137,7 +147,8 @@ static void close_writer(mr_writer *writer)
 static mr_writer *open_writer(mr_sink *sink, uint32_t worker, mr_error *err)
 {
     timing_writer *self = MR_NEW(timing_writer);
-    *self = (timing_writer){ { .write = write_row, .close = close_writer }, MR_CONTAINER(sink, bench_run, sink) };
+    bench_run *run = MR_CONTAINER(sink, bench_run, sink);
+    *self = (timing_writer){ { .write = write_row, .close = close_writer }, run, &run->tallies[worker] };
     return &self->writer;
 }
 
@@ -151,9 +162,10 @@ static void job_ended(void *context)
     sem_post(&((bench_run *)context)->fed);
 }
 
-bench_run *bench_start(const char *sql, const char *checkpoint)
+bench_run *bench_start(const char *sql, const char *checkpoint, uint32_t worker_count)
 {
-    bench_run *run = MR_NEW(bench_run);
+    MR_ASSERT(worker_count <= WORKERS_MAX);
+    bench_run *run = mr_calloc_aligned(1, sizeof *run);
     run->endpoints = (mr_endpoints){ open_source, open_sink };
     run->source.open_reader = open_reader;
     run->sink.open_writer = open_writer;
@@ -172,7 +184,7 @@ bench_run *bench_start(const char *sql, const char *checkpoint)
                              .rejects = run->rejects,
                              .stopping = &run->stopping,
                              .checkpoint = checkpoint,
-                             .worker_count = 1,
+                             .worker_count = worker_count,
                              .ended = job_ended,
                              .context = run };
     run->job = mr_job_start(&run->plan->graphs[0], &config, &err);
@@ -180,31 +192,19 @@ bench_run *bench_start(const char *sql, const char *checkpoint)
     return run;
 }
 
-static int by_value(const void *a, const void *b)
+bench_percentiles bench_percentiles_of(const mr_histogram *latencies)
 {
-    return MR_ORDER(*(const int64_t *)a, *(const int64_t *)b);
-}
-
-static void summarize_latencies(mr_buf *samples, bench_result *result)
-{
-    int64_t *sorted_ns = (int64_t *)samples->data;
-    size_t count = samples->size / sizeof *sorted_ns;
-    if (count == 0)
-        return;
-    qsort(sorted_ns, count, sizeof *sorted_ns, by_value);
-    size_t median = count / 2, p99 = count * 99 / 100, p999 = count * 999 / 1000;
-    result->median_us = (double)sorted_ns[median] / 1e3;
-    result->p99_us = (double)sorted_ns[p99] / 1e3;
-    result->p999_us = (double)sorted_ns[p999] / 1e3;
-    result->max_us = (double)sorted_ns[count - 1] / 1e3;
+    static const double percents[] = { 50, 99, 99.9, 99.99, 100 };
+    double us[MR_COUNT(percents)];
+    for (size_t i = 0; i < MR_COUNT(percents); i++)
+        us[i] = (double)mr_histogram_percentile_ns(latencies, percents[i]) / 1e3;
+    return (bench_percentiles){ us[0], us[1], us[2], us[3], us[4] };
 }
 
 bench_result bench_feed(bench_run *run, const bench_load *load)
 {
-    /* Growing or first touching the samples would stall the worker. */
-    size_t sample_bytes = load->rows_per_second ? load->count * sizeof(int64_t) : 0;
-    run->latencies_ns.size = run->sent = run->outputs = 0;
-    memset(mr_buf_reserve(&run->latencies_ns, sample_bytes + sizeof(int64_t)), 1, sample_bytes);
+    memset(run->tallies, 0, sizeof run->tallies);
+    run->sent = 0;
     run->in_worker_time = load->in_worker_time;
     int64_t worker_began_ns = run->caught_up_ns = worker_time_ns(run);
     run->started_ns = mr_monotonic_ns();
@@ -219,12 +219,13 @@ bench_result bench_feed(bench_run *run, const bench_load *load)
     if (mr_rejects_count(run->rejects))
         bench_fail("rows were rejected");
 
-    bench_result result = { .outputs = run->outputs,
-                            .seconds = (double)(mr_monotonic_ns() - run->started_ns) / 1e9,
-                            .worker_ns_per_row = (double)(worker_time_ns(run) - worker_began_ns) / (double)load->count,
-                            .first_output_ns = run->first_output_ns };
-    summarize_latencies(&run->latencies_ns, &result);
-    return result;
+    tally *first = &run->tallies[0], *second = &run->tallies[1];
+    mr_histogram_merge(&first->latencies, &second->latencies);
+    return (bench_result){ .outputs = first->outputs + second->outputs,
+                           .seconds = (double)(mr_monotonic_ns() - run->started_ns) / 1e9,
+                           .worker_ns_per_row = (double)(worker_time_ns(run) - worker_began_ns) / (double)load->count,
+                           .latency_us = bench_percentiles_of(&first->latencies),
+                           .first_output_ns = first->first_output_ns };
 }
 
 uint64_t bench_crash(bench_run *run)
@@ -237,7 +238,6 @@ uint64_t bench_crash(bench_run *run)
         bench_fail("the job had ended by itself, or had dropped rows as late");
     mr_rejects_destroy(run->rejects);
     mr_plan_free(run->plan);
-    mr_buf_free(&run->latencies_ns);
     free(run);
     return totals.cold_reads;
 }

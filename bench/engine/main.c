@@ -68,13 +68,13 @@ static void large_state(const char *directory)
 {
     static const char sql[] = "SET state.memory = '256MB';" KEYED_AGGREGATE;
     static const uint64_t keys = 20 * MILLION, few_keys = 1000, rate = 20000, rows = 10 * rate;
-    bench_run *run = bench_start(sql, directory);
+    bench_run *run = bench_start(sql, directory, 1);
     show("loading 20 million keys into state.memory = 256MB",
          feed(run, (bench_load){ each_key, &keys, 0, keys }, keys).seconds, "s");
     bench_crash(run);
 
     int64_t restarted_ns = mr_monotonic_ns();
-    run = bench_start(sql, directory);
+    run = bench_start(sql, directory, 1);
     int64_t first_output_ns = feed(run, (bench_load){ each_key, &keys, 0, 1 }, 1).first_output_ns;
     judge("first output after a crash at the end of loading", (double)(first_output_ns - restarted_ns) / 1e9, "s", 2);
 
@@ -84,8 +84,8 @@ static void large_state(const char *directory)
     bench_result hot = feed(run, (bench_load){ mostly_hot, &few_keys, 0, rows, rate }, rows);
     bench_result mixed = feed(run, (bench_load){ mostly_hot, &keys, 0, rows, rate }, rows);
     bench_crash(run);
-    show("hot keys' p99 at 20,000 rows/s, all hot", hot.p99_us, "us");
-    judge("hot keys' p99 when one row in five is cold", mixed.p99_us, "us", 2 * hot.p99_us);
+    show("hot keys' p99 at 20,000 rows/s, all hot", hot.latency_us.p99, "us");
+    judge("hot keys' p99 when one row in five is cold", mixed.latency_us.p99, "us", 2 * hot.latency_us.p99);
 
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
@@ -96,7 +96,7 @@ static bench_result steady_latency(const char *directory)
 {
     static const uint64_t keys = MILLION, rate = 100000, rows = 15 * rate;
     bench_run *run =
-        bench_start("SET state.memory = '1GB'; SET checkpoint.interval = '1 second';" KEYED_AGGREGATE, directory);
+        bench_start("SET state.memory = '1GB'; SET checkpoint.interval = '1 second';" KEYED_AGGREGATE, directory, 1);
     feed(run, (bench_load){ each_key, &keys, 0, keys }, keys);
     feed(run, (bench_load){ any_key, &keys, rows, 3 * rate, rate }, 3 * rate); /* The load's own checkpoint passes. */
     bench_result result = feed(run, (bench_load){ any_key, &keys, 0, rows, rate }, rows);
@@ -107,10 +107,28 @@ static bench_result steady_latency(const char *directory)
 static void checkpoints(const char *directory)
 {
     bench_result without = steady_latency(NULL), with = steady_latency(directory);
-    show("median at 100,000 rows/s over a million keys", without.median_us, "us");
-    show("median with a checkpoint every second", with.median_us, "us");
-    show("p99.9 without checkpoints", without.p999_us, "us");
-    judge("p99.9 with a checkpoint every second", with.p999_us, "us", MR_MAX(1.5 * without.p999_us, 1000));
+    show("median at 100,000 rows/s over a million keys", without.latency_us.median, "us");
+    show("median with a checkpoint every second", with.latency_us.median, "us");
+    show("p99.9 without checkpoints", without.latency_us.p999, "us");
+    judge("p99.9 with a checkpoint every second", with.latency_us.p999, "us", MR_MAX(1.5 * without.latency_us.p999, 1000));
+}
+
+static void show_percentiles(const char *what, bench_percentiles us)
+{
+    printf("  %-20s p50 %.1f, p99 %.1f, p99.9 %.0f, p99.99 %.0f, max %.0f us\n", what, us.median, us.p99, us.p999,
+           us.p9999, us.max);
+}
+
+static void two_workers(const char *directory)
+{
+    static const uint64_t keys = 10000, rate = 2 * MILLION, seconds = 5, rows = seconds * rate;
+    bench_run *run = bench_start(KEYED_AGGREGATE, directory, 2);
+    feed(run, (bench_load){ each_key, &keys, 0, keys }, keys);
+    bench_result result = feed(run, (bench_load){ any_key, &keys, 0, rows, rate }, rows);
+    bench_crash(run);
+    show_percentiles("keyed aggregate", result.latency_us);
+    show_percentiles("bare hand-off", bench_hand_off(rows, rate));
+    judge("time for 10 million rows, offered at 2 million a second", result.seconds, "s", 1.01 * (double)seconds);
 }
 
 /* The first of these rows closes the first minute. */
@@ -127,13 +145,13 @@ static void windows(const char *directory)
                     "INSERT INTO appends SELECT id, window.start, count(*) AS n"
                     " FROM events WATERMARK ts DELAY OF INTERVAL 1 SECOND GROUP BY id, window(ts, '1 minute');"
                     "INSERT INTO updates SELECT id, count(*) AS n FROM events WHERE tag = 2 GROUP BY id;",
-                    directory);
+                    directory, 1);
     feed(run, (bench_load){ each_key, &keys, 0, keys }, 0);
     sleep(3); /* So that the windows are in a checkpoint, and closing them has that to undo. */
     bench_result result = feed(run, (bench_load){ in_next_minute, NULL, 0, rows, rate, true }, keys + rows);
     bench_crash(run);
-    show("p99 hold of other rows while a million windows close", result.p99_us, "us");
-    judge("longest hold, in worker time", result.max_us, "us", 1000);
+    show("p99 hold of other rows while a million windows close", result.latency_us.p99, "us");
+    judge("longest hold, in worker time", result.latency_us.max, "us", 1000);
 }
 
 typedef struct {
@@ -159,7 +177,7 @@ static double cost_per_row_ns(const char *query, shape state)
     char *seconds = mr_format("%" PRIu64, state.state_rows / 2 * PAIR_SPACING_US / MR_US_PER_SECOND);
     char *sql = mr_format("SET state.memory = '2GB'; %s", query);
     setenv("SECONDS", seconds, true);
-    bench_run *run = bench_start(sql, NULL);
+    bench_run *run = bench_start(sql, NULL, 1);
     uint64_t warm_up = state.state_rows * 3 / 2;
     feed(run, (bench_load){ paired, &state, 0, warm_up }, 0);
     double cost_ns = feed(run, (bench_load){ paired, &state, warm_up, MILLION }, MILLION / 2 - 1).worker_ns_per_row;
@@ -204,7 +222,7 @@ static const struct {
     void (*run)(const char *directory);
 } PARTS[] = {
     { "large", large_state }, { "checkpoints", checkpoints }, { "windows", windows },
-    { "join", join },         { "session", session },         { "over", over },
+    { "join", join },         { "session", session },         { "over", over }, { "two-workers", two_workers },
 };
 
 static bool run_part(size_t index)
@@ -236,7 +254,7 @@ int main(int argc, char **argv)
         while (part < MR_COUNT(PARTS) && strcmp(argv[i], PARTS[part].name) != 0)
             part++;
         if (part == MR_COUNT(PARTS))
-            bench_fail("usage: bench-engine [large] [checkpoints] [windows] [join] [session] [over]");
+            bench_fail("usage: bench-engine [large] [checkpoints] [windows] [join] [session] [over] [two-workers]");
         chosen[part] = true;
     }
     for (size_t part = 0; part < MR_COUNT(PARTS); part++)

@@ -1,4 +1,7 @@
+#include <stdlib.h>
+
 #include "base/fiber.h"
+#include "base/histogram.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "tests/unit/unit.h"
@@ -94,8 +97,27 @@ START_TEST(an_error_counts_characters_and_hides_secrets)
 }
 END_TEST
 
+START_TEST(percentiles_are_within_their_stated_error)
+{
+    static mr_histogram part, whole;
+    ck_assert_int_eq(mr_histogram_percentile_ns(&whole, 50), 0);
+    for (int64_t i = 1; i <= 10000; i++)
+        mr_histogram_add(&part, i * i);
+    mr_histogram_merge(&whole, &part);
+    for (int64_t rank = 1; rank <= 10000; rank++) {
+        int64_t found = mr_histogram_percentile_ns(&whole, (double)rank / 100);
+        ck_assert_int_le(llabs(found - rank * rank), rank * rank / 250);
+    }
+    mr_histogram_add(&whole, -1);
+    mr_histogram_add(&whole, INT64_MAX);
+    ck_assert_int_eq(mr_histogram_percentile_ns(&whole, 0), 0);
+    ck_assert_int_eq(mr_histogram_percentile_ns(&whole, 100), INT64_MAX);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, percentiles_are_within_their_stated_error);
     tcase_add_loop_test(tests, amount, 0, MR_COUNT(amounts));
     tcase_add_test(tests, a_loop_that_rewinds_stays_in_constant_memory);
     tcase_add_test(tests, fibers_keep_their_own_locals);
