@@ -58,14 +58,33 @@ uint32_t mr_cpus_usable(void)
     return count;
 }
 
-void mr_thread_unpin(void)
-{
-    pthread_setaffinity_np(pthread_self(), sizeof allowed, &allowed);
-}
-
 void mr_thread_yield_to_workers(void)
 {
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){ 0 });
+}
+
+mr_thread_placement mr_thread_begin_spawning(int cpu)
+{
+    mr_thread_placement before = { .policy = sched_getscheduler(0) };
+    sched_getaffinity(0, sizeof before.mask, &before.mask);
+    if (cpu < 0) {
+        sched_setaffinity(0, sizeof allowed, &allowed);
+        return before;
+    }
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    sched_setaffinity(0, sizeof one, &one);
+    if (before.policy == SCHED_OTHER)
+        mr_thread_yield_to_workers();
+    return before;
+}
+
+void mr_thread_end_spawning(const mr_thread_placement *before)
+{
+    if (before->policy == SCHED_OTHER)
+        pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){ 0 });
+    sched_setaffinity(0, sizeof before->mask, &before->mask);
 }
 
 bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, mr_error *err)

@@ -12,8 +12,15 @@ const cpu_set_t *mr_cpus_allowed(void);
 /* How many CPUs can be kept busy: the mask, capped by the cgroup's quota. */
 uint32_t mr_cpus_usable(void);
 
-/* Gives the calling thread the process's mask back. For threads that a library started from a pinned one. */
-void mr_thread_unpin(void);
+/* Until mr_thread_end_spawning, threads that the calling one starts keep to `cpu` and run there when its worker pauses.
+ * With a negative `cpu` they run anywhere. For libraries that start threads of their own. */
+typedef struct {
+    cpu_set_t mask;
+    int policy;
+} mr_thread_placement;
+
+mr_thread_placement mr_thread_begin_spawning(int cpu);
+void mr_thread_end_spawning(const mr_thread_placement *before);
 
 /* For a thread of background work: when it wakes, it does not take the CPU from a worker. */
 void mr_thread_yield_to_workers(void);

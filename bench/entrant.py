@@ -29,9 +29,12 @@ class Entrant:
         self.system, self.workload, self.build, self.brokers = system, workload, build, brokers
         self.source, self.sink = (f"bench-{uuid.uuid4().hex[:12]}" for _ in range(2))
         self.resources = ExitStack()
+        self.log: Path | None = None
 
     def topic(self, *arguments: object) -> str:
-        done = subprocess.run([self.build / "bench/kafka/topic", self.brokers, *map(str, arguments)], stdout=subprocess.PIPE)
+        done = subprocess.run(
+            [self.build / "bench/kafka/topic", self.brokers, *map(str, arguments)], stdout=subprocess.PIPE
+        )
         if done.returncode:
             raise Failure(f"could not {arguments[0]} a topic")
         return done.stdout.decode()
@@ -54,8 +57,11 @@ class Entrant:
         while self.process.poll() is None and time.monotonic() < self.launched + PATIENCE_SECONDS:
             if int(self.topic("await", self.sink, 1, 2)):
                 return time.monotonic() - self.launched
-        reasons = [line for line in self.log.read_text().splitlines() if "Exception" in line or "error:" in line]
-        raise Failure(reasons[0][:400] if reasons else "it gave no output")
+        raise Failure("it gave no output")
+
+    def complaint(self) -> str:
+        lines = self.log.read_text().splitlines() if self.log else []
+        return next((line[:400] for line in lines if "Exception" in line or "error" in line), "")
 
     def freeze(self) -> None:
         self.process.send_signal(signal.SIGSTOP)

@@ -1,4 +1,4 @@
-"""Counts the instructions that each of the race's queries takes for a record, from JSON in to JSON out, under callgrind.
+"""Counts the instructions that each query of the race takes for a record, from JSON in to JSON out, under callgrind.
 
 Unlike a time, the count does not depend on what else the machine does. It is compared with instructions.json, which
 holds the counts for Debian 12's compiler on x86-64.

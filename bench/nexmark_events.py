@@ -1,10 +1,11 @@
 """Nexmark's auction site, as JSON lines: of every 50 events, 1 is a person, 3 are auctions and 46 are bids.
 
 The published proportions hold: half of the bids go to a hot auction, three quarters of the bids and auctions come from
-a hot person, about 100 auctions and 1,000 people are active, and the three kinds average 200, 500 and 100 bytes of data.
+a hot person, about 100 auctions and 1,000 people are active, and the three kinds average 200, 500 and 100 bytes.
 """
 
 import json
+import math
 import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -35,7 +36,7 @@ class Site:
         return self.chance.randbytes(size // 2).hex()
 
     def price(self) -> int:
-        return round(100 * 10.0 ** (6 * self.chance.random()))
+        return round(100 * math.pow(10, 6 * self.chance.random()))
 
     def pick(self, count: int, active: int, hot_share: float) -> int:
         """The hot one changes with every hundred. The others are recent, or about to appear."""

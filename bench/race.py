@@ -48,8 +48,8 @@ class Race:
             if entrant.system not in self.figures.failures:
                 step(entrant)
         except Failure as failure:
-            print(f"{entrant.system} drops out: {failure}", file=sys.stderr)
-            self.figures.failures[entrant.system] = str(failure)
+            self.figures.failures[entrant.system] = reason = f"{failure} {entrant.complaint()}"
+            print(f"{entrant.system} drops out: {reason}", file=sys.stderr)
             entrant.resources.close()
 
     def alternate(self, entrants: list[Entrant], step: Callable[[Entrant], None]) -> None:
@@ -78,6 +78,14 @@ class Race:
         entrant.catch_up(self.options.backlog)
         with entrant.turn():
             entrant.latency(5000, 8 if entrant.system in RIVALS else 3)
+
+    def warm_up_broker(self) -> None:
+        """Otherwise whoever went first would pay for the compiler of the broker's JVM."""
+        with ExitStack() as stack:
+            entrant = self.enter(RELAY, stack)
+            self.warm_up(entrant)
+            with entrant.turn():
+                entrant.latency(20_000, 10)
 
     def latency_and_backlog(self, entrant: Entrant) -> None:
         add = partial(self.figures.add, entrant.system)
@@ -184,6 +192,7 @@ def main() -> int:
         delay_proxy.start(proxy_port, broker.ports["DISTANT"], round_trip_seconds=0.010)
         stack.callback(broker.kill)
         broker.start()
+        Race(options, broker.address, "transform").warm_up_broker()
         for name in options.queries:
             results = Race(options, broker.address, name).run(distant)
             results.print_table()

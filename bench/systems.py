@@ -46,7 +46,8 @@ def java(rival: str, build: Path) -> tuple[str, ...]:
 
 def millrace_command(build: Path, query: str, route: Route, mode: str = "update") -> list[str]:
     kafka = f"USING kafka OPTIONS ('kafka.bootstrap.servers' = '{route.brokers}', 'format' = 'json'"
-    sql = f"""CREATE TABLE payments ({COLUMNS}) {kafka}, 'subscribe' = '{route.source}', 'startingOffsets' = 'earliest');
+    sql = f"""CREATE TABLE payments ({COLUMNS})
+              {kafka}, 'subscribe' = '{route.source}', 'startingOffsets' = 'earliest');
               CREATE TABLE results {kafka}, 'topic' = '{route.sink}', 'key' = 'card', 'outputMode' = '{mode}');
               INSERT INTO results {query}"""
     return [str(build / "millrace"), "run", "--checkpoint", str(route.directory), "-e", sql]

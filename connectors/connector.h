@@ -69,6 +69,7 @@ typedef struct {
 typedef struct {
     uint32_t worker_count;
     mr_loop *const *loops; /* One for each worker. They outlive the connector. */
+    const int *cpus;       /* Each worker's, if they are pinned and sleep when idle. Otherwise NULL. */
     const mr_clock *clock;
     const _Atomic bool *stopping; /* A slow open gives up when this is set. */
     bool available_now;           /* A source ends where its data ended when it was opened. */

@@ -114,6 +114,7 @@ static bool connect(mr_job *job, mr_error *err)
     const mr_job_config *config = &job->config;
     mr_endpoints *endpoints = config->endpoints;
     const mr_connector_env common = { .worker_count = config->worker_count,
+                                      .cpus = config->settings->spin_us ? NULL : config->cpus,
                                       .loops = job->loops,
                                       .clock = config->clock,
                                       .stopping = config->stopping,

@@ -110,7 +110,8 @@ static void checkpoints(const char *directory)
     show("median at 100,000 rows/s over a million keys", without.latency_us.median, "us");
     show("median with a checkpoint every second", with.latency_us.median, "us");
     show("p99.9 without checkpoints", without.latency_us.p999, "us");
-    judge("p99.9 with a checkpoint every second", with.latency_us.p999, "us", MR_MAX(1.5 * without.latency_us.p999, 1000));
+    judge("p99.9 with a checkpoint every second", with.latency_us.p999, "us",
+          MR_MAX(1.5 * without.latency_us.p999, 1000));
 }
 
 static void show_percentiles(const char *what, bench_percentiles us)
@@ -221,8 +222,10 @@ static const struct {
     const char *name;
     void (*run)(const char *directory);
 } PARTS[] = {
-    { "large", large_state }, { "checkpoints", checkpoints }, { "windows", windows },
-    { "join", join },         { "session", session },         { "over", over }, { "two-workers", two_workers },
+    { "large", large_state },       { "checkpoints", checkpoints },
+    { "windows", windows },         { "join", join },
+    { "session", session },         { "over", over },
+    { "two-workers", two_workers },
 };
 
 static bool run_part(size_t index)

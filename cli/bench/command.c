@@ -10,7 +10,8 @@
 
 enum { TEMPLATE_BYTES_MAX = 1 << 20, RATES_MAX = 100, DURATION_HOURS_MAX = 24 };
 
-#define DEFAULT_PAYLOAD "{\"id\":{{id}},\"card\":\"card-{{random:10000}}\",\"amount\":{{random:500}}.25,\"ts\":\"{{now}}\"}"
+#define DEFAULT_PAYLOAD                                                                                                \
+    "{\"id\":{{id}},\"card\":\"card-{{random:10000}}\",\"amount\":{{random:500}}.25,\"ts\":\"{{now}}\"}"
 #define DEFAULT_KEY "card-{{random:10000}}"
 
 typedef struct {
@@ -39,7 +40,8 @@ static bool read_duration(command *self, const char *flag, const char *text, int
 static bool read_count(command *self, const char *flag, const char *text, int64_t *count)
 {
     return (mr_parse_int(text, count) && *count >= 1 && *count <= MR_BENCH_RATE_MAX) ||
-           MR_CLI_REFUSE(&self->error, "%s takes whole numbers from 1 to %d, not \"%s\"", flag, MR_BENCH_RATE_MAX, text);
+           MR_CLI_REFUSE(&self->error, "%s takes whole numbers from 1 to %d, not \"%s\"", flag, MR_BENCH_RATE_MAX,
+                         text);
 }
 
 static bool read_rates(command *self, const char *list)

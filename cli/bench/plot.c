@@ -44,13 +44,15 @@ static void write_axes(mr_buf *out, scale range)
     static const double percents[] = { 0, 50, 90, 99, 99.9, 99.99 };
     for (size_t i = 0; i < MR_COUNT(percents); i++) {
         double x = x_of(percents[i]);
-        mr_buf_printf(out, "<path d='M%.1f %dv%d' stroke='#ddd'/><text x='%.1f' y='%d' text-anchor='middle'>%g</text>\n",
-                      x, TOP, HEIGHT, x, TOP + HEIGHT + 18, percents[i]);
+        mr_buf_printf(out,
+                      "<path d='M%.1f %dv%d' stroke='#ddd'/><text x='%.1f' y='%d' text-anchor='middle'>%g</text>\n", x,
+                      TOP, HEIGHT, x, TOP + HEIGHT + 18, percents[i]);
     }
     for (int power = range.low; power <= range.high; power++)
         for (int step = 1; step <= (power < range.high ? 3 : 1); step += 2) {
             double ms = step * pow(10, power), y = y_of(range, ms);
-            mr_buf_printf(out, "<path d='M%d %.1fh%d' stroke='#ddd'/><text x='%d' y='%.1f' text-anchor='end'>%g</text>\n",
+            mr_buf_printf(out,
+                          "<path d='M%d %.1fh%d' stroke='#ddd'/><text x='%d' y='%.1f' text-anchor='end'>%g</text>\n",
                           LEFT, y, WIDTH, LEFT - 8, y + 4, ms);
         }
     mr_buf_printf(out, "<text x='%d' y='%d'>end-to-end latency, ms</text>\n", LEFT, TOP - 12);

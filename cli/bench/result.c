@@ -10,7 +10,7 @@
 
 enum { FILE_BYTES_MAX = 1 << 20, LABEL_BYTES = 16 };
 
-const double mr_bench_percentiles[] = { 0,  25,   50,   60,   70,   80,   85,    90,    93,    95,    97,
+const double mr_bench_percentiles[] = { 0,  25,   50,   60,   70,   80,    85,    90,    93,    95,    97,
                                         99, 99.3, 99.5, 99.7, 99.9, 99.93, 99.95, 99.97, 99.98, 99.99, 100 };
 
 static const struct {

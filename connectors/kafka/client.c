@@ -47,18 +47,7 @@ static void set_defaults(rd_kafka_conf_t *conf, const mr_kafka_default *defaults
         rd_kafka_conf_set(conf, defaults->name, defaults->value, NULL, 0);
 }
 
-/* The library's threads take the CPU mask of the thread that starts them, which may be a pinned worker. */
-static rd_kafka_t *start_unpinned(rd_kafka_type_t role, rd_kafka_conf_t *conf, char *reason, size_t reason_size)
-{
-    cpu_set_t before;
-    pthread_getaffinity_np(pthread_self(), sizeof before, &before);
-    mr_thread_unpin();
-    rd_kafka_t *handle = rd_kafka_new(role, conf, reason, reason_size);
-    pthread_setaffinity_np(pthread_self(), sizeof before, &before);
-    return handle;
-}
-
-static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t *conf, mr_error *err)
+static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t *conf, int cpu, mr_error *err)
 {
     if (!mr_kafka_properties_apply(client->table, role, conf, err))
         return false;
@@ -66,7 +55,9 @@ static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR | (role == RD_KAFKA_PRODUCER ? RD_KAFKA_EVENT_DR : 0));
     char reason[320];
-    client->handle = start_unpinned(role, conf, reason, sizeof reason);
+    mr_thread_placement before = mr_thread_begin_spawning(cpu);
+    client->handle = rd_kafka_new(role, conf, reason, sizeof reason);
+    mr_thread_end_spawning(&before);
     if (!client->handle) {
         mr_error_set(err, MR_FAULT_USAGE, client->table->where, "cannot make a Kafka client for table \"%s\"",
                      client->table->name);
@@ -79,14 +70,14 @@ static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t
 }
 
 mr_kafka_client *mr_kafka_client_open(const mr_table *table, rd_kafka_type_t role, const mr_kafka_default *defaults,
-                                      mr_error *err)
+                                      int cpu, mr_error *err)
 {
     mr_kafka_client *client = MR_NEW(mr_kafka_client);
     *client = (mr_kafka_client){ .table = table, .lock = PTHREAD_MUTEX_INITIALIZER };
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     set_defaults(conf, common_defaults);
     set_defaults(conf, defaults);
-    if (start(client, role, conf, err))
+    if (start(client, role, conf, cpu, err))
         return client;
     rd_kafka_conf_destroy(conf);
     free(client);

@@ -5,7 +5,7 @@
 
 #include "connectors/kafka/properties.h"
 
-enum { MR_KAFKA_FAILURE_BYTES = 320 };
+enum { MR_KAFKA_FAILURE_BYTES = 320, MR_KAFKA_ANY_CPU = -1 };
 
 #define MR_KAFKA_NS_PER_MS INT64_C(1000000)
 
@@ -26,9 +26,10 @@ typedef struct {
     mr_kafka_failure failure;
 } mr_kafka_client;
 
-/* Does not wait for a connection. The table's own properties win over the defaults, which end with a zeroed entry. */
+/* Does not wait for a connection. The table's own properties win over the defaults, which end with a zeroed entry.
+ * The library's threads share `cpu` with its worker. */
 mr_kafka_client *mr_kafka_client_open(const mr_table *table, rd_kafka_type_t role, const mr_kafka_default *defaults,
-                                      mr_error *err);
+                                      int cpu, mr_error *err);
 void mr_kafka_client_close(mr_kafka_client *client); /* After its topics and queues. Accepts NULL. */
 
 /* The next delivery report, which the caller destroys, or NULL. Errors on the way there become the last failure. */

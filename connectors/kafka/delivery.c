@@ -246,7 +246,7 @@ static void replace_broken_producer(mr_kafka_writer *writer, rd_kafka_resp_err_t
             message->state = MR_OUTGOING_FAILED;
     writer->in_flight = 0;
     writer->must_resend = true;
-    mr_kafka_client *client = mr_kafka_sink_connect(writer->sink, &writer->failure);
+    mr_kafka_client *client = mr_kafka_sink_connect(writer->sink, writer->worker, &writer->failure);
     if (client)
         mr_kafka_attach_producer(writer, client);
 }

@@ -50,7 +50,7 @@ static bool open_client(mr_kafka_reader *reader, mr_error *err)
         { "queued.max.messages.kbytes", kilobytes },
         { "queued.min.messages", records },
         { "max.partition.fetch.bytes", fetch_bytes },
-        { "fetch.wait.max.ms", "10" }, /* A partition that has room again waits this long for the next fetch. */
+        { "fetch.wait.max.ms", "15" }, /* A partition that has room again waits this long for the next fetch. */
         { "fetch.queue.backoff.ms", "3" },
         { "fetch.error.backoff.ms", "50" },
         { "enable.partition.eof", "true" }, /* The only way to learn that a partition ends in a transaction's marker. */
@@ -59,7 +59,7 @@ static bool open_client(mr_kafka_reader *reader, mr_error *err)
         { "enable.auto.offset.store", "false" },
         { 0 },
     };
-    reader->client = mr_kafka_client_open(source->table, RD_KAFKA_CONSUMER, defaults, err);
+    reader->client = mr_kafka_client_open(source->table, RD_KAFKA_CONSUMER, defaults, MR_KAFKA_ANY_CPU, err);
     if (reader->client)
         prepare_nudges(reader);
     return reader->client;

@@ -67,7 +67,8 @@ static bool declare(mr_plan *plan, const mr_table *table, mr_error *err)
 
 bool mr_kafka_check_topic(mr_plan *plan, const mr_table *table, mr_error *err)
 {
-    return mr_kafka_check_topic_name(&(mr_option){ "topic", table->name }, table->name, err) && declare(plan, table, err);
+    return mr_kafka_check_topic_name(&(mr_option){ "topic", table->name }, table->name, err) &&
+           declare(plan, table, err);
 }
 
 static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)

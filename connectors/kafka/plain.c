@@ -37,7 +37,7 @@ static mr_plain_topic *open_topic(const mr_table *table, rd_kafka_type_t role, c
                                   mr_error *err)
 {
     mr_plain_topic *self = MR_NEW(mr_plain_topic);
-    if ((self->client = mr_kafka_client_open(table, role, defaults, err))) {
+    if ((self->client = mr_kafka_client_open(table, role, defaults, MR_KAFKA_ANY_CPU, err))) {
         self->handle = rd_kafka_topic_new(self->client->handle, table->name, NULL);
         if (await_partitions(self, err))
             return self;
@@ -62,7 +62,8 @@ mr_plain_topic *mr_plain_open_writer(const mr_table *table, bool send_at_once, m
 
 static bool fail(const mr_plain_topic *self, const char *verb, rd_kafka_resp_err_t code, mr_error *err)
 {
-    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not %s Kafka topic \"%s\"", verb, self->client->table->name);
+    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not %s Kafka topic \"%s\"", verb,
+                 self->client->table->name);
     return mr_error_cause(err, "%s.", rd_kafka_err2str(code));
 }
 

@@ -12,7 +12,9 @@ enum {
     BATCH_OVERHEAD_BYTES = 128, /* librdkafka leaves a batch's own header out of its size. */
 };
 
-mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, mr_error *err)
+/* The producer's threads share their worker's CPU. There they find a hand-over whole and in the cache, and nobody has
+ * to wake another CPU. Elsewhere they would wake at its first message and cut it into many small requests. */
+mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, uint32_t worker, mr_error *err)
 {
     char batch_bytes[24];
     snprintf(batch_bytes, sizeof batch_bytes, "%" PRId64, sink->batch_bytes_max);
@@ -29,7 +31,8 @@ mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, mr_error *err)
         { sink->batch_bytes_max ? "batch.size" : NULL, batch_bytes },
         { 0 },
     };
-    return mr_kafka_client_open(sink->table, RD_KAFKA_PRODUCER, defaults, err);
+    return mr_kafka_client_open(sink->table, RD_KAFKA_PRODUCER, defaults,
+                                sink->cpus ? sink->cpus[worker] : MR_KAFKA_ANY_CPU, err);
 }
 
 /* Waits until the producer knows the topic, which a broker may create on being asked. Gives a broker's id. */
@@ -95,7 +98,7 @@ static int64_t ask_size_limit(mr_kafka_client *client, const char *topic, int32_
  * itself is refused, and the others keep their order. */
 static bool connect_sink(mr_kafka_sink *sink, mr_error *err)
 {
-    mr_kafka_client *client = mr_kafka_sink_connect(sink, err);
+    mr_kafka_client *client = mr_kafka_sink_connect(sink, 0, err);
     sink->spare = client;
     int32_t broker;
     if (!client || !reach_topic(sink, client, &broker, err))
@@ -111,16 +114,16 @@ static bool connect_sink(mr_kafka_sink *sink, mr_error *err)
 static mr_writer *open_writer(mr_sink *base, uint32_t worker, mr_error *err)
 {
     mr_kafka_sink *sink = (mr_kafka_sink *)base;
-    mr_kafka_client *client = atomic_exchange(&sink->spare, NULL);
+    mr_kafka_client *client = worker == 0 ? atomic_exchange(&sink->spare, NULL) : NULL;
     if (!client) {
         int32_t broker;
-        client = mr_kafka_sink_connect(sink, err);
+        client = mr_kafka_sink_connect(sink, worker, err);
         if (!client || (sink->topic && !reach_topic(sink, client, &broker, err))) {
             mr_kafka_client_close(client);
             return NULL;
         }
     }
-    return mr_kafka_writer_open(sink, client, sink->loops[worker]);
+    return mr_kafka_writer_open(sink, client, worker);
 }
 
 static void close_sink(mr_sink *base)
@@ -143,6 +146,7 @@ mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env
         .encoder = output->connector_data,
         .topic = topic ? topic->value : NULL,
         .loops = mr_calloc(env->worker_count, sizeof *sink->loops),
+        .cpus = env->cpus,
         .worker_count = env->worker_count,
         .stopping = env->stopping,
     };

@@ -13,10 +13,11 @@ typedef struct {
     const mr_message_encoder *encoder;
     const char *topic; /* NULL when each row names its own. */
     mr_loop **loops;
+    const int *cpus;
     uint32_t worker_count;
     int64_t batch_bytes_max; /* What the topic accepts, or 0 if that is no concern. */
     const _Atomic bool *stopping;
-    mr_kafka_client *_Atomic spare; /* The producer that opened the sink, for the first writer. */
+    mr_kafka_client *_Atomic spare; /* The producer that opened the sink, for worker 0. */
     mr_kafka_outage outage;
 } mr_kafka_sink;
 
@@ -29,6 +30,7 @@ struct mr_kafka_topic {
 typedef struct {
     mr_writer base;
     mr_kafka_sink *sink;
+    uint32_t worker;
     mr_loop *loop;
     mr_kafka_client *client;
     _Atomic bool has_events;
@@ -41,7 +43,6 @@ typedef struct {
 
     mr_outbox outbox;
     mr_outgoing *unsent; /* No message before this one is WAITING. NULL if none is. */
-    size_t piled_bytes;
     uint32_t in_flight;
     int64_t handed_ns, progress_ns;
     const mr_outgoing *timed; /* In flight since timed_ns. */
@@ -55,10 +56,10 @@ typedef struct {
 
 /* sink.c */
 mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
-mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, mr_error *err); /* Does not wait. */
+mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, uint32_t worker, mr_error *err); /* Does not wait. */
 
 /* writer.c: taking rows, and when to send them. */
-mr_writer *mr_kafka_writer_open(mr_kafka_sink *sink, mr_kafka_client *client, mr_loop *loop);
+mr_writer *mr_kafka_writer_open(mr_kafka_sink *sink, mr_kafka_client *client, uint32_t worker);
 
 /* delivery.c: sending, and what becomes of what was sent. These set `failure` if the pipeline must stop. */
 void mr_kafka_attach_producer(mr_kafka_writer *writer, mr_kafka_client *client);

@@ -173,7 +173,7 @@ static bool connect_source(mr_kafka_source *source, const mr_connector_env *env,
         { commits ? "group.id" : NULL, group },
         { 0 },
     };
-    source->client = mr_kafka_client_open(source->table, RD_KAFKA_CONSUMER, defaults, err);
+    source->client = mr_kafka_client_open(source->table, RD_KAFKA_CONSUMER, defaults, MR_KAFKA_ANY_CPU, err);
     if (!source->client)
         return false;
     if (commits)

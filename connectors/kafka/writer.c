@@ -12,9 +12,7 @@ enum {
     OUTBOX_BYTES = 4 << 20,
     TOPICS_MAX = 10000,
     LITTLE_IN_FLIGHT = 3,
-    PILE_BYTES_MAX = 512 << 10,
     DISTANT_NS = 2 * 1000 * 1000,
-    PILE_NS_MAX = 5 * 1000 * 1000,
     SENDS_IN_A_ROUND_TRIP = 5, /* As many requests as an idempotent producer may have in flight. */
     STALL_MS = 3000,
     WINDOW_MAX = 1 << 16,
@@ -91,7 +89,6 @@ static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origi
     outgoing->timestamp_ms = message.timestamp_type >= 0 ? message.timestamp_us / MR_US_PER_MS : 0;
     if (!writer->unsent)
         writer->unsent = outgoing;
-    writer->piled_bytes += size;
     base->accepted++;
     return MR_WRITE_OK;
 }
@@ -107,12 +104,13 @@ static void settle(mr_kafka_writer *writer)
     }
 }
 
-/* When the pile goes even though nothing has been acknowledged. */
+/* When the pile goes even though nothing has been acknowledged. A near broker gains nothing by that, and librdkafka
+ * spins while it holds messages that it may not send yet. */
 static int64_t pile_due_ns(const mr_kafka_writer *writer)
 {
-    bool distant = writer->round_trip_ns > DISTANT_NS;
-    int64_t gap_ns = distant ? writer->round_trip_ns / SENDS_IN_A_ROUND_TRIP : PILE_NS_MAX;
-    return writer->handed_ns + MR_MIN(gap_ns, PILE_NS_MAX);
+    if (writer->round_trip_ns <= DISTANT_NS)
+        return INT64_MAX;
+    return writer->handed_ns + writer->round_trip_ns / SENDS_IN_A_ROUND_TRIP;
 }
 
 static bool may_send(const mr_kafka_writer *writer, int64_t now_ns)
@@ -121,8 +119,7 @@ static bool may_send(const mr_kafka_writer *writer, int64_t now_ns)
         return false;
     if (writer->window)
         return writer->in_flight == 0;
-    return writer->in_flight < LITTLE_IN_FLIGHT || writer->piled_bytes >= PILE_BYTES_MAX ||
-           now_ns >= pile_due_ns(writer);
+    return writer->in_flight < LITTLE_IN_FLIGHT || now_ns >= pile_due_ns(writer);
 }
 
 static void send_pile(mr_kafka_writer *writer, int64_t now_ns)
@@ -132,7 +129,6 @@ static void send_pile(mr_kafka_writer *writer, int64_t now_ns)
         writer->timed_ns = writer->progress_ns = now_ns;
     }
     writer->handed_ns = now_ns;
-    writer->piled_bytes = 0;
     uint32_t window = writer->window;
     if (window)
         writer->window = window < WINDOW_MAX ? window + window / 4 + 1 : 0;
@@ -143,9 +139,8 @@ static int64_t next_due_ns(const mr_kafka_writer *writer, int64_t now_ns)
 {
     if (writer->in_flight == 0)
         return writer->must_resend ? MR_MAX(writer->resend_ns, now_ns) : writer->unsent ? now_ns : 0;
-    if (writer->unsent && !writer->window && !writer->must_resend)
-        return pile_due_ns(writer);
-    return writer->progress_ns + STALL_MS * MR_KAFKA_NS_PER_MS;
+    int64_t stall_ns = writer->progress_ns + STALL_MS * MR_KAFKA_NS_PER_MS;
+    return writer->unsent && !writer->window && !writer->must_resend ? MR_MIN(pile_due_ns(writer), stall_ns) : stall_ns;
 }
 
 static bool poll_writer(mr_writer *base, mr_error *err)
@@ -188,12 +183,13 @@ static void close_writer(mr_writer *base)
     free(writer);
 }
 
-mr_writer *mr_kafka_writer_open(mr_kafka_sink *sink, mr_kafka_client *client, mr_loop *loop)
+mr_writer *mr_kafka_writer_open(mr_kafka_sink *sink, mr_kafka_client *client, uint32_t worker)
 {
     mr_kafka_writer *writer = mr_calloc_aligned(1, sizeof *writer);
     writer->base = (mr_writer){ .write = write_row, .poll = poll_writer, .close = close_writer };
     writer->sink = sink;
-    writer->loop = loop;
+    writer->worker = worker;
+    writer->loop = sink->loops[worker];
     int64_t limit = mr_kafka_conf_int(rd_kafka_conf(client->handle), "message.max.bytes");
     writer->message_bytes_max = (size_t)MR_MIN(limit, MR_RECORD_BYTES_MAX);
     int64_t budget = mr_option_int(sink->table, "kafka.buffer.memory", (int64_t)OUTBOX_BYTES * sink->worker_count);

@@ -40,7 +40,9 @@ def test_wrong_usage(each_millrace, arguments, message):
 
 
 def test_results_go_to_standard_output_and_totals_to_standard_error(each_millrace):
-    done = each_millrace("run", "-e", FROM_STDIN + "SELECT v + 1 AS w FROM STREAM t WHERE v > 1", stdin='{"v":1}\n{"v":2}\n')
+    done = each_millrace(
+        "run", "-e", FROM_STDIN + "SELECT v + 1 AS w FROM STREAM t WHERE v > 1", stdin='{"v":1}\n{"v":2}\n'
+    )
     assert done.stdout == '{"w":3}\n'
     assert done.stderr == "note: read 2 records, wrote 1 row, rejected 0, late 0\n"
 

@@ -31,7 +31,7 @@ def test_a_sweep_as_json_then_as_a_table_and_a_plot(each_millrace, kafka, tmp_pa
 
     (tmp_path / "runs.jsonl").write_text(lines)
     table = each_millrace("bench", "runs.jsonl", "--plot", "plot.svg").stdout.splitlines()
-    assert table[0].split()[2:] == "p50 p90 p99 p99.9 p99.99 max broker received missing duplicates".split()
+    assert " ".join(table[0].split()[2:]) == "p50 p90 p99 p99.9 p99.99 max broker received missing duplicates"
     assert float(table[2].removeprefix(name).split()[1]) == pytest.approx(runs[1]["latency_ms"]["p50"], 0.01, 0.01)
     labels = [element.text for element in ElementTree.parse(tmp_path / "plot.svg").iter() if element.text]
     assert [label.split("/s")[0] for label in labels if name in label] == [f"{name}, 200", f"{name}, 2000"]
