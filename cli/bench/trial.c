@@ -121,7 +121,7 @@ static void *read_outputs(void *argument)
         int64_t index = read_index(me);
         if (index < self->first_timed)
             continue;
-        uint8_t *byte = &self->seen[index / 8], bit = (uint8_t)(1 << index % 8);
+        uint8_t *byte = &self->seen[index / 8], bit = (uint8_t)(1 << (index & 7));
         if (*byte & bit)
             mr_count(&self->duplicates, 1);
         else
