@@ -111,6 +111,9 @@ static void advise(const mr_table *table, trouble kind, const char *broker, cons
         suggest_address(servers, "Check the spelling of the host", err);
     else if (kind == REFUSED)
         suggest_address(servers, "Check that a broker listens there", err);
+    else if (kind == UNREACHED && strcasestr(mr_option_text(table, "kafka.security.protocol", ""), "SSL"))
+        mr_error_hint(err, "Check that the broker is up, that no firewall is in the way and that this port speaks TLS, "
+                           "or change \"kafka.security.protocol\".");
     else if (kind == UNREACHED)
         suggest_address(servers, "Check that the broker is up and that no firewall is in the way", err);
 }
