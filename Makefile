@@ -9,7 +9,7 @@ VENV         := build/venv
 PYTHON       := $(VENV)/bin/python
 SPARK_PYTHON ?= build/spark/bin/python
 
-LAYERS   := base expr sql state connectors rt engine
+LAYERS   := base expr sql state connectors rt udf engine
 
 flags.release := -O2 -g -flto=auto
 flags.dev     := -O0 -g -DMR_CHECKED
@@ -19,9 +19,11 @@ malloc.release := -Wl,--no-as-needed -ljemalloc -Wl,--as-needed
 
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral -Wno-format-truncation \
             -Wno-missing-field-initializers -Wno-unused-parameter $(WERROR)
+# Only what include/millrace.h declares is exported, by the library and, for users' shared objects, by the program.
+VISIBILITY := -fPIC -fvisibility=hidden
 override CPPFLAGS += -I. -D_GNU_SOURCE
-override CFLAGS   += -std=gnu17 $(WARNINGS) -Wmissing-prototypes -ffp-contract=off -pthread $(flags.$(VARIANT))
-override CXXFLAGS += -std=c++17 $(WARNINGS) -pthread $(flags.$(VARIANT))
+override CFLAGS   += -std=gnu17 $(WARNINGS) -Wmissing-prototypes -ffp-contract=off -pthread $(VISIBILITY) $(flags.$(VARIANT))
+override CXXFLAGS += -std=c++17 $(WARNINGS) -pthread $(VISIBILITY) $(flags.$(VARIANT))
 override LDFLAGS  += -pthread $(flags.$(VARIANT)) $(malloc.$(VARIANT))
 override LDLIBS   += $(if $(RDKAFKA),$(RDKAFKA)/lib/librdkafka.so,-lrdkafka) -luring -lrocksdb -lpcre2-8 -lcctz -lutf8proc -lxxhash -lcrypto -lcsv -lz -lm
 ifdef RDKAFKA
@@ -36,7 +38,7 @@ objects = $(patsubst %,$(BUILD)/%.o,$(call sources,$(1)))
 LIBRARY := $(BUILD)/libmillrace.a
 UNITS   := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
 
-.PHONY: all unit program demo test test-builds lint format install docs-functions differential-queries spark clean help
+.PHONY: all library unit program demo test test-builds lint format install docs-functions differential-queries spark clean help
 .SECONDARY:
 all: $(BUILD)/millrace ## builds build/millrace
 unit: $(UNITS)
@@ -50,6 +52,7 @@ demo: program ## installs what is missing, builds, and runs the demo
 
 test-builds: program
 	@scripts/setup test
+	@$(MAKE) -j$(JOBS) library
 	@$(MAKE) -j$(JOBS) VARIANT=asan all unit
 	@$(MAKE) -j$(JOBS) VARIANT=tsan all unit
 
@@ -65,8 +68,16 @@ format: ## formats all C and Python
 	clang-format -i $$(git ls-files '*.c' '*.h' '*.cpp')
 	$(VENV)/bin/ruff format .
 
-install: all ## copies the program to PREFIX/bin
+library: $(BUILD)/libmillrace.so ## builds libmillrace, for programs that embed a pipeline
+
+install: all library ## copies the program, the library, its header and its pkg-config file to PREFIX
 	install -D -s $(BUILD)/millrace $(DESTDIR)$(PREFIX)/bin/millrace
+	install -D -s $(BUILD)/libmillrace.so $(DESTDIR)$(PREFIX)/lib/libmillrace.so.1
+	ln -sf libmillrace.so.1 $(DESTDIR)$(PREFIX)/lib/libmillrace.so
+	install -D -m 644 include/millrace.h $(DESTDIR)$(PREFIX)/include/millrace.h
+	install -d $(DESTDIR)$(PREFIX)/lib/pkgconfig
+	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|'"$$($(BUILD)/millrace --version | cut -d' ' -f2)|" include/millrace.pc.in \
+	    >$(DESTDIR)$(PREFIX)/lib/pkgconfig/millrace.pc
 
 docs-functions: all ## writes docs/functions.md from the function table
 	$(BUILD)/millrace functions > docs/functions.md
@@ -87,7 +98,19 @@ build/millrace: $(BUILD)/millrace
 endif
 
 $(BUILD)/millrace: $(call objects,cli) $(if $(filter tsan,$(VARIANT)),$(BUILD)/tests/tsan_threads.c.o) $(LIBRARY)
-	$(CXX) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	$(CXX) $(LDFLAGS) -Wl,--export-dynamic-symbol='millrace_*' -o $@ $^ $(LDLIBS)
+
+# It leaves the choice of an allocator to the program that embeds it.
+$(BUILD)/libmillrace.so: $(call objects,$(LAYERS))
+	echo '{ global: millrace_*; local: *; };' >$@.symbols
+	$(CXX) -pthread $(flags.$(VARIANT)) -shared -Wl,-soname,libmillrace.so.1,--version-script=$@.symbols -o $@ $^ $(LDLIBS)
+
+$(BUILD)/udf/host/process.c.o: $(BUILD)/python.zip udf/java/Host.java
+$(BUILD)/udf/host/process.c.o: override CPPFLAGS += -DMR_PYTHON_ARCHIVE='"$(BUILD)/python.zip"'
+$(BUILD)/udf/host/process.c.o: override CFLAGS += -fno-lto
+$(BUILD)/python.zip: $(shell find python/millrace -name '*.py')
+	@rm -rf $(BUILD)/python && mkdir -p $(BUILD)/python && cp --parents $^ $(BUILD)
+	@python3 -m zipfile -c $@ $(BUILD)/python/millrace
 
 $(LIBRARY): $(call objects,$(LAYERS))
 	@rm -f $@

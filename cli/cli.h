@@ -3,8 +3,6 @@
 
 #include "engine/pipeline.h"
 
-#define MR_VERSION "0.1.0"
-
 enum { MR_EXIT_DONE, MR_EXIT_FAILED, MR_EXIT_USAGE, MR_EXIT_REJECTED };
 
 #define MR_CLI_REFUSE(err, ...) mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, __VA_ARGS__)
@@ -26,7 +24,7 @@ typedef struct {
     const char *sql; /* From -e. */
     mr_pipeline_options pipeline;
     mr_bench_arguments bench;
-    bool update, restart, json, help;
+    bool update, restart, schema, json, help;
 } mr_arguments;
 
 /* `flags` names those that the command takes, each between spaces. */

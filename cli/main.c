@@ -12,7 +12,8 @@
     "  --var NAME=VALUE      gives ${NAME} its value, before the environment does\n"                                   \
     "  --set SETTING=VALUE   overrides a SET statement\n"
 
-#define RUN_FLAGS "-e --checkpoint --workers --cpus --available-now --var --set --allow-state-change --http --cluster"
+#define RUN_FLAGS                                                                                                      \
+    "-e --checkpoint --workers --cpus --available-now --var --set --allow-state-change --progress --http --cluster"
 
 static const struct command {
     const char *name, *operands, *summary, *flags, *help;
@@ -24,11 +25,13 @@ static const struct command {
       "  --available-now       processes what is there at the start, checkpoints and exits\n"
       "  --workers N           default: one for each CPU\n"
       "  --cpus LIST|none      pins the workers to these CPUs, such as 0,2-3\n" VAR_AND_SET_HELP
-      "  --allow-state-change  accepts a pipeline that adds or drops state in the checkpoint\n",
+      "  --allow-state-change  accepts a pipeline that adds or drops state in the checkpoint\n"
+      "  --progress FILE       adds a line of JSON to the file every second\n",
       mr_command_run },
-    { "check", "FILE.sql", "validates a pipeline without connecting, and prints its plan", RUN_FLAGS,
+    { "check", "FILE.sql", "validates a pipeline without connecting, and prints its plan", RUN_FLAGS " --schema",
       "  -e SQL                the pipeline itself, in place of a file\n"
-      "  --checkpoint DIR      lists the state that would be kept, new and dropped\n" VAR_AND_SET_HELP,
+      "  --checkpoint DIR      lists the state that would be kept, new and dropped\n"
+      "  --schema              prints only each query's columns, as Spark's JSON\n" VAR_AND_SET_HELP,
       mr_command_check },
     { "test", "PATH...", "runs test scripts (NAME.test.jsonl beside NAME.sql) with no broker",
       "--update --workers --restart --var --set",

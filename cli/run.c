@@ -1,5 +1,7 @@
 /* `millrace run` and `millrace check`. */
+#include <libgen.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -7,8 +9,10 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "cli/cli.h"
+#include "expr/json/json.h"
 #include "rt/checkpoint/marks.h"
 #include "sql/planner.h"
+#include "udf/catalog.h"
 
 enum { SQL_BYTES_MAX = 16 << 20 };
 
@@ -18,18 +22,23 @@ mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr
                              mr_error *err)
 {
     mr_log_set_source(name, text);
+    mr_catalog catalog = mr_udf_catalog(NULL);
+    if (scripted)
+        catalog = (mr_catalog){ scripted->declare, scripted->read, scripted->write, catalog.load };
+    char *path = mr_strdup(name);
     mr_sql_request request = { text,
                                arguments->variables.items,
                                arguments->settings.items,
                                arguments->variables.count,
                                arguments->settings.count,
                                .scripted = scripted != NULL,
-                               .catalog = scripted ? scripted : &mr_connector_catalog };
+                               .catalog = &catalog,
+                               .directory = dirname(path),
+                               .only_analyze = arguments->schema };
     mr_plan *plan = mr_sql_compile(&request, err);
-    for (uint32_t i = 0; plan && !scripted && i < plan->note_count; i++)
-        mr_log_error(MR_LOG_NOTE, &plan->notes[i]);
-    for (uint32_t i = 0; plan && !scripted && i < plan->warning_count; i++)
-        mr_log_error(MR_LOG_WARNING, &plan->warnings[i]);
+    free(path);
+    if (plan && !scripted)
+        mr_plan_log_notes(plan);
     return plan;
 }
 
@@ -155,6 +164,19 @@ static bool compare_with_checkpoint(mr_buf *out, const mr_plan *plan, const char
     return mr_marks_compare(out, last->streaming ? last : &none, directory, err);
 }
 
+static bool describe(mr_buf *out, mr_plan *plan, const mr_arguments *arguments, mr_error *err)
+{
+    for (uint32_t i = 0; arguments->schema && i < plan->query_count; i++) {
+        mr_json_write_type(out, plan->queries[i]->root->schema);
+        mr_buf_byte(out, '\n');
+    }
+    if (arguments->schema)
+        return true;
+    mr_plan_explain(out, plan);
+    const char *directory = arguments->pipeline.checkpoint;
+    return mr_udf_verify(plan, err) && (!directory || compare_with_checkpoint(out, plan, directory, err));
+}
+
 int mr_command_check(const mr_arguments *arguments)
 {
     mr_error err;
@@ -162,10 +184,8 @@ int mr_command_check(const mr_arguments *arguments)
     if (!plan)
         return mr_cli_fail(&err);
     mr_buf text = { 0 };
-    mr_plan_explain(&text, plan);
-    const char *directory = arguments->pipeline.checkpoint;
     int status;
-    if (directory && !compare_with_checkpoint(&text, plan, directory, &err))
+    if (!describe(&text, plan, arguments, &err))
         status = mr_cli_fail(&err);
     else
         status = mr_cli_print(mr_buf_bytes(&text)) ? MR_EXIT_DONE : MR_EXIT_FAILED;

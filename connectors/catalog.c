@@ -7,22 +7,31 @@
 extern const mr_connector mr_kafka_connector, mr_json_connector, mr_csv_connector, mr_console_connector,
     mr_rate_connector, mr_memory_connector, mr_noop_connector;
 
-static const mr_connector *const connectors[] = {
+static const mr_connector *connectors[16] = {
     &mr_kafka_connector, &mr_json_connector,   &mr_csv_connector,  &mr_console_connector,
     &mr_rate_connector,  &mr_memory_connector, &mr_noop_connector,
 };
 
 static const char *const not_supported[] = {
-    "kinesis", "parquet", "delta", "http", "foreach", "avro", "orc", "text", "xml", "jdbc", "socket", "iceberg",
+    "kinesis", "parquet", "delta", "http", "avro", "orc", "text", "xml", "jdbc", "socket", "iceberg",
 };
 
 static const char *const mode_names[] = {
     [MR_MODE_UPDATE] = "update", [MR_MODE_APPEND] = "append", [MR_MODE_COMPLETE] = "complete"
 };
 
+void mr_connector_add(const mr_connector *connector)
+{
+    size_t count = 0;
+    while (connectors[count])
+        count++;
+    MR_ASSERT(count + 1 < MR_COUNT(connectors));
+    connectors[count] = connector;
+}
+
 const mr_connector *mr_connector_find(const char *name)
 {
-    for (size_t i = 0; i < MR_COUNT(connectors); i++)
+    for (size_t i = 0; connectors[i]; i++)
         if (strcasecmp(connectors[i]->name, name) == 0)
             return connectors[i];
     return NULL;
@@ -33,7 +42,7 @@ static bool refuse_connector(mr_plan *plan, const mr_table *table, mr_error *err
     mr_nearest nearest = { .wanted = table->connector };
     mr_buf names = { .arena = &plan->arena };
     bool known = false;
-    for (size_t i = 0; i < MR_COUNT(connectors); i++) {
+    for (size_t i = 0; connectors[i]; i++) {
         mr_nearest_offer(&nearest, connectors[i]->name);
         mr_buf_printf(&names, "%s%s", i ? ", " : "", connectors[i]->name);
     }

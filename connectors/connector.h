@@ -137,5 +137,6 @@ typedef struct {
     mr_output_mode default_mode;
 } mr_connector;
 
+void mr_connector_add(const mr_connector *connector);    /* Of a later layer, before anything is planned. */
 const mr_connector *mr_connector_find(const char *name); /* Or NULL. */
 extern const mr_catalog mr_connector_catalog;            /* Checks options and outputMode, and calls the hooks above. */

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "engine/placement.h"
+#include "engine/progress.h"
 #include "rt/rejects.h"
 
 struct mr_pipeline {
@@ -13,6 +15,7 @@ struct mr_pipeline {
     mr_placement placement;
     mr_clock clock;
     mr_rejects *rejects;
+    mr_progress progress;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -91,6 +94,18 @@ static mr_job_config config_for(mr_pipeline *pipeline, const mr_graph *graph)
     return config;
 }
 
+/* False if it is time to report progress instead. */
+static bool await_end(mr_pipeline *pipeline)
+{
+    int64_t due_ns = mr_progress_due_ns(&pipeline->progress);
+    pthread_mutex_lock(&pipeline->lock);
+    while (!pipeline->job_ended && !pipeline->stopping &&
+           mr_cond_wait_until(&pipeline->changed, &pipeline->lock, due_ns)) {
+    }
+    pthread_mutex_unlock(&pipeline->lock);
+    return pipeline->job_ended || pipeline->stopping;
+}
+
 static bool run_graph(mr_pipeline *pipeline, const mr_graph *graph, mr_job_totals *totals, mr_error *err)
 {
     mr_job_config config = config_for(pipeline, graph);
@@ -98,10 +113,11 @@ static bool run_graph(mr_pipeline *pipeline, const mr_graph *graph, mr_job_total
     mr_job *job = mr_job_start(graph, &config, err);
     if (!job)
         return pipeline->stopping;
-    pthread_mutex_lock(&pipeline->lock);
-    while (!pipeline->job_ended && !pipeline->stopping)
-        pthread_cond_wait(&pipeline->changed, &pipeline->lock);
-    pthread_mutex_unlock(&pipeline->lock);
+    while (!await_end(pipeline)) {
+        mr_job_totals so_far = *totals;
+        mr_job_add_totals(job, &so_far);
+        mr_progress_report(&pipeline->progress, &so_far, mr_rejects_count(pipeline->rejects));
+    }
     mr_job_stop(job);
     return mr_job_finish(job, totals, err);
 }
@@ -112,10 +128,12 @@ bool mr_pipeline_run(mr_pipeline *pipeline, mr_pipeline_totals *totals, mr_error
     if (!pipeline->options.checkpoint)
         warn_of_no_checkpoint(plan);
     *totals = (mr_pipeline_totals){ 0 };
-    bool succeeded = true;
+    bool succeeded = mr_progress_open(&pipeline->progress, pipeline->options.progress, err);
     for (uint32_t i = 0; succeeded && !pipeline->stopping && i < plan->graph_count; i++)
         succeeded = run_graph(pipeline, &plan->graphs[i], &totals->jobs, err);
     totals->rejected = mr_rejects_count(pipeline->rejects);
     totals->stopped = pipeline->stopping;
+    mr_progress_report(&pipeline->progress, &totals->jobs, totals->rejected);
+    mr_progress_close(&pipeline->progress);
     return succeeded && mr_rejects_sync(pipeline->rejects, err);
 }

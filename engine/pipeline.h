@@ -3,6 +3,8 @@
 
 #include "rt/job.h"
 
+#define MR_VERSION "0.1.0"
+
 enum { MR_WORKERS_MAX = 256 };
 
 typedef struct {
@@ -10,6 +12,7 @@ typedef struct {
     const char *cpus;       /* "0,2-3" or "none". NULL pins the workers only if they fill the allowed CPUs. */
     uint32_t worker_count;  /* 0 gives one for each CPU. */
     bool available_now, allow_state_change;
+    const char *progress; /* A file to which a line of JSON is added every second. Or NULL. */
 } mr_pipeline_options;
 
 typedef struct {

@@ -188,6 +188,11 @@ mr_expr *mr_bind_call(mr_binder *binder, const char *name, mr_expr **args, uint3
         mr_function_unknown(name, where, binder->error);
         return NULL;
     }
+    return mr_bind_function(binder, function, args, count, where);
+}
+
+mr_expr *mr_bind_function(mr_binder *binder, const mr_function *function, mr_expr **args, uint32_t count, mr_span where)
+{
     mr_expr *call = mr_node_begin(binder, MR_EXPR_CALL, function->result, args, count, where);
     call->function = function;
     call->call = function->call;

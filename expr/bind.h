@@ -37,6 +37,8 @@ mr_expr *mr_bind_field_at(mr_binder *binder, mr_expr *of, uint32_t index, mr_spa
 mr_expr *mr_bind_number(mr_binder *binder, mr_bytes text, mr_span where);
 
 mr_expr *mr_bind_call(mr_binder *binder, const char *name, mr_expr **args, uint32_t count, mr_span where);
+mr_expr *mr_bind_function(mr_binder *binder, const mr_function *function, mr_expr **args, uint32_t count,
+                          mr_span where);
 #define MR_BIND(binder, name, where, ...)                                                                              \
     mr_bind_call(binder, name, (mr_expr *[]){ __VA_ARGS__ }, MR_COUNT(((mr_expr *[]){ __VA_ARGS__ })), where)
 

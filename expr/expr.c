@@ -104,7 +104,8 @@ bool mr_expr_is_volatile(const mr_expr *expr)
 
 bool mr_expr_is_call(const mr_expr *expr, const char *name)
 {
-    return expr->kind == MR_EXPR_CALL && strcmp(expr->function->name, name) == 0;
+    return expr->kind == MR_EXPR_CALL && !(expr->function->flags & MR_FN_USERS) &&
+           strcmp(expr->function->name, name) == 0;
 }
 
 const char *mr_expr_own_name(const mr_expr *expr)

@@ -50,6 +50,7 @@ enum {
     MR_FN_CLOCK = 1 << 3,       /* Reads now_us: never folded. */
     MR_FN_OUTER = 1 << 4,       /* A generator that gives a row of nulls where it would give none. */
     MR_FN_SYNTAX = 1 << 5,      /* Reached only through its own syntax, so never suggested. */
+    MR_FN_USERS = 1 << 6,       /* From CREATE FUNCTION, so its name says nothing of what it does. */
 };
 
 struct mr_function {

@@ -97,6 +97,8 @@ void mr_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ct
     mr_task *task = mr_task_of(ctx);
     const mr_input *input = task->stage->plan->input;
     mr_type visible;
+    if (task->round)
+        return; /* It will fail again when it runs in earnest. */
     if (input) {
         /* The record is still at hand, and it is what someone would want to repair and send again. */
         visible = *input->schema;
@@ -112,7 +114,7 @@ void mr_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ct
 void mr_late(mr_op *op, const mr_value *row, int64_t time_us, mr_ctx *ctx)
 {
     mr_task *task = mr_task_of(ctx);
-    task->stage->worker->totals.late++;
+    mr_count(&task->stage->worker->totals.late, 1);
     mr_outlet *outlet = mr_outlet_to(task->stage, task->stage->worker->job->topology.late);
     if (!outlet)
         return;

@@ -205,11 +205,11 @@ void mr_job_fail(mr_job *job, const mr_error *why)
     mr_job_wake_workers(job);
 }
 
-static void add_totals(mr_job_totals *sum, const mr_job *job)
+void mr_job_add_totals(const mr_job *job, mr_job_totals *sum)
 {
     sum->checkpoints += job->checkpoints;
     for (uint32_t i = 0; i < job->config.worker_count; i++) {
-        const mr_job_totals *part = &job->workers[i].totals;
+        const __typeof__(job->workers->totals) *part = &job->workers[i].totals;
         sum->read += part->read;
         sum->written += part->written;
         sum->late += part->late;
@@ -227,7 +227,7 @@ bool mr_job_finish(mr_job *job, mr_job_totals *totals, mr_error *err)
     for (uint32_t i = 0; succeeded && job->inputs_ended && i < job->topology.graph->query_count; i++)
         succeeded = !job->sinks[i]->finish || job->sinks[i]->finish(job->sinks[i], err);
     if (totals)
-        add_totals(totals, job);
+        mr_job_add_totals(job, totals);
     destroy(job);
     return succeeded;
 }

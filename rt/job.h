@@ -43,6 +43,8 @@ mr_job *mr_job_start(const mr_graph *graph, const mr_job_config *config, mr_erro
 void mr_job_stop(mr_job *job);                      /* Asks it to stop reading, drain and checkpoint. */
 void mr_job_fail(mr_job *job, const mr_error *why); /* Stops it at once, with no checkpoint. The first cause is kept. */
 
+void mr_job_add_totals(const mr_job *job, mr_job_totals *sum); /* So far. */
+
 /* Waits until the inputs end or it is stopped, then frees it. False if it failed. Adds to `totals`, if any. */
 MR_MUST_USE bool mr_job_finish(mr_job *job, mr_job_totals *totals, mr_error *err);
 

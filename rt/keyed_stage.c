@@ -47,14 +47,24 @@ static int64_t clock_now_us(const keyed_stage *self)
     return mr_clock_now_us(self->stage.worker->job->config.clock);
 }
 
+static mr_keyed_task *task_of(mr_ctx *ctx)
+{
+    return MR_CONTAINER(ctx, mr_keyed_task, task.ctx);
+}
+
+static void park(mr_keyed_task *task)
+{
+    keyed_stage *self = stage_of(task);
+    if (task == self->dispatcher && !self->ending_step) {
+        mr_parking_add(&self->parking, task, task->task.ctx.state.key.hash, task->task.ctx.watermark_us);
+        self->dispatcher = NULL;
+    }
+}
+
 static void wait_for_read(mr_state_caller *caller)
 {
     mr_keyed_task *task = MR_CONTAINER(caller, mr_keyed_task, task.ctx.state);
-    keyed_stage *self = stage_of(task);
-    if (task == self->dispatcher && !self->ending_step) {
-        mr_parking_add(&self->parking, task, caller->key.hash, task->task.ctx.watermark_us);
-        self->dispatcher = NULL;
-    }
+    park(task);
     for (task->waiting = true; task->waiting;)
         mr_task_yield(&task->task);
 }
@@ -73,6 +83,41 @@ static void wake_reader(mr_state_caller *caller)
     task->task.stage->worker->progress++;
     if (task->parked)
         add_woken(stage_of(task), task);
+}
+
+void mr_let_rows_gather(mr_ctx *ctx)
+{
+    mr_keyed_task *task = task_of(ctx);
+    if (task->parked)
+        return;
+    park(task);
+    wake_reader(&ctx->state);
+    mr_task_yield(&task->task);
+}
+
+const mr_value *mr_next_row_of_key(mr_ctx *ctx)
+{
+    mr_keyed_task *task = task_of(ctx);
+    const mr_envelope *next = task->parked && task->queue ? &task->queue->envelope : NULL;
+    if (!next || next->kind != MR_MESSAGE_ROW || next->port != ctx->port ||
+        !mr_bytes_equal((mr_bytes){ (const char *)(next + 1), next->key_size }, ctx->state.key.bytes))
+        return NULL;
+    keyed_stage *self = stage_of(task);
+    mr_queued *queued = mr_parking_dequeue(&self->parking, task);
+    size_t size = queued->size - sizeof *next - next->key_size;
+    mr_bytes packed = { mr_arena_copy(&ctx->arena, (const char *)(next + 1) + next->key_size, size), size };
+    ctx->origin = next->origin;
+    ctx->watermark_us = queued->watermark_us;
+    free(queued);
+    return mr_unpack_row(&packed, self->node->inputs[ctx->port]->schema, &ctx->arena);
+}
+
+int64_t mr_overtaken_timers_us(mr_ctx *ctx)
+{
+    const keyed_stage *self = stage_of(task_of(ctx));
+    bool held_back = self->node->on_clock && atomic_load(&self->stage.worker->job->backlogs) > 0;
+    bool all_fired = !self->timers_due && !self->timers_running && self->fired_up_to_us >= ctx->watermark_us;
+    return held_back || all_fired ? MR_TIME_NONE : ctx->watermark_us;
 }
 
 static void open_step(keyed_stage *self)
@@ -214,7 +259,8 @@ static void take_messages(keyed_stage *self, mr_keyed_task *task)
     while (self->slice_left && may_dispatch(self, task) && end_step_if_due(self, task) &&
            (envelope = mr_inbox_peek(&self->inbox, &size))) {
         self->slice_left--;
-        advance_time(self, envelope->kind == MR_MESSAGE_ROW || envelope->kind == MR_MESSAGE_BARRIER);
+        advance_time(self, envelope->kind == MR_MESSAGE_BARRIER ||
+                               (envelope->kind == MR_MESSAGE_ROW && envelope->origin.arrival_us > self->time_us));
         if (!self->timers_due && timer_limit_us(self) > self->fired_up_to_us) {
             /* Timers go first. The task may have yielded or been parked since, so the message is looked up anew. */
             fire_timers(self, task);

@@ -50,7 +50,8 @@ typedef struct {
     /* As node->steps says, and before a checkpoint if a step is open. No other call of this operator is under way.
      * For MR_STEPS_ALWAYS and MR_STEPS_END, only the owner of the empty key gets it. */
     void (*on_step_end)(mr_op *op, mr_ctx *ctx);
-    void (*destroy)(mr_op *op); /* Frees what the block points to. */
+    void (*destroy)(mr_op *op);              /* Frees what the block points to. */
+    bool (*start)(mr_op *op, mr_error *err); /* Once all of its worker's stages are made. May block. */
 } mr_op_class;
 
 struct mr_op {
@@ -58,7 +59,8 @@ struct mr_op {
     const mr_op_class *class;
     const mr_node *node;
     mr_op *next;
-    mr_state *state; /* Keyed operators. */
+    mr_state *state;       /* Keyed operators. */
+    uint32_t asking_round; /* Of a call in another process: its place among those in its chain, from 1. */
 };
 
 static inline void mr_emit(mr_op *op, const mr_value *row, mr_ctx *ctx)
@@ -68,6 +70,17 @@ static inline void mr_emit(mr_op *op, const mr_value *row, mr_ctx *ctx)
 
 /* Call in each turn of a loop that may be long. It costs a few instructions, and now and then lets other work run. */
 void mr_pause(mr_ctx *ctx);
+
+/* Keyed operators: lets the rows that have piled up for this key queue behind this call, then takes the next of them,
+ * with its origin and watermark. NULL if there is none. */
+void mr_let_rows_gather(mr_ctx *ctx);
+const mr_value *mr_next_row_of_key(mr_ctx *ctx);
+
+/* Keyed operators: this row may have overtaken timers up to this time. MR_TIME_NONE if it has overtaken none. */
+int64_t mr_overtaken_timers_us(mr_ctx *ctx);
+
+/* Emits the row of a GENERATE once for each struct in `made`, with that struct's fields added. */
+void mr_emit_generated(mr_op *op, const mr_value *row, mr_value made, mr_ctx *ctx);
 
 /* ctx->error was raised on this row, whose columns `schema` describes. */
 void mr_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ctx);

@@ -4,6 +4,7 @@
 
 #include "rt/bad_rows.h"
 #include "rt/exchange.h"
+#include "rt/lookahead.h"
 #include "rt/watermark.h"
 
 enum {
@@ -20,7 +21,9 @@ typedef struct {
     uint64_t *credited; /* By partition: the last probe. */
     uint64_t probe;
     int64_t probed_ns, looked_ns;
+    mr_lookahead ahead;
     bool ended, in_backlog, is_idle;
+    bool is_seed; /* It reads a processor's initial state, before any stream is read. */
 } source_stage;
 
 static mr_stage_shared *shared_of(const source_stage *self)
@@ -65,7 +68,7 @@ static void end_input(source_stage *self)
     leave_backlog(self);
     for (uint32_t i = 0; !job->topology.graph->streaming && i < self->stage.outlet_count; i++)
         mr_outlet_set_watermark(&self->stage.outlets[i], MR_TIME_END);
-    MR_JOB_ANNOUNCE(job, job->readers_open--);
+    MR_JOB_ANNOUNCE(job, (job->readers_open--, job->seeds_open -= self->is_seed));
 }
 
 static void take_record(source_stage *self, mr_read result, const mr_record *record, int64_t now_us)
@@ -74,7 +77,7 @@ static void take_record(source_stage *self, mr_read result, const mr_record *rec
     mr_worker *worker = self->stage.worker;
     mr_stage_set_busy(&self->stage, true);
     mr_worker_did_work(worker);
-    worker->totals.read++;
+    mr_count(&worker->totals.read, 1);
     task->partition = record->partition;
     task->ctx.origin = (mr_origin){ self->reader->partitions[record->partition], record->offset, now_us };
     if (MR_LIKELY(result == MR_READ_ROW)) {
@@ -83,36 +86,67 @@ static void take_record(source_stage *self, mr_read result, const mr_record *rec
     } else if (result == MR_READ_BAD) {
         mr_reject_record(task, record->raw);
     } else {
-        worker->totals.tombstones++;
+        mr_count(&worker->totals.tombstones, 1);
     }
+}
+
+typedef struct {
+    mr_read result; /* MR_READ_EMPTY or later, if that is what ended it. */
+    uint32_t taken;
+    bool saw_row;
+} slice;
+
+static slice take_one_by_one(source_stage *self, int64_t now_us)
+{
+    mr_ctx *ctx = &self->task.ctx;
+    slice done = { MR_READ_ROW };
+    for (; done.taken < RECORDS_IN_A_SLICE; done.taken++) {
+        mr_record record;
+        mr_arena_reset(&ctx->arena);
+        done.result = self->reader->next(self->reader, &ctx->arena, &record, &ctx->error);
+        notice_partitions(self);
+        if (done.result >= MR_READ_EMPTY)
+            break;
+        done.saw_row |= done.result == MR_READ_ROW;
+        take_record(self, done.result, &record, now_us);
+    }
+    return done;
+}
+
+static slice take_looking_ahead(source_stage *self, int64_t now_us)
+{
+    mr_ctx *ctx = &self->task.ctx;
+    slice done = { mr_lookahead_fill(&self->ahead, self->reader, &self->task) };
+    notice_partitions(self);
+    if (done.result == MR_READ_FAILED || self->ahead.count == 0)
+        return done;
+    mr_stage_set_busy(&self->stage, true);
+    mr_lookahead_ask(&self->ahead, &self->task, now_us);
+    for (; done.taken < self->ahead.count; done.taken++) {
+        const mr_held_record *held = &self->ahead.records[done.taken];
+        mr_arena_reset(&ctx->arena);
+        if (held->result == MR_READ_BAD)
+            ctx->error = *held->why;
+        done.saw_row |= held->result == MR_READ_ROW;
+        take_record(self, held->result, &held->record, now_us);
+        mr_pause(ctx);
+    }
+    return done;
 }
 
 /* Returns how many records it took. */
 static uint32_t read_records(source_stage *self, int64_t now_us)
 {
-    mr_ctx *ctx = &self->task.ctx;
-    mr_read result = MR_READ_ROW;
-    uint32_t taken = 0;
-    bool saw_row = false;
-    for (; taken < RECORDS_IN_A_SLICE; taken++) {
-        mr_record record;
-        mr_arena_reset(&ctx->arena);
-        result = self->reader->next(self->reader, &ctx->arena, &record, &ctx->error);
-        notice_partitions(self);
-        if (result >= MR_READ_EMPTY)
-            break;
-        saw_row |= result == MR_READ_ROW;
-        take_record(self, result, &record, now_us);
-    }
-    if (result == MR_READ_FAILED)
-        mr_abort(ctx);
+    slice done = self->stage.asking_rounds ? take_looking_ahead(self, now_us) : take_one_by_one(self, now_us);
+    if (done.result == MR_READ_FAILED)
+        mr_abort(&self->task.ctx);
     mr_trackers_share(&self->stage, now_us);
-    if (saw_row)
+    if (done.saw_row)
         mr_outlets_report_records(&self->task);
-    if (result == MR_READ_END)
+    if (done.result == MR_READ_END)
         end_input(self);
     mr_worker_wake_at(self->stage.worker, self->reader->due_ns);
-    return taken;
+    return done.taken;
 }
 
 static void collect_probes(source_stage *self)
@@ -153,8 +187,11 @@ static void look_again_soon(source_stage *self)
     mr_worker_wake_at(self->stage.worker, MR_MAX(self->looked_ns, self->probed_ns) + PROBE_INTERVAL_NS);
 }
 
-static bool may_read(const mr_job *job)
+static bool may_read(const source_stage *self)
 {
+    const mr_job *job = self->stage.worker->job;
+    if (self->is_seed)
+        return atomic_load(&job->seeding);
     return atomic_load(&job->reading) && !atomic_load(&job->closing) && !atomic_load(&job->pressured_workers);
 }
 
@@ -168,7 +205,7 @@ static bool read_and_credit(source_stage *self)
     uint32_t taken = 0;
     if (!needs_probe)
         mr_trackers_begin_probe(stage, 0, now_us);
-    if (!self->ended && may_read(job)) {
+    if (!self->ended && may_read(self)) {
         taken = read_records(self, now_us);
         found_nothing = taken == 0;
     }
@@ -212,6 +249,7 @@ static void run(void *task)
             mr_stage_pass_barrier(task, epoch);
         }
         self->is_idle = !took_records;
+        stage->worker->progress += took_records; /* They may have been counted in an earlier pass, and more may wait. */
     }
 }
 
@@ -228,6 +266,7 @@ static void source_destroy(mr_stage *stage)
 {
     source_stage *self = (source_stage *)stage;
     mr_task_free(&self->task);
+    mr_arena_free(&self->ahead.arena);
     if (self->reader && self->reader->close)
         self->reader->close(self->reader);
     mr_stage_free(stage);
@@ -251,7 +290,8 @@ mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, m
         self->reader = reader;
         self->in_backlog = true;
         atomic_fetch_add(&job->backlogs, 1);
-        MR_JOB_ANNOUNCE(job, job->readers_open++);
+        self->is_seed = job->topology.graph->streaming && !plan->heads[0]->streaming;
+        MR_JOB_ANNOUNCE(job, (job->readers_open++, job->seeds_open += self->is_seed));
         notice_partitions(self);
     }
     for (uint32_t i = 0; !reader && !job->topology.graph->streaming && i < self->stage.outlet_count; i++)

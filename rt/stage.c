@@ -24,6 +24,10 @@ static const mr_op_class *class_of(const mr_node *node)
         return mr_over_class(node);
     case MR_NODE_SORT:
         return mr_sort_class(node);
+    case MR_NODE_PROCESS:
+        return node->process.routine->op_class;
+    case MR_NODE_GENERATE:
+        return node->generate.hosted ? node->generate.hosted->op_class : mr_stateless_class(node);
     default:
         return mr_stateless_class(node);
     }
@@ -48,6 +52,7 @@ static mr_op *create_chain(mr_stage *stage, const mr_node *head)
 {
     const mr_topology *topology = &stage->worker->job->topology;
     mr_op *first = NULL, **link = &first;
+    uint32_t rounds = 0;
     if (mr_node_is_keyed(head)) {
         first = create_op(stage, head);
         link = &first->next;
@@ -59,9 +64,12 @@ static mr_op *create_chain(mr_stage *stage, const mr_node *head)
         }
         if (node->kind != MR_NODE_UNION) {
             *link = create_op(stage, node);
+            if (node->kind == MR_NODE_GENERATE && node->generate.hosted)
+                (*link)->asking_round = ++rounds;
             link = &(*link)->next;
         }
     }
+    stage->asking_rounds = MR_MAX(stage->asking_rounds, rounds);
     return first;
 }
 
@@ -75,6 +83,15 @@ void mr_stage_init(mr_stage *stage, mr_worker *worker, const mr_stage_plan *plan
     stage->chains = MR_ARENA_ARRAY(&stage->arena, mr_op *, plan->head_count);
     for (uint32_t i = 0; i < plan->head_count; i++)
         stage->chains[i] = create_chain(stage, plan->heads[i]);
+}
+
+bool mr_stage_start(mr_stage *stage, mr_error *err)
+{
+    for (uint32_t i = 0; i < stage->plan->head_count; i++)
+        for (mr_op *op = stage->chains[i]; op; op = op->next)
+            if (op->class && op->class->start && !op->class->start(op, err))
+                return false;
+    return true;
 }
 
 void mr_stage_free(mr_stage *stage)

@@ -17,6 +17,9 @@ typedef struct {
     const mr_value *source_row; /* What the chain began with, if that was a record. */
     uint32_t partition;         /* Of that record, in its reader. */
     uint32_t turns_until_yield;
+    /* For rt/lookahead.h. The round is 0 when rows run in earnest. */
+    uint64_t batch;
+    uint32_t round, awaited;
 } mr_task;
 
 struct mr_stage {
@@ -29,8 +32,9 @@ struct mr_stage {
     mr_tracker *trackers;
     mr_writer **writers;
     uint32_t outlet_count, tracker_count, writer_count;
-    bool times_moved; /* A tracker's watermark may have changed. */
-    uint64_t epoch;   /* Whose barrier it passed last. */
+    uint32_t asking_rounds; /* The most calls to other processes that one of its chains makes. */
+    bool times_moved;       /* A tracker's watermark may have changed. */
+    uint64_t epoch;         /* Whose barrier it passed last. */
     mr_arena arena;
 
     /* As of that barrier, for the checkpoint. */
@@ -49,6 +53,7 @@ mr_stage *mr_system_stage_create(mr_worker *worker, const mr_stage_plan *plan);
 
 /* For those three. */
 void mr_stage_init(mr_stage *stage, mr_worker *worker, const mr_stage_plan *plan);
+MR_MUST_USE bool mr_stage_start(mr_stage *stage, mr_error *err); /* Its operators. */
 void mr_stage_free(mr_stage *stage);
 void mr_stage_run_row(mr_task *task, const mr_value *row); /* Of the stage's input, through every chain. */
 void mr_stage_pass_barrier(mr_task *task, uint64_t epoch);

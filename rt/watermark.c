@@ -49,6 +49,10 @@ static void watermark_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     mr_task *task = mr_task_of(ctx);
     mr_tracker *tracker = &task->stage->trackers[self->tracker];
     const mr_value *time = &row[op->node->watermark.column];
+    if (MR_UNLIKELY(task->round)) {
+        mr_emit(op, row, ctx);
+        return;
+    }
     tracker->saw_rows = true;
     if (!time->null && MR_UNLIKELY(time->integer > ctx->origin.arrival_us + self->max_future_us)) {
         warn_of_future(op, ctx, time->integer);

@@ -6,6 +6,13 @@
 
 enum { REFUSAL_BYTES_MAX = 4 << 20 };
 
+static _Thread_local mr_worker *current;
+
+mr_worker *mr_worker_current(void)
+{
+    return current;
+}
+
 static bool open_writers(mr_worker *worker, mr_error *err)
 {
     mr_job *job = worker->job;
@@ -46,6 +53,9 @@ static bool set_up(mr_worker *worker, mr_error *err)
     for (uint32_t i = 0; i < job->topology.stage_count; i++)
         if (!(worker->stages[i] = create_stage(worker, &job->topology.stages[i], err)))
             return false;
+    for (uint32_t i = 0; i < job->topology.stage_count; i++)
+        if (!mr_stage_start(worker->stages[i], err))
+            return false;
     /* Last, so that the threads that libraries have just started do not inherit it. */
     return !job->config.cpus || pin(worker, err);
 }
@@ -60,6 +70,10 @@ static void tear_down(mr_worker *worker)
         mr_writer *writer = worker->outputs[i].writer;
         if (writer && writer->close)
             writer->close(writer);
+    }
+    for (mr_helper *helper = worker->helpers, *next; helper; helper = next) {
+        next = helper->next;
+        helper->close(helper);
     }
     if (worker->shard) {
         worker->totals.cold_reads = mr_shard_statistics(worker->shard).cold_reads;
@@ -135,6 +149,9 @@ static bool make_pass(mr_worker *worker, mr_error *err)
         worker->stages[i]->poll(worker->stages[i]);
     if (!poll_writers(worker, err))
         return false;
+    for (mr_helper *helper = worker->helpers; helper; helper = helper->next)
+        if (!helper->poll(helper, err))
+            return false;
     int shard_work = worker->shard ? mr_shard_poll(worker->shard, err) : 0;
     if (shard_work < 0)
         return false;
@@ -179,7 +196,7 @@ static bool work(mr_worker *worker, mr_error *err)
 
 void *mr_worker_run(void *argument)
 {
-    mr_worker *worker = argument;
+    mr_worker *worker = current = argument;
     mr_job *job = worker->job;
     mr_error err;
     if (!set_up(worker, &err))

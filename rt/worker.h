@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "base/histogram.h"
 #include "rt/job.h"
 #include "rt/ring.h"
 #include "rt/topology.h"
@@ -31,6 +32,14 @@ typedef struct {
     mr_writer *writer;
 } mr_worker_output;
 
+/* Something outside the worker that its operators wait for. It is polled after each pass, and closed after them. */
+typedef struct mr_helper mr_helper;
+struct mr_helper {
+    bool (*poll)(mr_helper *helper, mr_error *err);
+    void (*close)(mr_helper *helper);
+    mr_helper *next;
+};
+
 struct mr_worker {
     _Alignas(MR_CACHE_LINE) mr_job *job;
     uint32_t index;
@@ -38,6 +47,7 @@ struct mr_worker {
     mr_loop *loop;
     mr_shard *shard; /* NULL in a job with no state. */
     mr_stage **stages;
+    mr_helper *helpers;
     mr_worker_output *outputs;                  /* By query. */
     struct mr_refusal *refusals, *last_refusal; /* Rows that a sink gave back, on their way to system.rejected. */
     size_t refusal_bytes;
@@ -49,7 +59,9 @@ struct mr_worker {
     uint64_t epoch;    /* The last whose work it has finished. */
     uint64_t asked_in_epoch;
     bool pressured;
-    mr_job_totals totals;
+    struct {
+        _Atomic uint64_t read, written, late, tombstones, future, cold_reads;
+    } totals;
 
     uint64_t settled_round, settled_progress; /* Under the job's lock. */
 };
@@ -69,11 +81,13 @@ struct mr_job {
     mr_sink **sinks;            /* By query. */
     uint32_t workers_started;
     pthread_t checkpointer;
-    uint64_t saved_epoch, checkpoints; /* The checkpointer's own. */
+    uint64_t saved_epoch; /* The checkpointer's own. */
+    _Atomic uint64_t checkpoints;
 
     /* Read by the workers on every pass, and seldom written. */
     _Alignas(MR_CACHE_LINE) _Atomic uint64_t epoch; /* The last that was begun. */
     _Atomic uint64_t store_epoch;                   /* Its number in the store; 0 if its barrier only drains. */
+    _Atomic bool seeding;                           /* Processors' initial state may be read. */
     _Atomic bool reading;                           /* The starting positions are committed. */
     _Atomic bool closing;                           /* Sources read no more. */
     _Atomic bool exiting;
@@ -85,6 +99,7 @@ struct mr_job {
     _Alignas(MR_CACHE_LINE) pthread_mutex_t lock; /* For the rest. Never taken for a good record. */
     pthread_cond_t changed;
     uint32_t workers_ready, workers_at_epoch, workers_ended, readers_open;
+    uint32_t seeds_open;   /* Readers of initial state that have yet to end. */
     uint64_t epoch_wanted; /* By a worker that is short of memory. */
     bool failed, finished, inputs_ended, may_tear_down;
     int64_t stop_asked_ns; /* Or 0. */
@@ -109,6 +124,7 @@ struct mr_job {
     } while (0)
 
 void *mr_worker_run(void *argument); /* An mr_worker. */
+mr_worker *mr_worker_current(void);  /* Of this thread, or NULL. */
 void mr_job_wake_workers(mr_job *job);
 
 static inline mr_ring **mr_job_ring(const mr_job *job, uint32_t edge, uint32_t sender, uint32_t receiver)

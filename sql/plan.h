@@ -7,7 +7,7 @@
  * node's input; a join's condition reads the left columns followed by the right. */
 #pragma once
 
-#include "expr/expr.h"
+#include "expr/function.h"
 
 #define MR_TIME_NONE INT64_MIN /* A watermark that has not started. */
 #define MR_TIME_END INT64_MAX  /* The watermark once a static input has ended. */
@@ -23,6 +23,7 @@ typedef struct {
     bool timers_when_idle;          /* timers.whenIdle */
     bool fail_on_error;             /* errors.policy = fail */
     int64_t spin_us;                /* worker.spin: how long an idle worker polls before it sleeps */
+    int64_t function_timeout_us;    /* function.timeout: for an answer from Python or Java */
     bool io_uring;                  /* worker.io = io_uring or epoll */
 } mr_settings;
 
@@ -77,6 +78,35 @@ typedef struct {
     bool static_only; /* It cannot take a stream. */
     const void *connector_data;
 } mr_output;
+
+typedef enum { MR_LANGUAGE_C, MR_LANGUAGE_PYTHON, MR_LANGUAGE_JAVA } mr_language;
+typedef enum { MR_TIMERS_NONE, MR_TIMERS_CLOCK, MR_TIMERS_EVENT } mr_timer_mode;
+
+/* The hosts know these by number. */
+typedef enum {
+    MR_ROUTINE_SCALAR,
+    MR_ROUTINE_AGGREGATE,
+    MR_ROUTINE_TABLE,
+    MR_ROUTINE_PROCESSOR,
+    MR_ROUTINE_SINK,
+} mr_routine_kind;
+
+/* A user's code: a CREATE FUNCTION in another language than SQL, or the handler of a foreach sink. */
+typedef struct {
+    mr_table declared; /* Its name, place, options and session. */
+    mr_routine_kind kind;
+    mr_language language;
+    const char *handler, *source; /* Python's inline code, or Java's jar. Either may be NULL. */
+    mr_span handler_at;
+    const mr_type *takes; /* A STRUCT, in which VOID stands for ANY. NULL for a processor that takes any columns. */
+    const mr_type *gives; /* A STRUCT for rows. */
+    /* From the catalog, which may also correct the kind and fill in the types: */
+    mr_function function; /* Its `call` or `bind`, if it runs in this process. */
+    const void *code, *op_class;
+    const char *directory;
+    mr_timer_mode timers;
+    const mr_option *event_time_column; /* Among its results. Or NULL. */
+} mr_routine;
 
 /* window(time, size, slide, offset), or session_window(time, gap). */
 typedef struct {
@@ -146,6 +176,7 @@ typedef enum {
     MR_NODE_JOIN,      /* Left columns, then right; SEMI and ANTI give the left only. */
     MR_NODE_OVER,      /* The input's columns, then a column for each call. */
     MR_NODE_SORT,      /* ORDER BY, LIMIT and OFFSET: any of them. */
+    MR_NODE_PROCESS,   /* A user's stateful processor. A second input is its initial state. */
 } mr_node_kind;
 
 /* When a keyed operator's on_step_end is called. A step is all that follows from one record. */
@@ -197,6 +228,7 @@ struct mr_node {
         struct {
             mr_expr *call;
             bool outer;
+            const mr_routine *hosted; /* If the call is of a function in another process. */
         } generate;
         struct {
             mr_expr *time;
@@ -242,6 +274,12 @@ struct mr_node {
             uint32_t key_count;
             int64_t limit, offset; /* limit is -1 for none. */
         } sort;
+        struct {
+            const mr_routine *routine;
+            mr_expr **keys[2]; /* For each input. */
+            uint32_t key_count;
+            int time_column; /* Planner: a row is late when this is at or before the watermark. Or -1. */
+        } process;
     };
 };
 
@@ -268,10 +306,12 @@ typedef struct {
     mr_table **tables;
     mr_input **inputs;
     mr_query **queries;
+    mr_routine **routines;
+    const char *directory; /* Where users' modules, libraries and jars are looked for first. */
     mr_graph *graphs;   /* Planner: static queries in the order written, then one graph with every streaming query. */
     mr_error *notes;    /* To print as notes: what was accepted and ignored. */
     mr_error *warnings; /* To print as warnings: state that nothing bounds. */
-    uint32_t table_count, input_count, query_count, graph_count, note_count, warning_count;
+    uint32_t table_count, input_count, query_count, routine_count, graph_count, note_count, warning_count;
 } mr_plan;
 
 static inline bool mr_node_is_keyed(const mr_node *node)

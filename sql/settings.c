@@ -28,6 +28,7 @@ static const setting settings[] = {
     { "watermark.maxFuture", DURATION, offsetof(mr_settings, max_future_us) },
     { "timers.whenIdle", BOOLEAN, offsetof(mr_settings, timers_when_idle) },
     { "errors.policy", CHOICE, offsetof(mr_settings, fail_on_error), { "reject", "fail" } },
+    { "function.timeout", INTERVAL, offsetof(mr_settings, function_timeout_us) },
     { "worker.spin", DURATION, offsetof(mr_settings, spin_us) },
     { "worker.io", CHOICE, offsetof(mr_settings, io_uring), { "epoll", "io_uring" } },
 };
@@ -51,6 +52,7 @@ mr_settings mr_settings_default(void)
         .table_memory = 2 * GIGABYTE,
         .max_future_us = 300 * SECOND_US,
         .timers_when_idle = true,
+        .function_timeout_us = 60 * SECOND_US,
         .io_uring = true,
     };
 }

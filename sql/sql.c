@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/log.h"
 #include "sql/analyzer/analyzer.h"
 #include "sql/planner.h"
 #include "sql/settings.h"
@@ -64,6 +65,7 @@ mr_plan *mr_sql_compile(const mr_sql_request *request, mr_error *err)
 {
     mr_plan *plan = MR_NEW(mr_plan);
     plan->settings = mr_settings_default();
+    plan->directory = mr_arena_string(&plan->arena, mr_bytes_of(request->directory ? request->directory : "."));
     mr_arena scratch = { 0 };
     mr_analyzer analyzer = {
         .binder = { .arena = &plan->arena, .error = err, .parse_type = mr_sql_parse_type },
@@ -74,7 +76,7 @@ mr_plan *mr_sql_compile(const mr_sql_request *request, mr_error *err)
     *err = (mr_error){ 0 };
     bool analyzed = analyze(&analyzer, request);
     mr_arena_free(&scratch);
-    if (analyzed && mr_plan_queries(plan, &analyzer.binder))
+    if (analyzed && (request->only_analyze || mr_plan_queries(plan, &analyzer.binder)))
         return plan;
     mr_plan_free(plan);
     return NULL;
@@ -86,4 +88,12 @@ void mr_plan_free(mr_plan *plan)
         return;
     mr_arena_free(&plan->arena);
     free(plan);
+}
+
+void mr_plan_log_notes(const mr_plan *plan)
+{
+    for (uint32_t i = 0; i < plan->note_count; i++)
+        mr_log_error(MR_LOG_NOTE, &plan->notes[i]);
+    for (uint32_t i = 0; i < plan->warning_count; i++)
+        mr_log_error(MR_LOG_WARNING, &plan->warnings[i]);
 }

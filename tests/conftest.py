@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ COMMON = "exitcode=66 intercept_memmem=0"
 os.environ.setdefault("ASAN_OPTIONS", COMMON)
 os.environ.setdefault("UBSAN_OPTIONS", "exitcode=66 print_stacktrace=1")
 os.environ.setdefault("TSAN_OPTIONS", f"{COMMON} halt_on_error=1 suppressions='{ROOT}/tests/tsan.supp'")
+os.environ["MILLRACE_PYTHON"] = sys.executable
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 class Millrace:

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "rt/job.h"
 #include "rt/rejects.h"
+#include "udf/catalog.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)
 
@@ -175,7 +176,8 @@ bench_run *bench_start(const char *sql, const char *checkpoint, uint32_t worker_
     mr_error err;
     char *text = mr_format("%s\n%s", TABLES, sql);
     mr_log_set_source("bench", mr_bytes_of(text));
-    run->plan = mr_sql_compile(&(mr_sql_request){ mr_bytes_of(text), .catalog = &mr_connector_catalog }, &err);
+    mr_catalog catalog = mr_udf_catalog(bench_handlers);
+    run->plan = mr_sql_compile(&(mr_sql_request){ mr_bytes_of(text), .catalog = &catalog }, &err);
     free(text);
     require(run->plan, &err);
     mr_job_config config = { .settings = &run->plan->settings,

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/histogram.h"
+#include "include/millrace.h"
 
 /* A row of the table `events (id BIGINT, ts TIMESTAMP, tag BIGINT)`, which the harness declares. So it does the sinks
  * `updates` and `appends`, in those output modes. */
@@ -45,3 +46,6 @@ __attribute__((noreturn)) void bench_fail(const char *problem);
 
 /* handoff.c: the floor for two workers. One thread tells another of each row as it falls due, and does no more. */
 bench_percentiles bench_hand_off(uint64_t rows, uint64_t rows_per_second);
+
+/* counter.c: the processor "counter", which does with one get and one put what count(*) does. */
+extern const millrace_handler bench_handlers[];

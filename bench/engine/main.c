@@ -218,6 +218,61 @@ static void over(const char *directory)
               " FROM events WATERMARK ts DELAY OF INTERVAL 1 SECOND;");
 }
 
+static double best_ns_per_row(const char *sql, uint64_t rows)
+{
+    static const uint64_t keys = 10000;
+    bench_run *run = bench_start(sql, NULL, 1);
+    double best_ns = 1e9;
+    for (int round = 0; round < 5; round++)
+        best_ns =
+            MR_MIN(best_ns, 1e9 * feed(run, (bench_load){ each_key, &keys, 0, rows }, rows).seconds / (double)rows);
+    bench_crash(run);
+    return best_ns;
+}
+
+#define COUNTER(code)                                                                                                  \
+    "CREATE FUNCTION counter(t TABLE) RETURNS TABLE (id BIGINT, n BIGINT) " code ";"                                   \
+    "INSERT INTO updates SELECT * FROM counter(TABLE(SELECT id FROM events) PARTITION BY id);"
+
+static void c_processor(const char *directory)
+{
+    double built_in_ns =
+        best_ns_per_row("INSERT INTO updates SELECT id, count(*) FROM events GROUP BY id", 3 * MILLION);
+    show("time per row of the built-in count", built_in_ns, "ns");
+    judge("of a processor in C with one get and one put",
+          best_ns_per_row(COUNTER("LANGUAGE C HANDLER 'counter'"), 3 * MILLION), "ns", built_in_ns / 0.7);
+}
+
+static double median_us(const char *sql, uint64_t rate, uint64_t rows)
+{
+    static const uint64_t keys = 1000;
+    bench_run *run = bench_start(sql, NULL, 1);
+    feed(run, (bench_load){ each_key, &keys, 0, keys }, keys);
+    double median = feed(run, (bench_load){ any_key, &keys, 0, rows, rate }, rows).latency_us.median;
+    bench_crash(run);
+    return median;
+}
+
+static void python(const char *directory)
+{
+    static const char plain[] = "INSERT INTO updates SELECT id + 1 FROM events",
+                      scalar[] = "CREATE FUNCTION f(n BIGINT) RETURNS BIGINT LANGUAGE PYTHON AS $$ return n + 1 $$;"
+                                 "INSERT INTO updates SELECT f(id) FROM events",
+                      processor[] = COUNTER("LANGUAGE PYTHON AS $$\n"
+                                            "class counter:\n"
+                                            "  def init(self, handle):\n"
+                                            "    self.count = handle.getValueState('count', 'n BIGINT')\n"
+                                            "  def handleInputRows(self, key, rows, timers):\n"
+                                            "    total = (self.count.get() or (0,))[0] + 1\n"
+                                            "    self.count.update((total,))\n"
+                                            "    yield key[0], total\n$$");
+    judge("a scalar function adds, at the median, at 1 row/s", median_us(scalar, 1, 15) - median_us(plain, 1, 15), "us",
+          200);
+    judge("at 1,000 rows/s", median_us(scalar, 1000, 5000) - median_us(plain, 1000, 5000), "us", 200);
+    judge("time per row of a scalar function, on a backlog", best_ns_per_row(scalar, MILLION), "ns", 1e9 / 300000);
+    judge("of a processor with one get and one put", best_ns_per_row(processor, MILLION / 4), "ns", 1e9 / 100000);
+}
+
 static const struct {
     const char *name;
     void (*run)(const char *directory);
@@ -225,7 +280,8 @@ static const struct {
     { "large", large_state },       { "checkpoints", checkpoints },
     { "windows", windows },         { "join", join },
     { "session", session },         { "over", over },
-    { "two-workers", two_workers },
+    { "two-workers", two_workers }, { "c", c_processor },
+    { "python", python },
 };
 
 static bool run_part(size_t index)
@@ -257,7 +313,7 @@ int main(int argc, char **argv)
         while (part < MR_COUNT(PARTS) && strcmp(argv[i], PARTS[part].name) != 0)
             part++;
         if (part == MR_COUNT(PARTS))
-            bench_fail("usage: bench-engine [large] [checkpoints] [windows] [join] [session] [over] [two-workers]");
+            bench_fail("the parts are large, checkpoints, windows, join, session, over, two-workers, c and python");
         chosen[part] = true;
     }
     for (size_t part = 0; part < MR_COUNT(PARTS); part++)

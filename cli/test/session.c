@@ -91,6 +91,21 @@ static bool deliver(session *self, const mr_step *step, mr_error *err)
     return table && (!reloads || mr_job_reload(self->job, table, err));
 }
 
+/* Initial state is read as the streams start, so they then wait for the script's first tables. */
+static uint32_t first_streaming_step(const session *self)
+{
+    bool has_initial_state = false;
+    for (uint32_t i = 0; i < self->plan->graph_count; i++)
+        for (uint32_t id = 0; id < self->plan->graphs[i].node_count; id++) {
+            const mr_node *node = self->plan->graphs[i].nodes[id];
+            has_initial_state |= node->kind == MR_NODE_PROCESS && node->input_count > 1;
+        }
+    uint32_t index = 0;
+    while (has_initial_state && index < self->script->step_count && self->script->steps[index].kind == MR_STEP_TABLE)
+        index++;
+    return index;
+}
+
 static bool run_step(session *self, uint32_t index, mr_error *err)
 {
     mr_step *step = &self->script->steps[index];
@@ -101,7 +116,7 @@ static bool run_step(session *self, uint32_t index, mr_error *err)
         return false;
     uint64_t rejects = mr_rejects_count(self->config.rejects);
     step->rejects = rejects - self->rejects_seen;
-    if (self->arguments->restart) {
+    if (self->arguments->restart && self->job) {
         self->config.worker_count = self->config.worker_count % RESTART_WORKERS_MAX + 1;
         if (!stop_streams(self, err) || !start_streams(self, err))
             return false;
@@ -116,9 +131,9 @@ static bool run_steps(session *self, mr_buf *report)
 {
     mr_script *script = self->script;
     mr_error err;
-    bool ran = start_streams(self, &err), passed = true;
-    for (uint32_t i = 0; ran && passed && i < script->step_count; i++) {
-        ran = run_step(self, i, &err);
+    bool ran = true, passed = true;
+    for (uint32_t i = 0, first = first_streaming_step(self); ran && passed && i < script->step_count; i++) {
+        ran = (i != first || start_streams(self, &err)) && run_step(self, i, &err);
         passed = !ran || self->arguments->update || mr_step_check(script, &script->steps[i], report);
     }
     ran = ran && stop_streams(self, &err) && (!self->arguments->update || mr_script_rewrite(script, &err));

@@ -127,6 +127,8 @@ static mr_sink *open_sink(const mr_output *output, const mr_connector_env *env, 
                               .destination = "standard output",
                               .encode = encode_json,
                               .release = release };
+    if (mr_option_bool(output->table, "separateTables", false))
+        self->spool.table_end = "\n";
     if (isatty(STDOUT_FILENO)) {
         self->spool.encode = encode_cells;
         self->spool.lay_out = lay_out;
@@ -148,6 +150,7 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
 }
 
 static const mr_option_spec options[] = {
+    { MR_OPTION_BOOLEAN, "separateTables" },
     { MR_OPTION_IGNORED, "numRows" },
     { MR_OPTION_IGNORED, "truncate" },
     { MR_OPTION_INCLUDE, .included = mr_json_format_options },

@@ -46,6 +46,7 @@ void mr_json_encode(const mr_json_encoder *encoder, const mr_value *value, mr_bu
 
 void mr_json_write_string(mr_buf *out, mr_bytes text);            /* Quoted and escaped. */
 void mr_json_write_real(mr_buf *out, double number, bool single); /* NaN and the infinities are quoted. */
+void mr_json_write_type(mr_buf *out, const mr_type *type);        /* As Spark's DataType.json(). */
 
 /* Any JSON, as a tree in an arena: for options, manifests and test scripts. */
 typedef enum {

@@ -120,6 +120,10 @@ static void *run(void *argument)
 
 bool mr_epochs_start(mr_job *job, mr_error *err)
 {
+    /* Initial state is committed together with the starting positions, so a crash leaves all of it or none. */
+    atomic_store(&job->seeding, true);
+    mr_job_wake_workers(job);
+    MR_JOB_AWAIT(job, job->seeds_open == 0 || job->failed);
     /* Even with nothing to commit, the first barrier has every worker declare its watermarks before any row comes. */
     if (!run_epoch(job, job->config.checkpoint != NULL, err))
         return false;

@@ -13,7 +13,7 @@ static void sink_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     for (;;) {
         switch (writer->write(writer, row, &ctx->origin, &ctx->arena, &ctx->error)) {
         case MR_WRITE_OK:
-            task->stage->worker->totals.written++;
+            mr_count(&task->stage->worker->totals.written, 1);
             return;
         case MR_WRITE_FULL:
             task->stage->worker->waiting = true;

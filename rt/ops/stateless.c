@@ -61,15 +61,9 @@ static void expand_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     }
 }
 
-static void generate_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+void mr_emit_generated(mr_op *op, const mr_value *row, mr_value made, mr_ctx *ctx)
 {
     const mr_node *node = op->node;
-    mr_value made;
-    mr_eval_begin(&ctx->eval, row);
-    if (!mr_expr_eval(node->generate.call, &ctx->eval, &made)) {
-        reject_input(op, row, ctx);
-        return;
-    }
     const mr_value nothing = MR_NULL;
     if (made.null || made.list.count == 0)
         made = MR_LIST(&nothing, node->generate.outer);
@@ -86,6 +80,16 @@ static void generate_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
         mr_arena_rewind(&ctx->arena, mark);
         mr_pause(ctx);
     }
+}
+
+static void generate_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    mr_value made;
+    mr_eval_begin(&ctx->eval, row);
+    if (mr_expr_eval(op->node->generate.call, &ctx->eval, &made))
+        mr_emit_generated(op, row, made, ctx);
+    else
+        reject_input(op, row, ctx);
 }
 
 const mr_op_class *mr_stateless_class(const mr_node *node)

@@ -33,7 +33,8 @@ typedef struct mr_definition {
     mr_table *table; /* One of these three. */
     const mr_ast_view *view;
     const mr_ast_statement *function;
-    const mr_scope *outer; /* Around a WITH. */
+    const mr_routine *routine; /* Of a function in another language. */
+    const mr_scope *outer;     /* Around a WITH. */
     struct mr_definition_uses {
         bool any;
         mr_input *inputs[2]; /* Without and with STREAM. */
@@ -122,8 +123,9 @@ typedef enum {
     MR_PENDING_GENERATOR = 1 << 3, /* A struct of its columns. */
     MR_PENDING_WINDOW = 1 << 4,
     MR_PENDING_SUBQUERY = 1 << 5,
-    MR_PENDING_ONCE = 1 << 6,  /* A volatile expression that has a name, and so one value for each row. */
-    MR_PENDING_OUTER = 1 << 7, /* An expression of the enclosing block. */
+    MR_PENDING_ONCE = 1 << 6,   /* A volatile expression that has a name, and so one value for each row. */
+    MR_PENDING_OUTER = 1 << 7,  /* An expression of the enclosing block. */
+    MR_PENDING_HOSTED = 1 << 8, /* A scalar function in another process, which takes an operator to wait for. */
 } mr_pending_kind;
 
 enum { MR_PLACEHOLDER_COLUMN = 1 << 24, MR_SUBQUERY_COLUMN = 1 << 25 };
@@ -134,7 +136,7 @@ typedef struct {
     uint32_t holds; /* Its own kind, and those of the placeholders inside it. */
     mr_expr *placeholder;
     mr_expr *placed; /* What computes it from the block's row, once it has been lowered. */
-    mr_expr *expr;   /* A generator's call, a window's time, or the expression of ONCE and OUTER. */
+    mr_expr *expr;   /* A generator's or hosted call, a window's time, or the expression of ONCE and OUTER. */
     union {
         mr_aggregate_call aggregate;
         mr_exprs args;
@@ -200,6 +202,7 @@ mr_node *mr_add_node(mr_analyzer *analyzer, mr_node_kind kind, mr_node **inputs,
                      mr_span where);
 mr_node *mr_add_widening(mr_analyzer *analyzer, mr_node_kind kind, mr_node *input, const mr_field *fields,
                          uint32_t count, mr_span where);
+mr_node *mr_add_generate(mr_analyzer *analyzer, mr_node *input, mr_expr *call, bool outer); /* Or a hosted call. */
 mr_node *mr_add_one_row(mr_analyzer *analyzer, mr_span where);
 mr_node *mr_add_filter(mr_analyzer *analyzer, mr_node *input, mr_expr *condition);
 mr_node *mr_add_project(mr_analyzer *analyzer, mr_node *input, mr_items items, mr_span where);
@@ -252,6 +255,15 @@ mr_expr *mr_analyze_generator(const mr_scope *scope, mr_ast_expr *call); /* The 
 MR_MUST_USE bool mr_check_function(mr_analyzer *analyzer, const mr_definition *function);
 mr_expr *mr_call_scalar_function(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *call);
 mr_node *mr_call_table_function(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *call);
+/* A call's arguments, in the order and of the types of its parameters. */
+MR_MUST_USE bool mr_function_arguments(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *call,
+                                       mr_exprs *out);
+
+/* routines.c: functions in other languages. */
+const mr_routine *mr_define_routine(mr_analyzer *analyzer, const mr_ast_statement *statement);
+mr_expr *mr_bind_routine(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *call);
+mr_expr *mr_call_scalar_routine(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *ast);
+mr_node *mr_call_processor(mr_context context, const mr_definition *function, const mr_ast_expr *call);
 
 /* event_time.c */
 bool mr_is_time_window(const mr_ast_expr *ast);

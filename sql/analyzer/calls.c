@@ -17,6 +17,13 @@ static const mr_definition *find_defined(const mr_scope *scope, const mr_ast_exp
     return call->call ? mr_definition_find(context, call->name, true) : NULL;
 }
 
+/* The user's function of that name, if it is in another language and of this kind. */
+static const mr_definition *find_routine(const mr_scope *scope, const mr_ast_expr *call, mr_routine_kind kind)
+{
+    const mr_definition *defined = find_defined(scope, call);
+    return defined && defined->routine && defined->routine->kind == kind ? defined : NULL;
+}
+
 static mr_expr *bind_lambda(const mr_scope *scope, const mr_function *function, mr_exprs before, const mr_ast_expr *ast)
 {
     mr_analyzer *analyzer = scope->block->analyzer;
@@ -185,6 +192,8 @@ static mr_expr *bind_aggregate_call(const mr_scope *scope, const mr_function *fu
         refused = "WITHIN GROUP";
     if (refused && !refuse_syntax(analyzer, ast, refused))
         return NULL;
+    if (function->flags & MR_FN_USERS)
+        return mr_bind_routine(scope, find_defined(scope, ast), ast);
     if (counts_rows(ast))
         return mr_bind_call(&analyzer->binder, "count", NULL, 0, ast->where);
     if (strcasecmp(ast->name, "count") == 0 && ast->args.count == 0) {
@@ -274,6 +283,8 @@ mr_expr *mr_analyze_call(const mr_scope *scope, mr_ast_expr *call)
     const mr_definition *defined = find_defined(scope, call);
     const mr_function *function =
         defined ? NULL : mr_function_find(strcasecmp(call->name, "percentile_cont") == 0 ? "percentile" : call->name);
+    if (find_routine(scope, call, MR_ROUTINE_AGGREGATE))
+        return bind_aggregate(scope, &defined->routine->function, call);
     if (function && (function->kind == MR_FN_AGGREGATE || function->kind == MR_FN_WINDOW))
         return bind_aggregate(scope, function, call);
     bool is_grouping = is_among(call->name, MR_ALIASES("grouping", "grouping_id"));
@@ -299,8 +310,10 @@ mr_expr *mr_analyze_call(const mr_scope *scope, mr_ast_expr *call)
 
 bool mr_is_generator(const mr_scope *scope, const mr_ast_expr *ast)
 {
-    if (ast->kind != MR_AST_CALL || !ast->call || find_defined(scope, ast))
+    if (ast->kind != MR_AST_CALL || !ast->call)
         return false;
+    if (find_defined(scope, ast))
+        return find_routine(scope, ast, MR_ROUTINE_TABLE) != NULL;
     const mr_function *function = mr_function_find(ast->name);
     return function && function->kind == MR_FN_GENERATOR;
 }
@@ -308,6 +321,8 @@ bool mr_is_generator(const mr_scope *scope, const mr_ast_expr *ast)
 mr_expr *mr_analyze_generator(const mr_scope *scope, mr_ast_expr *call)
 {
     mr_analyzer *analyzer = scope->block->analyzer;
+    if (find_routine(scope, call, MR_ROUTINE_TABLE))
+        return check_scalar_syntax(analyzer, call) ? mr_bind_routine(scope, find_defined(scope, call), call) : NULL;
     if (mr_is_generator(scope, call))
         return check_scalar_syntax(analyzer, call) ? bind_plain(scope, call) : NULL;
     if (mr_function_find(call->name) || find_defined(scope, call)) {

@@ -166,6 +166,9 @@ static mr_expr *bind_any(const mr_scope *scope, mr_ast_expr *ast)
         return bind_chain(scope, ast);
     case MR_AST_STRUCT:
         return bind_struct(scope, ast);
+    case MR_AST_TABLE_ARGUMENT:
+        mr_bind_fail(binder, ast->where, "UNSUPPORTED_FEATURE", "only a processor, in FROM, can take a TABLE");
+        return NULL;
     case MR_AST_SUBQUERY:
     case MR_AST_EXISTS:
     case MR_AST_IN_QUERY:

@@ -56,18 +56,17 @@ static bool match_arguments(mr_analyzer *analyzer, const mr_definition *function
 
 static mr_expr *convert(mr_binder *binder, mr_expr *value, const mr_type *type)
 {
-    return value ? mr_bind_cast(binder, value, type, MR_CAST_EXPLICIT, value->where) : NULL;
+    return value && type->kind != MR_VOID ? mr_bind_cast(binder, value, type, MR_CAST_EXPLICIT, value->where) : value;
 }
 
-static bool bind_parameters(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *call,
-                            mr_scope *body)
+bool mr_function_arguments(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *call, mr_exprs *out)
 {
     mr_analyzer *analyzer = scope->block->analyzer;
     mr_ast_columns parameters = function->function->parameters;
     mr_ast_expr **given = MR_ARENA_ARRAY(analyzer->scratch, mr_ast_expr *, parameters.count);
     if (!match_arguments(analyzer, function, call, given))
         return false;
-    const mr_scope empty = *body = body_scope(scope->block, function);
+    const mr_scope empty = body_scope(scope->block, function);
     for (uint32_t i = 0; i < parameters.count; i++) {
         const mr_ast_column *parameter = &parameters.items[i];
         if (!given[i] && !parameter->default_value)
@@ -78,8 +77,23 @@ static bool bind_parameters(const mr_scope *scope, const mr_definition *function
                                     "function \"%s\" needs a value for \"%s\"", function->name, parameter->name.text);
         mr_expr *value =
             given[i] ? mr_analyze_expr(scope, given[i]) : mr_analyze_expr(&empty, parameter->default_value);
-        value =
-            mr_evaluate_once(scope->block, parameter->name.text, convert(&analyzer->binder, value, parameter->type));
+        mr_exprs_add(analyzer, out, convert(&analyzer->binder, value, parameter->type));
+        if (!out->items[i])
+            return false;
+    }
+    return true;
+}
+
+static bool bind_parameters(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *call,
+                            mr_scope *body)
+{
+    mr_exprs values = { 0 };
+    if (!mr_function_arguments(scope, function, call, &values))
+        return false;
+    *body = body_scope(scope->block, function);
+    for (uint32_t i = 0; i < values.count; i++) {
+        mr_expr *value =
+            mr_evaluate_once(scope->block, function->function->parameters.items[i].name.text, values.items[i]);
         if (!value)
             return false;
         add_parameter(body, function, i, value);
@@ -101,6 +115,8 @@ static mr_expr *bind_body(const mr_scope *body, const mr_definition *function)
 
 mr_expr *mr_call_scalar_function(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *call)
 {
+    if (function->routine && function->routine->kind == MR_ROUTINE_SCALAR)
+        return mr_call_scalar_routine(scope, function, call);
     if (!function->function->body) {
         mr_bind_fail(scope->block->binder, call->where, "NOT_A_SCALAR_FUNCTION",
                      "function \"%s\" returns a table, so it belongs in FROM", function->name);
@@ -134,7 +150,7 @@ static mr_node *bind_query(const mr_scope *body, const mr_definition *function)
 mr_node *mr_call_table_function(const mr_scope *scope, const mr_definition *function, const mr_ast_expr *call)
 {
     mr_binder *binder = scope->block->binder;
-    if (function->function->body) {
+    if (!function->function->query) {
         mr_bind_fail(binder, call->where, "NOT_A_TABLE_FUNCTION", "function \"%s\" does not return a table",
                      function->name);
         return NULL;

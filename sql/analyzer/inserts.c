@@ -132,7 +132,8 @@ bool mr_analyze_insert(mr_context context, const mr_definition *target, const mr
     mr_output *output = MR_ARENA_NEW(&plan->arena, mr_output);
     *output = (mr_output){ .table = target->table, .schema = node->schema, .overwrite = insert->overwrite };
     mr_error *err = analyzer->binder.error;
-    if (!analyzer->catalog->write(plan, output, err)) {
+    const mr_catalog *catalog = analyzer->catalog;
+    if (!catalog->write(plan, output, err) || (catalog->load_sink && !catalog->load_sink(catalog, plan, output, err))) {
         err->where = err->where.end ? err->where : insert->where;
         return false;
     }

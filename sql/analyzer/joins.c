@@ -61,7 +61,7 @@ static bool analyze_on(mr_context context, const mr_ast_relation *ast, const sid
     }
     if (later.count && ast->join != MR_JOIN_INNER) {
         mr_analyzer_fail(analyzer, later.items[0]->where, "UNSUPPORTED_FEATURE",
-                         "only an inner join can have a subquery or window() in ON");
+                         "only an inner join can have a subquery, window() or a Python or Java function in ON");
         return mr_analyzer_hint(analyzer, "Compute it as a column of one side, in a view.");
     }
     block.node = mr_add_join(analyzer, ast->join, pair->left, pair->right, condition, ast->where);

@@ -85,6 +85,23 @@ mr_node *mr_add_widening(mr_analyzer *analyzer, mr_node_kind kind, mr_node *inpu
     return input ? mr_add_node(analyzer, kind, &input, 1, widen(analyzer, input->schema, fields, count), where) : NULL;
 }
 
+mr_node *mr_add_generate(mr_analyzer *analyzer, mr_node *input, mr_expr *call, bool outer)
+{
+    if (!call)
+        return NULL;
+    const mr_type *columns = call->type->element;
+    mr_node *node =
+        mr_add_widening(analyzer, MR_NODE_GENERATE, input, columns->fields, columns->field_count, call->where);
+    if (!node)
+        return NULL;
+    uint32_t flags = call->kind == MR_EXPR_CALL ? call->function->flags : 0;
+    const mr_routine *routine = flags & MR_FN_USERS ? call->function->data : NULL;
+    node->generate.call = call;
+    node->generate.outer = outer || (flags & MR_FN_OUTER);
+    node->generate.hosted = routine && routine->language != MR_LANGUAGE_C ? routine : NULL;
+    return node;
+}
+
 mr_node *mr_add_one_row(mr_analyzer *analyzer, mr_span where)
 {
     mr_node *values = mr_add_node(analyzer, MR_NODE_VALUES, NULL, 0, mr_items_type(analyzer, (mr_items){ 0 }), where);

@@ -44,6 +44,8 @@ static bool same_pending(const mr_pending *a, const mr_pending *b)
         return false;
     if (a->kind == MR_PENDING_AGGREGATE)
         return mr_same_aggregate(&a->aggregate, &b->aggregate);
+    if (a->kind == MR_PENDING_HOSTED)
+        return mr_expr_equal(a->expr, b->expr) && !mr_expr_is_volatile(a->expr);
     if (a->kind == MR_PENDING_OVER)
         return mr_same_over(&a->over, &b->over);
     return a->kind == MR_PENDING_WINDOW && mr_expr_equal(a->expr, b->expr) && same_window(&a->window, &b->window);
@@ -90,16 +92,11 @@ static bool place_generator(mr_block *block, mr_pending *pending)
     mr_expr *call = mr_lower(block, pending->expr);
     if (!call)
         return false;
-    const mr_type *columns = pending->placeholder->type;
-    uint32_t first = block->node->schema->field_count;
-    block->node = mr_add_widening(block->analyzer, MR_NODE_GENERATE, block->node, columns->fields, columns->field_count,
-                                  call->where);
-    if (!block->node)
-        return false;
-    block->node->generate.call = call;
-    block->node->generate.outer = call->kind == MR_EXPR_CALL && (call->function->flags & MR_FN_OUTER);
-    pending->placed = mr_bind_column(block->binder, first, "", columns, call->where);
-    return true;
+    const mr_expr *placeholder = pending->placeholder;
+    pending->placed = mr_bind_column(block->binder, block->node->schema->field_count, placeholder->name,
+                                     placeholder->type, call->where);
+    block->node = mr_add_generate(block->analyzer, block->node, call, false);
+    return block->node != NULL;
 }
 
 static bool add_operator(mr_block *block, mr_pending *pending)
@@ -110,6 +107,7 @@ static bool add_operator(mr_block *block, mr_pending *pending)
     case MR_PENDING_OVER:
         return mr_place_over(block, pending);
     case MR_PENDING_GENERATOR:
+    case MR_PENDING_HOSTED:
         return place_generator(block, pending);
     case MR_PENDING_WINDOW:
         return mr_place_time_window(block, pending);

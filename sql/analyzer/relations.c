@@ -118,12 +118,8 @@ static bool add_generator(mr_analyzer *analyzer, mr_expr *call, bool outer, mr_r
         return false;
     const mr_type *columns = call->type->element;
     uint32_t first = relation->node->schema->field_count;
-    relation->node =
-        mr_add_widening(analyzer, MR_NODE_GENERATE, relation->node, columns->fields, columns->field_count, call->where);
-    if (!relation->node)
+    if (!(relation->node = mr_add_generate(analyzer, relation->node, call, outer)))
         return false;
-    relation->node->generate.call = call;
-    relation->node->generate.outer = outer || (call->function->flags & MR_FN_OUTER);
     relation->label = NULL;
     for (uint32_t i = 0; i < columns->field_count; i++)
         MR_ARENA_PUSH(analyzer->scratch, relation->columns, relation->count,
@@ -199,15 +195,18 @@ static bool analyze_function(mr_context context, const mr_ast_relation *ast, mr_
     mr_block block;
     mr_scope scope = mr_block_begin(&block, context, (mr_relation){ 0 }, "FROM");
     const mr_definition *defined = mr_definition_find(context, ast->expr->name, true);
-    if (defined) {
-        *out = mr_relation_of(context.analyzer, mr_call_table_function(&scope, defined, ast->expr), defined->name);
+    bool is_processor = defined && defined->routine && defined->routine->kind == MR_ROUTINE_PROCESSOR;
+    if (defined && !mr_is_generator(&scope, ast->expr)) {
+        mr_node *node = is_processor ? mr_call_processor(context, defined, ast->expr)
+                                     : mr_call_table_function(&scope, defined, ast->expr);
+        *out = mr_relation_of(context.analyzer, node, defined->name);
         return out->node != NULL;
     }
     *out = (mr_relation){ .node = mr_add_one_row(context.analyzer, ast->where) };
     if (!out->node)
         return false;
-    return strcasecmp(ast->expr->name, "range") == 0 ? analyze_range(&scope, ast->expr, out)
-                                                     : mr_generate(context, ast, false, out);
+    return !defined && strcasecmp(ast->expr->name, "range") == 0 ? analyze_range(&scope, ast->expr, out)
+                                                                 : mr_generate(context, ast, false, out);
 }
 
 static bool analyze_source(mr_context context, const mr_ast_relation *ast, mr_relation *out)

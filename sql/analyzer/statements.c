@@ -154,7 +154,8 @@ static const mr_definition *create_function(mr_context context, const mr_ast_sta
     definition->function = statement;
     bool valid = check_distinct_names(context.analyzer, statement->parameters, "DUPLICATE_ROUTINE_PARAMETER_NAMES",
                                       "parameter") &&
-                 mr_check_function(context.analyzer, definition);
+                 (statement->code ? (definition->routine = mr_define_routine(context.analyzer, statement)) != NULL
+                                  : mr_check_function(context.analyzer, definition));
     return valid ? definition : NULL;
 }
 

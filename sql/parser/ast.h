@@ -60,23 +60,24 @@ typedef struct {
 
 typedef enum {
     MR_AST_NULL,
-    MR_AST_BOOLEAN,  /* flag */
-    MR_AST_NUMBER,   /* text */
-    MR_AST_STRING,   /* text */
-    MR_AST_BINARY,   /* text, as hexadecimal digits */
-    MR_AST_TIME,     /* type 'text' */
-    MR_AST_INTERVAL, /* text, flag if quoted whole. With a type, INTERVAL 'text' DAY TO HOUR: flag negates it. */
-    MR_AST_NAME,     /* names, joined by dots */
-    MR_AST_STAR,     /* names.* EXCEPT (args) */
-    MR_AST_FIELD,    /* args[0].name. The analyzer sets flag if that is the key of a map. */
-    MR_AST_CAST,     /* Of args[0] to type. With flag, TRY_CAST. */
-    MR_AST_CALL,     /* name(args). `call` is NULL for an operator. The analyzer sets flag on s['field']. */
-    MR_AST_CHAIN,    /* args joined by name: "and" or "or" */
-    MR_AST_STRUCT,   /* struct(args), or (args) */
-    MR_AST_LAMBDA,   /* (names) -> args[0] */
-    MR_AST_SUBQUERY, /* (query) */
-    MR_AST_EXISTS,   /* EXISTS (query) */
-    MR_AST_IN_QUERY, /* args[0] IN (query) */
+    MR_AST_BOOLEAN,        /* flag */
+    MR_AST_NUMBER,         /* text */
+    MR_AST_STRING,         /* text */
+    MR_AST_BINARY,         /* text, as hexadecimal digits */
+    MR_AST_TIME,           /* type 'text' */
+    MR_AST_INTERVAL,       /* text, flag if quoted whole. With a type, INTERVAL 'text' DAY TO HOUR: flag negates it. */
+    MR_AST_NAME,           /* names, joined by dots */
+    MR_AST_STAR,           /* names.* EXCEPT (args) */
+    MR_AST_FIELD,          /* args[0].name. The analyzer sets flag if that is the key of a map. */
+    MR_AST_CAST,           /* Of args[0] to type. With flag, TRY_CAST. */
+    MR_AST_CALL,           /* name(args). `call` is NULL for an operator. The analyzer sets flag on s['field']. */
+    MR_AST_CHAIN,          /* args joined by name: "and" or "or" */
+    MR_AST_STRUCT,         /* struct(args), or (args) */
+    MR_AST_LAMBDA,         /* (names) -> args[0] */
+    MR_AST_SUBQUERY,       /* (query) */
+    MR_AST_EXISTS,         /* EXISTS (query) */
+    MR_AST_IN_QUERY,       /* args[0] IN (query) */
+    MR_AST_TABLE_ARGUMENT, /* TABLE(query) PARTITION BY args */
 } mr_ast_kind;
 
 struct mr_ast_expr {
@@ -178,7 +179,7 @@ struct mr_ast_query {
 /* A column of a table, a field of a struct or a parameter of a function. */
 typedef struct {
     mr_ast_name name;
-    const mr_type *type;
+    const mr_type *type; /* Of a parameter: NULL for TABLE, and VOID for ANY. */
     bool not_null;
     mr_ast_expr *default_value;
 } mr_ast_column;
@@ -187,6 +188,13 @@ typedef struct {
     mr_ast_column *items;
     uint32_t count;
 } mr_ast_columns;
+
+/* A function in another language. */
+typedef struct {
+    mr_ast_name language, handler, body; /* The body is after AS. */
+    const char *jar;
+    bool has_no_signature, is_volatile;
+} mr_ast_code;
 
 typedef enum {
     MR_AST_CREATE_TABLE,
@@ -215,6 +223,7 @@ typedef struct {
     mr_ast_columns parameters;
     const mr_type *returns; /* Or NULL. */
     mr_ast_expr *body;
+    mr_ast_code *code; /* In place of a body or a query. */
 } mr_ast_statement;
 
 typedef struct {

@@ -50,10 +50,8 @@ static mr_ast_expr *parse_argument(mr_parser *parser)
         parameter = mr_parser_name(parser, "a parameter name");
         mr_advance(parser);
     }
-    if (mr_sees(parser, "TABLE ("))
-        mr_parser_fail(parser, mr_peek(parser, 0)->where, "UNSUPPORTED_FEATURE",
-                       "functions that take a TABLE are not supported yet");
-    mr_ast_expr *argument = mr_parser_expression(parser);
+    mr_ast_expr *argument =
+        mr_sees(parser, "TABLE (") ? mr_parser_table_argument(parser) : mr_parser_expression(parser);
     argument->parameter = parameter;
     return argument;
 }

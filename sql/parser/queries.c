@@ -149,6 +149,28 @@ static void parse_distinct(mr_parser *parser, mr_ast_select *select)
     select->distinct_at = mr_span_since(parser, start);
 }
 
+mr_ast_expr *mr_parser_table_argument(mr_parser *parser)
+{
+    mr_ast_expr *argument = mr_ast_new(parser, MR_AST_TABLE_ARGUMENT, mr_advance(parser)->where);
+    if (mr_parser_sees_subquery(parser, 0)) {
+        argument->query = mr_parser_subquery(parser);
+    } else {
+        mr_expect(parser, "(");
+        argument->query = new_query(parser, MR_AST_SELECT);
+        mr_ast_select *select = argument->query->select = MR_ARENA_NEW(parser->scratch, mr_ast_select);
+        mr_ast_add(parser, &select->items, mr_ast_new(parser, MR_AST_STAR, argument->query->where));
+        select->from = mr_parser_from(parser);
+        mr_expect(parser, ")");
+    }
+    for (bool more = mr_accept(parser, "PARTITION BY"); more;
+         more = !mr_token_is(mr_peek(parser, 1), "TABLE") && mr_accept(parser, ","))
+        mr_ast_add(parser, &argument->args, mr_parser_expression(parser));
+    if (argument->args.count == 1 && argument->args.items[0]->kind == MR_AST_STRUCT)
+        argument->args = argument->args.items[0]->args;
+    argument->where = mr_span_since(parser, argument->where);
+    return argument;
+}
+
 static mr_ast_query *parse_select(mr_parser *parser)
 {
     mr_ast_query *query = new_query(parser, MR_AST_SELECT);

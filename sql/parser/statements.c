@@ -101,6 +101,15 @@ static void parse_table_element(mr_parser *parser, mr_ast_statement *table)
     mr_parser_refuse(parser, "DEFAULT", "Use coalesce() in the query.");
 }
 
+void mr_parser_options(mr_parser *parser, mr_ast_statement *statement)
+{
+    mr_expect(parser, "(");
+    for (bool more = true; more && !mr_sees(parser, ")"); more = mr_accept(parser, ","))
+        parse_option(parser, statement, "=|,|)|;", false);
+    if (!mr_accept(parser, ")"))
+        mr_parser_expected(parser, "\",\" or \")\"");
+}
+
 static bool parse_table_clause(mr_parser *parser, mr_ast_statement *table)
 {
     mr_span start = mr_peek(parser, 0)->where;
@@ -110,11 +119,7 @@ static bool parse_table_clause(mr_parser *parser, mr_ast_statement *table)
     if (mr_accept(parser, "LOCATION")) {
         add_option(parser, table, (mr_ast_name){ "path", start }, mr_parser_string(parser));
     } else if (mr_accept(parser, "OPTIONS")) {
-        mr_expect(parser, "(");
-        for (bool more = true; more && !mr_sees(parser, ")"); more = mr_accept(parser, ","))
-            parse_option(parser, table, "=|,|)|;", false);
-        if (!mr_accept(parser, ")"))
-            mr_parser_expected(parser, "\",\" or \")\"");
+        mr_parser_options(parser, table);
     } else {
         return false;
     }
@@ -154,69 +159,6 @@ static void parse_view(mr_parser *parser, mr_ast_statement *view)
     view->query = mr_parser_query(parser);
 }
 
-static void refuse_foreign_function(mr_parser *parser, const mr_ast_statement *function, mr_span where)
-{
-    mr_error *err = mr_parser_fail(parser, where, "UNSUPPORTED_FEATURE",
-                                   "function \"%s\" is not written in SQL, and other languages are not supported yet",
-                                   function->name.text);
-    mr_error_hint(err, "Write it as CREATE FUNCTION %s(…) RETURNS type RETURN expression.", function->name.text);
-}
-
-static void parse_columns(mr_parser *parser, mr_ast_columns *columns, bool are_parameters)
-{
-    for (bool more = !mr_sees(parser, ")"); more; more = mr_accept(parser, ",")) {
-        if (are_parameters && mr_token_is(mr_peek(parser, 1), "TABLE"))
-            mr_parser_fail(parser, mr_peek(parser, 1)->where, "UNSUPPORTED_FEATURE",
-                           "functions that take a TABLE are not supported yet");
-        mr_parser_column(parser, columns);
-        if (are_parameters && mr_accept(parser, "DEFAULT"))
-            columns->items[columns->count - 1].default_value = mr_parser_expression(parser);
-        mr_parser_skip_comment(parser);
-    }
-    mr_expect(parser, ")");
-}
-
-static bool skip_characteristic(mr_parser *parser)
-{
-    static const char *const phrases[] = {
-        "LANGUAGE SQL",   "DETERMINISTIC",        "NOT DETERMINISTIC",    "CONTAINS SQL",
-        "READS SQL DATA", "CALLED ON NULL INPUT", "SQL SECURITY INVOKER", "SQL SECURITY DEFINER",
-    };
-    mr_parser_skip_comment(parser);
-    for (size_t i = 0; i < MR_COUNT(phrases); i++)
-        if (mr_accept(parser, phrases[i]))
-            return true;
-    return false;
-}
-
-static void parse_function(mr_parser *parser, mr_ast_statement *function)
-{
-    function->kind = MR_AST_CREATE_FUNCTION;
-    if (mr_sees(parser, "AS"))
-        refuse_foreign_function(parser, function, function->name.where);
-    mr_expect(parser, "(");
-    parse_columns(parser, &function->parameters, true);
-    bool returns_table = mr_accept(parser, "RETURNS TABLE");
-    if (returns_table && mr_accept(parser, "("))
-        parse_columns(parser, &function->columns, false);
-    else if (!returns_table && mr_accept(parser, "RETURNS"))
-        function->returns = mr_parser_type(parser);
-    while (skip_characteristic(parser)) {
-    }
-    if (mr_sees(parser, "LANGUAGE") || mr_sees(parser, "HANDLER"))
-        refuse_foreign_function(parser, function,
-                                (mr_span){ mr_peek(parser, 0)->where.start, mr_peek(parser, 1)->where.end });
-    mr_expect(parser, "RETURN");
-    if (returns_table) {
-        function->query = mr_parser_query(parser);
-    } else if (mr_sees(parser, "SELECT") || mr_sees(parser, "WITH")) {
-        function->body = mr_ast_new(parser, MR_AST_SUBQUERY, mr_peek(parser, 0)->where);
-        function->body->query = mr_parser_query(parser);
-    } else {
-        function->body = mr_parser_expression(parser);
-    }
-}
-
 static void parse_create(mr_parser *parser, mr_ast_statement *statement)
 {
     statement->replace = mr_accept(parser, "OR REPLACE");
@@ -226,7 +168,7 @@ static void parse_create(mr_parser *parser, mr_ast_statement *statement)
     if (mr_accept(parser, "VIEW"))
         parse_rest = parse_view;
     else if (mr_accept(parser, "FUNCTION"))
-        parse_rest = parse_function;
+        parse_rest = mr_parser_function;
     else if (!mr_accept(parser, "TABLE"))
         mr_parser_expected(parser, "TABLE, VIEW or FUNCTION");
     statement->if_not_exists = mr_accept(parser, "IF NOT EXISTS");

@@ -32,6 +32,7 @@ const char *mr_plan_operator_name(const mr_node *node)
         [MR_NODE_DEDUP] = "distinct",
         [MR_NODE_OVER] = "over",
         [MR_NODE_SORT] = "sort",
+        [MR_NODE_PROCESS] = "processor",
     };
     if (node->kind == MR_NODE_SORT && node->sort.key_count == 0)
         return "limit";
@@ -167,6 +168,9 @@ static void print_keyed(mr_buf *out, const mr_node *node)
     } else if (node->kind == MR_NODE_DEDUP) {
         print_exprs(out, " on ", node->dedup.keys, node->dedup.key_count);
         mr_buf_text(out, node->dedup.within_watermark ? " within watermark" : "");
+    } else if (node->kind == MR_NODE_PROCESS) {
+        mr_buf_printf(out, " %s", node->process.routine->declared.name);
+        print_exprs(out, " by ", node->process.keys[0], node->process.key_count);
     } else if (node->kind == MR_NODE_OVER) {
         print_exprs(out, " each ", node->over.partition, node->over.partition_count);
         print_sort_keys(out, " in order of ", node->over.order, node->over.order_count);

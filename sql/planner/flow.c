@@ -49,7 +49,9 @@ static void plan_added_columns(mr_planner *planner, const mr_node *node, mr_flow
     mr_copy(times, flow->times, input_count * sizeof *times);
     if (node->kind == MR_NODE_WINDOW)
         times[input_count] = mr_time_of_window(node->window.time, node->window.spec, flow->times);
-    if (node->kind == MR_NODE_GENERATE || node->window.spec->slide_us < node->window.spec->size_us)
+    const mr_routine *hosted = node->kind == MR_NODE_GENERATE ? node->generate.hosted : NULL;
+    if (node->kind == MR_NODE_GENERATE ? !hosted || hosted->kind != MR_ROUTINE_SCALAR
+                                       : node->window.spec->slide_us < node->window.spec->size_us)
         flow->fan = MR_MAX(flow->fan, MR_FAN_ONE_CALL);
     flow->times = times;
 }
@@ -181,7 +183,7 @@ bool mr_plan_flow(mr_planner *planner, mr_node *node, mr_downstream below, mr_fl
         return mr_plan_join(planner, node, below, out);
 
     mr_downstream below_input = below;
-    below_input.accumulates |= node->kind == MR_NODE_AGGREGATE;
+    below_input.accumulates |= node->kind == MR_NODE_AGGREGATE || node->kind == MR_NODE_PROCESS;
     below_input.orders |= node->kind == MR_NODE_OVER || node->kind == MR_NODE_SORT;
     below_input.dedups |= node->kind == MR_NODE_DEDUP;
     below_input.dedups_results |= node->kind == MR_NODE_DEDUP && mr_plan_dedups_results(planner, node);
@@ -200,6 +202,8 @@ bool mr_plan_flow(mr_planner *planner, mr_node *node, mr_downstream below, mr_fl
         return true;
     case MR_NODE_WATERMARK:
         return plan_watermark(planner, node, out);
+    case MR_NODE_PROCESS:
+        return mr_plan_process(planner, node, out);
     case MR_NODE_SINK:
         return check_sink(planner, node, out);
     default:

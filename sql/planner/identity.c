@@ -223,6 +223,10 @@ static void name_state(namer *self, mr_node *node, const origins *inputs, const 
         describe_over(self, &text, node, own->columns);
     } else if (node->kind == MR_NODE_JOIN) {
         describe_join(self, &text, node, inputs);
+    } else if (node->kind == MR_NODE_PROCESS) {
+        static const char *const timers[] = { "no timers", "timers on the clock", "timers on the watermark" };
+        add_keys(self, &text, node->process.keys[0], node->process.key_count, inputs[0].columns);
+        mr_buf_printf(&text, ": %s, %s", node->process.routine->declared.name, timers[node->process.routine->timers]);
     }
     if (node->streaming && (node->kind == MR_NODE_AGGREGATE || node->emit != MR_EMIT_WHOLE))
         claim(self, node, mr_buf_string(&text));
@@ -247,7 +251,8 @@ static void trace_columns(namer *self, const mr_node *node, const origins *input
     }
     if (node->kind == MR_NODE_TABLE_JOIN)
         first = node->join.plan->sides[1 - node->join.plan->held->side].first_column;
-    for (uint32_t input = 0; input < node->input_count && node->kind != MR_NODE_AGGREGATE; input++) {
+    bool passes_columns = node->kind != MR_NODE_AGGREGATE && node->kind != MR_NODE_PROCESS;
+    for (uint32_t input = 0; input < node->input_count && passes_columns; input++) {
         uint32_t input_count = node->inputs[input]->schema->field_count;
         for (uint32_t i = 0; i < input_count && first + i < count; i++)
             columns[first + i] = either(self, columns[first + i], inputs[input].columns[i]);
@@ -278,7 +283,8 @@ static origins visit(namer *self, mr_node *node)
                     node->kind == MR_NODE_SCAN ? node->scan->table->name : "" };
     for (uint32_t i = 0; i < node->input_count; i++) {
         inputs[i] = visit(self, node->inputs[i]);
-        own.sources = either(self, i ? own.sources : NULL, inputs[i].sources);
+        if (i == 0 || node->kind != MR_NODE_PROCESS) /* Its initial state may be left out once it has been read. */
+            own.sources = either(self, i ? own.sources : NULL, inputs[i].sources);
     }
     trace_columns(self, node, inputs, own.columns);
     if (mr_node_is_keyed(node) || node->kind == MR_NODE_WATERMARK)

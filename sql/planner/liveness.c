@@ -167,7 +167,10 @@ bool mr_plan_liveness(mr_planner *planner, mr_node *node, const bool *live)
     for (uint32_t i = 0; i < node->input_count; i++) {
         uint32_t input_count = node->inputs[i]->schema->field_count;
         bool *used = MR_ARENA_ARRAY(planner->arena, bool, input_count);
-        mr_copy(used, node->live, passes_columns ? input_count : 0);
+        if (node->kind == MR_NODE_PROCESS)
+            memset(used, true, input_count);
+        else
+            mr_copy(used, node->live, passes_columns ? input_count : 0);
         mark_own_reads(node, used);
         mark_for_late_rows(planner, node, i, used);
         if (!mr_plan_liveness(planner, node->inputs[i], used))

@@ -1,7 +1,7 @@
 /* sql/planner/planning.h: what the planner's passes share. Each query goes through them in this order:
  *
  *     prepare.c    moves WHERE into inner joins, and finds out which nodes are streams
- *     flow.c       from the scans up: how each operator runs (keyed.c, over.c, join.c, join_time.c), or why it cannot
+ *     flow.c       from the scans up: how each operator runs (keyed.c, over.c, join.c, process.c), or why it cannot
  *     liveness.c   from the sink down: which columns matter; a joined table becomes a graph of its own (held.c)
  *     identity.c   names each piece of state
  *     tidy.c       removes projections that only move columns
@@ -52,7 +52,7 @@ typedef struct {
 
 /* What comes between a node and its sink. */
 typedef struct {
-    bool accumulates; /* An aggregate or a join between streams, which cannot take a row back. */
+    bool accumulates; /* An aggregate, a processor or a join between streams, which cannot take a row back. */
     bool orders;      /* OVER, ORDER BY or LIMIT. */
     bool dedups;
     bool dedups_results; /* A DISTINCT that wants each window's final result, where windows close. */
@@ -71,6 +71,7 @@ MR_MUST_USE bool mr_plan_dedup(mr_planner *planner, mr_node *node, mr_downstream
 bool mr_plan_dedups_results(mr_planner *planner, const mr_node *dedup);
 MR_MUST_USE bool mr_plan_sort(mr_planner *planner, mr_node *node, mr_flow *flow);
 MR_MUST_USE bool mr_plan_over(mr_planner *planner, mr_node *node, mr_flow *flow);
+MR_MUST_USE bool mr_plan_process(mr_planner *planner, mr_node *node, mr_flow *flow);
 MR_MUST_USE bool mr_plan_join(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *out);
 
 /* Orders and bounds both sides of a join between streams, and gives the times of its pairs. */

@@ -1,0 +1,16 @@
+/* engine/progress.h: a line of JSON about each second of a run, with the field names of Spark's lastProgress. */
+#pragma once
+
+#include "rt/job.h"
+
+typedef struct {
+    int fd; /* -1 if nobody wants it. */
+    uint64_t number, rejected;
+    int64_t reported_ns;
+    mr_job_totals before;
+} mr_progress;
+
+MR_MUST_USE bool mr_progress_open(mr_progress *progress, const char *path, mr_error *err); /* The path may be NULL. */
+void mr_progress_close(mr_progress *progress);
+int64_t mr_progress_due_ns(const mr_progress *progress);
+void mr_progress_report(mr_progress *progress, const mr_job_totals *totals, uint64_t rejected);

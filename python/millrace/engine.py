@@ -1,0 +1,51 @@
+"""Finding and running the engine, which is a program of its own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from millrace.errors import AnalysisException, PySparkException
+
+REFUSED = 2
+
+
+def program() -> str:
+    packaged = Path(__file__).parent / "bin/millrace"
+    found = os.environ.get("MILLRACE") or (str(packaged) if packaged.exists() else shutil.which("millrace"))
+    if not found:
+        raise PySparkException("there is no millrace program: pip install the package, or name one in MILLRACE")
+    return found
+
+
+def environment() -> dict[str, str]:
+    """Has users' functions run in this interpreter, with the modules that it can import."""
+    return {**os.environ, "MILLRACE_PYTHON": sys.executable, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+
+
+def error_text(log: str) -> str:
+    """The last error, without the quoted SQL, which the user did not write."""
+    lines = ("error: " + log.rpartition("error: ")[2]).splitlines()
+    return "\n".join(line for line in lines if not line.lstrip(" 0123456789").startswith("|"))
+
+
+def run(command: str, sql: str = "", *flags: str) -> str:
+    """Return what it printed."""
+    done = subprocess.run(
+        [program(), command, *(["-"] if sql else []), *flags],
+        input=sql,
+        capture_output=True,
+        encoding="utf-8",
+        env=environment(),
+    )
+    if done.returncode:
+        raise (AnalysisException if done.returncode == REFUSED else PySparkException)(error_text(done.stderr))
+    sys.stderr.writelines(line for line in done.stderr.splitlines(True) if command == "run" and line[:5] != "note:")
+    return done.stdout
+
+
+def main() -> None:
+    """The `millrace` command of a virtual environment."""
+    os.environ.setdefault("MILLRACE_PYTHON", sys.executable)
+    os.execv(program(), ["millrace", *sys.argv[1:]])

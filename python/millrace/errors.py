@@ -1,0 +1,41 @@
+"""The exceptions, under PySpark's names."""
+
+import re
+from typing import NoReturn
+
+
+class PySparkException(Exception):
+    def getCondition(self) -> str | None:
+        """Spark's error class, if the engine gave one."""
+        found = re.search(r"\[([A-Z][A-Z_.0-9]+)\]", str(self))
+        return found[1] if found else None
+
+    getErrorClass = getCondition
+
+
+class AnalysisException(PySparkException):
+    """The engine refuses a query."""
+
+
+class StreamingQueryException(PySparkException):
+    """A query failed while it ran."""
+
+
+class Unsupported(PySparkException, NotImplementedError, AttributeError):
+    """PySpark has this, and millrace does not."""
+
+
+def unsupported(what: str, alternative: str) -> NoReturn:
+    raise Unsupported(f"millrace does not support {what}. {alternative}")
+
+
+class Partial:
+    """A class that has only part of PySpark's methods, and says what to use in place of the others."""
+
+    _ALTERNATIVES: dict[str, str] = {}
+    _OTHERWISE = "Write it in SQL, with spark.sql()."
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        unsupported(f"{type(self).__name__}.{name}", self._ALTERNATIVES.get(name, self._OTHERWISE))

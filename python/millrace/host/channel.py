@@ -1,0 +1,59 @@
+"""The host's end of the memory and the socket that it shares with its worker. See udf/host/process.h."""
+
+import marshal
+import mmap
+import os
+import re
+import traceback
+from collections import deque
+from typing import Any
+
+MEMORY_FD = 3
+FORMAT = 2  # Of marshal. It has no references, so equal values have equal bytes.
+DONE, RAISED, ASKS = range(3)
+TRACEBACK_CHARACTERS = 370
+
+Request = tuple[int, int, Any]  # ticket, site, payload
+
+
+class Closed(BaseException):
+    """The worker has ended."""
+
+
+class Channel:
+    def __init__(self) -> None:
+        self.doorbell = os.dup(0)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        self.memory = mmap.mmap(MEMORY_FD, 0)
+        self.requests: deque[Request] = deque()
+        self.replies: list[tuple[int, int, Any]] = []
+
+    def receive(self) -> tuple[Request, ...]:
+        rung = os.read(self.doorbell, 8)
+        if not rung:
+            raise Closed
+        if int.from_bytes(rung, "little") > len(self.memory):
+            self.memory = mmap.mmap(MEMORY_FD, 0)
+        requests: tuple[Request, ...] = marshal.loads(self.memory)
+        return requests
+
+    def exchange(self) -> tuple[Request, ...]:
+        """Send the replies so far, and wait for the next requests."""
+        parcel = marshal.dumps(self.replies, FORMAT)
+        self.replies.clear()
+        if len(parcel) > len(self.memory):
+            os.ftruncate(MEMORY_FD, max(2 * len(parcel), os.fstat(MEMORY_FD).st_size))
+            self.memory = mmap.mmap(MEMORY_FD, 0)
+        self.memory[: len(parcel)] = parcel
+        try:
+            os.write(self.doorbell, len(parcel).to_bytes(8, "little"))
+            return self.receive()
+        except ConnectionError:
+            raise Closed from None
+
+    def raised(self, ticket: int, error: Exception) -> None:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if not re.search("/millrace/host/|importlib", frame.filename)]
+        summary = traceback.format_exception_only(error)[-1].strip()
+        text = "".join(traceback.format_list(theirs)).rstrip()[-TRACEBACK_CHARACTERS + 20 :]
+        self.replies.append((ticket, RAISED, (summary, f"Traceback:\n{text}" if text else "")))

@@ -1,0 +1,83 @@
+"""The host's life: it opens the sites that its worker names, and serves their requests until the worker ends."""
+
+import functools
+import importlib
+import json
+import linecache
+import signal
+import sys
+import textwrap
+from contextlib import suppress
+from types import ModuleType
+from typing import Any
+
+from millrace.host.batch import Batch
+from millrace.host.channel import Channel, Closed
+from millrace.host.processor import Processor
+from millrace.host.site import Declaration, Scalar, Sink, Site, Table
+from millrace.sql import types
+
+KINDS: dict[int, type[Site]] = {0: Scalar, 2: Table, 3: Processor, 4: Sink}  # By mr_routine_kind.
+
+
+def inline_module(source: str) -> ModuleType:
+    """Code from the SQL, which may be indented as a whole."""
+    module = ModuleType(f"inline_{len(sys.modules)}")
+    sys.modules[module.__name__] = module
+    filename, text = f"<{module.__name__}>", textwrap.dedent(source)
+    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    exec(compile(text, filename, "exec"), vars(module))
+    return module
+
+
+def inline_code(source: str, handler: str, parameters: list[str]) -> Any:
+    """As in Spark, code with a `return` of its own is the body of the function."""
+    try:
+        module = inline_module(source)
+    except SyntaxError as error:
+        if "outside function" not in error.msg:
+            raise
+        body = "".join(f" {line}" for line in textwrap.dedent(source).splitlines(True))
+        return inline_module(f"def function({', '.join(parameters)}):\n{body}").function
+    return functools.reduce(getattr, handler.split("."), module)
+
+
+def imported_code(handler: str) -> Any:
+    module, _, name = handler.rpartition(":" if ":" in handler else ".")
+    if not module:
+        raise ValueError(f"a handler is written module.name, not {handler}")
+    return getattr(importlib.import_module(module), name)
+
+
+class Opener(Site):
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.sites: list[Site] = []
+
+    def answer(self, payload: Any) -> object:
+        kind, handler, source, inputs, result, options = payload
+        schemas: list[Any] = [types.from_json(json.loads(text)) for text in inputs]
+        parameters = schemas[0].names if schemas else []
+        code = inline_code(source, handler, parameters) if source else imported_code(handler)
+        if not schemas:  # It is only being checked.
+            return 0, None
+        named = dict(zip(map(str.lower, options[::2]), options[1::2], strict=True))
+        declared = Declaration(code, schemas, types.from_json(json.loads(result)), named)
+        self.sites.append((Batch if "batch" in named else KINDS[kind])(self.channel, declared))
+        return len(self.sites) - 1, self.sites[-1].description
+
+
+def serve() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager signals every process, and the engine must drain.
+    channel = Channel()
+    opener = Opener(channel)
+    requests = channel.requests
+    with suppress(Closed):
+        requests += channel.receive()
+        while True:
+            while requests:
+                number = requests[0][1]
+                (opener.sites[number] if number >= 0 else opener).serve(number)
+            requests += channel.exchange()
+    for site in opener.sites:
+        site.close()

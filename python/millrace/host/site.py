@@ -1,0 +1,105 @@
+"""A site is one use of a user's code in a plan. The simple kinds are here."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from millrace.host import values
+from millrace.host.channel import DONE, Channel
+from millrace.sql import types
+
+
+@dataclass
+class Declaration:
+    code: Any
+    inputs: list[Any]  # StructTypes.
+    result: Any  # A DataType.
+    options: dict[str, str]  # By lower-case name.
+
+
+class Site:
+    description: object = None
+
+    def __init__(self, channel: Channel, declared: Declaration) -> None:
+        self.channel = channel
+
+    def answer(self, payload: Any) -> object:
+        raise NotImplementedError
+
+    def serve(self, number: int) -> None:
+        """Answer the first request, and those after it that are for this site too."""
+        requests, reply, answer = self.channel.requests, self.channel.replies.append, self.answer
+        while requests and requests[0][1] == number:
+            ticket, _, payload = requests.popleft()
+            try:
+                reply((ticket, DONE, answer(payload)))
+            except Exception as error:
+                self.channel.raised(ticket, error)
+
+    def close(self) -> None:
+        pass
+
+
+def instance_of(code: Any) -> Any:
+    return code() if isinstance(code, type) else copy.copy(code)
+
+
+class Scalar(Site):
+    def __init__(self, channel: Channel, declared: Declaration) -> None:
+        super().__init__(channel, declared)
+        self.function = declared.code.func if hasattr(declared.code, "returnType") else declared.code  # Under @udf.
+        self.read = values.fields_reader(declared.inputs[0])
+        self.write = values.writer(declared.result)
+
+    def answer(self, payload: Any) -> object:
+        result = self.function(*(self.read(payload) if self.read else payload))
+        return None if result is None else self.write(result)
+
+
+class Table(Site):
+    """A generator, or a class whose `eval` is one."""
+
+    def __init__(self, channel: Channel, declared: Declaration) -> None:
+        super().__init__(channel, declared)
+        if hasattr(declared.code, "terminate"):
+            raise NotImplementedError("a stream never ends, so a table function cannot have terminate()")
+        self.function = instance_of(declared.code).eval if hasattr(declared.code, "eval") else declared.code
+        self.read = values.fields_reader(declared.inputs[0])
+        self.write = values.row_writer(declared.result)
+
+    def answer(self, payload: Any) -> object:
+        rows: Iterable[Any] | None = self.function(*(self.read(payload) if self.read else payload))
+        return [self.write(row) for row in rows or ()]
+
+
+class Sink(Site):
+    """A function of a row, or an object with `process`, and perhaps `open` and `close`."""
+
+    OPEN, PROCESS, CLOSE = range(3)
+
+    def __init__(self, channel: Channel, declared: Declaration) -> None:
+        super().__init__(channel, declared)
+        self.writer: Any = instance_of(declared.code) if hasattr(declared.code, "process") else None
+        self.process = self.writer.process if self.writer else declared.code
+        self.read = values.row_reader(declared.inputs[0])
+        self.wants_rows = True
+
+    def answer(self, payload: Any) -> None:
+        verb, value = payload
+        if verb == self.PROCESS and self.wants_rows:
+            self.process(self.read(value))
+        elif verb == self.OPEN and hasattr(self.writer, "open"):
+            self.wants_rows = False  # Unless it returns, and says so.
+            self.wants_rows = self.writer.open(*value)
+            if self.wants_rows is None:
+                raise TypeError("open() must return True, or False to skip the rows until the next checkpoint")
+        elif verb == self.CLOSE and hasattr(self.writer, "close"):
+            self.writer.close(None)
+
+
+def parse_struct(schema: Any) -> types.StructType:
+    parsed = types.parse(schema)
+    if not isinstance(parsed, types.StructType):
+        raise TypeError(f'a schema must be a StructType, or a list of columns such as "n INT", not {schema!r}')
+    return parsed

@@ -1,0 +1,161 @@
+"""PySpark's functions. Any that the engine has can be imported by name; those that need more are spelled out."""
+
+import functools
+import inspect
+import itertools
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from millrace import engine, errors
+from millrace.sql import column as _column
+from millrace.sql import statements, types
+from millrace.sql import udf as _udf
+from millrace.sql.column import Column
+
+# PySpark's parameters, where names or strings matter. A string given for one that ends in "!" is a value, not a column.
+_SIGNATURES = """
+array_contains col value! | array_position col value! | array_remove col element! | array_append col value! |
+array_prepend col value! | array_join col delimiter! null_replacement! | element_at col extraction! |
+map_contains_key col value! | sort_array col asc | concat_ws sep! | format_string format! | printf format |
+split str pattern! limit | regexp_extract str pattern! idx | regexp_replace string pattern! replacement! |
+translate srcCol matching! replace! | substring str pos len | substring_index str delim! count | instr str substr! |
+locate substr! str pos | lpad col len pad! | rpad col len pad! | encode col charset! | decode col charset! |
+round col scale | bround col scale | format_number col d | get_json_object col path! | variant_get v path! targetType! |
+try_variant_get v path! targetType! | date_format date format! | to_date col format! | to_timestamp col format! |
+unix_timestamp timestamp format! | from_unixtime timestamp format! | date_trunc format! timestamp | trunc date format! |
+next_day date dayOfWeek! | from_utc_timestamp timestamp tz! | to_utc_timestamp timestamp tz! | date_add start days |
+date_sub start days | add_months start months | datediff end start | months_between date1 date2 roundOff |
+window timeColumn windowDuration! slideDuration! startTime! | session_window timeColumn gapDuration! |
+lag col offset default! | lead col offset default! | nth_value col offset ignoreNulls | first col ignorenulls |
+last col ignorenulls | percentile_approx col percentage accuracy | approx_count_distinct col rsd | sha2 col numBits |
+raise_error errMsg! | assert_true col errMsg! | rand seed | randn seed | json_tuple col field! |
+schema_of_json json! | timestamp_diff unit! start end | timestamp_add unit! quantity ts
+"""
+_PARAMETERS = {name: parameters for name, *parameters in map(str.split, _SIGNATURES.split("|"))}
+_SQL_NAMES = {"create_map": "map", "pow": "power", "timestamp_diff": "timestampdiff", "timestamp_add": "timestampadd"}
+_SQL_NAMES |= {"toDegrees": "degrees", "toRadians": "radians", "stddev_samp": "stddev", "negate": "negative"}
+_TAKE_LISTS = ("array", "create_map", "map_concat")
+_variables = itertools.count()
+
+
+@functools.cache
+def _ENGINE_NAMES() -> frozenset[str]:
+    listing = engine.run("functions")
+    return frozenset(re.findall(r"`(\w+)[(`]", listing)) | {"window", "session_window", "grouping", "grouping_id"}
+
+
+def _lambda(function: Callable[..., Any]) -> Column:
+    names = [Column(f"x_{next(_variables)}") for _ in inspect.signature(function).parameters]
+    return _column.combine("({}) -> {}", _column.joined(names), _column.value_of(function(*names)))
+
+
+def _argument(name: str, position: int, value: Any) -> Column:
+    parameters = _PARAMETERS.get(name, [])
+    is_value = position < len(parameters) and parameters[position].endswith("!")
+    if inspect.isfunction(value):
+        return _lambda(value)
+    return _column.value_of(value) if is_value or (name == "json_tuple" and position) else _column.column_of(value)
+
+
+def _function(name: str) -> Callable[..., Column]:
+    def function(*arguments: Any, **named: Any) -> Column:
+        given = _column.flattened(arguments) if name in _TAKE_LISTS else list(arguments)
+        given += [named.pop(each.rstrip("!"), None) for each in _PARAMETERS.get(name, ["col"])[len(given) :]]
+        if named:
+            errors.unsupported(f"the argument {next(iter(named))} of {name}() by name", "Give it by position.")
+        while given and given[-1] is None:
+            given.pop()
+        if name in ("window", "lag", "lead") and len(given) > 2:  # Defaults that a later argument passes over.
+            given[1:3] = [1 if given[1] is None else given[1], given[1] if given[2] is None else given[2]]
+        columns = (_argument(name, position, value) for position, value in enumerate(given))
+        return _column.call(_SQL_NAMES.get(name, name), *columns)
+
+    function.__name__ = name
+    return function
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return [*sorted(_ENGINE_NAMES() - {"int", "float", "map", "range"} - set(_SQL_NAMES)), *_SQL_NAMES, *_OWN]
+    if name.startswith("_"):
+        raise AttributeError(name)
+    if _SQL_NAMES.get(name, name) not in _ENGINE_NAMES():
+        errors.unsupported(f"functions.{name}", "`millrace functions` lists what it has. Or write a udf.")
+    return _function(name)
+
+
+col = column = _column.named
+lit = _column.value_of
+udf, pandas_udf, arrow_udf, udtf = _udf.decorator(None), _udf.decorator("pandas"), _udf.decorator("arrow"), _udf.udtf
+
+
+class PandasUDFType:
+    SCALAR, SCALAR_ITER, GROUPED_MAP, GROUPED_AGG = "SCALAR", "SCALAR_ITER", "GROUPED_MAP", "GROUPED_AGG"
+
+
+def expr(str: str) -> Column:
+    """Parentheses keep it whole inside a larger expression, but cannot go around an alias, a star or a generator."""
+    aliased = re.fullmatch(r"(?is)(.*\S)\s+AS\s+(\w+|`[^`]+`)\s*", str)
+    if aliased:
+        return expr(aliased[1]).alias(aliased[2].strip("`"))
+    return Column(str if re.fullmatch(r"\s*[\w.`*]+\s*|\s*\w+\([^()]*\)\s*", str) else f"({str})")
+
+
+def when(condition: Column, value: Any) -> Column:
+    return _column.combine("CASE WHEN {} THEN {} END", condition, lit(value))
+
+
+def struct(*cols: Any) -> Column:
+    return _column.call("struct", *(each._item() for each in _column.columns_of(cols)))
+
+
+def count_distinct(*cols: Any) -> Column:
+    return _column.combine("count(DISTINCT {})", _column.joined(_column.columns_of(cols)))
+
+
+def sum_distinct(col: Any) -> Column:
+    return _column.combine("sum(DISTINCT {})", _column.column_of(col))
+
+
+def asc(col: Any) -> Column:
+    return _column.column_of(col).asc()
+
+
+def desc(col: Any) -> Column:
+    return _column.column_of(col).desc()
+
+
+def broadcast(df: Any) -> Any:
+    """A static side of a join is always held in memory."""
+    return df
+
+
+def _with_options(name: str, arguments: list[Column], options: Mapping[str, object] | None) -> Column:
+    texts = {key: statements.option_text(value) for key, value in (options or {}).items()}
+    return _column.call(name, *arguments, *([_column.map_of(texts)] if texts else []))
+
+
+def _schema(schema: Any) -> Column:
+    return lit(schema if isinstance(schema, str | Column) else types.parse(schema)._sql())
+
+
+def from_json(col: Any, schema: Any, options: Mapping[str, object] | None = None) -> Column:
+    return _with_options("from_json", [_column.column_of(col), _schema(schema)], options)
+
+
+def from_csv(col: Any, schema: Any, options: Mapping[str, object] | None = None) -> Column:
+    return _with_options("from_csv", [_column.column_of(col), _schema(schema)], options)
+
+
+def to_json(col: Any, options: Mapping[str, object] | None = None) -> Column:
+    return _with_options("to_json", [_column.column_of(col)], options)
+
+
+def to_csv(col: Any, options: Mapping[str, object] | None = None) -> Column:
+    return _with_options("to_csv", [_column.column_of(col)], options)
+
+
+countDistinct, sumDistinct = count_distinct, sum_distinct
+_OWN = """col column lit udf pandas_udf arrow_udf udtf PandasUDFType expr when struct count_distinct countDistinct
+    sum_distinct sumDistinct asc desc broadcast Column""".split()  # noqa: SIM905

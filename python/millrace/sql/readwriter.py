@@ -1,0 +1,108 @@
+"""spark.read, spark.readStream and df.write."""
+
+import re
+import zlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from millrace import engine
+from millrace.errors import AnalysisException, Partial, unsupported
+from millrace.sql import inference, types
+from millrace.sql.dataframe import DataFrame
+from millrace.sql.statements import declare, option_text, options_clause
+from millrace.sql.types import quoted_name
+
+if TYPE_CHECKING:
+    from millrace.sql.session import SparkSession
+
+FILES = ("csv", "json")
+Self = TypeVar("Self", bound="Options")
+
+
+class Options(Partial):
+    _OTHERWISE = 'Use format("json"), "csv" or "kafka".'
+
+    def __init__(self) -> None:
+        self._format = "parquet"
+        self._options: dict[str, str] = {}
+
+    def format(self: Self, source: str) -> Self:
+        self._format = source.lower()
+        return self
+
+    def option(self: Self, key: str, value: object) -> Self:
+        if value is not None:
+            self._options[key.lower()] = option_text(value)
+        return self
+
+    def options(self: Self, **options: object) -> Self:
+        for key, value in options.items():
+            self.option(key, value)
+        return self
+
+
+class DataFrameReader(Options):
+    def __init__(self, session: "SparkSession", streaming: bool) -> None:
+        super().__init__()
+        self._session, self._streaming = session, streaming
+        self._schema: Any = None
+
+    def schema(self, schema: Any) -> "DataFrameReader":
+        self._schema = types.parse(schema)
+        return self
+
+    def load(self, path: Any = None, format: str | None = None, schema: Any = None, **options: object) -> DataFrame:
+        if isinstance(path, list):
+            unsupported("a list of paths", "Give a directory or a pattern, or union() several frames.")
+        self.format(format or self._format).options(path=path, **options)
+        columns, given = types.parse(schema) if schema else self._schema, dict(self._options)
+        if self._format in FILES:
+            given.setdefault("mode", "PERMISSIVE")
+            columns = columns or inference.file_schema(self._format, given.get("path", ""), given)
+            given.pop("inferschema", None)
+        if self._format == "kafka" and not self._streaming:
+            unsupported("reading Kafka as a static frame", "Use readStream, with trigger(availableNow=True).")
+        place = next((given[key] for key in ("path", "subscribe", "subscribepattern", "assign") if key in given), "")
+        name = f"{self._format}_{re.sub('[^0-9A-Za-z]+', '_', place)[-40:].strip('_')}_{zlib.crc32(place.encode()):08x}"
+        listed = f"({columns.toDDL()})" if isinstance(columns, types.StructType) else ""
+        table = declare("TABLE", name, f"{listed} USING {quoted_name(self._format)} {options_clause(given)}")
+        frame = DataFrame(self._session, f"{'STREAM ' * self._streaming}{table.name}", frozenset({table}))
+        frame._streaming = self._streaming
+        return frame._analyzed()
+
+    def csv(self, path: Any, schema: Any = None, **options: object) -> DataFrame:
+        return self.load(path, "csv", schema, **options)
+
+    def json(self, path: Any, schema: Any = None, **options: object) -> DataFrame:
+        return self.load(path, "json", schema, **options)
+
+    def table(self, tableName: str) -> DataFrame:
+        return self._session.table(tableName)
+
+
+class DataFrameWriter(Options):
+    def __init__(self, frame: DataFrame) -> None:
+        super().__init__()
+        self._frame, self._mode = frame, "error"
+
+    def mode(self, saveMode: str | None) -> "DataFrameWriter":
+        self._mode = (saveMode or self._mode).lower()
+        return self
+
+    def save(self, path: Any = None, format: str | None = None, mode: str | None = None, **options: object) -> None:
+        self.format(format or self._format).mode(mode).options(path=path, **options)
+        if self._frame.isStreaming:
+            raise AnalysisException("a stream is written with writeStream")
+        if self._mode not in ("append", "overwrite") and Path(self._options.get("path", "\0")).exists():
+            if self._mode == "ignore":
+                return
+            raise AnalysisException(f'[PATH_ALREADY_EXISTS] {self._options["path"]} exists: set mode("overwrite")')
+        sink = f"CREATE TABLE sink USING {quoted_name(self._format)} {options_clause(self._options)}"
+        insert = f"INSERT {'OVERWRITE' if self._mode == 'overwrite' else 'INTO'} sink {self._frame._query()}"
+        engine.run("run", self._frame._script(sink, insert), *self._frame.sparkSession._flags())
+
+    def csv(self, path: Any, mode: str | None = None, **options: object) -> None:
+        self.save(path, "csv", mode, **options)
+
+    def json(self, path: Any, mode: str | None = None, **options: object) -> None:
+        self.save(path, "json", mode, **options)

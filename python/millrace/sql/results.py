@@ -1,0 +1,76 @@
+"""The engine's lines of JSON as Rows, and as the tables that Spark prints."""
+
+import base64
+import datetime as dt
+import json
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from millrace.errors import unsupported
+from millrace.sql import types
+from millrace.sql.row import Row, named_row
+
+EXACT_TIMES = {
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSxxx",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
+
+
+def value_from(parsed: Any, kind: types.DataType) -> Any:
+    if parsed is None:
+        return None
+    if isinstance(kind, types.StructType):
+        return named_row(tuple(kind.names), [value_from(parsed.get(field.name), field.dataType) for field in kind])
+    if isinstance(kind, types.ArrayType):
+        return [value_from(each, kind.elementType) for each in parsed]
+    if isinstance(kind, types.MapType):
+        return {value_from(key, kind.keyType): value_from(each, kind.valueType) for key, each in parsed.items()}
+    if isinstance(kind, types.TimestampType):
+        return dt.datetime.fromisoformat(parsed).astimezone().replace(tzinfo=None)
+    if isinstance(kind, types.IntervalType | types.CalendarIntervalType):
+        unsupported("collecting an interval", "Cast it to a string or a number.")
+    readers: dict[type, Any] = {types.DateType: dt.date.fromisoformat, types.BinaryType: base64.b64decode}
+    readers |= {types.TimestampNTZType: dt.datetime.fromisoformat, types.DecimalType: Decimal}
+    readers |= {types.FloatType: float, types.DoubleType: float}
+    return int(parsed) if isinstance(kind, types.IntegralType) else readers.get(type(kind), lambda same: same)(parsed)
+
+
+def cells_of(line: str, count: int) -> list[Any]:
+    """The columns are named by position, since a frame's own names may repeat."""
+    parsed = json.loads(line, parse_float=Decimal)
+    return [parsed.get(f"c{number}") for number in range(count)]
+
+
+def row_from(line: str, schema: types.StructType) -> Row:
+    cells = zip(cells_of(line, len(schema)), schema, strict=True)
+    return named_row(tuple(schema.names), [value_from(cell, field.dataType) for cell, field in cells])
+
+
+def width_of(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+def table(names: Sequence[str], lines: Sequence[str], limit: int, truncate: int) -> str:
+    """From rows whose cells are strings."""
+
+    def shown(cell: str | None) -> str:
+        text = "NULL" if cell is None else cell.translate({ord(mark): repr(mark)[1:-1] for mark in "\n\r\t"})
+        return text if not truncate or len(text) <= truncate else text[: truncate - 3] + "..."
+
+    def padded(cell: str, width: int) -> str:
+        padding = " " * (width - width_of(cell))
+        return padding + cell if truncate else cell + padding
+
+    rows = [list(map(shown, cells)) for cells in [names, *(cells_of(line, len(names)) for line in lines[:limit])]]
+    widths = [max(3, *map(width_of, column)) for column in zip(*rows, strict=True)]
+    rule = "+" + "+".join("-" * width for width in widths) + "+\n"
+    header, *body = ("|" + "|".join(map(padded, row, widths)) + "|\n" for row in rows)
+    more = f"only showing top {limit} row{'s' * (limit != 1)}" if len(lines) > limit else ""
+    return "".join([rule, header, rule, *body, rule, more])
+
+
+def truncation(setting: object) -> int:
+    text = str(setting).lower()
+    return int({"true": "20", "false": "0"}.get(text, text))

@@ -1,0 +1,105 @@
+"""df.writeStream."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from millrace import engine
+from millrace.errors import AnalysisException
+from millrace.sql import results
+from millrace.sql.dataframe import DataFrame
+from millrace.sql.readwriter import Options
+from millrace.sql.statements import options_clause
+from millrace.sql.streaming.query import StreamingQuery
+from millrace.sql.types import quoted_name
+from millrace.sql.udf import pickled
+
+RULE = "-" * 43
+
+
+class DataStreamWriter(Options):
+    _ALTERNATIVES = {
+        "foreachBatch": "There are no batches: use foreach, whose open and close surround each checkpoint's rows.",
+        "partitionBy": "Write each partition with a query of its own.",
+    }
+
+    def __init__(self, frame: DataFrame) -> None:
+        super().__init__()
+        if not frame.isStreaming:
+            raise AnalysisException("[WRITE_STREAM_NOT_ALLOWED] writeStream needs a streaming frame: use write")
+        self._frame, self._mode, self._available_now = frame, "append", False
+        self._name: str | None = None
+
+    def outputMode(self, outputMode: str) -> "DataStreamWriter":
+        self._mode = outputMode.lower()
+        return self
+
+    def queryName(self, queryName: str) -> "DataStreamWriter":
+        self._name = queryName
+        return self
+
+    def trigger(self, *, availableNow: bool = False, once: bool = False, **intervals: str) -> "DataStreamWriter":
+        """Rows are processed as they come, whatever processingTime, continuous or realTime says."""
+        if set(intervals) - {"processingTime", "continuous", "realTime"}:
+            raise TypeError("the triggers are availableNow, once, processingTime, continuous and realTime")
+        self._available_now = availableNow or once
+        return self
+
+    def foreach(self, f: object) -> "DataStreamWriter":
+        return self.format("foreach").options(handler="handler", source=pickled(f))
+
+    def _results(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        """In complete mode each whole table, which an empty line ends. Otherwise each row."""
+        rows: list[str] = []
+        for line in lines:
+            rows += [line.rstrip("\n")] if line != "\n" else []
+            if line == "\n" or self._mode != "complete":
+                yield rows
+                rows = []
+
+    def _printer(self, options: dict[str, str]) -> Callable[[Iterable[str]], None]:
+        limit, truncate = int(options.get("numrows", 20)), results.truncation(options.get("truncate", True))
+        names, numbers = self._frame.columns, itertools.count()
+
+        def consume(lines: Iterable[str]) -> None:
+            for rows in self._results(lines):
+                print(
+                    f"{RULE}\nBatch: {next(numbers)}\n{RULE}\n{results.table(names, rows, limit, truncate)}", flush=True
+                )
+
+        return consume
+
+    def _keeper(self) -> Callable[[Iterable[str]], None]:
+        if not self._name:
+            raise AnalysisException("a memory sink needs a queryName")
+        kept: list[str] = []
+        self._frame.sparkSession.streams._in_memory[self._name] = self._frame, kept
+
+        def consume(lines: Iterable[str]) -> None:
+            for rows in self._results(lines):
+                kept[0 if self._mode == "complete" else len(kept) :] = rows
+
+        return consume
+
+    def start(
+        self, path: Any = None, format: str | None = None, outputMode: str = "", queryName: str = "", **more: object
+    ) -> StreamingQuery:
+        self.format(format or self._format).outputMode(outputMode or self._mode).options(path=path, **more)
+        self._name = queryName or self._name
+        frame, options, connector = self._frame, dict(self._options), self._format
+        session, query = frame.sparkSession, frame._query()
+        directory = session._new_path("query")
+        checkpoint = options.pop("checkpointlocation", str(directory / "checkpoint")).removeprefix("file://")
+        consume = self._keeper() if connector == "memory" else self._printer(options)
+        if connector in ("console", "memory"):
+            query = frame._by_position("CAST({} AS STRING)" if connector == "console" else "{}")
+            connector, options = "console", {"separateTables": "true", **results.EXACT_TIMES}
+        sink = (
+            f"CREATE TABLE sink USING {quoted_name(connector)} {options_clause({**options, 'outputMode': self._mode})}"
+        )
+        sql = frame._script(sink, f"INSERT INTO sink {query}")
+        engine.run("check", sql, *session._flags())
+        (directory / "query.sql").write_text(sql, encoding="utf-8")
+        flags = [*session._flags(), f"--checkpoint={checkpoint}", *(["--available-now"] if self._available_now else [])]
+        session.streams._queries.append(StreamingQuery(self._name, directory / "query.sql", flags, consume))
+        return session.streams._queries[-1]

@@ -1,0 +1,8 @@
+/* udf/foreach.h: the sink that hands each row to a user's C or Python code. Its output's data is that routine. */
+#pragma once
+
+#include "connectors/connector.h"
+
+extern const mr_connector mr_foreach_connector;
+
+mr_routine *mr_foreach_routine(mr_plan *plan, const mr_output *output, mr_error *err); /* Yet to be loaded. */

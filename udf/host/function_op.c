@@ -1,0 +1,124 @@
+/* Calls a hosted function for each row, and adds its columns. Behind a source, the calls for all the records that have
+ * piled up are made together while the stage looks ahead (rt/lookahead.h), and the rows then find their answers in
+ * order. A row that finds none, as behind rand(), asks by itself. */
+#include "rt/stage.h"
+#include "udf/host/host.h"
+#include "udf/host/operators.h"
+
+enum { ASKED_BYTES_MAX = 16 << 20 };
+
+typedef struct asked {
+    struct asked *next;
+    mr_bytes arguments;
+    mr_request request;
+} asked;
+
+typedef struct {
+    mr_op op;
+    mr_site site;
+    mr_arena batch_arena;
+    asked *first, **end, *expected;
+    uint64_t batch;
+    uint32_t round;
+} function_op;
+
+static const mr_routine *routine_of(const mr_op *op)
+{
+    return op->node->generate.hosted;
+}
+
+static mr_op *create(const mr_node *node, const mr_op_env *env)
+{
+    return &MR_NEW(function_op)->op;
+}
+
+static void destroy(mr_op *op)
+{
+    mr_arena_free(&((function_op *)op)->batch_arena);
+}
+
+static bool start(mr_op *op, mr_error *err)
+{
+    function_op *self = (function_op *)op;
+    const mr_expr *call = op->node->generate.call;
+    mr_field *fields = MR_ARENA_ARRAY(&self->batch_arena, mr_field, call->arg_count);
+    for (uint32_t i = 0; i < call->arg_count; i++)
+        fields[i] = (mr_field){ routine_of(op)->takes->fields[i].name, call->args[i]->type };
+    const mr_type *arguments = mr_type_struct(&self->batch_arena, fields, call->arg_count);
+    return mr_site_open(&self->site, routine_of(op), &arguments, 1, &self->batch_arena, err);
+}
+
+static bool encode_arguments(const mr_expr *call, const mr_value *row, mr_ctx *ctx, mr_bytes *encoded)
+{
+    mr_value *values = mr_values_alloc(&ctx->arena, call->arg_count);
+    mr_eval_begin(&ctx->eval, row);
+    for (uint32_t i = 0; i < call->arg_count; i++)
+        if (!mr_expr_eval(call->args[i], &ctx->eval, &values[i]))
+            return false;
+    mr_buf out = { .arena = &ctx->arena };
+    mr_wire_put_tuple(&out, call->arg_count);
+    for (uint32_t i = 0; i < call->arg_count; i++)
+        mr_wire_put_value(&out, call->args[i]->type, &values[i]);
+    *encoded = mr_buf_bytes(&out);
+    return true;
+}
+
+static void follow_lookahead(function_op *self, const mr_task *task)
+{
+    if (self->batch != task->batch) {
+        mr_arena_reset(&self->batch_arena);
+        self->first = NULL;
+        self->end = &self->first;
+    }
+    if (self->batch != task->batch || self->round != task->round)
+        self->expected = self->first;
+    self->batch = task->batch;
+    self->round = task->round;
+}
+
+static void ask_ahead(function_op *self, mr_task *task, mr_bytes arguments)
+{
+    mr_arena *arena = &self->batch_arena;
+    if (arena->held > ASKED_BYTES_MAX)
+        return;
+    asked *question = mr_arena_alloc(arena, sizeof *question);
+    *question = (asked){ .arguments = { mr_arena_copy(arena, arguments.data, arguments.size), arguments.size },
+                         .request = { arena, .awaited = &task->awaited } };
+    *self->end = question;
+    self->end = &question->next;
+    task->awaited++;
+    mr_site_submit(&self->site, &question->request, arguments);
+}
+
+static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+    function_op *self = (function_op *)op;
+    mr_task *task = mr_task_of(ctx);
+    mr_bytes arguments;
+    if (!encode_arguments(op->node->generate.call, row, ctx, &arguments)) {
+        mr_reject(op, op->node->inputs[0]->schema, row, ctx);
+        return;
+    }
+    follow_lookahead(self, task);
+    if (task->round == op->asking_round) {
+        ask_ahead(self, task, arguments);
+        return;
+    }
+    const asked *ahead = self->expected;
+    self->expected = ahead ? ahead->next : NULL;
+    bool is_answered = ahead && mr_bytes_equal(ahead->arguments, arguments);
+    if (!is_answered && task->round)
+        return;
+    mr_request request = is_answered ? ahead->request : mr_site_call(&self->site, arguments, ctx);
+
+    millrace_call call = { routine_of(op), &ctx->arena, &ctx->error };
+    bool is_scalar = call.routine->kind == MR_ROUTINE_SCALAR;
+    mr_value result;
+    if (!mr_reply_succeeded(&request, &call) ||
+        !mr_reply_take(&request.reply, is_scalar ? call.routine->gives : op->node->generate.call->type, &call, &result))
+        mr_reject(op, op->node->inputs[0]->schema, row, ctx);
+    else
+        mr_emit_generated(op, row, is_scalar ? MR_LIST(&MR_LIST(&result, 1), 1) : result, ctx);
+}
+
+const mr_op_class mr_hosted_function_class = { .create = create, .on_row = on_row, .destroy = destroy, .start = start };
