@@ -105,6 +105,7 @@ $(BUILD)/libmillrace.so: $(call objects,$(LAYERS))
 	echo '{ global: millrace_*; local: *; };' >$@.symbols
 	$(CXX) -pthread $(flags.$(VARIANT)) -shared -Wl,-soname,libmillrace.so.1,--version-script=$@.symbols -o $@ $^ $(LDLIBS)
 
+$(BUILD)/tests/tsan_threads.c.o: override CFLAGS += -fvisibility=default
 $(BUILD)/udf/host/process.c.o: $(BUILD)/python.zip udf/java/Host.java
 $(BUILD)/udf/host/process.c.o: override CPPFLAGS += -DMR_PYTHON_ARCHIVE='"$(BUILD)/python.zip"'
 $(BUILD)/udf/host/process.c.o: override CFLAGS += -fno-lto
