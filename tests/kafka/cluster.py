@@ -95,13 +95,7 @@ class Cluster:
         return name
 
     def await_partitions(self, topic, count):
-        def ready():
-            try:
-                return len(self.ends(topic)) == count
-            except KafkaException:
-                return False
-
-        wait_for(ready, pause=0.01)
+        wait_for(lambda: len(self.ends(topic)) == count, pause=0.01)
 
     def delete(self, topic):
         self.admin.delete_topics([topic])[topic].result()
@@ -112,10 +106,18 @@ class Cluster:
             future.result()
 
     def ends(self, topic):
-        partitions = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
-        asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in sorted(partitions)}
-        answers = self.admin.list_offsets(asked) if asked else {}
-        return [answers[partition].result().offset for partition in asked]
+        """Each partition's end. The broker refuses while a leader settles, after a restart or a topic's change."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                partitions = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
+                asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in sorted(partitions)}
+                answers = self.admin.list_offsets(asked) if asked else {}
+                return [answers[partition].result().offset for partition in asked]
+            except KafkaException:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
 
     def put(self, topic, value, **fields):
         """Queue one record. A dict goes as JSON."""
