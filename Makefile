@@ -25,12 +25,12 @@ override CPPFLAGS += -I. -D_GNU_SOURCE
 override CFLAGS   += -std=gnu17 $(WARNINGS) -Wmissing-prototypes -ffp-contract=off -pthread $(VISIBILITY) $(flags.$(VARIANT))
 override CXXFLAGS += -std=c++17 $(WARNINGS) -pthread $(VISIBILITY) $(flags.$(VARIANT))
 override LDFLAGS  += -pthread $(flags.$(VARIANT)) $(malloc.$(VARIANT))
-override LDLIBS   += $(if $(RDKAFKA),$(RDKAFKA)/lib/librdkafka.so,-lrdkafka) -luring -lrocksdb -lpcre2-8 -lcctz -lutf8proc -lxxhash -lcrypto -lcsv -lz -lm
+override LDLIBS   += $(if $(RDKAFKA),$(RDKAFKA)/lib/librdkafka.so,-lrdkafka) -luring -lrocksdb -lpcre2-8 -lcctz -lutf8proc -lxxhash -lcrypto -lcurl -lcsv -lz -lm
 ifdef RDKAFKA
 $(BUILD)/connectors/kafka/%.o: override CPPFLAGS += -isystem $(RDKAFKA)/include
 override LDFLAGS += -Wl,-rpath,$(abspath $(RDKAFKA))/lib
-# A prefix with its own OpenSSL needs its own libcrypto, not the system's older one.
-override LDLIBS := $(patsubst -lcrypto,$(or $(wildcard $(RDKAFKA)/lib/libcrypto.so),-lcrypto),$(LDLIBS))
+# A prefix with its own OpenSSL needs its own libcrypto and libcurl, not the system's older ones.
+override LDLIBS := $(foreach flag,$(LDLIBS),$(or $(wildcard $(patsubst -l%,$(RDKAFKA)/lib/lib%.so,$(filter -lcrypto -lcurl,$(flag)))),$(flag)))
 endif
 
 sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cpp'))

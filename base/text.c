@@ -115,3 +115,9 @@ void mr_nearest_offer(mr_nearest *nearest, const char *candidate)
         nearest->distance = distance;
     }
 }
+
+const char *mr_environment(const char *name, const char *otherwise)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : otherwise;
+}

@@ -15,3 +15,5 @@ typedef struct {
 } mr_nearest;
 
 void mr_nearest_offer(mr_nearest *nearest, const char *candidate);
+
+const char *mr_environment(const char *name, const char *otherwise); /* An empty variable counts as unset. */

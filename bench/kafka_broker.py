@@ -18,6 +18,11 @@ def free_ports(count: int) -> list[int]:
         return [each.getsockname()[1] for each in sockets]
 
 
+def classpath() -> str:
+    """Fetch Kafka if it is not here yet."""
+    return subprocess.check_output([SCRIPT, "--fetch"], text=True).strip()
+
+
 class Broker:
     """One node, with a plain listener at `address`. `listeners` maps the names of others to their protocols."""
 
@@ -45,7 +50,7 @@ class Broker:
 
     def start(self) -> None:
         """Return once it listens, which it does only when it is ready."""
-        subprocess.run([SCRIPT, "--fetch"], check=True)
+        classpath()
         self.directory.mkdir(parents=True, exist_ok=True)
         log = self.directory / "broker.log"
         settings = [f"{name}={value}" for name, value in self.settings.items()]

@@ -5,15 +5,15 @@
 #include "connectors/options.h"
 
 extern const mr_connector mr_kafka_connector, mr_json_connector, mr_csv_connector, mr_console_connector,
-    mr_rate_connector, mr_memory_connector, mr_noop_connector;
+    mr_rate_connector, mr_memory_connector, mr_noop_connector, mr_http_connector, mr_kinesis_connector;
 
 static const mr_connector *connectors[16] = {
-    &mr_kafka_connector, &mr_json_connector,   &mr_csv_connector,  &mr_console_connector,
-    &mr_rate_connector,  &mr_memory_connector, &mr_noop_connector,
+    &mr_kafka_connector,  &mr_json_connector, &mr_csv_connector,     &mr_console_connector, &mr_rate_connector,
+    &mr_memory_connector, &mr_noop_connector, &mr_kinesis_connector, &mr_http_connector,
 };
 
 static const char *const not_supported[] = {
-    "kinesis", "parquet", "delta", "http", "avro", "orc", "text", "xml", "jdbc", "socket", "iceberg",
+    "avro", "orc", "text", "xml", "jdbc", "socket", "iceberg",
 };
 
 static const char *const mode_names[] = {
@@ -55,7 +55,7 @@ static bool refuse_connector(mr_plan *plan, const mr_table *table, mr_error *err
     return mr_error_hint(err, "The connectors are %s.", mr_buf_string(&names));
 }
 
-static bool declare_table(mr_plan *plan, const mr_table *table, mr_error *err)
+static bool declare_table(mr_plan *plan, mr_table *table, mr_error *err)
 {
     const mr_connector *connector = mr_connector_find(table->connector);
     if (!connector)

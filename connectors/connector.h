@@ -17,8 +17,9 @@ typedef struct {
     const char *name;  /* Its key in a checkpoint: "payments/3", or a file's name. */
     const char *label; /* For people, before the offset: "topic payments, partition 3, offset", or "a.json, line". */
     /* The reader's worker owns the rest. */
-    int64_t position; /* Where to resume so that no record that `next` has returned comes again. */
-    uint64_t probed;  /* The latest probe whose end this partition has been read up to. */
+    int64_t position;     /* Where to resume so that no record that `next` has returned comes again. */
+    const char *bookmark; /* If a number cannot say where: kept as "name@bookmark". It may change with `position`. */
+    uint64_t probed;      /* The latest probe whose end this partition has been read up to. */
     int64_t
         time_us; /* The runtime sets this to its event time. Among partitions with records, the lowest goes first. */
 } mr_partition;
@@ -66,14 +67,25 @@ typedef struct {
     int64_t position;
 } mr_position;
 
+/* For a connector's own threads. */
 typedef struct {
+    void (*fail)(void *context, const mr_error *err);
+    void (*refuse)(void *context, const mr_table *table, mr_bytes raw, const mr_error *why); /* To the ledger. */
+    void *context;
+} mr_job_link;
+
+typedef struct {
+    mr_job_link job;
+    const char *checkpoint; /* Or NULL. */
+    const char *sink_name;  /* Tells a sink from the others of its checkpoint. */
+    bool streaming;
     uint32_t worker_count;
     mr_loop *const *loops; /* One for each worker. They outlive the connector. */
     const int *cpus;       /* Each worker's, if they are pinned and sleep when idle. Otherwise NULL. */
     const mr_clock *clock;
     const _Atomic bool *stopping; /* A slow open gives up when this is set. */
     bool available_now;           /* A source ends where its data ended when it was opened. */
-    bool resuming;                /* The checkpoint knows this source, so its starting options do not apply. */
+    bool resuming;                /* The checkpoint knows it, so starting options do not apply. */
     const mr_position *positions;
     uint32_t position_count;
 } mr_connector_env;
@@ -109,6 +121,7 @@ struct mr_writer {
      * `refused`. A checkpoint waits for that. When `settled` can rise, the loop is woken. */
     uint64_t accepted, settled;
     uint64_t wanted; /* Set by the runtime: a checkpoint is waiting for `settled` to reach this. */
+    uint64_t epoch;  /* Set by the runtime: that of the row being written. */
     int64_t due_ns;  /* Monotonic: when to poll again even if not woken. Or 0. */
     /* Set by the runtime, for `poll` to call: the destination has refused an accepted row for good. */
     void (*refused)(mr_writer *writer, const mr_origin *origin, mr_bytes raw, const mr_error *why);
@@ -116,7 +129,18 @@ struct mr_writer {
 };
 
 typedef struct mr_sink mr_sink;
+
+/* Of a sink that shows an epoch's rows only once that is committed. The checkpoint thread calls these. */
+typedef struct {
+    bool (*seal)(mr_sink *sink, uint64_t epoch, mr_error *err); /* Its rows have settled. Make them durable. */
+    void (*committed)(mr_sink *sink);
+    bool (*await)(mr_sink *sink, int64_t deadline_ns); /* Whether all that is committed is published by then. */
+    const mr_position *marks;                          /* They come back as the environment's positions. */
+    uint32_t mark_count;
+} mr_publishing;
+
 struct mr_sink {
+    mr_publishing publishing; /* Zeroed for a sink that writes at once. */
     mr_writer *(*open_writer)(mr_sink *sink, uint32_t worker, mr_error *err); /* Once on each worker; may block. */
     bool (*finish)(mr_sink *sink, mr_error *err); /* All input has ended, and the writers are closed: publish. */
     void (*close)(mr_sink *sink);                 /* After its writers. */
@@ -128,9 +152,9 @@ typedef struct mr_option_spec mr_option_spec;
 typedef struct {
     const char *name;
     const mr_option_spec *options;
-    bool (*declare)(mr_plan *plan, const mr_table *table, mr_error *err); /* These three as in mr_catalog. */
-    bool (*read)(mr_plan *plan, mr_input *input, mr_error *err);          /* NULL if it is no source. */
-    bool (*write)(mr_plan *plan, mr_output *output, mr_error *err);       /* NULL if it is no sink. */
+    bool (*declare)(mr_plan *plan, mr_table *table, mr_error *err); /* These three as in mr_catalog. */
+    bool (*read)(mr_plan *plan, mr_input *input, mr_error *err);    /* NULL if it is no source. */
+    bool (*write)(mr_plan *plan, mr_output *output, mr_error *err); /* NULL if it is no sink. */
     /* The environment is borrowed for the call; what it points to, except positions, lives until `close`. */
     mr_source *(*open_source)(const mr_input *input, const mr_connector_env *env, mr_error *err);
     mr_sink *(*open_sink)(const mr_output *output, const mr_connector_env *env, mr_error *err);

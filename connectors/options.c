@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/log.h"
 #include "base/text.h"
 
 void mr_plan_add_note(mr_plan *plan, mr_span where, const char *format, ...)
@@ -128,4 +129,27 @@ int64_t mr_option_duration_us(const mr_table *table, const char *name, int64_t o
 {
     int64_t value;
     return mr_parse_duration(mr_option_text(table, name, ""), &value) ? value : otherwise;
+}
+
+bool mr_option_refuse(const mr_table *table, const char *name, const char *complaint, mr_error *err)
+{
+    return mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, name), "option \"%s\" of table \"%s\" %s", name,
+                        table->name, complaint);
+}
+
+bool mr_option_check_range(const mr_table *table, const char *name, int64_t low, int64_t high, mr_error *err)
+{
+    int64_t value = mr_option_int(table, name, low);
+    return (value >= low && value <= high) ||
+           mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, name),
+                        "option \"%s\" must be from %" PRId64 " to %" PRId64, name, low, high);
+}
+
+void mr_option_hide(const mr_table *table, const char *name)
+{
+    const mr_option *option = mr_option_find(table, name);
+    if (option) {
+        mr_log_hide_span(option->value_at);
+        mr_log_hide_text(mr_bytes_of(option->value));
+    }
 }

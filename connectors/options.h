@@ -33,3 +33,9 @@ int64_t mr_option_duration_us(const mr_table *table, const char *name, int64_t o
 
 mr_span mr_option_where(const mr_table *table, const char *name); /* Its value, or else the table's name. */
 void mr_plan_add_note(mr_plan *plan, mr_span where, const char *format, ...) MR_PRINTF(3, 4);
+
+/* A USAGE error: option "NAME" of table "TABLE" COMPLAINT. Returns false. */
+bool mr_option_refuse(const mr_table *table, const char *name, const char *complaint, mr_error *err);
+MR_MUST_USE bool mr_option_check_range(const mr_table *table, const char *name, int64_t low, int64_t high,
+                                       mr_error *err);
+void mr_option_hide(const mr_table *table, const char *name); /* Keeps its value, if it has one, out of messages. */

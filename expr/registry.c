@@ -45,6 +45,7 @@
     X(json) \
     X(variant) \
     X(csv) \
+    X(binary) \
     X(chance) \
     X(generator) \
     X(total) \

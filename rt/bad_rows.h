@@ -11,3 +11,6 @@ void mr_writer_refused(mr_writer *writer, const mr_origin *origin, mr_bytes raw,
 /* The oldest in that list, as a packed row of system.rejected in the context's arena. */
 mr_bytes mr_refusal_take(mr_worker *worker, mr_ctx *ctx);
 void mr_refusals_free(mr_worker *worker);
+
+/* An mr_job_link's `refuse`. The row has left the workers, so it goes to the ledger alone. */
+void mr_job_refuse(void *job, const mr_table *table, mr_bytes raw, const mr_error *why);

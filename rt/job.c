@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "rt/bad_rows.h"
 #include "rt/checkpoint/epochs.h"
 #include "rt/checkpoint/marks.h"
 #include "rt/stage.h"
@@ -109,11 +110,19 @@ static bool recover(mr_job *job, mr_error *err)
     return true;
 }
 
+static void fail_for_connector(void *job, const mr_error *why)
+{
+    mr_job_fail(job, why);
+}
+
 static bool connect(mr_job *job, mr_error *err)
 {
     const mr_job_config *config = &job->config;
     mr_endpoints *endpoints = config->endpoints;
-    const mr_connector_env common = { .worker_count = config->worker_count,
+    const mr_connector_env common = { .job = { fail_for_connector, mr_job_refuse, job },
+                                      .checkpoint = config->checkpoint,
+                                      .streaming = job->topology.graph->streaming,
+                                      .worker_count = config->worker_count,
                                       .cpus = config->settings->spin_us ? NULL : config->cpus,
                                       .loops = job->loops,
                                       .clock = config->clock,
@@ -131,10 +140,12 @@ static bool connect(mr_job *job, mr_error *err)
         if (!job->stages[i].source)
             return false;
     }
-    for (uint32_t i = 0; i < job->topology.graph->query_count; i++)
-        if (!(job->sinks[i] =
-                  endpoints->open_sink(endpoints, job->topology.graph->queries[i]->root->sink, &common, err)))
+    for (uint32_t i = 0; i < job->topology.graph->query_count; i++) {
+        mr_connector_env env = common;
+        mr_marks_restore_sink(job, i, &env);
+        if (!(job->sinks[i] = endpoints->open_sink(endpoints, job->topology.graph->queries[i]->root->sink, &env, err)))
             return false;
+    }
     return true;
 }
 

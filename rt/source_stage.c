@@ -23,7 +23,8 @@ typedef struct {
     int64_t probed_ns, looked_ns;
     mr_lookahead ahead;
     bool ended, in_backlog, is_idle;
-    bool is_seed; /* It reads a processor's initial state, before any stream is read. */
+    bool is_seed;       /* It reads a processor's initial state, before any stream is read. */
+    mr_arena bookmarks; /* Of the saved positions. */
 } source_stage;
 
 static mr_stage_shared *shared_of(const source_stage *self)
@@ -226,8 +227,14 @@ static void save_positions(source_stage *self)
     mr_stage *stage = &self->stage;
     stage->positions = mr_realloc(stage->positions, self->partition_count * sizeof *stage->positions);
     stage->position_count = self->partition_count;
-    for (uint32_t i = 0; i < self->partition_count; i++)
-        stage->positions[i] = (mr_position){ self->reader->partitions[i]->name, self->reader->partitions[i]->position };
+    mr_arena_reset(&self->bookmarks);
+    for (uint32_t i = 0; i < self->partition_count; i++) {
+        const mr_partition *partition = self->reader->partitions[i];
+        stage->positions[i] = (mr_position){ partition->name, partition->position };
+        if (partition->bookmark)
+            stage->positions[i].partition =
+                mr_arena_format(&self->bookmarks, "%s@%s", partition->name, partition->bookmark);
+    }
 }
 
 static void run(void *task)
@@ -269,6 +276,7 @@ static void source_destroy(mr_stage *stage)
     mr_arena_free(&self->ahead.arena);
     if (self->reader && self->reader->close)
         self->reader->close(self->reader);
+    mr_arena_free(&self->bookmarks);
     mr_stage_free(stage);
     free(self);
 }

@@ -75,7 +75,8 @@ typedef struct {
     /* From the catalog: */
     mr_output_mode mode;
     bool mode_given;
-    bool static_only; /* It cannot take a stream. */
+    bool by_epoch;    /* Its rows are published after each checkpoint, exactly once. */
+    bool append_only; /* It cannot take back a row, so the other output modes make no sense. */
     const void *connector_data;
 } mr_output;
 

@@ -6,9 +6,9 @@
 /* What the front end asks about connectors. Each hook may allocate in the plan, and add notes to it. */
 typedef struct mr_catalog mr_catalog;
 struct mr_catalog {
-    bool (*declare)(mr_plan *plan, const mr_table *table, mr_error *err); /* At CREATE TABLE: connector, options. */
-    bool (*read)(mr_plan *plan, mr_input *input, mr_error *err);          /* Fills in "From the catalog". */
-    bool (*write)(mr_plan *plan, mr_output *output, mr_error *err);       /* Likewise. */
+    bool (*declare)(mr_plan *plan, mr_table *table, mr_error *err); /* At CREATE TABLE: connector, options. */
+    bool (*read)(mr_plan *plan, mr_input *input, mr_error *err);    /* Fills in "From the catalog". */
+    bool (*write)(mr_plan *plan, mr_output *output, mr_error *err); /* Likewise. */
     /* Users' code, which the catalog may lack. `load_sink` follows every `write`. */
     bool (*load)(const mr_catalog *catalog, mr_plan *plan, mr_routine *routine, mr_error *err);
     bool (*load_sink)(const mr_catalog *catalog, mr_plan *plan, mr_output *output, mr_error *err);

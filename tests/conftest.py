@@ -17,7 +17,10 @@ os.environ.setdefault("ASAN_OPTIONS", COMMON)
 os.environ.setdefault("UBSAN_OPTIONS", "exitcode=66 print_stacktrace=1")
 os.environ.setdefault("TSAN_OPTIONS", f"{COMMON} halt_on_error=1 suppressions='{ROOT}/tests/tsan.supp'")
 os.environ["MILLRACE_PYTHON"] = sys.executable
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# No test may find the machine's own cloud credentials, or go looking for them.
+for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_"))]:
+    del os.environ[name]
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
 
 
 class Millrace:

@@ -10,6 +10,7 @@
 #include "udf/host/host.h"
 #include "udf/host/operators.h"
 #include "udf/host/process.h"
+#include "udf/lake/lake.h"
 #include "udf/native.h"
 
 static const mr_option_spec no_options[] = { { 0 } };
@@ -93,6 +94,8 @@ static bool load_sink(const mr_catalog *catalog, mr_plan *plan, mr_output *outpu
 static void add_connectors(void)
 {
     mr_connector_add(&mr_foreach_connector);
+    mr_connector_add(&mr_parquet_connector);
+    mr_connector_add(&mr_delta_connector);
 }
 
 mr_catalog mr_udf_catalog(const millrace_handler *linked)

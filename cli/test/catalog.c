@@ -17,7 +17,7 @@ static const struct stand_in *stand_in_for(const mr_table *table)
 }
 
 /* The table with only the option that a memory table shares. */
-static const mr_table *in_memory(mr_plan *plan, const mr_table *table)
+static mr_table *in_memory(mr_plan *plan, const mr_table *table)
 {
     mr_table *copy = mr_arena_copy(&plan->arena, table, sizeof *table);
     copy->connector = "memory";
@@ -26,7 +26,7 @@ static const mr_table *in_memory(mr_plan *plan, const mr_table *table)
     return copy;
 }
 
-static bool declare_table(mr_plan *plan, const mr_table *table, mr_error *err)
+static bool declare_table(mr_plan *plan, mr_table *table, mr_error *err)
 {
     return mr_connector_catalog.declare(plan, stand_in_for(table) ? in_memory(plan, table) : table, err);
 }

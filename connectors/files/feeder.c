@@ -5,6 +5,7 @@
 #include <search.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/inotify.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -31,9 +32,9 @@ typedef struct {
 struct mr_feeder {
     const mr_file_table *table;
     mr_loop *loop;
-    bool follows;       /* It looks for more until it is stopped. */
-    bool survives_file; /* A file with the wrong header has its rows rejected, and does not stop the pipeline. */
-    int stop_fd;
+    bool follows;         /* It looks for more until it is stopped. */
+    bool survives_file;   /* A file with the wrong header has its rows rejected, and does not stop the pipeline. */
+    int stop_fd, news_fd; /* The second is inotify's, or -1. Listing from time to time finds what it misses. */
     pthread_t thread;
     /* The thread's: */
     mr_arena arena;
@@ -272,6 +273,15 @@ static bool read_file(mr_feeder *feeder, file_state *file, mr_error *err)
     return healthy;
 }
 
+static bool await_news(mr_feeder *feeder)
+{
+    char events[4096];
+    bool goes_on = wait_idly(feeder, feeder->news_fd, LISTING_INTERVAL_MS);
+    while (read(feeder->news_fd, events, sizeof events) > 0) {
+    }
+    return goes_on;
+}
+
 static void *run(void *argument)
 {
     mr_feeder *feeder = argument;
@@ -282,8 +292,7 @@ static void *run(void *argument)
         for (size_t i = 0; healthy && !feeder->stopping && i < feeder->waiting.size / sizeof *waiting; i++)
             healthy = read_file(feeder, waiting[i], &err);
         feeder->waiting.size = 0;
-    } while (healthy && feeder->follows && wait_idly(feeder, -1, LISTING_INTERVAL_MS) &&
-             (healthy = look_for_files(feeder, false, &err)));
+    } while (healthy && feeder->follows && await_news(feeder) && (healthy = look_for_files(feeder, false, &err)));
     mr_batch *last = new_batch(feeder, healthy ? MR_BATCH_END : MR_BATCH_FAILED, NULL);
     if (!healthy)
         mr_buf_append(&last->items, &err, sizeof err);
@@ -304,6 +313,8 @@ static void destroy(mr_feeder *feeder)
     }
     if (feeder->stop_fd >= 0)
         close(feeder->stop_fd);
+    if (feeder->news_fd >= 0)
+        close(feeder->news_fd);
     tdestroy(feeder->files, keep_node);
     mr_buf_free(&feeder->waiting);
     mr_arena_free(&feeder->arena);
@@ -320,6 +331,8 @@ mr_feeder *mr_feeder_start(const mr_input *input, const mr_connector_env *env, m
     feeder->follows = input->streaming && !env->available_now;
     feeder->survives_file = input->streaming && !feeder->table->standard;
     feeder->stop_fd = eventfd(0, EFD_CLOEXEC);
+    feeder->news_fd = feeder->follows ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
+    inotify_add_watch(feeder->news_fd, feeder->table->path, IN_CLOSE_WRITE | IN_MOVED_TO);
     pthread_mutex_init(&feeder->mutex, NULL);
     pthread_cond_init(&feeder->room, NULL);
     STAILQ_INIT(&feeder->queue);

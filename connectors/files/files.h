@@ -4,17 +4,22 @@
  *   └─────────────── the feeder's thread, which may block ────────┘    worker 0 */
 #pragma once
 
+#include "connectors/files/partitions.h"
 #include "connectors/formats/format.h"
 
 /* A file table as it is read or written. */
 typedef struct {
-    const mr_codec *codec;
+    const mr_codec *codec; /* Of the columns in the files. */
+    mr_partitioning partitioning;
     const char *path;
     bool standard; /* The path is "-". */
 } mr_file_table;
 
 mr_source *mr_file_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
 mr_sink *mr_file_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
+mr_sink *mr_parts_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
+mr_bytes mr_file_header(const mr_file_table *table,
+                        mr_arena *arena); /* The line that a written file starts with, if any. */
 
 typedef struct {
     const char *path;
@@ -34,3 +39,8 @@ MR_MUST_USE bool mr_files_list(const mr_file_table *table, bool may_be_empty, mr
                                mr_error *err);
 
 bool mr_path_ends_with(const char *path, const char *suffix); /* In any letter case. */
+bool mr_path_has_data_suffix(const char *path);
+
+/* What overwriting a directory removes. A mistyped path must not cost someone their files, so any that no query could
+ * have written is an error. */
+MR_MUST_USE bool mr_files_list_replaced(const mr_file_table *table, mr_arena *arena, mr_listing *out, mr_error *err);

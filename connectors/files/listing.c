@@ -12,7 +12,7 @@
 typedef struct {
     const mr_table *table;
     const char *filter;
-    bool recursive;
+    bool recursive, partitioned;
     mr_arena *arena;
     mr_listing *listing;
     mr_error *err;
@@ -50,13 +50,14 @@ static void add_file(const lister *l, const char *path, const struct stat *statu
 static bool visit(const lister *l, FTS *walk, FTSENT *entry)
 {
     bool inside = entry->fts_level > FTS_ROOTLEVEL, hidden = inside && is_hidden(entry->fts_name);
-    if (entry->fts_info == FTS_D && inside && (hidden || !l->recursive)) {
+    if (entry->fts_info == FTS_D && inside && (hidden || !l->recursive) &&
+        !(l->partitioned && strchr(entry->fts_name, '='))) {
         fts_set(walk, entry, FTS_SKIP);
         if (hidden || !strchr(entry->fts_name, '='))
             return true;
         mr_error_set(l->err, MR_FAULT_EXTERNAL, mr_option_where(l->table, "path"),
-                     "cannot read \"%s\": partitioned directories are not supported yet", entry->fts_path);
-        return mr_error_hint(l->err, "Set 'recursiveFileLookup' = 'true' to read the files without that column.");
+                     "cannot read \"%s\": the table does not say that it is partitioned", entry->fts_path);
+        return mr_error_hint(l->err, "Name that column in PARTITIONED BY, or in the option \"partitionBy\".");
     }
     if (entry->fts_info == FTS_F && !hidden)
         add_file(l, entry->fts_path, entry->fts_statp);
@@ -108,6 +109,7 @@ bool mr_files_list(const mr_file_table *table, bool may_be_empty, mr_arena *aren
     lister l = { .table = options,
                  .filter = mr_option_text(options, "pathGlobFilter", "*"),
                  .recursive = mr_option_bool(options, "recursiveFileLookup", false),
+                 .partitioned = table->partitioning.columns.count,
                  .arena = arena,
                  .listing = out,
                  .err = err };
@@ -118,5 +120,30 @@ bool mr_files_list(const mr_file_table *table, bool may_be_empty, mr_arena *aren
         return false;
     if (out->count)
         qsort(out->items, out->count, sizeof *out->items, by_name);
+    return true;
+}
+
+bool mr_path_has_data_suffix(const char *path)
+{
+    static const char *const suffixes[] = { ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt" };
+    for (size_t i = 0; i < MR_COUNT(suffixes); i++)
+        if (mr_path_ends_with(path, suffixes[i]))
+            return true;
+    return false;
+}
+
+bool mr_files_list_replaced(const mr_file_table *table, mr_arena *arena, mr_listing *out, mr_error *err)
+{
+    if (!mr_files_list(table, true, arena, out, err))
+        return false;
+    for (size_t i = 0; i < out->count; i++) {
+        const char *path = out->items[i].path;
+        if (strncmp(strrchr(path, '/'), "/part-", strlen("/part-")) != 0 || !mr_path_has_data_suffix(path)) {
+            mr_error_set(err, MR_FAULT_EXTERNAL, mr_option_where(table->codec->table, "path"),
+                         "cannot overwrite directory \"%s\", which holds files that no query wrote", table->path);
+            mr_error_cause(err, "One is \"%s\".", path);
+            return mr_error_hint(err, "Remove them, or give the table a directory or file of its own.");
+        }
+    }
     return true;
 }

@@ -57,34 +57,6 @@ static bool publish(mr_sink *sink, mr_error *err)
     return mr_dir_sync(self->directory, err);
 }
 
-static bool has_data_suffix(const char *path)
-{
-    static const char *const suffixes[] = { ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt" };
-    for (size_t i = 0; i < MR_COUNT(suffixes); i++)
-        if (mr_path_ends_with(path, suffixes[i]))
-            return true;
-    return false;
-}
-
-/* A mistyped path must not cost someone their files, so only what a query could have written is replaced. */
-static bool find_replaced(file_sink *self, const mr_file_table *table, mr_error *err)
-{
-    if (!mr_files_list(table, true, &self->arena, &self->replaced, err))
-        return false;
-    for (size_t i = 0; i < self->replaced.count; i++) {
-        const char *path = self->replaced.items[i].path;
-        if (strncmp(strrchr(path, '/'), "/part-", strlen("/part-")) != 0 || !has_data_suffix(path)) {
-            mr_error_set(err, MR_FAULT_EXTERNAL, mr_option_where(self->codec->table, "path"),
-                         "cannot overwrite directory \"%s\", which holds files that no query wrote", table->path);
-            mr_error_cause(err, "One is \"%s\".", path);
-            return mr_error_hint(err, "Remove them, or give the table a directory or file of its own.");
-        }
-    }
-    if (self->replaced.count)
-        self->target = self->replaced.items[0].path;
-    return true;
-}
-
 /* Rows are added to a copy of the file, below the header that it has. */
 static bool copy_existing(file_sink *self, int from, off_t size, mr_error *err)
 {
@@ -122,7 +94,7 @@ static bool open_draft(file_sink *self, const mr_file_table *table, bool overwri
 {
     struct stat status;
     bool exists = stat(table->path, &status) == 0;
-    bool is_directory = exists ? S_ISDIR(status.st_mode) : !has_data_suffix(table->path);
+    bool is_directory = exists ? S_ISDIR(status.st_mode) : !mr_path_has_data_suffix(table->path);
     if (exists && !is_directory && !S_ISREG(status.st_mode)) {
         mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "cannot write to \"%s\", which is no plain file", table->path);
         return mr_error_hint(err, "The path '-' is standard output.");
@@ -135,8 +107,11 @@ static bool open_draft(file_sink *self, const mr_file_table *table, bool overwri
     self->target = is_directory ? mr_arena_format(&self->arena, "%s/%s", path, part)
                                 : mr_arena_string(&self->arena, mr_bytes_of(path));
     self->directory = is_directory ? copy : dirname(copy);
-    if (!mr_dir_create(self->directory, err) || (is_directory && overwrite && !find_replaced(self, table, err)))
+    if (!mr_dir_create(self->directory, err) ||
+        (is_directory && overwrite && !mr_files_list_replaced(table, &self->arena, &self->replaced, err)))
         return false;
+    if (self->replaced.count)
+        self->target = self->replaced.items[0].path;
     const char *draft = mr_arena_format(&self->arena, "%s/.%s.tmp", self->directory, part);
     self->spool.destination = mr_arena_format(&self->arena, "\"%s\"", table->path);
     self->spool.fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
@@ -146,9 +121,21 @@ static bool open_draft(file_sink *self, const mr_file_table *table, bool overwri
     return take_over(self, overwrite, err);
 }
 
+mr_bytes mr_file_header(const mr_file_table *table, mr_arena *arena)
+{
+    mr_buf header = { .arena = arena };
+    if (mr_option_bool(table->codec->table, "header", false)) {
+        mr_csv_write_header(&table->codec->options, table->codec->schema, &header);
+        mr_buf_byte(&header, '\n');
+    }
+    return mr_buf_bytes(&header);
+}
+
 mr_sink *mr_file_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
     const mr_file_table *table = output->connector_data;
+    if (!table->standard && (env->streaming || table->partitioning.columns.count))
+        return mr_parts_sink_open(output, env, err);
     file_sink *self = MR_NEW(file_sink);
     self->codec = table->codec;
     self->spool = (mr_spool){ .sink.finish = table->standard ? mr_spool_drain : publish,
@@ -157,12 +144,7 @@ mr_sink *mr_file_sink_open(const mr_output *output, const mr_connector_env *env,
                               .encode = encode,
                               .lay_out = table->standard && isatty(STDOUT_FILENO) ? make_printable : NULL,
                               .release = release };
-    if (mr_option_bool(output->table, "header", false)) {
-        mr_buf header = { .arena = &self->arena };
-        mr_csv_write_header(&self->codec->options, output->schema, &header);
-        mr_buf_byte(&header, '\n');
-        self->spool.preamble = mr_buf_bytes(&header);
-    }
+    self->spool.preamble = mr_file_header(table, &self->arena);
     if (table->standard || open_draft(self, table, output->overwrite, err))
         return mr_spool_start(&self->spool, env, err);
     release(&self->spool);

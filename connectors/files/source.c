@@ -10,6 +10,7 @@ typedef struct {
     mr_source source;
     mr_reader reader;
     const mr_codec *codec;
+    const mr_partitioning *partitioning;
     bool fail_fast, checked;
     mr_feeder *feeder;
     mr_buf partitions;
@@ -106,6 +107,8 @@ static mr_read take_record(file_source *self, mr_arena *arena, mr_record *record
     }
     if (record->row && !self->checked)
         check_first_row(self, record);
+    if (record->row && self->partitioning->columns.count)
+        record->row = mr_partitioning_join(self->partitioning, file->partition.name, record->row, arena, err);
     file->partition.position = fed->next_position;
     return record->row ? MR_READ_ROW : MR_READ_BAD;
 }
@@ -157,6 +160,7 @@ mr_source *mr_file_source_open(const mr_input *input, const mr_connector_env *en
         .source = { .open_reader = open_reader, .close = close_source, .replayable = input->streaming && !input->once },
         .reader = { .next = next, .probe = probe },
         .codec = table->codec,
+        .partitioning = &table->partitioning,
         .fail_fast = strcasecmp(mr_option_text(input->table, "mode", ""), "FAILFAST") == 0,
         .feeder = feeder,
     };

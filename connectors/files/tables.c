@@ -6,6 +6,7 @@
 
 static const mr_option_spec file_options[] = {
     { MR_OPTION_TEXT, "path" },
+    { MR_OPTION_TEXT, "partitionBy" },
     { MR_OPTION_DURATION, "refreshInterval" },
     { MR_OPTION_TEXT, "pathGlobFilter" },
     { MR_OPTION_BOOLEAN, "recursiveFileLookup" },
@@ -38,38 +39,50 @@ static mr_format_kind format_of(const mr_table *table)
     return strcmp(table->connector, "csv") == 0 ? MR_FORMAT_CSV : MR_FORMAT_JSON;
 }
 
-static bool refuse_option(const mr_table *table, const char *name, const char *complaint, mr_error *err)
-{
-    return mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, name), "option \"%s\" of table \"%s\" %s", name,
-                        table->name, complaint);
-}
-
-static bool declare(mr_plan *plan, const mr_table *table, mr_error *err)
+static bool declare(mr_plan *plan, mr_table *table, mr_error *err)
 {
     const char *path = mr_option_text(table, "path", "");
     if (!*path) {
-        refuse_option(table, "path", "is missing", err);
+        mr_option_refuse(table, "path", "is missing", err);
         return mr_error_hint(err, "Name a file, a directory or a pattern; or '-' for standard input or output.");
     }
     if (strstr(path, "://") && strncmp(path, "file://", strlen("file://")) != 0)
-        return refuse_option(table, "path", "must be local: remote storage is not supported yet", err);
+        return mr_option_refuse(table, "path", "must be local: remote storage is not supported yet", err);
     if (mr_option_duration_us(table, "refreshInterval", 1) <= 0)
-        return refuse_option(table, "refreshInterval", "must be longer than zero", err);
+        return mr_option_refuse(table, "refreshInterval", "must be longer than zero", err);
     iconv_t converter = iconv_open("UTF-8", mr_option_text(table, "encoding", "UTF-8"));
     if (converter == (iconv_t)-1)
-        return refuse_option(table, "encoding", "names no known encoding", err);
+        return mr_option_refuse(table, "encoding", "names no known encoding", err);
     iconv_close(converter);
     return true;
 }
 
-static const mr_file_table *file_table(mr_plan *plan, const mr_codec *codec)
+static mr_file_table *file_table(mr_plan *plan, const mr_table *table, const mr_type *schema, mr_error *err)
 {
-    const char *path = mr_option_text(codec->table, "path", "");
+    const char *path = mr_option_text(table, "path", "");
     mr_file_table *files = MR_ARENA_NEW(&plan->arena, mr_file_table);
-    files->codec = codec;
     files->path = strncmp(path, "file://", strlen("file://")) == 0 ? path + strlen("file://") : path;
     files->standard = strcmp(path, "-") == 0;
-    return files;
+    if (files->standard && mr_option_find(table, "partitionBy")) {
+        mr_option_refuse(table, "partitionBy", "needs a directory", err);
+        return NULL;
+    }
+    return !schema || mr_partitioning_plan(plan, table, schema, &files->partitioning, err) ? files : NULL;
+}
+
+/* The table as its files have it. */
+static const mr_table *stored_table(mr_plan *plan, const mr_table *table, const mr_partitioning *partitioning)
+{
+    if (!partitioning->columns.count)
+        return table;
+    mr_table *stored = mr_arena_copy(&plan->arena, table, sizeof *table);
+    bool *not_null = MR_ARENA_ARRAY(&plan->arena, bool, table->declared->field_count);
+    stored->declared = partitioning->stored;
+    stored->not_null = not_null;
+    for (uint32_t i = 0; table->not_null && i < table->declared->field_count; i++)
+        if (!mr_columns_hold(&partitioning->columns, i))
+            *not_null++ = table->not_null[i];
+    return stored;
 }
 
 static bool check_sole_reader(const mr_plan *plan, const mr_input *input, mr_error *err)
@@ -84,17 +97,19 @@ static bool check_sole_reader(const mr_plan *plan, const mr_input *input, mr_err
 
 static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)
 {
-    const mr_codec *codec = mr_codec_for_reading(plan, input->table, format_of(input->table), err);
-    if (!codec)
+    const mr_table *table = input->table;
+    mr_file_table *files = file_table(plan, table, table->declared, err);
+    if (!files || !(files->codec = mr_codec_for_reading(plan, stored_table(plan, table, &files->partitioning),
+                                                        format_of(table), err)))
         return false;
-    const mr_file_table *files = input->connector_data = file_table(plan, codec);
-    input->schema = codec->schema;
-    input->visible_count = codec->schema->field_count;
+    input->connector_data = files;
+    input->schema = table->declared;
+    input->visible_count = input->schema->field_count;
     input->streaming = input->stream_keyword;
     input->once = files->standard;
     input->refresh_us = input->streaming ? 0 : mr_option_duration_us(input->table, "refreshInterval", 0);
     if (input->once && input->refresh_us)
-        return refuse_option(input->table, "refreshInterval", "cannot apply to standard input", err);
+        return mr_option_refuse(input->table, "refreshInterval", "cannot apply to standard input", err);
     return !input->once || check_sole_reader(plan, input, err);
 }
 
@@ -102,15 +117,16 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
 {
     const mr_table *table = output->table;
     const char *encoding = mr_option_text(table, "encoding", "UTF-8");
-    const mr_codec *codec = mr_codec_for_writing(plan, table, output->schema, format_of(table), true, err);
-    if (!codec)
+    mr_file_table *files = file_table(plan, table, output->schema, err);
+    if (!files ||
+        !(files->codec = mr_codec_for_writing(plan, table, files->partitioning.stored, format_of(table), true, err)))
         return false;
-    const mr_file_table *files = output->connector_data = file_table(plan, codec);
-    output->static_only = !files->standard;
+    output->connector_data = files;
+    output->by_epoch = output->append_only = !files->standard;
     if (strcasecmp(encoding, "UTF-8") != 0 && strcasecmp(encoding, "UTF8") != 0)
-        return refuse_option(table, "encoding", "must be UTF-8 for writing", err);
+        return mr_option_refuse(table, "encoding", "must be UTF-8 for writing", err);
     if (strpbrk(files->path, "*?") || mr_path_ends_with(files->path, ".gz"))
-        return refuse_option(table, "path", "must name a plain file or a directory for writing", err);
+        return mr_option_refuse(table, "path", "must name a plain file or a directory for writing", err);
     return true;
 }
 

@@ -104,16 +104,21 @@ const mr_codec *mr_codec_for_writing(mr_plan *plan, const mr_table *table, const
     return codec;
 }
 
-static const mr_value *check_not_null(const mr_codec *codec, const mr_value *row, mr_error *err)
+const mr_value *mr_row_check_not_null(const mr_table *table, const mr_value *row, mr_error *err)
 {
-    for (uint32_t i = 0; codec->has_not_null && i < codec->schema->field_count; i++) {
-        if (codec->table->not_null[i] && row[i].null) {
+    for (uint32_t i = 0; table->declared && table->not_null && i < table->declared->field_count; i++) {
+        if (table->not_null[i] && row[i].null) {
             mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "field \"%s\" is missing or null, but is declared NOT NULL",
-                         codec->schema->fields[i].name);
+                         table->declared->fields[i].name);
             return NULL;
         }
     }
     return row;
+}
+
+static const mr_value *check_not_null(const mr_codec *codec, const mr_value *row, mr_error *err)
+{
+    return codec->has_not_null ? mr_row_check_not_null(codec->table, row, err) : row;
 }
 
 static void explain_misfit(const mr_codec *codec, const mr_field *column, mr_bytes text, mr_arena *arena, mr_error *err)
@@ -208,12 +213,11 @@ void mr_codec_encode(const mr_codec *codec, const mr_value *row, mr_arena *scrat
                codec->table->name);
 }
 
-bool mr_format_of(const mr_table *table, mr_format_kind *kind, mr_error *err)
+mr_format_kind mr_format_of(const mr_table *table)
 {
-    const char *name = mr_option_text(table, "format", "");
-    *kind = strcasecmp(name, "csv") == 0 ? MR_FORMAT_CSV : MR_FORMAT_JSON;
-    if (*kind == MR_FORMAT_CSV || strcasecmp(name, "json") == 0)
-        return true;
-    mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, "format"), "format \"%s\" is not supported yet", name);
-    return mr_error_hint(err, "The formats are json and csv. With none, the column `value` holds the bytes.");
+    static const char *const names[] = { "json", "csv", "avro", "protobuf" };
+    mr_format_kind kind = MR_FORMAT_PROTOBUF;
+    while (kind > MR_FORMAT_JSON && strcasecmp(mr_option_text(table, "format", ""), names[kind]) != 0)
+        kind--;
+    return kind;
 }

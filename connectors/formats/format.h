@@ -5,7 +5,7 @@
 #include "connectors/options.h"
 #include "expr/csv/csv.h"
 
-typedef enum { MR_FORMAT_JSON, MR_FORMAT_CSV } mr_format_kind;
+typedef enum { MR_FORMAT_JSON, MR_FORMAT_CSV, MR_FORMAT_AVRO, MR_FORMAT_PROTOBUF } mr_format_kind;
 
 typedef struct {
     mr_format_kind kind;
@@ -40,5 +40,7 @@ void mr_codec_encode(const mr_codec *codec, const mr_value *row, mr_arena *scrat
 #define MR_COMMON_SEPARATORS ",;\t|"
 bool mr_hint_separator(mr_error *err, char separator); /* Returns false. */
 
-/* The `format` of a table of messages. False, with a USAGE error, for one that is not supported. */
-MR_MUST_USE bool mr_format_of(const mr_table *table, mr_format_kind *kind, mr_error *err);
+mr_format_kind mr_format_of(const mr_table *table); /* The `format` of a table of messages. */
+
+/* NULL, with a RECORD error, if a column that is declared NOT NULL is null. */
+const mr_value *mr_row_check_not_null(const mr_table *table, const mr_value *row, mr_error *err);

@@ -32,11 +32,15 @@ const mr_message_decoder *mr_message_decoder_create(mr_plan *plan, mr_input *inp
 bool mr_message_needs_metadata(const mr_message_decoder *decoder);
 bool mr_message_needs_headers(const mr_message_decoder *decoder);
 
-/* Gives ROW, BAD or SKIPPED, and sets the record's row or raw, which borrow from the message and the arena. */
+/* Gives ROW, BAD or SKIPPED, and sets the record's row or raw, which borrow from the message and the arena.
+ * With a schema registry it may also give FAILED, or EMPTY: offer the same message again shortly. */
 mr_read mr_message_decode(const mr_message_decoder *decoder, const mr_message *message, mr_arena *arena,
                           mr_record *record, mr_error *err);
 
 const mr_message_encoder *mr_message_encoder_create(mr_plan *plan, const mr_output *output, mr_error *err);
+/* Before the first row: settles the schema with the registry, if there is one. It may block. */
+MR_MUST_USE bool mr_message_encoder_prepare(const mr_message_encoder *encoder, const _Atomic bool *stopping,
+                                            mr_error *err);
 bool mr_message_may_name_topic(const mr_message_encoder *encoder); /* The rows have a column for it. */
 
 /* The message borrows from the row and the arena. Failure is a RECORD error. */

@@ -1,6 +1,7 @@
 /* connectors/formats/message_decode.c: messages to rows. */
 #include <strings.h>
 
+#include "connectors/formats/binary.h"
 #include "connectors/formats/format.h"
 #include "connectors/formats/message.h"
 
@@ -11,6 +12,7 @@ const mr_option_spec mr_message_options[] = {
     { MR_OPTION_BOOLEAN, "includeHeaders" },
     { MR_OPTION_INCLUDE, .included = mr_json_format_options },
     { MR_OPTION_INCLUDE, .included = mr_csv_format_options },
+    { MR_OPTION_INCLUDE, .included = mr_binary_format_options },
     { 0 },
 };
 
@@ -28,8 +30,9 @@ static const mr_type metadata_type = { .kind = MR_STRUCT, .fields = parts, .fiel
 
 struct mr_message_decoder {
     const mr_input *input;
-    const mr_codec *codec; /* NULL for Spark's columns. */
-    int *part_of;          /* For each of those. */
+    const mr_codec *codec; /* With a format, one of these two. */
+    const mr_binary_reader *binary;
+    int *part_of; /* With none: which of Spark's each column is. */
     bool pass_tombstones;
 };
 
@@ -57,18 +60,22 @@ static bool choose_parts(mr_plan *plan, mr_message_decoder *decoder, mr_input *i
 static bool choose_format(mr_plan *plan, mr_message_decoder *decoder, mr_input *input, mr_error *err)
 {
     const mr_table *table = input->table;
-    mr_format_kind kind;
-    decoder->codec = mr_format_of(table, &kind, err) ? mr_codec_for_reading(plan, table, kind, err) : NULL;
-    if (!decoder->codec)
+    const mr_type *schema = table->declared;
+    mr_format_kind kind = mr_format_of(table);
+    if (kind >= MR_FORMAT_AVRO)
+        decoder->binary = mr_binary_reader_create(plan, table, &schema, err);
+    else
+        decoder->codec = mr_codec_for_reading(plan, table, kind, err);
+    if (!decoder->codec && !decoder->binary)
         return false;
-    uint32_t count = table->declared->field_count;
-    if (mr_type_field_index(table->declared, "_metadata") >= 0) {
+    uint32_t count = schema->field_count;
+    if (mr_type_field_index(schema, "_metadata") >= 0) {
         mr_error_set(err, MR_FAULT_USAGE, table->where, "table \"%s\" cannot declare column \"_metadata\"",
                      table->name);
         return mr_error_hint(err, "Leave it out: every table with a format has it, hidden.");
     }
     mr_field *columns = MR_ARENA_ARRAY(&plan->arena, mr_field, count + 1);
-    mr_copy(columns, table->declared->fields, count * sizeof *columns);
+    mr_copy(columns, schema->fields, count * sizeof *columns);
     columns[count] = (mr_field){ "_metadata", &metadata_type };
     input->schema = mr_type_struct(&plan->arena, columns, count + 1);
     input->visible_count = count;
@@ -88,7 +95,7 @@ const mr_message_decoder *mr_message_decoder_create(mr_plan *plan, mr_input *inp
 static bool reads_from(const mr_message_decoder *decoder, int first_part)
 {
     const mr_input *input = decoder->input;
-    if (decoder->codec)
+    if (!decoder->part_of)
         return !input->live || input->live[input->visible_count] || input->table->primary_key_count;
     for (uint32_t i = 0; i < input->schema->field_count; i++)
         if (decoder->part_of[i] >= first_part && (!input->live || input->live[i]))
@@ -103,7 +110,7 @@ bool mr_message_needs_metadata(const mr_message_decoder *decoder)
 
 bool mr_message_needs_headers(const mr_message_decoder *decoder)
 {
-    return reads_from(decoder, HEADERS);
+    return decoder->binary || reads_from(decoder, HEADERS);
 }
 
 static mr_value bytes_or_null(mr_bytes bytes)
@@ -145,7 +152,7 @@ mr_read mr_message_decode(const mr_message_decoder *decoder, const mr_message *m
     mr_value *row = mr_values_alloc(arena, count);
     record->row = row;
     record->raw = message->value;
-    if (!decoder->codec) {
+    if (decoder->part_of) {
         mr_value all[PART_COUNT];
         read_parts(message, arena, all);
         for (uint32_t i = 0; i < count; i++)
@@ -153,9 +160,14 @@ mr_read mr_message_decode(const mr_message_decoder *decoder, const mr_message *m
         return MR_READ_ROW;
     }
     if (message->value.data) {
-        const mr_value *columns = mr_codec_decode(decoder->codec, message->value, arena, err);
+        const mr_value *columns = NULL;
+        mr_read outcome = MR_READ_BAD;
+        if (decoder->binary)
+            outcome = mr_binary_read(decoder->binary, message, arena, &columns, err);
+        else
+            columns = mr_codec_decode(decoder->codec, message->value, arena, err);
         if (!columns)
-            return MR_READ_BAD;
+            return outcome;
         memcpy(row, columns, (count - 1) * sizeof *row);
     } else if (decoder->pass_tombstones) {
         for (uint32_t i = 0; i < count; i++)

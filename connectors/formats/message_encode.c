@@ -1,5 +1,6 @@
 /* connectors/formats/message_encode.c: rows to messages. */
 #include "base/text.h"
+#include "connectors/formats/binary.h"
 #include "connectors/formats/format.h"
 #include "connectors/formats/message.h"
 #include "expr/convert.h"
@@ -10,10 +11,12 @@ enum { USUAL_VALUE_BYTES = 500 };
 struct mr_message_encoder {
     const mr_type *schema;
     const mr_zone *zone;
-    const mr_codec *codec; /* NULL for Spark's columns. */
-    int metadata;          /* Its column, or -1. */
-    int part[PART_COUNT];  /* Fields of the metadata or, with no format, of the row; or -1. */
-    int *key_columns;      /* That the option `key` names. */
+    bool formatted; /* Then it has one of the next two. Otherwise the rows have Spark's columns. */
+    const mr_codec *codec;
+    mr_binary_writer *binary;
+    int metadata;         /* Its column, or -1. */
+    int part[PART_COUNT]; /* Fields of the metadata or, with no format, of the row; or -1. */
+    int *key_columns;     /* That the option `key` names. */
     uint32_t key_count;
     const mr_json_encoder *key_encoder; /* For several of them, or a nested one. */
 };
@@ -78,15 +81,15 @@ static bool find_parts(mr_plan *plan, mr_message_encoder *encoder, const mr_tabl
 {
     for (int i = 0; i < PART_COUNT; i++) {
         /* Spark's sink takes no notice of the last two, and with a format the value comes from the columns. */
-        bool unused = encoder->codec ? i == VALUE : i == TIMESTAMP || i == TOMBSTONE;
+        bool unused = encoder->formatted ? i == VALUE : i == TIMESTAMP || i == TOMBSTONE;
         encoder->part[i] = holder && !unused ? mr_type_field_index(holder, parts[i].name) : -1;
         const mr_type *type = encoder->part[i] < 0 ? &mr_type_void : holder->fields[encoder->part[i]].type;
         if (type->kind != MR_VOID && !parts[i].accepts(type))
             return mr_error_set(err, MR_FAULT_USAGE, table->where, "\"%s%s\" of table \"%s\" must be %s, but is %s",
-                                encoder->codec ? "_metadata." : "", parts[i].name, table->name, parts[i].wanted,
+                                encoder->formatted ? "_metadata." : "", parts[i].name, table->name, parts[i].wanted,
                                 mr_type_sql(&plan->arena, type));
     }
-    if (encoder->codec || encoder->part[VALUE] >= 0)
+    if (encoder->formatted || encoder->part[VALUE] >= 0)
         return true;
     mr_error_set(err, MR_FAULT_USAGE, table->where, "table \"%s\" has no format, so it needs a column \"value\"",
                  table->name);
@@ -130,7 +133,8 @@ const mr_message_encoder *mr_message_encoder_create(mr_plan *plan, const mr_outp
     mr_message_encoder *encoder = MR_ARENA_NEW(&plan->arena, mr_message_encoder);
     *encoder = (mr_message_encoder){ .schema = output->schema, .zone = table->session->zone, .metadata = -1 };
     if (mr_option_find(table, "format")) {
-        mr_format_kind kind;
+        mr_format_kind kind = mr_format_of(table);
+        encoder->formatted = true;
         encoder->metadata = mr_type_field_index(output->schema, "_metadata");
         holder = encoder->metadata < 0 ? NULL : output->schema->fields[encoder->metadata].type;
         if (holder && holder->kind != MR_STRUCT) {
@@ -140,12 +144,19 @@ const mr_message_encoder *mr_message_encoder_create(mr_plan *plan, const mr_outp
             return NULL;
         }
         const mr_type *columns = schema_without(&plan->arena, output->schema, encoder->metadata);
-        if (mr_format_of(table, &kind, err))
+        if (kind >= MR_FORMAT_AVRO)
+            encoder->binary = mr_binary_writer_create(plan, table, columns, err);
+        else
             encoder->codec = mr_codec_for_writing(plan, table, columns, kind, false, err);
-        if (!encoder->codec)
+        if (!encoder->codec && !encoder->binary)
             return NULL;
     }
     return find_parts(plan, encoder, table, holder, err) && find_key(plan, encoder, table, err) ? encoder : NULL;
+}
+
+bool mr_message_encoder_prepare(const mr_message_encoder *encoder, const _Atomic bool *stopping, mr_error *err)
+{
+    return !encoder->binary || mr_binary_writer_prepare(encoder->binary, stopping, err);
 }
 
 bool mr_message_may_name_topic(const mr_message_encoder *encoder)
@@ -218,7 +229,7 @@ static bool set_parts(const mr_message_encoder *encoder, const mr_value *holder,
 bool mr_message_encode(const mr_message_encoder *encoder, const mr_value *row, mr_arena *arena, mr_message *out,
                        mr_error *err)
 {
-    const mr_value *holder = encoder->codec ? NULL : row;
+    const mr_value *holder = encoder->formatted ? NULL : row;
     bool tombstone = false;
     *out = (mr_message){ .partition = -1, .timestamp_type = -1 };
     if (encoder->metadata >= 0 && !row[encoder->metadata].null)
@@ -228,10 +239,14 @@ bool mr_message_encode(const mr_message_encoder *encoder, const mr_value *row, m
     /* A tombstone's columns are null, so it keeps the key that it came with. */
     if (encoder->key_count && !(tombstone && out->key.data && row[encoder->key_columns[0]].null))
         out->key = key_of(encoder, row, arena);
-    if (encoder->codec && !tombstone) {
+    if (encoder->formatted && !tombstone) {
         mr_buf text = { .arena = arena };
         mr_buf_reserve(&text, USUAL_VALUE_BYTES);
-        mr_codec_encode(encoder->codec, row_without(arena, encoder->schema, row, encoder->metadata), arena, &text);
+        const mr_value *columns = row_without(arena, encoder->schema, row, encoder->metadata);
+        if (encoder->codec)
+            mr_codec_encode(encoder->codec, columns, arena, &text);
+        else if (!mr_binary_write(encoder->binary, columns, arena, &text, err))
+            return false;
         out->value = mr_buf_bytes(&text);
     }
     return true;

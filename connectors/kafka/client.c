@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "connectors/kafka/cloud.h"
 
 enum { TOPIC_NAME_BYTES_MAX = 249 };
 
@@ -40,23 +41,42 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
         mr_log(MR_LOG_NOTE, "%s: %s: %s", rd_kafka_name(handle), facility, text);
 }
 
-/* A name that this version of the library lacks is passed over. */
+/* On a thread of the library's, which asks again when four fifths of a token's life have passed. */
+static void on_token_due(rd_kafka_t *handle, const char *unused, void *opaque)
+{
+    mr_kafka_client *client = opaque;
+    mr_error why;
+    if (mr_kafka_tokens_refresh(client->tokens, handle, &why))
+        return;
+    mr_log_error(MR_LOG_WARNING, &why);
+    rd_kafka_oauthbearer_set_token_failure(handle, why.what);
+}
+
+/* A name that this version of the library lacks is passed over, and so is a null value. */
 static void set_defaults(rd_kafka_conf_t *conf, const mr_kafka_default *defaults)
 {
     for (; defaults->name; defaults++)
-        rd_kafka_conf_set(conf, defaults->name, defaults->value, NULL, 0);
+        if (defaults->value)
+            rd_kafka_conf_set(conf, defaults->name, defaults->value, NULL, 0);
 }
 
 static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t *conf, int cpu, mr_error *err)
 {
-    if (!mr_kafka_properties_apply(client->table, role, conf, err))
+    if (!mr_kafka_properties_apply(client->table, role, conf, err) ||
+        !mr_kafka_tokens_create(client->table, &client->tokens, err))
         return false;
+    if (client->tokens) {
+        rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf, on_token_due);
+        rd_kafka_conf_enable_sasl_queue(conf, true);
+    }
     rd_kafka_conf_set_opaque(conf, client);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR | (role == RD_KAFKA_PRODUCER ? RD_KAFKA_EVENT_DR : 0));
     char reason[320];
     mr_thread_placement before = mr_thread_begin_spawning(cpu);
     client->handle = rd_kafka_new(role, conf, reason, sizeof reason);
+    if (client->handle && client->tokens)
+        rd_kafka_error_destroy(rd_kafka_sasl_background_callbacks_enable(client->handle));
     mr_thread_end_spawning(&before);
     if (!client->handle) {
         mr_error_set(err, MR_FAULT_USAGE, client->table->where, "cannot make a Kafka client for table \"%s\"",
@@ -77,9 +97,12 @@ mr_kafka_client *mr_kafka_client_open(const mr_table *table, rd_kafka_type_t rol
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     set_defaults(conf, common_defaults);
     set_defaults(conf, defaults);
+    if (mr_kafka_is_event_hubs(table))
+        set_defaults(conf, mr_event_hubs_defaults);
     if (start(client, role, conf, cpu, err))
         return client;
     rd_kafka_conf_destroy(conf);
+    mr_kafka_tokens_free(client->tokens);
     free(client);
     return NULL;
 }
@@ -91,12 +114,14 @@ void mr_kafka_client_close(mr_kafka_client *client)
     rd_kafka_queue_cb_event_enable(client->events, NULL, NULL);
     rd_kafka_queue_destroy(client->events);
     rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    mr_kafka_tokens_free(client->tokens);
     free(client);
 }
 
-rd_kafka_event_t *mr_kafka_client_poll(mr_kafka_client *client)
+rd_kafka_event_t *mr_kafka_client_wait(mr_kafka_client *client, int timeout_ms)
 {
-    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(client->events, 0)); rd_kafka_event_destroy(event)) {
+    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(client->events, timeout_ms));
+         rd_kafka_event_destroy(event)) {
         if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_DR)
             return event;
         rd_kafka_resp_err_t code = rd_kafka_event_error(event);
@@ -104,6 +129,11 @@ rd_kafka_event_t *mr_kafka_client_poll(mr_kafka_client *client)
             remember_failure(client, code, rd_kafka_event_error_string(event));
     }
     return NULL;
+}
+
+rd_kafka_event_t *mr_kafka_client_poll(mr_kafka_client *client)
+{
+    return mr_kafka_client_wait(client, 0);
 }
 
 mr_kafka_failure mr_kafka_client_failure(mr_kafka_client *client)

@@ -21,8 +21,9 @@ typedef struct {
 typedef struct {
     const mr_table *table;
     rd_kafka_t *handle;
-    rd_kafka_queue_t *events; /* Errors and delivery reports. */
-    pthread_mutex_t lock;     /* For `failure`, which the library's threads set. */
+    struct mr_kafka_tokens *tokens; /* Or NULL. */
+    rd_kafka_queue_t *events;       /* Errors and delivery reports. */
+    pthread_mutex_t lock;           /* For `failure`, which the library's threads set. */
     mr_kafka_failure failure;
 } mr_kafka_client;
 
@@ -34,6 +35,7 @@ void mr_kafka_client_close(mr_kafka_client *client); /* After its topics and que
 
 /* The next delivery report, which the caller destroys, or NULL. Errors on the way there become the last failure. */
 rd_kafka_event_t *mr_kafka_client_poll(mr_kafka_client *client);
+rd_kafka_event_t *mr_kafka_client_wait(mr_kafka_client *client, int timeout_ms);
 mr_kafka_failure mr_kafka_client_failure(mr_kafka_client *client);
 void mr_kafka_client_forget_failure(mr_kafka_client *client);
 

@@ -39,44 +39,10 @@ void mr_kafka_detach_producer(mr_kafka_writer *writer)
     writer->client = NULL;
 }
 
-typedef enum { BLAME_NOBODY, BLAME_MESSAGE, BLAME_BATCH, BLAME_SETUP } blame;
-
-static blame blame_for(const mr_kafka_writer *writer, const mr_outgoing *message, rd_kafka_resp_err_t code)
-{
-    switch (code) {
-    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
-    case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
-    case RD_KAFKA_RESP_ERR_INVALID_MSG:
-    case RD_KAFKA_RESP_ERR_INVALID_RECORD:
-    case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
-        return BLAME_BATCH;
-    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
-        return message->partition >= 0 ? BLAME_MESSAGE : BLAME_NOBODY;
-    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
-    case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
-        return writer->sink->topic ? BLAME_NOBODY : BLAME_MESSAGE;
-    case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
-        return writer->sink->topic ? BLAME_SETUP : BLAME_MESSAGE;
-    case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
-    case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
-    case RD_KAFKA_RESP_ERR_INVALID_REQUIRED_ACKS:
-    case RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE:
-    case RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT:
-        return BLAME_SETUP;
-    default:
-        return BLAME_NOBODY;
-    }
-}
-
 static void refuse(mr_kafka_writer *writer, mr_outgoing *message, rd_kafka_resp_err_t code)
 {
     mr_error why;
-    mr_error_set(&why, MR_FAULT_RECORD, MR_NO_SPAN, "Kafka refused a row of table \"%s\"", writer->sink->table->name);
-    mr_error_cause(&why, "%s (a value of %zu bytes).", rd_kafka_err2str(code), message->value.size);
-    if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE)
-        mr_error_hint(&why, "Raise the topic's max.message.bytes and \"kafka.max.request.size\".");
-    else if (code == RD_KAFKA_RESP_ERR_INVALID_RECORD && !message->key.data)
-        mr_error_hint(&why, "A compacted topic needs a key.");
+    mr_kafka_explain_refusal(writer->sink->table, message->key, message->value, code, &why);
     message->state = MR_OUTGOING_REFUSED;
     writer->base.refused(&writer->base, &message->origin, message->value, &why);
 }
@@ -91,18 +57,18 @@ static void describe_failure(const mr_kafka_writer *writer, const mr_outgoing *m
 
 static void take_failure(mr_kafka_writer *writer, mr_outgoing *message, rd_kafka_resp_err_t code, size_t batch_count)
 {
-    blame verdict = blame_for(writer, message, code);
-    if (verdict == BLAME_MESSAGE || (verdict == BLAME_BATCH && batch_count == 1)) {
+    mr_kafka_blame verdict = mr_kafka_blame_for(writer->sink, message->partition >= 0, code);
+    if (verdict == MR_BLAME_MESSAGE || (verdict == MR_BLAME_BATCH && batch_count == 1)) {
         refuse(writer, message, code);
         return;
     }
     message->state = MR_OUTGOING_FAILED;
     writer->must_resend = true;
-    if (verdict == BLAME_BATCH) {
+    if (verdict == MR_BLAME_BATCH) {
         writer->window = (uint32_t)(batch_count / 2);
     } else if (code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) {
         mr_kafka_refuse_topic(writer->sink->table, message->topic->name.data, &writer->failure);
-    } else if (verdict == BLAME_SETUP) {
+    } else if (verdict == MR_BLAME_SETUP) {
         describe_failure(writer, message, code, "", &writer->failure);
     } else {
         writer->resend_ns = mr_monotonic_ns() + RESEND_PAUSE_MS * MR_KAFKA_NS_PER_MS;

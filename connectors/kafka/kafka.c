@@ -3,13 +3,14 @@
 
 #include <strings.h>
 
-#include "base/log.h"
+#include "connectors/kafka/cloud.h"
 #include "connectors/kafka/sink.h"
 #include "connectors/kafka/source.h"
 
 static const mr_option_spec options[] = {
     { MR_OPTION_TEXT, "kafka.bootstrap.servers" },
     { MR_OPTION_PREFIX, "kafka." },
+    { MR_OPTION_TEXT, "connectionString" },
     { MR_OPTION_TEXT, "subscribe" },
     { MR_OPTION_TEXT, "subscribePattern" },
     { MR_OPTION_TEXT, "assign" },
@@ -38,37 +39,35 @@ static const mr_option_spec options[] = {
 
 static void hide_secrets(const mr_table *table)
 {
-    static const char *const marks[] = { "password", "secret", "jaas", "key.pem", "keystore.key" };
-    for (const mr_option *option = table->options; option < table->options + table->option_count; option++)
+    static const char *const marks[] = { "password", "secret", "jaas", "key.pem", "keystore.key", "connectionString" };
+    for (uint32_t option = 0; option < table->option_count; option++)
         for (size_t i = 0; i < MR_COUNT(marks); i++)
-            if (strcasestr(option->name, marks[i])) {
-                mr_log_hide_span(option->value_at);
-                mr_log_hide_text(mr_bytes_of(option->value));
-            }
+            if (strcasestr(table->options[option].name, marks[i]))
+                mr_option_hide(table, table->options[option].name);
 }
 
-static bool declare(mr_plan *plan, const mr_table *table, mr_error *err)
+static bool check_client(mr_plan *plan, const mr_table *table, mr_error *err)
 {
     const mr_option *servers = mr_option_find(table, "kafka.bootstrap.servers");
-    if (table->option_count)
-        hide_secrets(table);
     if (!servers || (!*servers->value && !servers->variable)) {
         mr_error_set(err, MR_FAULT_USAGE, table->where, "table \"%s\" needs the option \"kafka.bootstrap.servers\"",
                      table->name);
         return mr_error_hint(err, "Give it the address of a broker, such as 'localhost:9092'.");
     }
-    if (strcasecmp(mr_option_text(table, "delivery", ""), "exactly-once") == 0) {
-        mr_error_set(err, MR_FAULT_USAGE, mr_option_find(table, "delivery")->value_at,
-                     "exactly-once delivery to Kafka is not supported yet");
-        return mr_error_hint(err, "Remove the option. With --checkpoint, every row is written at least once.");
-    }
     return mr_kafka_properties_check(plan, table, err);
+}
+
+static bool declare(mr_plan *plan, mr_table *table, mr_error *err)
+{
+    hide_secrets(table);
+    return mr_event_hubs_declare(plan, table, err) && check_client(plan, table, err);
 }
 
 bool mr_kafka_check_topic(mr_plan *plan, const mr_table *table, mr_error *err)
 {
+    hide_secrets(table);
     return mr_kafka_check_topic_name(&(mr_option){ "topic", table->name }, table->name, err) &&
-           declare(plan, table, err);
+           check_client(plan, table, err);
 }
 
 static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)
@@ -101,6 +100,7 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
         mr_error_set(err, MR_FAULT_USAGE, table->where, "cannot overwrite Kafka table \"%s\"", table->name);
         return mr_error_hint(err, "Use INSERT INTO.");
     }
+    output->by_epoch = strcasecmp(mr_option_text(table, "delivery", ""), "exactly-once") == 0;
     const mr_message_encoder *encoder = output->connector_data = mr_message_encoder_create(plan, output, err);
     if (!encoder)
         return false;

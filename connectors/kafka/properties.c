@@ -79,27 +79,34 @@ static bool convert_login(const setting *at)
     mr_jaas_login login;
     if (!mr_jaas_parse(at->option, at->arena, &login, at->err))
         return false;
-    mr_log_hide_text(mr_bytes_of(login.password));
+    for (size_t i = 0; i < login.count; i += 2)
+        if (strcasestr(login.settings[i], "password") || strcasestr(login.settings[i], "secret"))
+            mr_log_hide_text(mr_bytes_of(login.settings[i + 1]));
+    if (login.module == MR_JAAS_OAUTH || login.module == MR_JAAS_IAM)
+        return set(at, "sasl.mechanism", "OAUTHBEARER");
     bool has_mechanism =
         mr_option_find(at->table, PREFIX "sasl.mechanism") || mr_option_find(at->table, PREFIX "sasl.mechanisms");
-    if (login.scram && !has_mechanism) {
+    if (login.module == MR_JAAS_SCRAM && !has_mechanism) {
         mr_error_set(at->err, MR_FAULT_USAGE, at->option->name_at, "table \"%s\" does not say which SCRAM to use",
                      at->table->name);
         return mr_error_hint(at->err, "Set \"kafka.sasl.mechanism\" to SCRAM-SHA-256 or SCRAM-SHA-512.");
     }
-    return set(at, "sasl.username", login.username) && set(at, "sasl.password", login.password) &&
+    return set(at, "sasl.username", mr_jaas_setting(&login, "username")) &&
+           set(at, "sasl.password", mr_jaas_setting(&login, "password")) &&
            (has_mechanism || set(at, "sasl.mechanism", "PLAIN"));
 }
 
 static bool convert_mechanism(const setting *at)
 {
-    static const char *const known[] = { "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI" };
+    static const char *const known[] = { "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "OAUTHBEARER" };
+    if (strcasecmp(at->option->value, "AWS_MSK_IAM") == 0) /* MSK takes the same signature either way. */
+        return set(at, "sasl.mechanism", "OAUTHBEARER");
     for (size_t i = 0; i < MR_COUNT(known); i++)
         if (strcasecmp(at->option->value, known[i]) == 0)
             return set(at, "sasl.mechanism", known[i]);
     mr_error_set(at->err, MR_FAULT_USAGE, at->option->value_at, "SASL mechanism \"%s\" is not supported",
                  at->option->value);
-    return mr_error_hint(at->err, "Use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.");
+    return mr_error_hint(at->err, "Use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM.");
 }
 
 static bool convert_host_check(const setting *at)
@@ -160,6 +167,13 @@ static const rule rules[] = {
     { "default.api.timeout.ms", OWN_NUMBER },
     { "metadata.max.age.ms", OWN_NUMBER },
     { "group.id", OWN_TEXT },
+    { "sasl.oauthbearer.token.endpoint.url", OWN_TEXT },
+    { "sasl.oauthbearer.client.*", OWN_TEXT },
+    { "sasl.oauthbearer.scope", OWN_TEXT },
+    { "sasl.oauthbearer.extensions", OWN_TEXT },
+    { "sasl.oauthbearer.assertion.file", OWN_TEXT },
+    { "sasl.oauthbearer.method", OWN_TEXT },
+    { "sasl.*.callback.handler.class", OWN_TEXT },
     { "ssl.truststore.location", OWN_TEXT },
     { "ssl.truststore.password", OWN_TEXT },
     { "ssl.truststore.type", OWN_TEXT },
@@ -174,7 +188,7 @@ static const rule rules[] = {
     { "value.*serializer", REFUSED, own_bytes },
     { "interceptor.classes", REFUSED, "Remove it: Java classes cannot run here." },
     { "partitioner.class", REFUSED, "Give the query a \"partition\" column instead." },
-    { "transactional.id", REFUSED, "Remove it: transactions are not supported yet." },
+    { "transactional.id", OWN_TEXT },
     { "plugin.library.paths", REFUSED, "Remove it: millrace loads no plugins." },
     { "enable.partition.eof", REFUSED, own_setting },
     { "delivery.report.only.error", REFUSED, own_setting },

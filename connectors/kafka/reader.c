@@ -107,16 +107,12 @@ static void read_timestamp(const rd_kafka_message_t *from, mr_message *to)
         to->timestamp_us = time_ms < 0 ? INT64_MIN : INT64_MAX;
 }
 
+enum { SCHEMA_WAIT_MS = 2 };
+
 static mr_read decode(mr_kafka_reader *reader, mr_kafka_partition *partition, mr_arena *arena, mr_record *record,
                       mr_error *err)
 {
     const rd_kafka_message_t *from = reader->message;
-    partition->base.position = from->offset + 1;
-    review_progress(partition);
-    partition->taken_bytes += mr_kafka_queued_bytes(from->len);
-    if (reader->nudge_bytes && MR_UNLIKELY(partition->taken_bytes >= reader->nudge_bytes))
-        mr_kafka_fetch_nudge(partition);
-
     mr_message message = { .key = { from->key, from->key_len },
                            .value = { from->payload, from->len },
                            .topic = partition->topic,
@@ -129,7 +125,17 @@ static mr_read decode(mr_kafka_reader *reader, mr_kafka_partition *partition, mr
         read_headers(from, arena, &message);
     record->partition = reader->current;
     record->offset = from->offset;
-    return mr_message_decode(reader->source->decoder, &message, arena, record, err);
+    mr_read outcome = mr_message_decode(reader->source->decoder, &message, arena, record, err);
+    if (MR_UNLIKELY(outcome == MR_READ_EMPTY || outcome == MR_READ_FAILED)) {
+        reader->base.due_ns = mr_monotonic_ns() + SCHEMA_WAIT_MS * MR_KAFKA_NS_PER_MS;
+        return outcome;
+    }
+    partition->base.position = from->offset + 1;
+    review_progress(partition);
+    partition->taken_bytes += mr_kafka_queued_bytes(from->len);
+    if (reader->nudge_bytes && MR_UNLIKELY(partition->taken_bytes >= reader->nudge_bytes))
+        mr_kafka_fetch_nudge(partition);
+    return outcome;
 }
 
 /* Offsets up to here hold no record: they were transactions' markers, or were aborted or compacted away. */
@@ -185,6 +191,10 @@ static mr_read next(mr_reader *base, mr_arena *arena, mr_record *record, mr_erro
 {
     mr_kafka_reader *reader = (mr_kafka_reader *)base;
     const mr_kafka_source *source = reader->source;
+    if (MR_UNLIKELY(base->due_ns)) { /* The last message is still waiting for its schema. */
+        base->due_ns = 0;
+        return decode(reader, partition_at(reader, reader->current), arena, record, err);
+    }
     for (;;) {
         release_message(base);
         if (reader->turn_left == 0) {

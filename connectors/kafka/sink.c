@@ -19,16 +19,18 @@ mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, uint32_t worke
     char batch_bytes[24];
     snprintf(batch_bytes, sizeof batch_bytes, "%" PRId64, sink->batch_bytes_max);
     const mr_kafka_default defaults[] = {
-        { "linger.ms", "0" },
+        { "linger.ms", sink->transactional_id ? "5" : "0" },
         { "acks", "all" },
         { "enable.idempotence", "true" },
-        { "message.timeout.ms", "0" },
+        { "message.timeout.ms", sink->transactional_id ? NULL : "0" },
         { "partitioner", "murmur2_random" },
         { "sticky.partitioning.linger.ms", "10" },
-        { "message.max.bytes", "1048576" },             /* Java's. */
-        { "queue.buffering.max.messages", "10000000" }, /* The outbox is the bound. */
-        { "queue.buffering.max.kbytes", "2147483647" },
-        { sink->batch_bytes_max ? "batch.size" : NULL, batch_bytes },
+        { "message.max.bytes", "1048576" }, /* Java's. */
+        { "queue.buffering.max.messages",
+          sink->transactional_id ? "100000" : "10000000" }, /* Or the outbox bounds it. */
+        { "queue.buffering.max.kbytes", sink->transactional_id ? "65536" : "2147483647" },
+        { "batch.size", sink->batch_bytes_max ? batch_bytes : NULL },
+        { "transactional.id", sink->transactional_id },
         { 0 },
     };
     return mr_kafka_client_open(sink->table, RD_KAFKA_PRODUCER, defaults,
@@ -96,7 +98,7 @@ static int64_t ask_size_limit(mr_kafka_client *client, const char *topic, int32_
 
 /* A broker refuses a batch that is too large as a whole. Within the topic's limit, only a message that is too large by
  * itself is refused, and the others keep their order. */
-static bool connect_sink(mr_kafka_sink *sink, mr_error *err)
+bool mr_kafka_sink_reach(mr_kafka_sink *sink, mr_error *err)
 {
     mr_kafka_client *client = mr_kafka_sink_connect(sink, 0, err);
     sink->spare = client;
@@ -139,6 +141,10 @@ mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env
     const mr_option *topic = mr_option_find(output->table, "topic");
     if (topic && !mr_kafka_check_topic_name(topic, topic->value, err))
         return NULL;
+    if (!mr_message_encoder_prepare(output->connector_data, env->stopping, err))
+        return NULL;
+    if (output->by_epoch)
+        return mr_kafka_transactions_open(output, env, err);
     mr_kafka_sink *sink = MR_NEW(mr_kafka_sink);
     *sink = (mr_kafka_sink){
         .base = { .open_writer = open_writer, .close = close_sink },
@@ -151,7 +157,7 @@ mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env
         .stopping = env->stopping,
     };
     memcpy(sink->loops, env->loops, env->worker_count * sizeof *sink->loops);
-    if (connect_sink(sink, err))
+    if (mr_kafka_sink_reach(sink, err))
         return &sink->base;
     close_sink(&sink->base);
     return NULL;

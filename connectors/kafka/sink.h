@@ -11,7 +11,8 @@ typedef struct {
     mr_sink base;
     const mr_table *table;
     const mr_message_encoder *encoder;
-    const char *topic; /* NULL when each row names its own. */
+    const char *topic;            /* NULL when each row names its own. */
+    const char *transactional_id; /* Or NULL. */
     mr_loop **loops;
     const int *cpus;
     uint32_t worker_count;
@@ -57,6 +58,21 @@ typedef struct {
 /* sink.c */
 mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
 mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, uint32_t worker, mr_error *err); /* Does not wait. */
+MR_MUST_USE bool mr_kafka_sink_reach(mr_kafka_sink *sink, mr_error *err); /* May leave a producer in `spare`. */
+
+/* transactions.c */
+mr_sink *mr_kafka_transactions_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
+
+/* refusals.c: which rows cannot be written, and whose fault a failure is. */
+typedef enum { MR_BLAME_NOBODY, MR_BLAME_MESSAGE, MR_BLAME_BATCH, MR_BLAME_SETUP } mr_kafka_blame;
+
+mr_kafka_blame mr_kafka_blame_for(const mr_kafka_sink *sink, bool has_partition, rd_kafka_resp_err_t code);
+void mr_kafka_explain_refusal(const mr_table *table, mr_bytes key, mr_bytes value, rd_kafka_resp_err_t code,
+                              mr_error *why);
+bool mr_kafka_refuse_row(const mr_table *table, const char *cause, mr_error *err); /* Gives false. */
+MR_MUST_USE bool mr_kafka_check_message(const mr_table *table, const mr_message *message, size_t bytes_max,
+                                        mr_error *err);
+MR_MUST_USE bool mr_kafka_check_row_topic(const mr_table *table, mr_bytes name, mr_error *err);
 
 /* writer.c: taking rows, and when to send them. */
 mr_writer *mr_kafka_writer_open(mr_kafka_sink *sink, mr_kafka_client *client, uint32_t worker);

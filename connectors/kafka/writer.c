@@ -33,17 +33,11 @@ static mr_kafka_topic *add_topic(mr_kafka_writer *writer, mr_bytes name)
     return writer->topics = writer->last_topic = topic;
 }
 
-static bool refuse_row(const mr_kafka_writer *writer, const char *cause, mr_error *err)
-{
-    mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "cannot write a row to table \"%s\"", writer->sink->table->name);
-    return mr_error_cause(err, "%s", cause);
-}
-
 /* Makes it `last_topic`. */
 static bool choose_topic(mr_kafka_writer *writer, mr_bytes name, mr_error *err)
 {
     if (!name.data)
-        return refuse_row(writer, "Its topic is null.", err);
+        return mr_kafka_check_row_topic(writer->sink->table, name, err);
     if (writer->last_topic && mr_bytes_equal(writer->last_topic->name, name))
         return true;
     mr_kafka_topic **known = tfind(&(mr_kafka_topic){ .name = name }, &writer->topic_tree, compare_topics);
@@ -51,23 +45,12 @@ static bool choose_topic(mr_kafka_writer *writer, mr_bytes name, mr_error *err)
         writer->last_topic = *known;
         return true;
     }
-    if (!mr_kafka_topic_name_is_legal(name))
-        return refuse_row(writer, "Its topic is not 1 to 249 letters, digits, dots, underscores and hyphens.", err);
+    if (!mr_kafka_check_row_topic(writer->sink->table, name, err))
+        return false;
     if (writer->topic_count == TOPICS_MAX)
-        return refuse_row(writer, "The query has written to 10000 other topics, which is the limit.", err);
+        return mr_kafka_refuse_row(writer->sink->table,
+                                   "The query has written to 10000 other topics, which is the limit.", err);
     return add_topic(writer, name);
-}
-
-static bool check_message(const mr_kafka_writer *writer, const mr_message *message, size_t size, mr_error *err)
-{
-    if (message->timestamp_type >= 0 && message->timestamp_us < MR_US_PER_MS)
-        return refuse_row(writer, "Its Kafka timestamp is not later than the start of 1970.", err);
-    if (size <= writer->message_bytes_max + sizeof(mr_outgoing))
-        return true;
-    refuse_row(writer, "", err);
-    mr_error_cause(err, "The message is too large: %zu bytes, where the limit is %zu.", size - sizeof(mr_outgoing),
-                   writer->message_bytes_max);
-    return mr_error_hint(err, "Raise \"kafka.max.request.size\" and the topic's max.message.bytes.");
 }
 
 static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origin *origin, mr_arena *arena,
@@ -78,7 +61,7 @@ static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origi
     if (!mr_message_encode(writer->sink->encoder, row, arena, &message, err))
         return MR_WRITE_BAD;
     size_t size = mr_outbox_size_of(&message);
-    if (!check_message(writer, &message, size, err) ||
+    if (!mr_kafka_check_message(writer->sink->table, &message, writer->message_bytes_max, err) ||
         (!writer->sink->topic && !choose_topic(writer, message.topic, err)))
         return MR_WRITE_BAD;
     mr_outgoing *outgoing = mr_outbox_push(&writer->outbox, &message, size);

@@ -72,7 +72,7 @@ static mr_source *open_source(const mr_input *input, const mr_connector_env *env
     return &self->source;
 }
 
-static bool declare(mr_plan *plan, const mr_table *table, mr_error *err)
+static bool declare(mr_plan *plan, mr_table *table, mr_error *err)
 {
     if (mr_option_int(table, "rowsPerSecond", 1) < 1)
         return mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, "rowsPerSecond"),

@@ -55,14 +55,45 @@ static bool commit(mr_job *job, mr_error *err)
     return committed;
 }
 
-/* An epoch that is not saved only drains. */
+#define FOR_EACH_PUBLISHER(job, sink)                                                                                  \
+    for (mr_sink **at_ = (job)->sinks, *sink; at_ < (job)->sinks + (job)->topology.graph->query_count; at_++)          \
+        if ((sink = *at_)->publishing.seal)
+
+static bool await_published(mr_job *job, mr_error *err)
+{
+    FOR_EACH_PUBLISHER (job, sink) {
+        while (!sink->publishing.await(sink, mr_monotonic_ns() + NS_PER_SECOND / 10)) {
+            pthread_mutex_lock(&job->lock);
+            bool failed = job->failed;
+            bool late = job->stop_asked_ns && mr_monotonic_ns() > job->stop_asked_ns + DRAIN_SECONDS * NS_PER_SECOND;
+            pthread_mutex_unlock(&job->lock);
+            if (failed || late)
+                return explain_slow_drain(job, err); /* A failure has its own cause already. */
+        }
+    }
+    return true;
+}
+
+/* An epoch that is not saved only drains. With no checkpoint to wait for, its output is published all the same. */
 static bool run_epoch(mr_job *job, bool saved, mr_error *err)
 {
     atomic_store(&job->has_changes, false);
     atomic_store(&job->store_epoch, saved ? job->saved_epoch + 1 : 0);
-    atomic_fetch_add(&job->epoch, 1);
+    uint64_t epoch = atomic_fetch_add(&job->epoch, 1) + 1;
     mr_job_wake_workers(job);
-    return await_workers(job, err) && (!saved || commit(job, err));
+    if (!await_workers(job, err))
+        return false;
+    FOR_EACH_PUBLISHER (job, sink) {
+        if (!sink->publishing.seal(sink, epoch, err))
+            return false;
+    }
+    if (saved && !commit(job, err))
+        return false;
+    FOR_EACH_PUBLISHER (job, sink) {
+        if (saved || !job->config.checkpoint)
+            sink->publishing.committed(sink);
+    }
+    return true;
 }
 
 /* Waits until the next epoch is due. False if it is the last. */
@@ -70,10 +101,14 @@ static bool await_next(mr_job *job, int64_t *due_ns)
 {
     const mr_settings *settings = job->config.settings;
     bool barriers_fire_timers = job->topology.has_clock_timers && !settings->timers_when_idle;
+    bool periodic = job->config.checkpoint || barriers_fire_timers;
+    FOR_EACH_PUBLISHER (job, sink) {
+        periodic = true;
+    }
     pthread_mutex_lock(&job->lock);
     while (!job->failed && !job->stop_asked_ns && job->readers_open > 0 &&
            job->epoch_wanted <= atomic_load(&job->epoch)) {
-        if (job->config.clock->manual || !(job->config.checkpoint || barriers_fire_timers)) {
+        if (job->config.clock->manual || !periodic) {
             pthread_cond_wait(&job->changed, &job->lock);
         } else if (!mr_cond_wait_until(&job->changed, &job->lock, *due_ns)) {
             *due_ns = mr_monotonic_ns() + settings->checkpoint_interval_us * 1000;
@@ -103,7 +138,7 @@ static bool run_epochs(mr_job *job, mr_error *err)
     /* What the sinks refuse while they drain has yet to pass through system.rejected. */
     if (job->topology.rejected && !run_epoch(job, false, err))
         return false;
-    return run_epoch(job, job->config.checkpoint != NULL, err);
+    return run_epoch(job, job->config.checkpoint != NULL, err) && await_published(job, err);
 }
 
 static void *run(void *argument)

@@ -2,17 +2,32 @@
 
 #include <ctype.h>
 
+#include "connectors/journal/journal.h"
 #include "rt/exchange.h"
 #include "rt/watermark.h"
 
 #define SOURCE_PREFIX "source:"
+#define SINK_PREFIX "sink:"
+
+static const char *in_lower_case(char *text)
+{
+    for (char *at = text; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return text;
+}
 
 static const char *source_owner(mr_arena *arena, const mr_table *table)
 {
-    char *owner = mr_arena_format(arena, SOURCE_PREFIX "%s", table->name);
-    for (char *at = owner; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return owner;
+    return in_lower_case(mr_arena_format(arena, SOURCE_PREFIX "%s", table->name));
+}
+
+static const char *sink_owner(mr_arena *arena, const mr_graph *graph, uint32_t query)
+{
+    const mr_table *table = graph->queries[query]->root->sink->table;
+    uint32_t earlier = 0;
+    for (uint32_t i = 0; i < query; i++)
+        earlier += graph->queries[i]->root->sink->table == table;
+    return in_lower_case(mr_arena_format(arena, SINK_PREFIX "%s#%u", table->name, earlier + 1));
 }
 
 static const char *node_owner(mr_arena *arena, const mr_node *node)
@@ -79,6 +94,12 @@ void mr_marks_collect(mr_marks *marks, const mr_job *job)
         for (uint32_t tracker = 0; tracker < job->workers[0].stages[i]->tracker_count; tracker++)
             collect_tracker(marks, job, i, tracker);
     }
+    for (uint32_t i = 0; job->config.checkpoint && i < job->topology.graph->query_count; i++) {
+        const mr_publishing *publishing = &job->sinks[i]->publishing;
+        for (uint32_t j = 0; j < publishing->mark_count; j++)
+            add(marks, sink_owner(&marks->arena, job->topology.graph, i), publishing->marks[j].partition,
+                publishing->marks[j].position);
+    }
 }
 
 void mr_marks_tell_sources(const mr_job *job, mr_arena *scratch)
@@ -124,9 +145,8 @@ void mr_marks_restore_times(mr_job *job)
     }
 }
 
-void mr_marks_restore_positions(mr_job *job, const mr_table *table, mr_connector_env *env)
+static void restore_positions(mr_job *job, const char *owner, mr_connector_env *env)
 {
-    const char *owner = source_owner(&job->arena, table);
     mr_position *positions = NULL;
     for (uint32_t i = 0; i < job->manifest->mark_count; i++) {
         const mr_mark *mark = &job->manifest->marks[i];
@@ -139,13 +159,25 @@ void mr_marks_restore_positions(mr_job *job, const mr_table *table, mr_connector
     env->positions = positions;
 }
 
+void mr_marks_restore_positions(mr_job *job, const mr_table *table, mr_connector_env *env)
+{
+    restore_positions(job, source_owner(&job->arena, table), env);
+}
+
+void mr_marks_restore_sink(mr_job *job, uint32_t query, mr_connector_env *env)
+{
+    env->sink_name = sink_owner(&job->arena, job->topology.graph, query);
+    restore_positions(job, env->sink_name, env);
+}
+
+typedef enum { SOURCE, STATE, OUTPUT } piece_kind;
 typedef enum { KEPT, NEW, DROPPED } fate;
 
 typedef struct {
     mr_arena arena;
     struct piece {
         fate fate;
-        bool is_source;
+        piece_kind kind;
         const char *name;
     } * pieces;
     uint32_t count;
@@ -159,13 +191,29 @@ static bool holds(const char *const *names, uint32_t count, const char *name)
     return false;
 }
 
-static void note(comparison *result, fate what, bool is_source, const char *name)
+static void note(comparison *result, fate what, piece_kind kind, const char *name)
 {
-    if (is_source || name[0] != MR_STATELESS_IDENTITY)
-        MR_ARENA_PUSH(&result->arena, result->pieces, result->count, (struct piece){ what, is_source, name });
+    if (kind != STATE || name[0] != MR_STATELESS_IDENTITY)
+        MR_ARENA_PUSH(&result->arena, result->pieces, result->count, (struct piece){ what, kind, name });
 }
 
-static comparison compare(const mr_topology *topology, const mr_manifest *manifest)
+/* Output that was committed and never published can only be sent by the sink that staged it. */
+static void compare_outputs(comparison *result, const mr_graph *graph, const mr_manifest *manifest,
+                            const char *directory)
+{
+    for (const mr_mark *mark = manifest->marks; mark != manifest->marks + manifest->mark_count; mark++) {
+        if (strncmp(mark->owner, SINK_PREFIX, strlen(SINK_PREFIX)) != 0 || strcmp(mark->name, MR_JOURNAL_SEALED) != 0 ||
+            !mr_journal_has_unpublished(directory, mark->owner, mark->value))
+            continue;
+        bool kept = false;
+        for (uint32_t i = 0; i < graph->query_count; i++)
+            kept |= graph->queries[i]->root->sink->by_epoch &&
+                    strcmp(sink_owner(&result->arena, graph, i), mark->owner) == 0;
+        note(result, kept ? KEPT : DROPPED, OUTPUT, mark->owner + strlen(SINK_PREFIX));
+    }
+}
+
+static comparison compare(const mr_topology *topology, const mr_manifest *manifest, const char *directory)
 {
     comparison result = { 0 };
     const char **sources = NULL;
@@ -176,34 +224,37 @@ static comparison compare(const mr_topology *topology, const mr_manifest *manife
             continue;
         const char *owner = source_owner(&result.arena, stage->input->table);
         MR_ARENA_PUSH(&result.arena, sources, source_count, owner);
-        note(&result, find(manifest, owner, "") ? KEPT : NEW, true, stage->input->table->name);
+        note(&result, find(manifest, owner, "") ? KEPT : NEW, SOURCE, stage->input->table->name);
     }
     for (uint32_t i = 0; i < manifest->mark_count; i++) {
         const mr_mark *mark = &manifest->marks[i];
         if (!*mark->name && !holds(sources, source_count, mark->owner))
-            note(&result, DROPPED, true, mark->owner + strlen(SOURCE_PREFIX));
+            note(&result, DROPPED, SOURCE, mark->owner + strlen(SOURCE_PREFIX));
     }
     for (uint32_t i = 0; i < topology->identity_count; i++)
         note(&result, holds(manifest->identities, manifest->identity_count, topology->identities[i]) ? KEPT : NEW,
-             false, topology->identities[i]);
+             STATE, topology->identities[i]);
     for (uint32_t i = 0; i < manifest->identity_count; i++)
         if (!holds(topology->identities, topology->identity_count, manifest->identities[i]))
-            note(&result, DROPPED, false, manifest->identities[i]);
+            note(&result, DROPPED, STATE, manifest->identities[i]);
+    if (manifest->mark_count)
+        compare_outputs(&result, topology->graph, manifest, directory);
     return result;
 }
 
 static const char *describe(comparison *result, const struct piece *piece)
 {
-    return mr_arena_format(&result->arena, piece->is_source ? "positions in table \"%s\"" : "state of %s", piece->name);
+    static const char *const formats[] = { "positions in table \"%s\"", "state of %s", "unpublished output of %s" };
+    return mr_arena_format(&result->arena, formats[piece->kind], piece->name);
 }
 
 bool mr_marks_check_fit(const mr_topology *topology, const mr_manifest *manifest, const char *directory, mr_error *err)
 {
-    comparison result = compare(topology, manifest);
+    comparison result = compare(topology, manifest, directory);
     const struct piece *worst = NULL;
     for (uint32_t i = 0; manifest->epoch > 0 && i < result.count; i++) {
         const struct piece *piece = &result.pieces[i];
-        if (piece->fate > (worst ? worst->fate : KEPT) && (piece->fate == DROPPED || !piece->is_source))
+        if (piece->fate > (worst ? worst->fate : KEPT) && (piece->fate == DROPPED || piece->kind != SOURCE))
             worst = piece;
     }
     if (worst) {
@@ -225,7 +276,7 @@ bool mr_marks_compare(mr_buf *out, const mr_graph *graph, const char *directory,
     mr_manifest manifest;
     bool read = mr_manifest_read(directory, &topology.arena, &manifest, err);
     if (read) {
-        comparison result = compare(&topology, &manifest);
+        comparison result = compare(&topology, &manifest, directory);
         for (uint32_t i = 0; i < result.count; i++)
             mr_buf_printf(out, "  %-8s %s\n", fates[result.pieces[i].fate], describe(&result, &result.pieces[i]));
         mr_arena_free(&result.arena);

@@ -6,7 +6,8 @@
  *   watermark:IDENTITY     lowest          the event time that every partition has reached
  *                          highest         the highest event time seen
  *                          last record     when the last record came, by the clock
- *   stage:IDENTITY         watermark       that of a keyed operator */
+ *   stage:IDENTITY         watermark       that of a keyed operator
+ *   sink:TABLE#N           the sink's      as connectors/journal/journal.h says; N counts the table's queries */
 #pragma once
 
 #include "rt/worker.h"
@@ -23,6 +24,7 @@ void mr_marks_tell_sources(const mr_job *job, mr_arena *scratch);
 
 void mr_marks_restore_times(mr_job *job);
 void mr_marks_restore_positions(mr_job *job, const mr_table *table, mr_connector_env *env);
+void mr_marks_restore_sink(mr_job *job, uint32_t query, mr_connector_env *env);
 
 /* Refuses a pipeline that would drop state or positions, or start new state beside old positions. */
 MR_MUST_USE bool mr_marks_check_fit(const mr_topology *topology, const mr_manifest *manifest, const char *directory,

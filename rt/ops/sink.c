@@ -10,6 +10,7 @@ static void sink_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
     mr_writer *writer = ((sink_op *)op)->writer;
     mr_task *task = mr_task_of(ctx);
+    writer->epoch = task->stage->epoch + 1;
     for (;;) {
         switch (writer->write(writer, row, &ctx->origin, &ctx->arena, &ctx->error)) {
         case MR_WRITE_OK:

@@ -110,13 +110,27 @@ void mr_parser_options(mr_parser *parser, mr_ast_statement *statement)
         mr_parser_expected(parser, "\",\" or \")\"");
 }
 
+/* The same as the option partitionBy. */
+static void parse_partitioning(mr_parser *parser, mr_ast_statement *table, mr_span start)
+{
+    mr_buf names = { .arena = parser->kept };
+    mr_expect(parser, "(");
+    do
+        mr_buf_printf(&names, "%s%s", names.size ? "," : "", mr_parser_name(parser, "a column").text);
+    while (mr_accept(parser, ","));
+    mr_expect(parser, ")");
+    add_option(parser, table, (mr_ast_name){ "partitionBy", start },
+               (mr_token){ .text = mr_bytes_of(mr_buf_string(&names)), .where = start });
+}
+
 static bool parse_table_clause(mr_parser *parser, mr_ast_statement *table)
 {
     mr_span start = mr_peek(parser, 0)->where;
     mr_parser_skip_comment(parser);
     mr_parser_refuse(parser, "TBLPROPERTIES", "Put a connector's settings in OPTIONS.");
-    mr_parser_refuse(parser, "PARTITIONED BY", "Write each partition with a query of its own.");
-    if (mr_accept(parser, "LOCATION")) {
+    if (mr_accept(parser, "PARTITIONED BY")) {
+        parse_partitioning(parser, table, start);
+    } else if (mr_accept(parser, "LOCATION")) {
         add_option(parser, table, (mr_ast_name){ "path", start }, mr_parser_string(parser));
     } else if (mr_accept(parser, "OPTIONS")) {
         mr_parser_options(parser, table);

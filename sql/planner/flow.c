@@ -131,9 +131,9 @@ static bool plan_union(mr_planner *planner, mr_node *node, mr_downstream below, 
 static bool check_sink(mr_planner *planner, const mr_node *node, const mr_flow *flow)
 {
     mr_error *err = planner->binder->error;
-    if (node->streaming && node->sink->static_only) {
-        mr_plan_refuse(planner, node, NULL, "writing a stream to files is not supported yet");
-        return mr_error_hint(err, "Write to Kafka or to 'path' = '-', or read the input as a static table.");
+    if (node->streaming && node->sink->append_only && node->sink->mode == MR_MODE_COMPLETE) {
+        mr_plan_refuse(planner, node, NULL, "cannot write to files in complete mode");
+        return mr_error_hint(err, "Use append mode, or update mode for a row at each change.");
     }
     if (node->streaming && node->sink->overwrite) {
         mr_plan_refuse(planner, node, NULL, "cannot INSERT OVERWRITE from a stream");

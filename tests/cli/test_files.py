@@ -230,10 +230,5 @@ def test_a_failed_query_leaves_the_old_file(millrace, tmp_path):
     }
 
 
-def test_a_stream_cannot_be_written_to_files(millrace):
-    sql = "CREATE TABLE r USING rate;" + table("out") + "INSERT INTO t SELECT 1 FROM r"
-    assert "writing a stream to files is not supported yet" in millrace("run", "-e", sql, status=2).stderr
-
-
 def test_records_wrapped_in_an_object_are_not_passed_over_in_silence(millrace):
     assert "none of the columns" in read(millrace, json.dumps({"data": ROWS}, indent=2), "json", "").stderr

@@ -157,7 +157,7 @@ def test_rate_goes_on_from_its_checkpoint(millrace):
     ("table", "message"),
     [
         ("USING jsno", 'Did you mean "json"?'),
-        ("USING parquet", 'connector "parquet" is not supported yet'),
+        ("USING orc", 'connector "orc" is not supported yet'),
         ("USING csv", 'option "path" of table "t" is missing'),
         ("USING csv OPTIONS ('path' = 'a', 'heder' = 'true')", 'Did you mean "header"?'),
         ("USING csv OPTIONS ('path' = 'a', 'header' = 'si')", "must be true or false"),

@@ -2,18 +2,22 @@
 
 import itertools
 import json
+import os
 import subprocess
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
-from kafka_broker import Broker
+from kafka_broker import Broker, classpath
 
 PATIENCE_SECONDS = 90
 STORE_PASSWORD = "store-secret"
 USER, PASSWORD = "ann", "p;a=ss word"
 PLAIN_MODULE = "org.apache.kafka.common.security.plain.PlainLoginModule"
+HUB_KEY = "c2hhcmVk+a2V5="
+TOKEN_MODULE = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
 SCRAM_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
 
 
@@ -46,6 +50,9 @@ class Cluster:
     def __init__(self, directory):
         self.directory = directory
         make_certificates(directory)
+        checker = Path(__file__).with_name("TokenChecker.java")
+        subprocess.run(["javac", "-J-XX:TieredStopAtLevel=1", "-cp", classpath(), "-d", directory, checker], check=True)
+        bearer = "listener.name.token.oauthbearer"
         settings = {
             "auto.create.topics.enable": "false",
             "broker.heartbeat.interval.ms": 300,
@@ -57,22 +64,33 @@ class Cluster:
             "ssl.truststore.location": directory / "authority.crt",
             "listener.name.mutual.ssl.client.auth": "required",
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-            "listener.name.login.plain.sasl.jaas.config": f'{PLAIN_MODULE} required user_{USER}="{PASSWORD}";',
+            "listener.name.token.sasl.enabled.mechanisms": "OAUTHBEARER",
+            f"{bearer}.sasl.jaas.config": f'{TOKEN_MODULE} required unsecuredLoginStringClaim_sub="broker";',
+            f"{bearer}.sasl.server.callback.handler.class": "TokenChecker",
+            f"{bearer}.connections.max.reauth.ms": 3_600_000,  # Any value has a session end with its token.
             "listener.name.login.scram-sha-256.sasl.jaas.config": f"{SCRAM_MODULE} required;",
             "listener.name.login.scram-sha-512.sasl.jaas.config": f"{SCRAM_MODULE} required;",
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "allow.everyone.if.no.acl.found": "true",
             "super.users": "User:ANONYMOUS",
         }
-        listeners = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL"}
+        listeners = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL", "TOKEN": "SASL_SSL"}
         java_options = "-Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
         self.broker = Broker(directory / "broker", settings, listeners, java_options)
-        self.address = self.broker.address
-        self.client = {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+        self.broker.environment["CLASSPATH"] = os.fspath(directory)
+        hub = self.broker.address_of("LOGIN")
+        self.connection_string = f"Endpoint=sb://{hub}/;SharedAccessKeyName=send;SharedAccessKey={HUB_KEY}"
+        users = f'user_{USER}="{PASSWORD}" user_$ConnectionString="{self.connection_string}"'
+        self.broker.settings["listener.name.login.plain.sasl.jaas.config"] = f"{PLAIN_MODULE} required {users};"
         self.numbers = itertools.count()
 
     def start(self):
         self.broker.start()
+        self.connect(self.broker.address)
+
+    def connect(self, address):
+        self.address = address
+        self.client = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 500}
         self.admin = AdminClient(self.client)
         self.producer = Producer({**self.client, "enable.idempotence": True, "partitioner": "murmur2_random"})
 
@@ -90,7 +108,7 @@ class Cluster:
     def topic(self, partitions=1, name=None, **config):
         name = name or self.name()
         config = {key.replace("_", "."): str(value) for key, value in config.items()}
-        self.admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result()
+        self.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
         self.await_partitions(name, partitions)
         return name
 
@@ -105,14 +123,15 @@ class Cluster:
         for future in self.admin.delete_records([TopicPartition(topic, 0, offset)]).values():
             future.result()
 
-    def ends(self, topic):
+    def ends(self, topic, committed=False):
         """Each partition's end. The broker refuses while a leader settles, after a restart or a topic's change."""
         deadline = time.monotonic() + PATIENCE_SECONDS
+        level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         while True:
             try:
                 partitions = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
                 asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in sorted(partitions)}
-                answers = self.admin.list_offsets(asked) if asked else {}
+                answers = self.admin.list_offsets(asked, isolation_level=level) if asked else {}
                 return [answers[partition].result().offset for partition in asked]
             except KafkaException:
                 if time.monotonic() > deadline:
@@ -136,8 +155,8 @@ class Cluster:
             self.put(topic, value, **fields)
         self.flush()
 
-    def consumer(self, group="reader"):
-        settings = {"group.id": group, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+    def consumer(self, group="reader", **more):
+        settings = {"group.id": group, "enable.auto.commit": False, "fetch.wait.max.ms": 10, **more}
         return closing(Consumer({**self.client, **settings, "fetch.queue.backoff.ms": 10}))
 
     def read(self, topic, at_least=0):
@@ -156,6 +175,19 @@ class Cluster:
 
     def rows(self, topic, at_least=0):
         return [json.loads(message.value()) for message in self.read(topic, at_least)]
+
+    def committed_rows(self, topic):
+        """What a read_committed reader gets now. Offsets have gaps there, so it reads until each partition ends."""
+        rows, unread = [], set(range(len(self.ends(topic))))
+        with self.consumer(**{"isolation.level": "read_committed", "enable.partition.eof": True}) as consumer:
+            consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
+            while unread:
+                for message in wait_for(lambda: consumer.consume(10_000, 0.05), pause=0):
+                    if message.error():
+                        unread.discard(message.partition())
+                    else:
+                        rows.append(json.loads(message.value()))
+        return rows
 
     def table(self, name, columns="", **options):
         """CREATE TABLE. Underscores in an option's name stand for dots; None leaves an option out."""

@@ -37,7 +37,7 @@ def test_a_wrong_subscription_is_refused(each_millrace, options, message):
         ("startingOffsetsByTimestamp", '{"a": 5}', "must be JSON such as"),
         ("startingOffset", "latest", 'Did you mean "startingOffsets"?'),
         ("endingOffsets", "latest", "--available-now"),
-        ("delivery", "exactly-once", "not supported yet"),
+        ("delivery", "at-most-once", "exactly-once"),
         ("kafka.securty.protocol", "SSL", 'Did you mean "kafka.security.protocol"?'),
         ("kafka.max.request.sise", "5000", 'Did you mean "kafka.max.request.size"?'),
         ("kafka.security.protocol", "TLS", 'cannot use the value of option "kafka.security.protocol"'),

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 enum { MEMORY_FD = 3, PROGRAM_FD = 4, SPARE_FD_MIN = 5, FIRST_MEMORY_BYTES = 1 << 20, TIDY_MS = 5000 };
 
@@ -39,12 +40,6 @@ static int moved_up(int fd)
     if (fd >= 0)
         close(fd);
     return moved;
-}
-
-static const char *from_environment(const char *name, const char *otherwise)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : otherwise;
 }
 
 /* In a group of its own, so that Ctrl-C reaches only us, and we drain first. Returns an errno. */
@@ -74,9 +69,9 @@ static bool launch(mr_process *process, const char *directory, int socket, int p
     static const char bootstrap[] = "import sys; sys.path[:0] = ['/proc/self/fd/4', sys.argv.pop()]\n"
                                     "import millrace.host.main; millrace.host.main.serve()";
     bool is_python = process->language == MR_LANGUAGE_PYTHON;
-    const char *java_home = from_environment("JAVA_HOME", NULL);
+    const char *java_home = mr_environment("JAVA_HOME", NULL);
     char *java = java_home ? mr_format("%s/bin/java", java_home) : mr_strdup("java");
-    const char *python = from_environment("MILLRACE_PYTHON", from_environment("PYSPARK_PYTHON", "python3"));
+    const char *python = mr_environment("MILLRACE_PYTHON", mr_environment("PYSPARK_PYTHON", "python3"));
     const char *const *command =
         is_python ? (const char *[]){ python, "-u", "-c", bootstrap, directory, NULL }
                   : (const char *[]){ java, "-XX:+UseSerialGC", "-Xrs", "--source", "17", "/proc/self/fd/4", NULL };

@@ -14,18 +14,18 @@ ARROW_NAMES = {"byte": "int8", "short": "int16", "integer": "int32", "long": "in
 ARROW_NAMES |= {"double": "float64", "boolean": "bool_", "date": "date32", "void": "null"}
 
 
-def arrow_type(kind: types.DataType) -> Any:
+def arrow_type(kind: types.DataType, zone: str | None = None) -> Any:
     arrow = import_module("pyarrow")
     if isinstance(kind, types.StructType):
-        return arrow.struct([(field.name, arrow_type(field.dataType)) for field in kind])
+        return arrow.struct([(field.name, arrow_type(field.dataType, zone)) for field in kind])
     if isinstance(kind, types.ArrayType):
-        return arrow.list_(arrow_type(kind.elementType))
+        return arrow.list_(arrow_type(kind.elementType, zone))
     if isinstance(kind, types.MapType):
-        return arrow.map_(arrow_type(kind.keyType), arrow_type(kind.valueType))
+        return arrow.map_(arrow_type(kind.keyType, zone), arrow_type(kind.valueType, zone))
     if isinstance(kind, types.DecimalType):
         return arrow.decimal128(kind.precision, kind.scale)
     if isinstance(kind, types.TimestampType | types.TimestampNTZType):
-        return arrow.timestamp("us")
+        return arrow.timestamp("us", zone if isinstance(kind, types.TimestampType) else None)
     if isinstance(kind, types.DayTimeIntervalType):
         return arrow.duration("us")
     return getattr(arrow, ARROW_NAMES.get(kind.typeName(), kind.typeName()))()

@@ -18,6 +18,7 @@ from millrace.host.site import Declaration, Scalar, Sink, Site, Table
 from millrace.sql import types
 
 KINDS: dict[int, type[Site]] = {0: Scalar, 2: Table, 3: Processor, 4: Sink}  # By mr_routine_kind.
+OWN_SITE = 5  # The code is itself a site.
 
 
 def inline_module(source: str) -> ModuleType:
@@ -63,7 +64,9 @@ class Opener(Site):
             return 0, None
         named = dict(zip(map(str.lower, options[::2]), options[1::2], strict=True))
         declared = Declaration(code, schemas, types.from_json(json.loads(result)), named)
-        self.sites.append((Batch if "batch" in named else KINDS[kind])(self.channel, declared))
+        self.sites.append(
+            (Batch if "batch" in named else code if kind == OWN_SITE else KINDS[kind])(self.channel, declared)
+        )
         return len(self.sites) - 1, self.sites[-1].description
 
 

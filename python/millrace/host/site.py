@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from millrace.host import values
-from millrace.host.channel import DONE, Channel
+from millrace.host.channel import DONE, RAISED, Channel
 from millrace.sql import types
 
 
@@ -16,6 +16,10 @@ class Declaration:
     inputs: list[Any]  # StructTypes.
     result: Any  # A DataType.
     options: dict[str, str]  # By lower-case name.
+
+
+class Refusal(Exception):
+    """A whole message for the user, which needs no traceback."""
 
 
 class Site:
@@ -34,6 +38,8 @@ class Site:
             ticket, _, payload = requests.popleft()
             try:
                 reply((ticket, DONE, answer(payload)))
+            except Refusal as refusal:
+                reply((ticket, RAISED, (str(refusal), "")))
             except Exception as error:
                 self.channel.raised(ticket, error)
 

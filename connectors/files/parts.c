@@ -1,0 +1,125 @@
+/* connectors/files/parts.c: writes a stream, or a partitioned result, as a directory of parts. A part's name comes from
+ * its parcel, so publishing one twice makes the same files. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "connectors/files/files.h"
+#include "connectors/journal/journal.h"
+
+typedef struct {
+    mr_journal journal; /* Its preamble is the header. A row is its directory, as a field, and its line. */
+    const mr_file_table *table;
+    mr_arena arena;
+    mr_listing replaced;
+} parts_sink;
+
+typedef struct {
+    mr_bytes directory, line;
+} placed_line;
+
+static bool encode(mr_journal *journal, const mr_value *row, mr_arena *scratch, mr_buf *out, mr_error *err)
+{
+    const mr_file_table *table = ((parts_sink *)journal)->table;
+    mr_buf directory = { .arena = scratch };
+    mr_buf_reserve(&directory, 1);
+    if (!(row = mr_partitioning_split(&table->partitioning, row, scratch, &directory, err)))
+        return false;
+    mr_field_put(out, mr_buf_bytes(&directory));
+    mr_codec_encode(table->codec, row, scratch, out);
+    mr_buf_byte(out, '\n');
+    return true;
+}
+
+static int by_directory_then_arrival(const void *a, const void *b)
+{
+    const placed_line *first = a, *second = b;
+    int order = mr_bytes_compare(first->directory, second->directory);
+    return order ? order : MR_ORDER(first->line.data, second->line.data);
+}
+
+/* Each directory from this one up to the table's, since any of them may be new. */
+static bool sync_upward(char *path, size_t table_size, mr_error *err)
+{
+    for (char *end; (end = strrchr(path + table_size, '/'));) {
+        *end = '\0';
+        if (!mr_dir_sync(path, err))
+            return false;
+    }
+    return true;
+}
+
+static bool write_part(const parts_sink *self, const mr_parcel *parcel, const placed_line *lines, size_t count,
+                       mr_arena *arena, mr_error *err)
+{
+    const char *directory =
+        mr_arena_format(arena, "%s%.*s", self->table->path, (int)lines->directory.size, lines->directory.data);
+    const char *name = mr_arena_format(arena, "part-%s-%08" PRId64 ".%s", parcel->journal_id, parcel->number,
+                                       self->table->codec->table->connector);
+    char *target = mr_arena_format(arena, "%s/%s", directory, name),
+         *draft = mr_arena_format(arena, "%s/.%s.tmp", directory, name);
+    if (access(target, F_OK) == 0)
+        return sync_upward(target, strlen(self->table->path), err);
+    if (!mr_dir_create(directory, err))
+        return false;
+    FILE *file = fopen(draft, "we");
+    bool written = file && (!parcel->preamble.size || fwrite(parcel->preamble.data, parcel->preamble.size, 1, file));
+    for (size_t i = 0; written && i < count; i++)
+        written = fwrite_unlocked(lines[i].line.data, lines[i].line.size, 1, file);
+    written = (written && fflush(file) == 0 && fsync(fileno(file)) == 0 && rename(draft, target) == 0) ||
+              mr_error_system(err, "could not write to \"%s\"", target);
+    if (file)
+        fclose(file);
+    if (!written)
+        unlink(draft);
+    return written && sync_upward(target, strlen(self->table->path), err);
+}
+
+static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
+{
+    const parts_sink *self = (parts_sink *)journal;
+    mr_arena arena = { 0 };
+    placed_line *lines = NULL;
+    size_t count = 0;
+    mr_parcel_rows rows = parcel->rows;
+    for (mr_bytes row; mr_parcel_next(&rows, &row);) {
+        mr_bytes directory = mr_field_take(&row);
+        MR_ARENA_PUSH(&arena, lines, count, (placed_line){ directory, row });
+    }
+    if (count)
+        qsort(lines, count, sizeof *lines, by_directory_then_arrival);
+    bool published = true;
+    for (size_t first = 0, end = 0; published && first < count; first = end) {
+        while (end < count && mr_bytes_equal(lines[end].directory, lines[first].directory))
+            end++;
+        published = write_part(self, parcel, lines + first, end - first, &arena, err);
+    }
+    for (size_t i = 0; published && i < self->replaced.count; i++)
+        published = unlink(self->replaced.items[i].path) == 0 ||
+                    mr_error_system(err, "could not remove \"%s\"", self->replaced.items[i].path);
+    mr_arena_free(&arena);
+    return published;
+}
+
+static void release(mr_journal *journal)
+{
+    mr_arena_free(&((parts_sink *)journal)->arena);
+    free(journal);
+}
+
+mr_sink *mr_parts_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
+{
+    const mr_file_table *table = output->connector_data;
+    parts_sink *self = MR_NEW(parts_sink);
+    self->table = table;
+    self->journal = (mr_journal){
+        .encode = encode, .publish = publish, .release = release, .preamble = mr_file_header(table, &self->arena)
+    };
+    if (!mr_dir_create(table->path, err) ||
+        (output->overwrite && !mr_files_list_replaced(table, &self->arena, &self->replaced, err))) {
+        release(&self->journal);
+        return NULL;
+    }
+    return mr_journal_open(&self->journal, env, err) ? mr_journal_start(&self->journal, err) : NULL;
+}

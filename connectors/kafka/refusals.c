@@ -1,0 +1,65 @@
+#include "connectors/kafka/sink.h"
+
+mr_kafka_blame mr_kafka_blame_for(const mr_kafka_sink *sink, bool has_partition, rd_kafka_resp_err_t code)
+{
+    switch (code) {
+    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR_INVALID_MSG:
+    case RD_KAFKA_RESP_ERR_INVALID_RECORD:
+    case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
+        return MR_BLAME_BATCH;
+    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
+        return has_partition ? MR_BLAME_MESSAGE : MR_BLAME_NOBODY;
+    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+    case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
+        return sink->topic ? MR_BLAME_NOBODY : MR_BLAME_MESSAGE;
+    case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
+        return sink->topic ? MR_BLAME_SETUP : MR_BLAME_MESSAGE;
+    case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
+    case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
+    case RD_KAFKA_RESP_ERR_INVALID_REQUIRED_ACKS:
+    case RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE:
+    case RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT:
+        return MR_BLAME_SETUP;
+    default:
+        return MR_BLAME_NOBODY;
+    }
+}
+
+void mr_kafka_explain_refusal(const mr_table *table, mr_bytes key, mr_bytes value, rd_kafka_resp_err_t code,
+                              mr_error *why)
+{
+    mr_error_set(why, MR_FAULT_RECORD, MR_NO_SPAN, "Kafka refused a row of table \"%s\"", table->name);
+    mr_error_cause(why, "%s (a value of %zu bytes).", rd_kafka_err2str(code), value.size);
+    if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE)
+        mr_error_hint(why, "Raise the topic's max.message.bytes and \"kafka.max.request.size\".");
+    else if (code == RD_KAFKA_RESP_ERR_INVALID_RECORD && !key.data)
+        mr_error_hint(why, "A compacted topic needs a key.");
+}
+
+bool mr_kafka_refuse_row(const mr_table *table, const char *cause, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "cannot write a row to table \"%s\"", table->name);
+    return mr_error_cause(err, "%s", cause);
+}
+
+bool mr_kafka_check_message(const mr_table *table, const mr_message *message, size_t bytes_max, mr_error *err)
+{
+    if (message->timestamp_type >= 0 && message->timestamp_us < MR_US_PER_MS)
+        return mr_kafka_refuse_row(table, "Its Kafka timestamp is not later than the start of 1970.", err);
+    size_t size = mr_outbox_size_of(message) - sizeof(mr_outgoing);
+    if (size <= bytes_max)
+        return true;
+    mr_kafka_refuse_row(table, "", err);
+    mr_error_cause(err, "The message is too large: %zu bytes, where the limit is %zu.", size, bytes_max);
+    return mr_error_hint(err, "Raise \"kafka.max.request.size\" and the topic's max.message.bytes.");
+}
+
+bool mr_kafka_check_row_topic(const mr_table *table, mr_bytes name, mr_error *err)
+{
+    if (!name.data)
+        return mr_kafka_refuse_row(table, "Its topic is null.", err);
+    return mr_kafka_topic_name_is_legal(name) ||
+           mr_kafka_refuse_row(table, "Its topic is not 1 to 249 letters, digits, dots, underscores and hyphens.", err);
+}

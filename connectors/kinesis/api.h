@@ -1,0 +1,39 @@
+/* connectors/kinesis/api.h: signed calls to Kinesis. They block. */
+#pragma once
+
+#include "connectors/aws/credentials.h"
+#include "connectors/options.h"
+#include "connectors/web/client.h"
+
+/* Shared by a table's threads. */
+typedef struct {
+    mr_arena arena;
+    const mr_table *table;
+    const char *region, *endpoint;
+    mr_aws_identity identity;
+} mr_kinesis;
+
+MR_MUST_USE bool mr_kinesis_open(mr_kinesis *service, const mr_table *table, mr_error *err); /* Close it either way. */
+void mr_kinesis_close(mr_kinesis *service);
+
+/* One thread's. */
+typedef struct {
+    mr_kinesis *service;
+    mr_web *web;
+    mr_arena *arena;
+    const char *exception; /* Of the last failure: "ResourceNotFoundException", or "". */
+    bool may_pass;         /* It was throttling or an outage. */
+    mr_error why;
+    bool (*take)(void *context, mr_bytes data); /* As in mr_web_request. */
+    void *context;
+} mr_kinesis_call;
+
+const mr_json *mr_kinesis_try(mr_kinesis_call *call, const char *operation, const char *body); /* NULL on failure. */
+const mr_json *mr_kinesis_insist(mr_kinesis_call *call, const char *operation,
+                                 const char *body); /* Waits out what may pass. */
+void mr_kinesis_note_exception(mr_kinesis_call *call, const char *operation, const char *type, const char *message);
+bool mr_kinesis_raised(const mr_kinesis_call *call, const char *exception);
+
+const char *mr_kinesis_quote(mr_arena *arena, const char *text);
+const char *mr_kinesis_stream_member(mr_arena *arena, const char *name_or_arn); /* "StreamName":"…" */
+const char *mr_kinesis_streams(const mr_table *table);                          /* As the user listed them. */

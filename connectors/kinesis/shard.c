@@ -1,0 +1,242 @@
+/* Reads one shard, by polling or by enhanced fan-out. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "connectors/kinesis/frames.h"
+#include "connectors/kinesis/kinesis.h"
+#include "expr/convert.h"
+
+enum { OFFSET_DIGITS = 18, SCHEMA_WAIT_MS = 2, RESUBSCRIBE_MS = 5000, FETCH_PERIOD_US = 210000 };
+
+static bool is_sequence(const char *text)
+{
+    return text && *text && strlen(text) < MR_KINESIS_BOOKMARK_BYTES && !text[strspn(text, "0123456789")];
+}
+
+static mr_place move_to(mr_kinesis_shard *shard, const char *sequence, int64_t position)
+{
+    snprintf(shard->bookmark, sizeof shard->bookmark, "%s", sequence);
+    shard->position = position;
+    return (mr_place){ shard->bookmark, position };
+}
+
+/* The two operations give the members other names. */
+static const char *start_members(const mr_kinesis_shard *shard, const char *type, const char *sequence, mr_arena *arena)
+{
+    if (is_sequence(shard->bookmark))
+        return mr_arena_format(arena, "\"%s\":\"%s_SEQUENCE_NUMBER\",\"%s\":\"%s\"", type,
+                               shard->position ? "AT" : "AFTER", sequence, shard->bookmark);
+    if (*shard->bookmark == 't')
+        return mr_arena_format(arena, "\"%s\":\"AT_TIMESTAMP\",\"Timestamp\":%.3f", type,
+                               strtod(shard->bookmark + 2, NULL) / 1000);
+    return mr_arena_format(arena, "\"%s\":\"TRIM_HORIZON\"", type);
+}
+
+static mr_read decode(const mr_kinesis_shard *shard, const mr_message *message, const char *sequence,
+                      mr_kinesis_call *call, mr_record *record)
+{
+    const mr_message_decoder *decoder = shard->source->plan->decoder;
+    mr_read outcome = MR_READ_ROW;
+    while (decoder && (outcome = mr_message_decode(decoder, message, call->arena, record, &call->why)) == MR_READ_EMPTY)
+        if (!mr_sleep_unless(call->web->stopping, SCHEMA_WAIT_MS))
+            return MR_READ_FAILED;
+    const mr_value row[MR_KINESIS_COLUMNS] = { MR_TEXT(message->key),          MR_TEXT(message->value),
+                                               MR_TEXT(message->topic),        MR_TEXT(mr_bytes_of(shard->id)),
+                                               MR_TEXT(mr_bytes_of(sequence)), MR_INTEGER(message->timestamp_us) };
+    if (!decoder)
+        record->row = mr_arena_copy(call->arena, row, sizeof row);
+    if (outcome == MR_READ_BAD)
+        record->row = NULL;
+    return outcome;
+}
+
+static mr_shard_outcome put_record(mr_kinesis_shard *shard, const mr_json *json, mr_kinesis_call *call)
+{
+    const char *sequence = mr_json_text_of(json, "SequenceNumber"), *key = mr_json_text_of(json, "PartitionKey"),
+               *data = mr_json_text_of(json, "Data"), *time = mr_json_text_of(json, "ApproximateArrivalTimestamp");
+    mr_buf bytes = { .arena = call->arena };
+    mr_buf_reserve(&bytes, 1);
+    if (!is_sequence(sequence) || !key || !data || !time || !mr_base64_decode(&bytes, mr_bytes_of(data))) {
+        mr_error_set(&call->why, MR_FAULT_EXTERNAL, MR_NO_SPAN, "Kinesis gave a malformed record for %s", shard->name);
+        return MR_SHARD_FAILED;
+    }
+    mr_message message = { .topic = mr_bytes_of(shard->stream->name),
+                           .partition = (int32_t)strtol(shard->id + strcspn(shard->id, "0123456789"), NULL, 10),
+                           .timestamp_type = 1,
+                           .offset =
+                               strtoll(sequence + strlen(sequence) - MR_MIN(strlen(sequence), OFFSET_DIGITS), NULL, 10),
+                           .timestamp_us = mr_real_to_bigint(round(strtod(time, NULL) * 1e6)) };
+    if (shard->source->until_us && !shard->is_closed && message.timestamp_us > shard->source->until_us)
+        return MR_SHARD_ENOUGH;
+    size_t count;
+    const mr_user_record *records =
+        mr_kpl_split((mr_user_record){ mr_bytes_of(key), mr_buf_bytes(&bytes) }, call->arena, &count);
+    for (size_t i = strcmp(sequence, shard->bookmark) == 0 ? (size_t)shard->position : 0; i < count; i++) {
+        mr_record record = { .offset = message.offset };
+        message.key = records[i].key;
+        message.value = records[i].data.data ? records[i].data : MR_BYTES("");
+        if (decode(shard, &message, sequence, call, &record) == MR_READ_FAILED ||
+            !mr_pump_put(shard->source->pump, shard->partition, &record, &call->why,
+                         move_to(shard, sequence, (int64_t)((i + 1) % count))))
+            return MR_SHARD_FAILED;
+    }
+    return MR_SHARD_GOES_ON;
+}
+
+/* `probe` was read before Kinesis made this answer. `onward` is its member that an ended shard lacks. */
+static mr_shard_outcome put_answer(mr_kinesis_shard *shard, const mr_json *answer, const char *onward, uint64_t probe,
+                                   mr_kinesis_call *call)
+{
+    const mr_json *records = mr_json_member(answer, "Records");
+    const char *behind = mr_json_text_of(answer, "MillisBehindLatest"), *next = mr_json_text_of(answer, onward);
+    size_t count = records ? records->count : 0;
+    for (size_t i = 0; i < count; i++) {
+        mr_arena_mark mark = mr_arena_here(call->arena);
+        mr_shard_outcome outcome = put_record(shard, &records->items[i], call);
+        mr_arena_rewind(call->arena, mark);
+        if (outcome != MR_SHARD_GOES_ON)
+            return outcome;
+    }
+    if (!next)
+        return MR_SHARD_ENDED;
+    if (shard->stream->consumer && is_sequence(next))
+        move_to(shard, next, 0);
+    if (count || shard->is_closed || !behind || strcmp(behind, "0") != 0)
+        return MR_SHARD_GOES_ON;
+    if (!mr_pump_caught_up(shard->source->pump, shard->partition, probe,
+                           &(mr_place){ shard->bookmark, shard->position }))
+        return MR_SHARD_FAILED;
+    return shard->source->until_us ? MR_SHARD_ENOUGH : MR_SHARD_GOES_ON;
+}
+
+static const char *get_iterator(const mr_kinesis_shard *shard, mr_kinesis_call *call)
+{
+    mr_arena *arena = call->arena;
+    const char *body = mr_arena_format(
+        arena, "{%s,\"ShardId\":%s,%s}", mr_kinesis_stream_member(arena, shard->stream->name),
+        mr_kinesis_quote(arena, shard->id), start_members(shard, "ShardIteratorType", "StartingSequenceNumber", arena));
+    const mr_json *answer;
+    /* A time is refused until the service's clock has reached it too. */
+    for (mr_retry retry = { 0 }; !(answer = mr_kinesis_insist(call, "GetShardIterator", body));)
+        if (*shard->bookmark != 't' || !mr_kinesis_raised(call, "InvalidArgumentException") ||
+            !mr_retry_pause(&retry, &call->why, 0, call->web->stopping))
+            return NULL;
+    mr_error_set(&call->why, MR_FAULT_EXTERNAL, MR_NO_SPAN, "Kinesis gave no iterator for %s", shard->name);
+    return mr_json_text_of(answer, "ShardIterator");
+}
+
+static mr_shard_outcome poll_shard(mr_kinesis_shard *shard, mr_kinesis_call *call)
+{
+    const mr_table *table = shard->source->service.table;
+    const char *stream = shard->stream->name;
+    int64_t period_ns = mr_option_duration_us(table, "minFetchPeriod", FETCH_PERIOD_US) * 1000;
+    mr_shard_outcome outcome = MR_SHARD_GOES_ON;
+    char *kept = NULL;
+    while (outcome == MR_SHARD_GOES_ON) {
+        mr_arena_reset(call->arena);
+        int64_t due_ns = mr_monotonic_ns() + period_ns;
+        uint64_t probe = mr_pump_probe(shard->source->pump);
+        const char *iterator = kept ? kept : get_iterator(shard, call);
+        bool by_arn = strncmp(stream, "arn:", 4) == 0;
+        const mr_json *answer =
+            !iterator ? NULL
+                      : mr_kinesis_insist(
+                            call, "GetRecords",
+                            mr_arena_format(call->arena, "{\"ShardIterator\":%s,\"Limit\":%" PRId64 "%s%s}",
+                                            mr_kinesis_quote(call->arena, iterator),
+                                            mr_option_int(table, "maxRecordsPerFetch", 10000), by_arn ? "," : "",
+                                            by_arn ? mr_kinesis_stream_member(call->arena, stream) : ""));
+        const char *next = mr_json_text_of(answer, "NextShardIterator");
+        free(kept);
+        kept = next ? mr_strdup(next) : NULL;
+        if (answer)
+            outcome = put_answer(shard, answer, "NextShardIterator", probe, call);
+        else if (!mr_kinesis_raised(call, "ExpiredIteratorException"))
+            outcome = MR_SHARD_FAILED;
+        if (outcome == MR_SHARD_GOES_ON &&
+            !mr_sleep_unless(call->web->stopping, (due_ns - mr_monotonic_ns()) / 1000000))
+            outcome = MR_SHARD_FAILED;
+    }
+    free(kept);
+    return outcome;
+}
+
+typedef struct {
+    mr_kinesis_shard *shard;
+    mr_kinesis_call events; /* It has an arena of its own, and the error that ended the subscription. */
+    mr_buf pending;
+    uint64_t probe;
+    mr_shard_outcome outcome;
+} subscription;
+
+static bool take_frame(subscription *self, const mr_event_frame *frame)
+{
+    mr_kinesis_call *call = &self->events;
+    mr_arena_reset(call->arena);
+    const mr_json *json = mr_json_parse(call->arena, frame->payload, &call->why);
+    if (frame->exception.size) {
+        call->may_pass = false;
+        mr_kinesis_note_exception(call, "SubscribeToShard", mr_arena_string(call->arena, frame->exception),
+                                  mr_json_text_of(json, "message"));
+        self->outcome = call->may_pass ? MR_SHARD_GOES_ON : MR_SHARD_FAILED;
+        return false;
+    }
+    if (!mr_bytes_equal(frame->event, MR_BYTES("SubscribeToShardEvent")))
+        return true;
+    uint64_t probe = self->probe;
+    self->probe = mr_pump_probe(self->shard->source->pump);
+    self->outcome = json ? put_answer(self->shard, json, "ContinuationSequenceNumber", probe, call) : MR_SHARD_GOES_ON;
+    return json && self->outcome == MR_SHARD_GOES_ON;
+}
+
+/* After a damaged frame, the next subscription starts from the last sound one. */
+static bool take_bytes(void *context, mr_bytes data)
+{
+    subscription *self = context;
+    mr_buf_append(&self->pending, data.data, data.size);
+    mr_bytes rest = mr_buf_bytes(&self->pending);
+    mr_event_frame frame;
+    int found;
+    while ((found = mr_event_frame_take(&rest, &frame)) > 0)
+        if (!take_frame(self, &frame))
+            return false;
+    if (rest.size < self->pending.size)
+        memmove(self->pending.data, rest.data, rest.size);
+    self->pending.size = rest.size;
+    return found == 0;
+}
+
+static mr_shard_outcome subscribe(mr_kinesis_shard *shard, mr_kinesis_call *call)
+{
+    mr_arena *arena = call->arena, event_arena = { 0 };
+    subscription self = { shard, { call->service, call->web, &event_arena } };
+    mr_kinesis_call request = { call->service, call->web, arena, .take = take_bytes, .context = &self };
+    for (mr_retry retry = { 0 }; self.outcome == MR_SHARD_GOES_ON;) {
+        mr_arena_reset(arena);
+        self.pending.size = 0;
+        self.probe = mr_pump_probe(shard->source->pump);
+        int64_t started_ns = mr_monotonic_ns();
+        bool ran_out = mr_kinesis_try(
+            &request, "SubscribeToShard",
+            mr_arena_format(arena, "{\"ConsumerARN\":%s,\"ShardId\":%s,\"StartingPosition\":{%s}}",
+                            mr_kinesis_quote(arena, shard->stream->consumer), mr_kinesis_quote(arena, shard->id),
+                            start_members(shard, "Type", "SequenceNumber", arena)));
+        call->why = self.outcome == MR_SHARD_FAILED ? self.events.why : request.why;
+        if (ran_out || mr_monotonic_ns() - started_ns > RESUBSCRIBE_MS * INT64_C(1000000))
+            retry = (mr_retry){ 0 };
+        if (self.outcome == MR_SHARD_GOES_ON &&
+            !(ran_out ? mr_sleep_unless(call->web->stopping, 10)
+                      : (request.may_pass || !*request.exception) &&
+                            mr_retry_pause(&retry, &request.why, 0, call->web->stopping)))
+            self.outcome = MR_SHARD_FAILED;
+    }
+    mr_buf_free(&self.pending);
+    mr_arena_free(&event_arena);
+    return self.outcome;
+}
+
+mr_shard_outcome mr_kinesis_read_shard(mr_kinesis_shard *shard, mr_kinesis_call *call)
+{
+    return shard->stream->consumer ? subscribe(shard, call) : poll_shard(shard, call);
+}

@@ -1,0 +1,102 @@
+"""A Delta table. It is one partition, whose bookmark is a version and whose position counts that version's rows."""
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from millrace.host.lake import sites
+from millrace.host.lake.columns import arrow, require
+from millrace.host.lake.sites import ADDED, BATCH_ROWS, CAUGHT_UP, LISTING_SECONDS, Event, Place, sync
+from millrace.host.site import Refusal
+
+deltalake = require("deltalake")
+
+SNAPSHOT = "all:"  # Before a version that stands for the whole table, and not only for what it added.
+
+
+def commit_file(table: Path, version: int) -> Path:
+    return table / "_delta_log" / f"{version:020}.json"
+
+
+def actions(table: Path, version: int, kind: str) -> list[dict[str, Any]]:
+    lines = map(json.loads, commit_file(table, version).read_bytes().splitlines())
+    return [line[kind] for line in lines if kind in line and line[kind].get("dataChange")]
+
+
+class Source(sites.Source):
+    def load(self, version: int | None = None) -> Any:
+        if not deltalake.DeltaTable.is_deltatable(str(self.path.absolute())):
+            raise Refusal(f'there is no Delta table in "{self.path}"')
+        return deltalake.DeltaTable(self.path, version=version)
+
+    def chosen(self) -> Any:
+        return self.load(int(self.options["versionasof"]) if "versionasof" in self.options else None)
+
+    def schema(self) -> Any:
+        return self.chosen().to_pyarrow_dataset().schema
+
+    def added_by(self, version: int) -> set[str]:
+        if not commit_file(self.path, version).exists():
+            raise Refusal(f"its log no longer has version {version}, so rows would be lost")
+        if not actions(self.path, version, "remove"):
+            return {Path(unquote(add["path"])).name for add in actions(self.path, version, "add")}
+        if self.flag("skipChangeCommits"):
+            return set()
+        raise Refusal(f"version {version} changed or deleted rows; to pass over such, set 'skipChangeCommits' = 'true'")
+
+    def batches(self, version: int, names: set[str] | None) -> Iterator[Any]:
+        """In the same order each time. The names are of the files to read, unless all are."""
+        if names == set():
+            return
+        dataset = self.load(version).to_pyarrow_dataset()
+        for fragment in sorted(dataset.get_fragments(), key=lambda each: each.path):
+            if names is None or Path(fragment.path).name in names:
+                yield from fragment.to_batches(schema=dataset.schema, batch_size=BATCH_ROWS)
+
+    def read(self, saved: dict[str, Place]) -> Iterator[list[Event]]:
+        latest = self.chosen().version()
+        start = self.options.get("startingversion", "").lower() if self.streaming else ""
+        first = str(latest + 1) if start == "latest" else start or f"{SNAPSHOT}{latest}"
+        bookmark, position = saved.get(str(self.path), (first, 0))
+        yield [(ADDED, 0, bookmark, position, str(self.path))]
+        version = int(bookmark.removeprefix(SNAPSHOT))
+        if version > latest + 1:
+            raise Refusal(f"it has only reached version {latest}, but reading was to go on from {version}")
+        while version <= latest or self.follows:
+            if version > latest and not commit_file(self.path, version).exists():
+                time.sleep(LISTING_SECONDS)
+            if version <= latest or commit_file(self.path, version).exists():
+                names = None if bookmark.startswith(SNAPSHOT) else self.added_by(version)
+                yield from self.rows(0, (bookmark, position), self.batches(version, names))
+                version += 1
+                bookmark, position = str(version), 0
+            else:
+                yield [(CAUGHT_UP, 0, bookmark, position, None)]
+        yield [(CAUGHT_UP, 0, bookmark, position, None)]
+
+
+class Sink(sites.Sink):
+    def write(self, journal: str, number: int, overwrite: bool) -> None:
+        application = f"millrace-{journal}"
+        exists = deltalake.DeltaTable.is_deltatable(str(self.path.absolute()))
+        table = deltalake.DeltaTable(self.path) if exists else None
+        first = table.version() + 1 if table else 0
+        if table and (table.transaction_version(application) or 0) >= number:
+            return
+        batches = [batch for group in self.pending.values() for batch in group]
+        deltalake.write_deltalake(
+            table or self.path,
+            arrow.Table.from_batches(batches, arrow.schema(self.row_type)),
+            partition_by=self.partition_columns() or None,
+            mode="overwrite" if overwrite else "append",
+            schema_mode="merge" if self.flag("mergeSchema") else None,
+            commit_properties=deltalake.CommitProperties(app_transactions=[deltalake.Transaction(application, number)]),
+        )
+        while commit_file(self.path, first).exists():  # The library syncs nothing, and the parcel is about to go.
+            files = [self.path / unquote(add["path"]) for add in actions(self.path, first, "add")]
+            files.append(commit_file(self.path, first))
+            sync(*files, *{file.parent for file in files}, self.path)
+            first += 1

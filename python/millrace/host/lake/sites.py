@@ -1,0 +1,101 @@
+"""What the two formats share. The engine calls a site's methods by name."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from millrace.host.channel import Channel
+from millrace.host.lake.columns import arrow, field_values, sql_type, stored_type, to_array
+from millrace.host.site import Declaration, Refusal, Site
+from millrace.sql import types
+
+ADDED, ROWS, FINISHED, CAUGHT_UP, END = range(5)
+BATCH_ROWS = 4096
+LISTING_SECONDS = 0.05
+
+Event = tuple[int, int, str, int, Any]  # kind, partition, bookmark, position, detail
+Place = tuple[str, int]
+
+
+class Table(Site):
+    def __init__(self, channel: Channel, declared: Declaration) -> None:
+        super().__init__(channel, declared)
+        self.options = declared.options
+        self.path = Path(self.options["path"].removeprefix("file://"))
+        self.row_type = stored_type(declared.inputs[0])
+
+    def answer(self, payload: Any) -> object:
+        return getattr(self, payload[0])(*payload[1:])
+
+    def flag(self, name: str) -> bool:
+        return self.options.get(name.lower(), "").lower() == "true"
+
+
+class Source(Table):
+    def schema(self) -> Any:
+        raise NotImplementedError
+
+    def read(self, saved: dict[str, Place]) -> Iterator[list[Event]]:
+        """The first list only adds partitions. A list that says CAUGHT_UP was made after it was asked for."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        return sql_type(arrow.struct(self.schema()))
+
+    def start(self, streaming: int, follows: int, saved: Iterable[tuple[str, str, int]]) -> list[Event]:
+        self.streaming, self.follows = streaming, follows
+        self.events = self.read({name: (bookmark, position) for name, bookmark, position in saved})
+        return self.next()
+
+    def next(self) -> list[Event]:
+        return next(self.events, [(END, 0, "", 0, None)])
+
+    def rows(self, partition: int, place: Place, batches: Iterable[Any]) -> Iterator[list[Event]]:
+        """Pass over the rows that the place counts."""
+        bookmark, skipped = place
+        wanted, position = {field.name.lower() for field in self.row_type}, 0
+        for batch in batches:
+            if wanted.isdisjoint(map(str.lower, batch.schema.names)):
+                raise Refusal(f"it has none of the declared columns, but: {', '.join(batch.schema.names)}")
+            if position + len(batch) > skipped:
+                rest = batch.slice(max(skipped - position, 0)).to_struct_array()
+                yield [(ROWS, partition, bookmark, max(position, skipped), field_values(rest, self.row_type))]
+            position += len(batch)
+
+
+class Sink(Table):
+    def __init__(self, channel: Channel, declared: Declaration) -> None:
+        super().__init__(channel, declared)
+        self.pending: dict[str, list[Any]] = defaultdict(list)  # Record batches, by directory.
+
+    def write(self, journal: str, number: int, overwrite: bool) -> None:
+        """Publish what is pending, unless that parcel has been."""
+        raise NotImplementedError
+
+    def partition_columns(self) -> list[str]:
+        names = {field.name.lower(): field.name for field in self.row_type}
+        return [names[name.strip(" `").lower()] for name in self.options.get("partitionby", "").split(",") if name]
+
+    def add(self, schema: str, rows: Iterable[tuple[str, Any]]) -> None:
+        self.row_type = stored_type(types.from_json(json.loads(schema)))
+        groups = defaultdict(list)
+        for directory, row in rows:
+            groups[directory].append(row)
+        for directory, group in groups.items():
+            self.pending[directory].append(arrow.RecordBatch.from_struct_array(to_array(group, self.row_type)))
+
+    def commit(self, journal: str, number: int, overwrite: int) -> None:
+        self.write(journal, number, bool(overwrite))
+        self.pending.clear()
+
+
+def sync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

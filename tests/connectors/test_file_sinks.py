@@ -1,0 +1,136 @@
+"""Streams into files, and Parquet and Delta both ways, checked with pyarrow and deltalake."""
+
+import datetime as dt
+import json
+import random
+import subprocess
+import sys
+import time
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet
+import pytest
+from deltalake import DeltaTable, write_deltalake
+from pipelines import Running, ids, printed, run
+
+SOURCE = """CREATE TABLE orders (id INT, shop STRING)
+            USING csv OPTIONS ('path' = 'in', 'header' = 'true', 'maxFilesPerTrigger' = '1');"""
+EVERY_TYPE = """SELECT true AS a, 1Y AS b, 2L AS c, 1.5D AS d, 12.30 AS e, 'é' AS f, X'00ff' AS g,
+    DATE'2024-02-29' AS h, TIMESTAMP'2024-01-01 12:00:00.000001' AS i, array(1, NULL) AS j, map('k', 1.5) AS k,
+    named_struct('x', array('y')) AS l, CAST(NULL AS INT) AS m"""
+
+
+def table(kind, name="out", columns="", **options):
+    listed = "".join(f", '{option}' = '{value}'" for option, value in options.items())
+    return f"CREATE TABLE {name} {columns} USING {kind} OPTIONS ('path' = 'out'{listed});"
+
+
+def copy(kind, **options):
+    header = {"header": "true"} if kind == "csv" else {}
+    return SOURCE + table(kind, **header, **options) + "INSERT INTO out SELECT * FROM STREAM orders"
+
+
+def add_file(directory, number, rows=1000):
+    (directory / "in").mkdir(exist_ok=True)
+    lines = "".join(f"{each},shop{each % 3}\n" for each in range(number * rows, (number + 1) * rows))
+    (directory / "in/.draft").write_text("id,shop\n" + lines)
+    (directory / "in/.draft").rename(directory / f"in/{number}.csv")
+
+
+def stored(directory, kind):
+    path = directory / "out"
+    if kind == "delta":
+        return DeltaTable(path).to_pyarrow_table().to_pylist() if DeltaTable.is_deltatable(str(path)) else []
+    return pa.dataset.dataset(path, format=kind, partitioning="hive").to_table().to_pylist() if path.exists() else []
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet", "delta"])
+def test_five_files_are_written_once(each_millrace, tmp_path, kind):
+    for number in range(5):
+        add_file(tmp_path, number)
+    assert "wrote 5000 rows" in run(each_millrace, copy(kind), "--checkpoint", "state").stderr
+    assert "read 0 records, wrote 0 rows" in run(each_millrace, copy(kind), "--checkpoint", "state").stderr
+    assert ids(stored(tmp_path, kind)) == list(range(5000))
+
+
+@pytest.mark.parametrize("kind", ["json", "parquet", "delta"])
+def test_kills_lose_and_repeat_nothing(millrace, tmp_path, kind):
+    chance, sql, files = random.Random(9), copy(kind, partitionBy="shop"), 0
+    for _ in range(6):
+        add_file(tmp_path, files, 50)
+        files += 1
+        before = len(list(tmp_path.glob("out/*/part-*")))
+        pipeline = Running(millrace, sql, "--set", "checkpoint.interval=5ms")
+        pipeline.wait_for(lambda before=before: len(list(tmp_path.glob("out/*/part-*"))) > before)
+        for _ in range(chance.randrange(1, 12)):
+            add_file(tmp_path, files, 50)
+            files += 1
+            time.sleep(chance.random() / 100)
+        pipeline.kill()
+        seen = ids(stored(tmp_path, kind))
+        assert len(seen) == len(set(seen))
+    run(millrace, sql, "--checkpoint", "state")
+    rows = stored(tmp_path, kind)
+    assert ids(rows) == list(range(files * 50)) and all(row["shop"] == f"shop{row['id'] % 3}" for row in rows)
+
+
+@pytest.mark.parametrize("kind", ["json", "parquet"])
+def test_a_partition_value_stays_a_name(millrace, tmp_path, kind):
+    values = "VALUES (1, '../../x'), (2, 'a=b/c %41'), (3, NULL)"
+    millrace("run", "-e", table(kind, columns="(id INT, shop STRING)", partitionBy="shop") + f"INSERT INTO out {values}")
+    assert [each.name for each in tmp_path.iterdir()] == ["out"] and len(list(tmp_path.glob("out/shop=*/part-*"))) == 3
+    done = millrace("run", "-e", table(kind, columns="(id INT, shop STRING)") + "SELECT * FROM out ORDER BY id")
+    assert [row.get("shop") for row in printed(done)] == ["../../x", "a=b/c %41", None]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "delta"])
+def test_every_type_goes_out_and_comes_back(millrace, tmp_path, kind):
+    millrace("run", "-e", table(kind) + "INSERT INTO out " + EVERY_TYPE)
+    [row] = stored(tmp_path, kind)
+    moment = dt.datetime(2024, 1, 1, 12, 0, 0, 1, dt.UTC)
+    assert (row["e"], row["g"], row["i"], row["l"]) == (Decimal("12.30"), b"\0\xff", moment, {"x": ["y"]})
+    assert millrace("run", "-e", table(kind) + "SELECT * FROM out").stdout == millrace("run", "-e", EVERY_TYPE).stdout
+
+
+@pytest.mark.parametrize("kind", ["parquet", "delta"])
+def test_a_stream_reads_what_is_added_once(each_millrace, tmp_path, kind):
+    def add(number):
+        rows = pa.table({"ID": range(number * 10, number * 10 + 10)})
+        if kind == "delta":
+            write_deltalake(tmp_path / "out", rows, mode="append")
+        else:
+            pa.parquet.write_to_dataset(rows, tmp_path / "out")
+
+    sql = table(kind, columns="(id BIGINT)") + "SELECT id FROM STREAM out"
+    add(0)
+    with each_millrace.start("run", "--checkpoint", "state", "-e", sql, stdout=subprocess.PIPE) as process:
+        for number in range(2):
+            assert ids(json.loads(process.stdout.readline()) for _ in range(10))[0] == number * 10
+            number or add(1)
+        process.terminate()
+    assert process.returncode == 0
+    add(2)
+    assert ids(printed(run(each_millrace, sql, "--checkpoint", "state"))) == list(range(20, 30))
+
+
+def test_a_delta_stream_stops_at_changed_rows(millrace, tmp_path):
+    write_deltalake(tmp_path / "out", pa.table({"id": [1, 2]}))
+    run(millrace, table("delta") + "SELECT * FROM STREAM out", "--checkpoint", "state")
+    DeltaTable(tmp_path / "out").delete("id = 1")
+    done = run(millrace, table("delta") + "SELECT * FROM STREAM out", "--checkpoint", "state", status=1)
+    assert "skipChangeCommits" in done.stderr
+
+
+def test_a_file_that_is_not_parquet_is_named(millrace, tmp_path):
+    (tmp_path / "out").write_text("id\n1\n")
+    done = millrace("run", "-e", table("parquet", columns="(id INT)") + "SELECT * FROM out", status=1)
+    assert '"out" is not a whole Parquet file' in done.stderr
+
+
+def test_a_missing_package_is_one_line(millrace, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    bare = {"MILLRACE_PYTHON": str(tmp_path / "bare/bin/python")}
+    [line] = millrace("run", "-e", table("delta") + "INSERT INTO out SELECT 1", env=bare, status=1).stderr.splitlines()
+    assert "pip install" in line

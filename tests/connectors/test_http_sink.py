@@ -1,0 +1,108 @@
+"""The `http` sink, against a web server."""
+
+import random
+import threading
+import time
+from collections import defaultdict
+
+import pytest
+from cluster import wait_for
+from kafka_broker import free_ports
+from pipelines import Running
+from web import Site
+
+ROWS = "INSERT INTO hook SELECT id, id % 5 AS lane FROM range({})"
+
+
+def hook(url, **options):
+    listed = "".join(f", '{name}' = '{value}'" for name, value in options.items())
+    return f"CREATE TABLE hook USING http OPTIONS ('url' = '{url}'{listed});"
+
+
+def test_each_row_is_a_request_with_the_headers(each_millrace):
+    with Site(lambda _: (200, "")) as site:
+        sql = hook(site.url + "/a?b=c", method="PUT", **{"header.Authorization": "Bearer t"}) + ROWS.format(1)
+        each_millrace("run", "-e", sql)
+    [request] = site.requests
+    assert (request.method, request.path, request.json) == ("PUT", "/a?b=c", {"id": 0, "lane": 0})
+    assert (request.headers["Authorization"], request.headers["Content-Type"]) == ("Bearer t", "application/json")
+
+
+def test_keys_keep_their_order_through_retries_within_the_concurrency(each_millrace):
+    chance, taken, room, crowded = random.Random(1), defaultdict(list), threading.Semaphore(3), []
+
+    def answer(request):
+        if not room.acquire(blocking=False):
+            crowded.append(request)
+        time.sleep(0.002)
+        room.release()
+        if chance.random() < 0.1:
+            return 503, ""
+        taken[request.json["lane"]].append(request.json["id"])
+        return 204, ""
+
+    with Site(answer) as site:
+        each_millrace("run", "-e", hook(site.url, key="lane", concurrency=3) + ROWS.format(100))
+    assert taken == {lane: list(range(lane, 100, 5)) for lane in range(5)} and not crowded
+
+
+def test_retry_after_is_obeyed(millrace):
+    with Site(lambda _: (429, "", ("Retry-After", 1)) if len(site.requests) == 1 else (200, "")) as site:
+        millrace("run", "-e", hook(site.url) + ROWS.format(1))
+    first, second = site.requests
+    assert second.time - first.time >= 1 and first.headers["Idempotency-Key"] == second.headers["Idempotency-Key"]
+
+
+def test_a_replay_has_the_same_idempotency_keys(millrace, tmp_path):
+    (tmp_path / "in.json").write_text('{"id":1}\n' * 3)
+    source = "CREATE TABLE t (id INT) USING json OPTIONS ('path' = 'in.json');"
+    with Site(lambda _: (200, "")) as site:
+        sql = source + hook(site.url) + "INSERT INTO hook SELECT id FROM STREAM t LATERAL VIEW explode(array(1, 1))"
+        for workers in 1, 3:
+            millrace("run", "--available-now", "--workers", workers, "-e", sql)
+    keys = [request.headers["Idempotency-Key"] for request in site.requests]
+    assert len(set(keys[:6])) == 6 and sorted(keys[:6]) == sorted(keys[6:])
+
+
+def test_a_dead_endpoint_blocks_until_it_is_back(millrace):
+    back = threading.Event()
+    with Site(lambda _: (200 if back.is_set() else 500, "")) as site:
+        pipeline = Running(millrace, hook(site.url + "/secret-path") + ROWS.format(8))
+        pipeline.wait_for_log("answered with status 500")
+        back.set()
+        assert "secret-path" not in pipeline.end(0)
+    assert {request.json["id"] for request in site.requests} == set(range(8))
+
+
+def test_a_dead_endpoint_rejects_if_asked_to(each_millrace, tmp_path):
+    sql = hook(f"http://127.0.0.1:{free_ports(1)[0]}", onFailure="reject", retries=1) + ROWS.format(20)
+    assert "could not reach" in each_millrace("run", "--checkpoint", "state", "-e", sql, status=3).stderr.lower()
+    assert len((tmp_path / "state/rejected.jsonl").read_text().splitlines()) == 20
+
+
+def test_a_row_that_the_endpoint_refuses_is_rejected_alone(millrace):
+    with Site(lambda request: (422 if request.json["id"] == 2 else 200, "")) as site:
+        assert "status 422" in millrace("run", "-e", hook(site.url) + ROWS.format(4), status=3).stderr
+    assert len(site.requests) == 4
+
+
+def test_a_silent_endpoint_times_out_and_is_tried_again(millrace):
+    def answer(_):
+        wait_for(lambda: len(site.requests) > 1)
+        return 200, ""
+
+    with Site(answer) as site:
+        millrace("run", "-e", hook(site.url, timeout="200ms") + ROWS.format(1))
+    assert len(site.requests) >= 2
+
+
+@pytest.mark.parametrize(
+    ("table", "complaint"),
+    [
+        (hook("file:///x"), "starts with http"),
+        (hook("http://127.0.0.1", **{"header.A": "b\\r\\nC: d"}), "no valid header"),
+        (hook("http://127.0.0.1", key="lain"), "lane"),
+    ],
+)
+def test_wrong_options(millrace, table, complaint):
+    assert complaint in millrace("check", "-e", table + ROWS.format(1), status=2).stderr

@@ -1,0 +1,59 @@
+"""'delivery' = 'exactly-once', as a read_committed reader sees it."""
+
+import random
+import shutil
+import time
+
+import pytest
+from pipelines import Running, ids, numbered, paused, run
+
+COPY = "INSERT INTO sink SELECT * FROM source"
+
+
+def copy(kafka, source, sink, query=COPY, **options):
+    return kafka.source(source) + kafka.sink(sink, delivery="exactly-once", **options) + query
+
+
+@pytest.mark.quick
+def test_kills_repeat_nothing(each_millrace, kafka):
+    chance, source, sink, sent = random.Random(10), kafka.topic(3), kafka.topic(2), 0
+    sql = copy(kafka, source, sink, "INSERT INTO sink SELECT id % 7 AS k, count(*) AS n FROM source GROUP BY 1", key="k")
+    for kill in range(3):
+        written = sum(kafka.ends(sink, committed=True))
+        pipeline = Running(each_millrace, sql, "--set", "checkpoint.interval=10ms", workers=1 + kill)
+        while sum(kafka.ends(sink, committed=True)) <= written or chance.random() < 0.9:
+            assert pipeline.process.poll() is None, pipeline.log
+            kafka.send(source, *numbered(sent, sent := sent + 7))
+            time.sleep(0.01)
+        pipeline.kill()
+    run(each_millrace, sql, "--checkpoint", "state")
+    rows = kafka.committed_rows(sink)
+    assert all([row["n"] for row in rows if row["k"] == k] == list(range(1, sent // 7 + 1)) for k in range(7))
+
+
+def test_a_zombie_is_fenced(millrace, kafka, tmp_path):
+    source, sink = kafka.topic(), kafka.topic()
+    sql = copy(kafka, source, sink)
+    kafka.send(source, *numbered(5))
+    zombie = Running(millrace, sql)
+    zombie.wait_for(lambda: len(kafka.committed_rows(sink)) == 5)
+    with paused(zombie.process):
+        shutil.copytree(tmp_path / "state", tmp_path / "moved")
+        kafka.send(source, *numbered(5, 10))
+        run(millrace, sql, "--checkpoint", "moved")
+    assert "fenced" in zombie.end(1)
+    assert "older copy" in run(millrace, sql, "--checkpoint", "state", status=1).stderr
+    assert ids(kafka.committed_rows(sink)) == list(range(10))
+
+
+def test_a_row_that_the_broker_refuses_holds_up_no_other(millrace, kafka, tmp_path):
+    source, sink = kafka.topic(), kafka.topic(cleanup_policy="compact")
+    kafka.send(source, *numbered(5))
+    query = "INSERT INTO sink SELECT id, nullif(id, 2) AS k FROM source"
+    run(millrace, copy(kafka, source, sink, query, key="k"), "--checkpoint", "state", status=3)
+    assert ids(kafka.committed_rows(sink)) == [0, 1, 3, 4]
+    assert len((tmp_path / "state/rejected.jsonl").read_text().splitlines()) == 1
+
+
+def test_it_needs_a_checkpoint(millrace, kafka):
+    assert "needs a checkpoint" in run(millrace, copy(kafka, kafka.topic(), kafka.topic()), status=2).stderr

@@ -1,0 +1,27 @@
+/* udf/lake/lake.h: the `parquet` and `delta` connectors. Each source and sink has a Python process of its own, which
+ * runs millrace.host.lake, and a thread that waits for it. */
+#pragma once
+
+#include "connectors/options.h"
+#include "udf/host/process.h"
+#include "udf/host/wire.h"
+
+extern const mr_connector mr_parquet_connector, mr_delta_connector;
+
+typedef struct {
+    const mr_table *table;
+    const _Atomic bool *stopping; /* Or NULL. */
+    mr_process process;
+    mr_buf request;
+} mr_lake_host;
+
+/* The schema may be NULL. Close the host whether or not it opened. */
+MR_MUST_USE bool mr_lake_open(mr_lake_host *host, const char *site, const mr_type *schema, mr_error *err);
+void mr_lake_close(mr_lake_host *host);
+
+/* Begin a call of one of the site's methods, put its arguments, and finish. The answer lasts until the next call. */
+mr_buf *mr_lake_begin(mr_lake_host *host, const char *method, size_t argument_count);
+MR_MUST_USE bool mr_lake_finish(mr_lake_host *host, mr_wire *answer, mr_error *err);
+
+mr_source *mr_lake_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
+mr_sink *mr_lake_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);

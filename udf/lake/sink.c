@@ -1,0 +1,77 @@
+/* Hands a journal's parcels to millrace.host.lake.sites.Sink. A row is its directory and its columns, in wire format.
+ */
+#include <stdlib.h>
+
+#include "connectors/files/partitions.h"
+#include "connectors/journal/journal.h"
+#include "expr/json/json.h"
+#include "udf/lake/lake.h"
+
+enum { BATCH_BYTES = 4 << 20 };
+
+typedef struct {
+    mr_journal journal; /* Its preamble is the schema. */
+    mr_lake_host host;
+    const mr_partitioning *partitioning;
+    mr_buf schema;
+    bool overwrite;
+} lake_sink;
+
+static bool encode(mr_journal *journal, const mr_value *row, mr_arena *scratch, mr_buf *out, mr_error *err)
+{
+    const mr_partitioning *partitioning = ((lake_sink *)journal)->partitioning;
+    mr_buf directory = { .arena = scratch };
+    if (!mr_partitioning_split(partitioning, row, scratch, &directory, err))
+        return false;
+    mr_wire_put_tuple(out, 2);
+    mr_wire_put_text(out, mr_buf_bytes(&directory));
+    mr_wire_put_row(out, partitioning->schema, row);
+    return true;
+}
+
+static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
+{
+    lake_sink *self = (lake_sink *)journal;
+    mr_parcel_rows rows = parcel->rows;
+    mr_wire answer;
+    size_t count;
+    do {
+        mr_buf *out = mr_lake_begin(&self->host, "add", 2);
+        mr_wire_put_text(out, parcel->preamble);
+        size_t tuple = mr_wire_put_tuple(out, count = 0);
+        for (mr_bytes row; out->size < BATCH_BYTES && mr_parcel_next(&rows, &row); count++)
+            mr_buf_append(out, row.data, row.size);
+        mr_wire_set_count(out, tuple, count);
+        if (!mr_lake_finish(&self->host, &answer, err))
+            return false;
+    } while (count);
+    mr_buf *out = mr_lake_begin(&self->host, "commit", 3);
+    mr_wire_put_text(out, mr_bytes_of(parcel->journal_id));
+    mr_wire_put_int(out, parcel->number);
+    mr_wire_put_int(out, self->overwrite);
+    return mr_lake_finish(&self->host, &answer, err);
+}
+
+static void release(mr_journal *journal)
+{
+    lake_sink *self = (lake_sink *)journal;
+    mr_lake_close(&self->host);
+    mr_buf_free(&self->schema);
+    free(self);
+}
+
+mr_sink *mr_lake_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
+{
+    lake_sink *self = MR_NEW(lake_sink);
+    *self = (lake_sink){ .host = { output->table, &self->journal.closing },
+                         output->connector_data,
+                         .overwrite = output->overwrite };
+    mr_json_write_type(&self->schema, output->schema);
+    self->journal = (mr_journal){
+        .encode = encode, .publish = publish, .release = release, .preamble = mr_buf_bytes(&self->schema)
+    };
+    if (mr_lake_open(&self->host, "Sink", output->schema, err))
+        return mr_journal_open(&self->journal, env, err) ? mr_journal_start(&self->journal, err) : NULL;
+    release(&self->journal);
+    return NULL;
+}

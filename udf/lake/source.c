@@ -1,0 +1,127 @@
+/* Passes the events of millrace.host.lake.sites.Source on to a pump. */
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "connectors/formats/format.h"
+#include "connectors/pump.h"
+#include "udf/lake/lake.h"
+
+enum { ADDED, ROWS, FINISHED, CAUGHT_UP, END };
+
+typedef struct {
+    mr_lake_host host;
+    const mr_input *input;
+    mr_pump *pump;
+    mr_buf partitions;
+    mr_arena arena;
+    bool has_ended, is_started;
+    pthread_t thread;
+} lake_source;
+
+static void put_rows(lake_source *self, mr_pumped *partition, mr_place place, mr_wire *in)
+{
+    for (size_t left = mr_wire_take_tuple(in); left && !in->broken; left--) {
+        mr_arena_mark mark = mr_arena_here(&self->arena);
+        mr_error why;
+        mr_value row = mr_wire_take_value(in, self->input->schema, &self->arena);
+        if (!in->broken && !row.null) {
+            mr_record record = { mr_row_check_not_null(self->input->table, row.list.items, &why),
+                                 .offset = ++place.position };
+            mr_pump_put(self->pump, partition, &record, &why, place);
+        }
+        mr_arena_rewind(&self->arena, mark);
+    }
+}
+
+/* Each is (kind, partition, bookmark, position, detail). */
+static void take_event(lake_source *self, mr_wire *in, uint64_t probe)
+{
+    mr_arena_reset(&self->arena);
+    mr_wire_take_tuple(in);
+    int64_t kind = mr_wire_take_int(in);
+    size_t index = (size_t)mr_wire_take_int(in);
+    mr_place place = { mr_arena_string(&self->arena, mr_wire_take_bytes(in)) };
+    place.position = mr_wire_take_int(in);
+    mr_pumped *partition =
+        index < self->partitions.size / sizeof partition ? ((mr_pumped **)self->partitions.data)[index] : NULL;
+    if (kind == ADDED) {
+        const char *name = mr_arena_string(&self->arena, mr_wire_take_bytes(in));
+        partition = mr_pump_add(self->pump, name, mr_arena_format(&self->arena, "%s, row", name), place);
+        mr_buf_append(&self->partitions, &partition, sizeof partition);
+        return;
+    }
+    if (kind == ROWS && partition) {
+        put_rows(self, partition, place, in);
+        return;
+    }
+    mr_wire_skip(in);
+    self->has_ended = kind == END;
+    if (kind == FINISHED && partition)
+        mr_pump_finish(self->pump, partition, place);
+    if (kind == CAUGHT_UP && partition)
+        mr_pump_caught_up(self->pump, partition, probe, &place);
+}
+
+static bool take_events(lake_source *self, mr_error *err)
+{
+    uint64_t probe = mr_pump_probe(self->pump);
+    mr_wire in;
+    if (!mr_lake_finish(&self->host, &in, err))
+        return false;
+    for (size_t left = mr_wire_take_tuple(&in); left && !in.broken; left--)
+        take_event(self, &in, probe);
+    return !in.broken ||
+           mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "table \"%s\" holds a value that does not fit its column",
+                        self->input->table->name);
+}
+
+static void *run(void *argument)
+{
+    lake_source *self = argument;
+    mr_error err;
+    bool healthy = true;
+    while (healthy && !self->has_ended && !*self->host.stopping)
+        healthy = mr_lake_begin(&self->host, "next", 0) && take_events(self, &err);
+    mr_pump_end(self->pump, healthy ? NULL : &err);
+    return NULL;
+}
+
+static void stop(void *owner)
+{
+    lake_source *self = owner;
+    if (self->is_started)
+        pthread_join(self->thread, NULL);
+    mr_lake_close(&self->host);
+    mr_buf_free(&self->partitions);
+    mr_arena_free(&self->arena);
+    free(self);
+}
+
+static bool start(lake_source *self, const mr_connector_env *env, mr_error *err)
+{
+    mr_buf *out = mr_lake_begin(&self->host, "start", 3);
+    mr_wire_put_int(out, self->input->streaming);
+    mr_wire_put_int(out, self->input->streaming && !env->available_now);
+    mr_wire_put_tuple(out, env->position_count);
+    for (uint32_t i = 0; i < env->position_count; i++) {
+        mr_place place;
+        mr_wire_put_tuple(out, 3);
+        mr_wire_put_text(out, mr_bytes_of(mr_place_read(&env->positions[i], &self->arena, &place)));
+        mr_wire_put_text(out, mr_bytes_of(place.bookmark ? place.bookmark : ""));
+        mr_wire_put_int(out, place.position);
+    }
+    return take_events(self, err) && (self->is_started = mr_thread_start(&self->thread, "mr-lake", run, self, err));
+}
+
+mr_source *mr_lake_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err)
+{
+    lake_source *self = MR_NEW(lake_source);
+    self->input = input;
+    self->pump = mr_pump_create(input, env, stop, self);
+    self->host = (mr_lake_host){ input->table, mr_pump_stopping(self->pump) };
+    mr_source *source = mr_pump_source(self->pump);
+    if (mr_lake_open(&self->host, "Source", input->schema, err) && start(self, env, err))
+        return source;
+    source->close(source);
+    return NULL;
+}

@@ -1,0 +1,90 @@
+/* The options of `parquet` and `delta` tables, and what planning needs to know of them. */
+#include "connectors/files/partitions.h"
+#include "sql/parser/ast.h"
+#include "udf/lake/lake.h"
+
+static const mr_option_spec common_options[] = {
+    { MR_OPTION_TEXT, "path" },
+    { MR_OPTION_TEXT, "partitionBy" },
+    { MR_OPTION_DURATION, "refreshInterval" },
+    { MR_OPTION_IGNORED, "maxFilesPerTrigger" },
+    { MR_OPTION_IGNORED, "maxBytesPerTrigger" },
+    { 0 },
+};
+
+static const mr_option_spec parquet_options[] = {
+    { MR_OPTION_INCLUDE, .included = common_options },
+    { MR_OPTION_CHOICE, "compression", "none|snappy|gzip|lz4|zstd" },
+    { 0 },
+};
+
+static const mr_option_spec delta_options[] = {
+    { MR_OPTION_INCLUDE, .included = common_options },
+    { MR_OPTION_INTEGER, "versionAsOf" },
+    { MR_OPTION_TEXT, "startingVersion" },
+    { MR_OPTION_BOOLEAN, "skipChangeCommits" },
+    { MR_OPTION_BOOLEAN, "mergeSchema" },
+    { 0 },
+};
+
+static bool declare(mr_plan *plan, mr_table *table, mr_error *err)
+{
+    const char *path = mr_option_text(table, "path", "");
+    if (!*path || strcmp(path, "-") == 0)
+        return mr_option_refuse(table, "path", "must name a file or a directory", err);
+    if (strstr(path, "://") && strncmp(path, "file://", strlen("file://")) != 0)
+        return mr_option_refuse(table, "path", "must be local: remote storage is not supported yet", err);
+    return mr_option_duration_us(table, "refreshInterval", 1) > 0 ||
+           mr_option_refuse(table, "refreshInterval", "must be longer than zero", err);
+}
+
+static bool check_types(const mr_table *table, const mr_type *schema, mr_error *err)
+{
+    for (mr_kind kind = MR_YEAR_MONTH; kind <= MR_VARIANT; kind++)
+        if (mr_type_holds(schema, kind))
+            return mr_error_raise(err, MR_FAULT_USAGE, table->where, "UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE",
+                                  "table \"%s\" cannot hold an interval or a variant", table->name);
+    return true;
+}
+
+static const mr_type *stored_columns(mr_plan *plan, const mr_table *table, mr_error *err)
+{
+    mr_lake_host host = { table };
+    mr_wire answer;
+    const mr_type *type = NULL;
+    if (mr_lake_open(&host, "Source", NULL, err) && mr_lake_begin(&host, "describe", 0) &&
+        mr_lake_finish(&host, &answer, err)) {
+        mr_bytes text = mr_bytes_of(mr_arena_string(&plan->arena, mr_wire_take_bytes(&answer)));
+        type = mr_sql_parse_type(&(mr_binder){ &plan->arena, err, table->session }, text, table->where);
+    }
+    mr_lake_close(&host);
+    return type;
+}
+
+static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)
+{
+    const mr_table *table = input->table;
+    if (!(input->schema = table->declared ? table->declared : stored_columns(plan, table, err)))
+        return false;
+    input->visible_count = input->schema->field_count;
+    input->streaming = input->stream_keyword;
+    input->refresh_us = input->streaming ? 0 : mr_option_duration_us(table, "refreshInterval", 0);
+    return check_types(table, input->schema, err);
+}
+
+static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
+{
+    mr_partitioning *partitioning = MR_ARENA_NEW(&plan->arena, mr_partitioning);
+    output->connector_data = partitioning;
+    output->by_epoch = output->append_only = true;
+    return check_types(output->table, output->schema, err) &&
+           mr_partitioning_plan(plan, output->table, output->schema, partitioning, err);
+}
+
+#define LAKE_CONNECTOR(format)                                                                                         \
+    {                                                                                                                  \
+        .name = #format, .options = format##_options, .declare = declare, .read = plan_read, .write = plan_write,      \
+        .open_source = mr_lake_source_open, .open_sink = mr_lake_sink_open, .default_mode = MR_MODE_APPEND             \
+    }
+
+const mr_connector mr_parquet_connector = LAKE_CONNECTOR(parquet), mr_delta_connector = LAKE_CONNECTOR(delta);
