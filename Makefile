@@ -53,7 +53,7 @@ demo: program ## installs what is missing, builds, and runs the demo
 test-builds: program
 	@scripts/setup test
 	@$(MAKE) -j$(JOBS) library
-	@$(MAKE) -j$(JOBS) VARIANT=asan all unit
+	@$(MAKE) -j$(JOBS) VARIANT=asan all unit build/asan/simulator
 	@$(MAKE) -j$(JOBS) VARIANT=tsan all unit
 
 test: test-builds ## installs what is missing, and runs every test, under the sanitizers too; PYTEST='-k name' picks some

@@ -75,9 +75,9 @@ class Entrant:
     def cpu_seconds(self) -> float:
         return time.clock_gettime(~self.process.pid << 3 | 2)  # The clock that clock_getcpuclockid gives.
 
-    def peak_megabytes(self) -> float:
+    def megabytes(self, measure: str) -> float:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+        return next(int(line.split()[1]) for line in lines if line.startswith(measure)) / 1024
 
     def count(self, topic: str) -> int:
         return int(self.topic("await", topic, 0, PATIENCE_SECONDS))

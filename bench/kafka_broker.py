@@ -34,7 +34,7 @@ class Broker:
         java_options: str = "",
     ) -> None:
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
-        self.directory = directory
+        self.directory, self.log = directory, directory / "broker.log"
         self.ports = dict(zip(protocols, free_ports(len(protocols)), strict=True))
         self.address = self.address_of("PLAINTEXT")
         self.settings = {
@@ -49,26 +49,31 @@ class Broker:
         return f"127.0.0.1:{self.ports[listener]}"
 
     def start(self) -> None:
-        """Return once it listens, which it does only when it is ready."""
+        self.launch()
+        self.await_listening()
+
+    def launch(self) -> None:
         classpath()
         self.directory.mkdir(parents=True, exist_ok=True)
-        log = self.directory / "broker.log"
         settings = [f"{name}={value}" for name, value in self.settings.items()]
-        with log.open("ab") as output:
+        with self.log.open("ab") as output:
             self.process = subprocess.Popen(
                 [str(SCRIPT), str(self.directory), str(self.ports["PLAINTEXT"]), *settings],
                 stdout=output,
                 stderr=output,
                 env={**os.environ, **self.environment},
             )
+
+    def await_listening(self) -> None:
+        """It listens only when it is ready."""
         deadline = time.monotonic() + START_SECONDS
-        while self.process.poll() is None and time.monotonic() < deadline:
+        while self.process and self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as attempt:
                 if attempt.connect_ex(("127.0.0.1", self.ports["PLAINTEXT"])) == 0:
                     return
             time.sleep(0.1)
         self.kill()
-        raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+        raise RuntimeError(f"Kafka did not start:\n{self.log.read_text()[-3000:]}")
 
     def kill(self) -> None:
         if self.process:

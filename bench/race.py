@@ -102,7 +102,7 @@ class Race:
             add(figures.PER_CPU_SECOND, per_cpu_second)
 
     def footprint(self, entrant: Entrant) -> None:
-        self.figures.add(entrant.system, figures.PEAK_MEMORY, entrant.peak_megabytes())
+        self.figures.add(entrant.system, figures.PEAK_MEMORY, entrant.megabytes("VmHWM"))
         if entrant.system == MILLRACE:
             with entrant.turn():
                 time.sleep(4)  # The last checkpoint passes.

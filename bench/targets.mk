@@ -1,5 +1,5 @@
 # BENCH=--help lists the options of each.
-.PHONY: bench bench-peers bench-nexmark bench-instructions bench-programs
+.PHONY: bench bench-peers bench-nexmark bench-exactly-once soak bench-instructions bench-programs
 bench: bench-programs ## millrace beside a bare librdkafka relay, on a real broker (about 5 minutes)
 	python3 bench/race.py --build $(BUILD) --queries transform aggregate $(BENCH)
 
@@ -8,6 +8,13 @@ bench-peers: bench-programs ## the same beside Spark, Flink and Kafka Streams to
 
 bench-nexmark: program spark ## Nexmark, checked against Spark and timed beside Flink (about 10 minutes)
 	$(SPARK_PYTHON) bench/nexmark.py --build $(BUILD) $(BENCH)
+
+bench-exactly-once: bench-programs ## the latency behind an exactly-once sink
+	python3 bench/exactly_once.py $(BUILD)
+
+MINUTES ?= 30
+soak: bench-programs ## watches memory, disk and latency under a steady load, for MINUTES
+	python3 bench/soak.py $(BUILD) $(MINUTES)
 
 bench-instructions: program ## counts instructions for each record, and fails if a query needs more than before
 	@scripts/setup instructions

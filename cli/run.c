@@ -21,6 +21,12 @@ enum { SQL_BYTES_MAX = 16 << 20 };
 mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr_bytes text, const mr_catalog *scripted,
                              mr_error *err)
 {
+    mr_buf whole = { 0 };
+    if (arguments->only_query) {
+        mr_buf_append(&whole, text.data, text.size);
+        mr_buf_printf(&whole, "\n;\n%s", arguments->only_query);
+        text = mr_buf_bytes(&whole);
+    }
     mr_log_set_source(name, text);
     mr_catalog catalog = mr_udf_catalog(NULL);
     if (scripted)
@@ -34,9 +40,11 @@ mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr
                                .scripted = scripted != NULL,
                                .catalog = &catalog,
                                .directory = dirname(path),
-                               .only_analyze = arguments->schema };
+                               .only_last_query = arguments->only_query != NULL,
+ .only_analyze = arguments->schema };
     mr_plan *plan = mr_sql_compile(&request, err);
     free(path);
+    mr_buf_free(&whole);
     if (plan && !scripted)
         mr_plan_log_notes(plan);
     return plan;
@@ -52,7 +60,7 @@ mr_plan *mr_cli_compile_file(const mr_arguments *arguments, const char *path, co
     return plan;
 }
 
-static mr_plan *compile(const mr_arguments *arguments, mr_error *err)
+mr_plan *mr_cli_compile(const mr_arguments *arguments, mr_error *err)
 {
     mr_plan *plan = NULL;
     if (arguments->paths.count + (arguments->sql != NULL) != 1)
@@ -145,7 +153,7 @@ int mr_cli_run(mr_pipeline *pipeline, bool report_totals)
 int mr_command_run(const mr_arguments *arguments)
 {
     mr_error err;
-    mr_plan *plan = compile(arguments, &err);
+    mr_plan *plan = mr_cli_compile(arguments, &err);
     if (!plan)
         return mr_cli_fail(&err);
     mr_pipeline *pipeline = mr_pipeline_create(plan, &arguments->pipeline, &err);
@@ -180,15 +188,12 @@ static bool describe(mr_buf *out, mr_plan *plan, const mr_arguments *arguments, 
 int mr_command_check(const mr_arguments *arguments)
 {
     mr_error err;
-    mr_plan *plan = compile(arguments, &err);
+    mr_plan *plan = mr_cli_compile(arguments, &err);
     if (!plan)
         return mr_cli_fail(&err);
     mr_buf text = { 0 };
-    int status;
-    if (!describe(&text, plan, arguments, &err))
-        status = mr_cli_fail(&err);
-    else
-        status = mr_cli_print(mr_buf_bytes(&text)) ? MR_EXIT_DONE : MR_EXIT_FAILED;
+    bool ok = describe(&text, plan, arguments, &err) && mr_cli_write(mr_buf_bytes(&text), &err);
+    int status = ok ? MR_EXIT_DONE : mr_cli_fail(&err);
     mr_buf_free(&text);
     mr_plan_free(plan);
     return status;

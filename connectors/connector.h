@@ -29,13 +29,14 @@ typedef struct {
     const mr_partition *partition; /* NULL for a row that a timer made. Other workers read only its names. */
     int64_t offset;
     int64_t arrival_us;
+    int64_t sent_us; /* Its record's own timestamp, or 0. */
 } mr_origin;
 
 typedef struct {
     const mr_value *row; /* Of the input's schema. Columns that are not live may be null. */
     mr_bytes raw;        /* For MR_READ_BAD. */
     uint32_t partition;  /* Its index in the reader's array. */
-    int64_t offset;
+    int64_t offset, sent_us;
 } mr_record;
 
 typedef enum {
@@ -86,6 +87,7 @@ typedef struct {
     const _Atomic bool *stopping; /* A slow open gives up when this is set. */
     bool available_now;           /* A source ends where its data ended when it was opened. */
     bool resuming;                /* The checkpoint knows it, so starting options do not apply. */
+    int64_t rewound_to_us; /* Or 0. It takes the place of the starting options. */
     const mr_position *positions;
     uint32_t position_count;
 } mr_connector_env;
@@ -98,6 +100,7 @@ struct mr_source {
     /* A checkpoint with these positions is durable. Called on the checkpoint thread. */
     void (*committed)(mr_source *source, const mr_position *positions, uint32_t count);
     void (*close)(mr_source *source); /* After its readers. */
+    bool starts_by_time; /* It obeys `rewound_to_us`. */
     bool replayable;                  /* Positions mean something after a restart, so they are checkpointed. */
 };
 

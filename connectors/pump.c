@@ -23,7 +23,7 @@ typedef struct {
     item_kind kind;
     bool moves;
     mr_pumped *partition;
-    int64_t number, position; /* The number is an offset or a probe. */
+    int64_t number, position, sent_us; /* The number is an offset or a probe. */
     size_t bookmark_size, size;
 } item;
 
@@ -98,7 +98,7 @@ mr_pumped *mr_pump_add(mr_pump *pump, const char *name, const char *label, mr_pl
 
 bool mr_pump_put(mr_pump *pump, mr_pumped *partition, const mr_record *record, const mr_error *why, mr_place after)
 {
-    return queue_item(pump, (item){ record->row ? ROW : BAD, .partition = partition, record->offset }, &after, record,
+    return queue_item(pump, (item){ record->row ? ROW : BAD, .partition = partition, record->offset, .sent_us = record->sent_us }, &after, record,
                       why);
 }
 
@@ -171,7 +171,7 @@ static mr_read next(mr_reader *reader, mr_arena *arena, mr_record *record, mr_er
             memcpy(err, payload.data, sizeof *err);
         if (head.kind == ENDED || head.kind == FAILED)
             return head.kind == ENDED ? MR_READ_END : MR_READ_FAILED;
-        *record = (mr_record){ .partition = head.partition->index, .offset = head.number };
+        *record = (mr_record){ .partition = head.partition->index, .offset = head.number, .sent_us = head.sent_us };
         if (head.kind == ROW)
             record->row = mr_unpack_row(&payload, pump->input->schema, arena);
         if (head.kind == BAD)

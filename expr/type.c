@@ -119,13 +119,27 @@ int mr_type_field_index(const mr_type *type, const char *name)
     return -1;
 }
 
-static void append_word(mr_buf *out, const char *word, bool as_sql)
+typedef enum { AS_TYPEOF, AS_SQL, AS_QUOTED_SQL } spelling;
+
+static void append_name(mr_buf *out, const char *name, spelling how)
 {
-    for (; *word; word++)
-        mr_buf_byte(out, (char)(as_sql ? toupper(*word) : *word));
+    const char *quote = how == AS_QUOTED_SQL ? "`" : "";
+    mr_buf_text(out, quote);
+    for (; *name; name++) {
+        mr_buf_byte(out, *name);
+        if (*name == *quote)
+            mr_buf_byte(out, *name);
+    }
+    mr_buf_printf(out, "%s:%s", quote, how ? " " : "");
 }
 
-static void append_type(mr_buf *out, const mr_type *type, bool as_sql)
+static void append_word(mr_buf *out, const char *word, spelling how)
+{
+    for (; *word; word++)
+        mr_buf_byte(out, (char)(how ? toupper(*word) : *word));
+}
+
+static void append_type(mr_buf *out, const mr_type *type, spelling how)
 {
     static const char *const kinds[] = {
         "void",      "boolean",   "tinyint",  "smallint", "int",    "bigint",    "float",
@@ -133,45 +147,51 @@ static void append_type(mr_buf *out, const mr_type *type, bool as_sql)
         "interval ", "interval ", "interval", "variant",  "array<", "map<",      "struct<",
     };
     static const char *const units[] = { "year", "month", "day", "hour", "minute", "second" };
-    const char *comma = as_sql ? ", " : ",";
+    const char *comma = how ? ", " : ",";
 
-    append_word(out, kinds[type->kind], as_sql);
+    append_word(out, kinds[type->kind], how);
     if (type->kind == MR_DECIMAL)
         mr_buf_printf(out, "(%d,%d)", type->precision, type->scale);
     if (type->kind == MR_YEAR_MONTH || type->kind == MR_DAY_TIME) {
-        append_word(out, units[type->first_unit], as_sql);
+        append_word(out, units[type->first_unit], how);
         if (type->last_unit != type->first_unit) {
-            append_word(out, " to ", as_sql);
-            append_word(out, units[type->last_unit], as_sql);
+            append_word(out, " to ", how);
+            append_word(out, units[type->last_unit], how);
         }
     }
     if (type->key) {
-        append_type(out, type->key, as_sql);
+        append_type(out, type->key, how);
         mr_buf_text(out, comma);
     }
     if (type->element)
-        append_type(out, type->element, as_sql);
+        append_type(out, type->element, how);
     for (uint32_t i = 0; i < type->field_count; i++) {
-        mr_buf_printf(out, "%s%s%s", i ? comma : "", type->fields[i].name, as_sql ? ": " : ":");
-        append_type(out, type->fields[i].type, as_sql);
+        mr_buf_text(out, i ? comma : "");
+        append_name(out, type->fields[i].name, how);
+        append_type(out, type->fields[i].type, how);
     }
     if (type->kind >= MR_ARRAY)
         mr_buf_byte(out, '>');
 }
 
-static const char *describe(mr_arena *arena, const mr_type *type, bool as_sql)
+static const char *describe(mr_arena *arena, const mr_type *type, spelling how)
 {
     mr_buf out = { .arena = arena };
-    append_type(&out, type, as_sql);
+    append_type(&out, type, how);
     return mr_buf_string(&out);
 }
 
 const char *mr_type_name(mr_arena *arena, const mr_type *type)
 {
-    return describe(arena, type, false);
+    return describe(arena, type, AS_TYPEOF);
 }
 
 const char *mr_type_sql(mr_arena *arena, const mr_type *type)
 {
-    return describe(arena, type, true);
+    return describe(arena, type, AS_SQL);
+}
+
+const char *mr_type_ddl(mr_arena *arena, const mr_type *type)
+{
+    return describe(arena, type, AS_QUOTED_SQL);
 }

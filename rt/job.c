@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "base/log.h"
 #include "rt/bad_rows.h"
 #include "rt/checkpoint/epochs.h"
 #include "rt/checkpoint/marks.h"
@@ -96,7 +97,8 @@ static bool recover(mr_job *job, mr_error *err)
                                   .memory = config->settings->state_memory,
                                   .worker_count = config->worker_count,
                                   .stopping = config->stopping,
-                                  .no_sync = config->no_sync };
+                                  .no_sync = config->no_sync,
+ .segment_size = config->segment_size };
         if (!(job->store = mr_store_open(&store, err)))
             return false;
         job->manifest = mr_store_manifest(job->store);
@@ -139,6 +141,8 @@ static bool connect(mr_job *job, mr_error *err)
                                              : mr_values_source(stage->heads[0], config->clock);
         if (!job->stages[i].source)
             return false;
+        if (env.rewound_to_us && job->stages[i].source->replayable && !job->stages[i].source->starts_by_time)
+            mr_log(MR_LOG_WARNING, "table \"%s\" cannot go to a time, so it is read from its start", stage->input->table->name);
     }
     for (uint32_t i = 0; i < job->topology.graph->query_count; i++) {
         mr_connector_env env = common;
@@ -207,6 +211,11 @@ mr_job *mr_job_start(const mr_graph *graph, const mr_job_config *config, mr_erro
 void mr_job_stop(mr_job *job)
 {
     MR_JOB_ANNOUNCE(job, job->stop_asked_ns = job->stop_asked_ns ? job->stop_asked_ns : mr_monotonic_ns());
+}
+
+void mr_job_checkpoint(mr_job *job)
+{
+    MR_JOB_ANNOUNCE(job, job->epoch_wanted = atomic_load(&job->epoch) + 1);
 }
 
 void mr_job_fail(mr_job *job, const mr_error *why)

@@ -28,6 +28,7 @@ typedef struct {
     bool available_now;
     bool allow_state_change;
     bool no_sync; /* For tests: a checkpoint survives the process, but not the machine. */
+    uint64_t segment_size; /* For tests, as in mr_store_config. */
     /* Called once, on one of the job's threads, when it has ended by itself or failed. Or NULL. */
     void (*ended)(void *context);
     void *context;
@@ -41,6 +42,7 @@ typedef struct {
 mr_job *mr_job_start(const mr_graph *graph, const mr_job_config *config, mr_error *err);
 
 void mr_job_stop(mr_job *job);                      /* Asks it to stop reading, drain and checkpoint. */
+void mr_job_checkpoint(mr_job *job); /* Brings the next epoch forward. */
 void mr_job_fail(mr_job *job, const mr_error *why); /* Stops it at once, with no checkpoint. The first cause is kept. */
 
 void mr_job_add_totals(const mr_job *job, mr_job_totals *sum); /* So far. */

@@ -51,6 +51,9 @@ static bool analyze(mr_analyzer *analyzer, const mr_sql_request *request)
     mr_define_system_tables(&context);
     for (uint32_t i = 0; i < statements.count; i++) {
         const mr_ast_statement *statement = &statements.items[i];
+        if (request->only_last_query && i + 1 < statements.count &&
+            (statement->kind == MR_AST_INSERT || statement->kind == MR_AST_PRINT))
+            continue;
         if (!(statement->kind == MR_AST_SET ? set(analyzer, request, statement->options)
                                             : mr_analyze_statement(&context, statement)))
             return false;

@@ -119,12 +119,12 @@ static mr_read decode(mr_kafka_reader *reader, mr_kafka_partition *partition, mr
                            .partition = partition->number,
                            .timestamp_type = -1,
                            .offset = from->offset };
-    if (reader->needs_metadata)
-        read_timestamp(from, &message);
+    read_timestamp(from, &message);
     if (reader->needs_headers)
         read_headers(from, arena, &message);
     record->partition = reader->current;
     record->offset = from->offset;
+    record->sent_us = MR_MIN(MR_MAX(message.timestamp_us, 0), INT64_MAX / 2);
     mr_read outcome = mr_message_decode(reader->source->decoder, &message, arena, record, err);
     if (MR_UNLIKELY(outcome == MR_READ_EMPTY || outcome == MR_READ_FAILED)) {
         reader->base.due_ns = mr_monotonic_ns() + SCHEMA_WAIT_MS * MR_KAFKA_NS_PER_MS;
@@ -238,6 +238,5 @@ void mr_kafka_reader_init(mr_kafka_reader *reader, mr_kafka_source *source, mr_l
     reader->source = source;
     reader->loop = loop;
     reader->unseen = reader->last = &reader->first;
-    reader->needs_metadata = mr_message_needs_metadata(source->decoder);
     reader->needs_headers = mr_message_needs_headers(source->decoder);
 }

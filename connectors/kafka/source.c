@@ -103,7 +103,8 @@ static bool refuse_start(const opening *at, const mr_kafka_entry *entry, const c
 
 static bool take_starts_from_options(opening *at)
 {
-    const mr_kafka_subscription *wanted = &at->source->subscription;
+    mr_kafka_subscription rewound = { .by_time = true, .latest_if_no_match = true, .start = at->env->rewound_to_us / MR_US_PER_MS };
+    const mr_kafka_subscription *wanted = at->env->rewound_to_us ? &rewound : &at->source->subscription;
     for (uint32_t i = 0; i < wanted->start_count; i++)
         if (!is_listed(at, &wanted->starts[i]))
             return refuse_start(at, &wanted->starts[i], "cannot name", "Name only partitions that the table reads.");
@@ -238,7 +239,7 @@ mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *e
     const mr_table *table = input->table;
     mr_kafka_source *source = MR_NEW(mr_kafka_source);
     *source = (mr_kafka_source){
-        .base = { open_reader, committed, close_source, .replayable = table->primary_key_count == 0 },
+        .base = { open_reader, committed, close_source, .starts_by_time = true, .replayable = table->primary_key_count == 0 },
         .table = table,
         .decoder = input->connector_data,
         .available_now = env->available_now,

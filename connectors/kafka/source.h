@@ -57,7 +57,7 @@ struct mr_kafka_reader {
     mr_kafka_partition *_Atomic *unseen; /* The link after the last partition that it has adopted. */
     rd_kafka_message_t *message;         /* What the last record borrows from. */
     uint32_t current, turn_left, finished_count;
-    bool needs_metadata, needs_headers;
+    bool needs_headers;
 
     /* Set with `client`. */
     int64_t nudge_bytes; /* Or 0 if the library needs no nudge. */

@@ -73,7 +73,7 @@ static mr_shard_outcome put_record(mr_kinesis_shard *shard, const mr_json *json,
     const mr_user_record *records =
         mr_kpl_split((mr_user_record){ mr_bytes_of(key), mr_buf_bytes(&bytes) }, call->arena, &count);
     for (size_t i = strcmp(sequence, shard->bookmark) == 0 ? (size_t)shard->position : 0; i < count; i++) {
-        mr_record record = { .offset = message.offset };
+        mr_record record = { .offset = message.offset, .sent_us = message.timestamp_us };
         message.key = records[i].key;
         message.value = records[i].data.data ? records[i].data : MR_BYTES("");
         if (decode(shard, &message, sequence, call, &record) == MR_READ_FAILED ||

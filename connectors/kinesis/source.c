@@ -231,6 +231,9 @@ static bool find_streams(mr_kinesis_source *self, const mr_connector_env *env, m
             MR_ARENA_PUSH(&self->arena, self->streams, self->stream_count, (mr_kinesis_stream){ name });
     const char *now = mr_arena_format(&self->arena, "t:%" PRId64, mr_clock_now_us(&(mr_clock){ 0 }) / MR_US_PER_MS);
     const char *start = env->resuming ? MR_KINESIS_OLDEST : self->plan->start ? self->plan->start : now;
+    if (env->rewound_to_us)
+        start = mr_arena_format(&self->arena, "t:%" PRId64, env->rewound_to_us / MR_US_PER_MS);
+    mr_pump_source(self->pump)->starts_by_time = true;
     bool fans_out = strcasecmp(mr_option_text(table, "consumerMode", ""), "efo") == 0;
     for (size_t i = 0; i < self->stream_count; i++)
         if (!list_shards(self, &self->streams[i], start, call) ||

@@ -1,13 +1,18 @@
 #include "rt/checkpoint/marks.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #include "connectors/journal/journal.h"
+#include "connectors/printable.h"
+#include "expr/time/time.h"
+#include "rt/checkpoint/layouts.h"
 #include "rt/exchange.h"
 #include "rt/watermark.h"
 
 #define SOURCE_PREFIX "source:"
 #define SINK_PREFIX "sink:"
+#define REWOUND "rewound"
 
 static const char *in_lower_case(char *text)
 {
@@ -81,6 +86,7 @@ static void collect_watermark(mr_marks *marks, const mr_job *job, const mr_stage
     for (uint32_t worker = 0; worker < job->config.worker_count; worker++)
         watermark_us = MR_MAX(watermark_us, job->workers[worker].stages[stage->index]->saved_watermark_us);
     add(marks, node_owner(&marks->arena, stage->heads[0]), "watermark", watermark_us);
+    mr_layout_save(marks, job->workers[0].stages[stage->index]->chains[0]);
 }
 
 void mr_marks_collect(mr_marks *marks, const mr_job *job)
@@ -161,6 +167,8 @@ static void restore_positions(mr_job *job, const char *owner, mr_connector_env *
 
 void mr_marks_restore_positions(mr_job *job, const mr_table *table, mr_connector_env *env)
 {
+    const mr_mark *rewound = find(job->manifest, REWOUND, "to");
+    env->rewound_to_us = rewound ? rewound->value : 0;
     restore_positions(job, source_owner(&job->arena, table), env);
 }
 
@@ -197,13 +205,18 @@ static void note(comparison *result, fate what, piece_kind kind, const char *nam
         MR_ARENA_PUSH(&result->arena, result->pieces, result->count, (struct piece){ what, kind, name });
 }
 
+static bool is_unpublished(const mr_mark *mark, const char *directory)
+{
+    return strncmp(mark->owner, SINK_PREFIX, strlen(SINK_PREFIX)) == 0 && strcmp(mark->name, MR_JOURNAL_SEALED) == 0 &&
+           mr_journal_has_unpublished(directory, mark->owner, mark->value);
+}
+
 /* Output that was committed and never published can only be sent by the sink that staged it. */
 static void compare_outputs(comparison *result, const mr_graph *graph, const mr_manifest *manifest,
                             const char *directory)
 {
     for (const mr_mark *mark = manifest->marks; mark != manifest->marks + manifest->mark_count; mark++) {
-        if (strncmp(mark->owner, SINK_PREFIX, strlen(SINK_PREFIX)) != 0 || strcmp(mark->name, MR_JOURNAL_SEALED) != 0 ||
-            !mr_journal_has_unpublished(directory, mark->owner, mark->value))
+        if (!is_unpublished(mark, directory))
             continue;
         bool kept = false;
         for (uint32_t i = 0; i < graph->query_count; i++)
@@ -252,7 +265,7 @@ bool mr_marks_check_fit(const mr_topology *topology, const mr_manifest *manifest
 {
     comparison result = compare(topology, manifest, directory);
     const struct piece *worst = NULL;
-    for (uint32_t i = 0; manifest->epoch > 0 && i < result.count; i++) {
+    for (uint32_t i = 0; manifest->epoch > 0 && !find(manifest, REWOUND, "to") && i < result.count; i++) {
         const struct piece *piece = &result.pieces[i];
         if (piece->fate > (worst ? worst->fate : KEPT) && (piece->fate == DROPPED || piece->kind != SOURCE))
             worst = piece;
@@ -283,4 +296,51 @@ bool mr_marks_compare(mr_buf *out, const mr_graph *graph, const char *directory,
     }
     mr_topology_free(&topology);
     return read;
+}
+
+static void list_time(mr_buf *out, const char *before, const mr_mark *mark)
+{
+    if (!mark || mark->value == MR_TIME_NONE)
+        return;
+    mr_buf_text(out, before);
+    mr_time_format_iso(out, &mr_type_timestamp, mark->value, mr_zone_utc());
+    mr_buf_byte(out, '\n');
+}
+
+void mr_marks_list(mr_buf *out, const mr_manifest *manifest, const char *directory)
+{
+    mr_arena arena = { 0 };
+    mr_buf text = { .arena = &arena };
+    mr_buf_printf(&text, "epoch %" PRIu64 "\n", manifest->epoch);
+    list_time(&text, "rewound to ", find(manifest, REWOUND, "to"));
+    for (uint32_t i = 0; i < manifest->mark_count; i++) {
+        const mr_mark *mark = &manifest->marks[i];
+        if (is_unpublished(mark, directory))
+            mr_buf_printf(&text, "unpublished output of %s\n", mark->owner + strlen(SINK_PREFIX));
+        else if (!*mark->name)
+            mr_buf_printf(&text, "table %s\n", mark->owner + strlen(SOURCE_PREFIX));
+        else if (strncmp(mark->owner, SOURCE_PREFIX, strlen(SOURCE_PREFIX)) == 0)
+            mr_buf_printf(&text, "  %s at %" PRId64 "\n", mark->name, mark->value);
+    }
+    for (uint32_t i = 0; i < manifest->identity_count; i++) {
+        const char *identity = manifest->identities[i];
+        if (*identity != MR_STATELESS_IDENTITY)
+            mr_buf_printf(&text, "operator %u, %s\n", i + 1, identity);
+        list_time(&text, "  watermark ", find(manifest, mr_arena_format(&arena, "stage:%s", identity), "watermark"));
+    }
+    mr_append_printable(out, mr_buf_bytes(&text), "\n");
+    mr_arena_free(&arena);
+}
+
+bool mr_marks_rewind(mr_store *store, const char *directory, int64_t time_us, bool drop_output, mr_error *err)
+{
+    const mr_manifest *manifest = mr_store_manifest(store);
+    for (uint32_t i = 0; !drop_output && i < manifest->mark_count; i++) {
+        if (!is_unpublished(&manifest->marks[i], directory))
+            continue;
+        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "checkpoint \"%s\" holds output that is not published yet", directory);
+        return mr_error_hint(err, "Run the pipeline until it is, or pass --allow-state-change to drop it.");
+    }
+    return mr_store_start(store, NULL, 0, err) &&
+           mr_store_commit(store, manifest->epoch + 1, &(mr_mark){ REWOUND, "to", time_us }, 1, err);
 }

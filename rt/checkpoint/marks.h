@@ -7,7 +7,9 @@
  *                          highest         the highest event time seen
  *                          last record     when the last record came, by the clock
  *   stage:IDENTITY         watermark       that of a keyed operator
- *   sink:TABLE#N           the sink's      as connectors/journal/journal.h says; N counts the table's queries */
+ *   sink:TABLE#N           the sink's      as connectors/journal/journal.h says; N counts the table's queries
+ *   layout:IDENTITY        as rt/checkpoint/layouts.h says
+ *   rewound                to              the time that every source starts from. Such a manifest has nothing else */
 #pragma once
 
 #include "rt/worker.h"
@@ -32,3 +34,9 @@ MR_MUST_USE bool mr_marks_check_fit(const mr_topology *topology, const mr_manife
 
 /* For `check`: a line for each piece of state and each source, saying whether it is kept, new or dropped. */
 MR_MUST_USE bool mr_marks_compare(mr_buf *out, const mr_graph *graph, const char *directory, mr_error *err);
+
+void mr_marks_list(mr_buf *out, const mr_manifest *manifest, const char *directory); /* For people. */
+
+/* Commits a manifest with no state and no positions, to a store that has not started. Refuses to drop output that is
+ * still unpublished, unless told to. */
+MR_MUST_USE bool mr_marks_rewind(mr_store *store, const char *directory, int64_t time_us, bool drop_output, mr_error *err);

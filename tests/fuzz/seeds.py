@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""seeds.py FUZZER DIRECTORY: start a fuzzer's corpus from the conformance cases."""
+"""seeds.py FUZZER DIRECTORY: start a fuzzer's corpus."""
 
 import json
 import sys
@@ -8,25 +8,65 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parent.parent
 
 
-def seeds(fuzzer: str) -> list[str]:
-    """Return expressions for the evaluator, queries for the SQL front end, and lines of JSON for any other fuzzer."""
+def expressions():
     files = [*TESTS.glob("conformance/expressions/*.jsonl"), *TESTS.glob("expressions/*.jsonl")]
-    expressions = [json.loads(line)["sql"] for path in files for line in path.read_bytes().splitlines()]
-    if fuzzer == "eval":
-        return expressions
-    if fuzzer in ("sql", "parser"):
-        pipelines = [path.read_text(encoding="utf-8") for path in TESTS.glob("conformance/*/*.sql")]
-        return pipelines + [f"SELECT {expression}" for expression in expressions]
-    scripts = TESTS.glob("conformance/stateless/*.test.jsonl")
-    return [line for path in scripts for line in path.read_text(encoding="utf-8").splitlines()]
+    return [json.loads(line)["sql"].encode() for path in files for line in path.read_bytes().splitlines()]
 
 
-def main() -> None:
-    fuzzer, directory = sys.argv[1], Path(sys.argv[2])
-    directory.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(sorted(seeds(fuzzer))):
-        (directory / f"seed-{number}").write_text(seed, encoding="utf-8")
+def queries():
+    return [path.read_bytes() for path in TESTS.glob("conformance/*/*.sql")] + [b"SELECT " + e for e in expressions()]
 
+
+def avro():
+    kinds = [*"null boolean int long float double bytes string".split(), ["null", "int", "string"], ["int", "long"]]
+    kinds += [{"type": "array", "items": "long"}, {"type": "map", "values": ["float", "null"]}]
+    kinds += [{"type": "enum", "name": "E", "symbols": ["A", "B"]}, {"type": "fixed", "name": "F", "size": 2}]
+    kinds += [{"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}]
+    kinds += [{"type": "long", "logicalType": "timestamp-millis"}, {"type": "int", "logicalType": "date"}]
+    fields = ([{"name": "a", "type": kind, "aliases": ["c"]}, {"name": "b", "type": "int", "default": 1}] for kind in kinds)
+    schemas = [*kinds, *({"type": "record", "name": "n.R", "fields": each} for each in fields)]
+    return [json.dumps(schema).encode() + b"||\2\2\2\2\0\2\2\2\2" for schema in schemas]
+
+
+def sized(number, data):
+    return bytes([number << 3 | 2, len(data)]) + data
+
+
+def protobuf():
+    def field(name, number, label, kind, type_name):
+        return sized(2, sized(1, name) + bytes([24, number, 32, label, 40, kind]) + sized(6, type_name))
+
+    entry = sized(1, b"N") + field(b"key", 1, 1, 9, b"") + field(b"value", 2, 1, 5, b"")
+    others = sized(3, entry + sized(7, b"\x38\1")) + sized(4, sized(1, b"E") + sized(2, sized(1, b"A") + b"\x10\0"))
+    kinds = [(kind, b"") for kind in range(1, 19)] + [(11, b".M.N"), (11, b".M"), (14, b".M.E")]
+    messages = (sized(1, b"M") + field(b"a", 1, label, *kind) + others for kind in kinds for label in (1, 3))
+    files = (sized(4, message) + sized(12, b"proto3") for message in messages)
+    return [file + b"||" + record for file in files for record in (b"\x08\1", sized(1, b"\x0a\1k\x10\1"))]
+
+
+def checkpoint():
+    return [path.read_bytes()[8:-8] + b"||\1\2kv\1\0k" for path in TESTS.glob("checkpoints/*/state/manifest")]
+
+
+SEEDS = {
+    "eval": expressions,
+    "sql": queries,
+    "avro": avro,
+    "protobuf": protobuf,
+    "checkpoint": checkpoint,
+    "frames": lambda: [b"\x0b:event-type\7\0\1e\1a\4\0\0\0\1||" + sized(1, b"k") + sized(3, b"\x08\0" + sized(3, b"d"))],
+    "jaas": lambda: [
+        b'a.%sLoginModule required username="a\\"" /* c */ password=\'b\' x=1;' % module
+        for module in (b"Plain", b"Scram", b"OAuthBearer", b"IAM")
+    ],
+    "pattern": lambda: [
+        b"yyyy-MM-dd'T'HH:mm:ss[.SSS]XXX||2024-02-29T12:00:00.5+01:00",
+        b"G yy MMMM d EEE h a VV zzzz O Z QQQ DDD||AD 24 March 1",
+    ],
+}
 
 if __name__ == "__main__":
-    main()
+    directory = Path(sys.argv[2])
+    directory.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(sorted(SEEDS[sys.argv[1]]())):
+        (directory / f"seed-{number}").write_bytes(seed)

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 
 FILES = ("csv", "json")
 Self = TypeVar("Self", bound="Options")
+PLACES = ("path", "subscribe", "subscribepattern", "assign", "streamname")
 
 
 class Options(Partial):
-    _OTHERWISE = 'Use format("json"), "csv" or "kafka".'
+    _OTHERWISE = 'Use format("json"), "csv", "parquet", "delta" or "kafka".'
 
     def __init__(self) -> None:
         self._format = "parquet"
@@ -62,7 +63,7 @@ class DataFrameReader(Options):
             given.pop("inferschema", None)
         if self._format == "kafka" and not self._streaming:
             unsupported("reading Kafka as a static frame", "Use readStream, with trigger(availableNow=True).")
-        place = next((given[key] for key in ("path", "subscribe", "subscribepattern", "assign") if key in given), "")
+        place = next((given[key] for key in PLACES if key in given), "")
         name = f"{self._format}_{re.sub('[^0-9A-Za-z]+', '_', place)[-40:].strip('_')}_{zlib.crc32(place.encode()):08x}"
         listed = f"({columns.toDDL()})" if isinstance(columns, types.StructType) else ""
         table = declare("TABLE", name, f"{listed} USING {quoted_name(self._format)} {options_clause(given)}")
@@ -76,11 +77,20 @@ class DataFrameReader(Options):
     def json(self, path: Any, schema: Any = None, **options: object) -> DataFrame:
         return self.load(path, "json", schema, **options)
 
+    def parquet(self, path: Any, **options: object) -> DataFrame:
+        return self.load(path, "parquet", None, **options)
+
     def table(self, tableName: str) -> DataFrame:
         return self._session.table(tableName)
 
 
-class DataFrameWriter(Options):
+class WriterOptions(Options):
+    def partitionBy(self: Self, *cols: str | list[str]) -> Self:
+        names = [name for each in cols for name in ([each] if isinstance(each, str) else each)]
+        return self.option("partitionBy", ",".join(names))
+
+
+class DataFrameWriter(WriterOptions):
     def __init__(self, frame: DataFrame) -> None:
         super().__init__()
         self._frame, self._mode = frame, "error"
@@ -106,3 +116,6 @@ class DataFrameWriter(Options):
 
     def json(self, path: Any, mode: str | None = None, **options: object) -> None:
         self.save(path, "json", mode, **options)
+
+    def parquet(self, path: Any, mode: str | None = None, **options: object) -> None:
+        self.save(path, "parquet", mode, **options)

@@ -8,7 +8,7 @@ from millrace import engine
 from millrace.errors import AnalysisException
 from millrace.sql import results
 from millrace.sql.dataframe import DataFrame
-from millrace.sql.readwriter import Options
+from millrace.sql.readwriter import WriterOptions
 from millrace.sql.statements import options_clause
 from millrace.sql.streaming.query import StreamingQuery
 from millrace.sql.types import quoted_name
@@ -17,10 +17,9 @@ from millrace.sql.udf import pickled
 RULE = "-" * 43
 
 
-class DataStreamWriter(Options):
+class DataStreamWriter(WriterOptions):
     _ALTERNATIVES = {
         "foreachBatch": "There are no batches: use foreach, whose open and close surround each checkpoint's rows.",
-        "partitionBy": "Write each partition with a query of its own.",
     }
 
     def __init__(self, frame: DataFrame) -> None:

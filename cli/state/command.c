@@ -1,0 +1,92 @@
+/* `millrace state DIR list|dump|rewind`. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/state/dump.h"
+#include "expr/convert.h"
+#include "expr/time/time.h"
+#include "rt/checkpoint/marks.h"
+
+enum { DIGITS_OF_MILLISECONDS = 12 };
+
+static bool list(const mr_arguments *arguments, const mr_manifest *manifest, mr_error *err)
+{
+    mr_buf text = { 0 };
+    mr_marks_list(&text, manifest, arguments->paths.items[0]);
+    bool printed = mr_cli_write(mr_buf_bytes(&text), err);
+    mr_buf_free(&text);
+    return printed;
+}
+
+static mr_store *lock(const mr_arguments *arguments, mr_error *err)
+{
+    return mr_store_open(&(mr_store_config){ arguments->paths.items[0], .worker_count = 1 }, err);
+}
+
+static bool dump(const mr_arguments *arguments, const mr_manifest *manifest, mr_error *err)
+{
+    int64_t number = 0;
+    const char *wanted = arguments->state.operator_number;
+    if (wanted && (!mr_parse_int(wanted, &number) || number < 1 || number > manifest->identity_count))
+        return MR_CLI_REFUSE(err, "--operator takes one of the numbers that `list` shows, not \"%s\"", wanted);
+    mr_store *store = lock(arguments, err);
+    manifest = store ? mr_store_manifest(store) : NULL;
+    bool ok = store && mr_store_start(store, manifest->identities, manifest->identity_count, err) &&
+              mr_state_dump(store, (uint32_t)number, arguments->key, err);
+    mr_store_close(store);
+    return ok;
+}
+
+/* A short number might be a year, seconds or a date without dashes, so only a long one is taken, as milliseconds. */
+static bool read_time(const char *text, int64_t *time_us)
+{
+    mr_value time = { 0 };
+    bool ok = mr_parse_int(text, &time.integer)
+                  ? strlen(text) >= DIGITS_OF_MILLISECONDS && !__builtin_mul_overflow(time.integer, 1000, &time.integer)
+                  : mr_value_parse(mr_bytes_of(text), &mr_type_timestamp, mr_zone_utc(), &time);
+    *time_us = time.integer;
+    return ok && *time_us > 0 && *time_us <= mr_clock_now_us(&(mr_clock){ 0 });
+}
+
+static bool rewind_to(const mr_arguments *arguments, const mr_manifest *manifest, mr_error *err)
+{
+    int64_t time_us;
+    if (!arguments->state.timestamp || !read_time(arguments->state.timestamp, &time_us)) {
+        MR_CLI_REFUSE(err, "`rewind` needs --to-timestamp, with a time after 1970 that has passed");
+        return mr_error_hint(err, "Write it like 2026-01-31T08:00:00Z, or in milliseconds since 1970.");
+    }
+    mr_store *store = lock(arguments, err);
+    bool ok = store && mr_marks_rewind(store, arguments->paths.items[0], time_us, arguments->pipeline.allow_state_change, err);
+    mr_store_close(store);
+    if (ok)
+        mr_log(MR_LOG_NOTE, "the next run starts with no state, from %s", arguments->state.timestamp);
+    return ok;
+}
+
+static bool act(const mr_arguments *arguments, mr_arena *arena, mr_error *err)
+{
+    static const struct {
+        const char *name;
+        bool (*run)(const mr_arguments *arguments, const mr_manifest *manifest, mr_error *err);
+    } actions[] = { { "list", list }, { "dump", dump }, { "rewind", rewind_to } };
+    for (size_t i = 0; arguments->paths.count == 2 && i < MR_COUNT(actions); i++) {
+        if (strcmp(arguments->paths.items[1], actions[i].name) != 0)
+            continue;
+        mr_manifest manifest;
+        return mr_manifest_read(arguments->paths.items[0], arena, &manifest, err) &&
+               (manifest.epoch || MR_CLI_REFUSE(err, "there is no checkpoint in \"%s\"", arguments->paths.items[0])) &&
+               actions[i].run(arguments, &manifest, err);
+    }
+    return MR_CLI_REFUSE(err, "give a checkpoint directory, and then list, dump or rewind");
+}
+
+int mr_command_state(const mr_arguments *arguments)
+{
+    mr_arena arena = { 0 };
+    mr_error err;
+    bool ok = act(arguments, &arena, &err);
+    mr_arena_free(&arena);
+    return ok ? MR_EXIT_DONE : mr_cli_fail(&err);
+}

@@ -1,0 +1,107 @@
+#include "rt/checkpoint/layouts.h"
+
+#include "rt/ops/aggregate/grouping.h"
+#include "sql/join_plan.h"
+#include "sql/parser/ast.h"
+
+#define OWNER "layout:%s"
+
+static void add_column(mr_arena *arena, mr_type *schema, const char *name, const mr_type *type)
+{
+    mr_field *fields = (mr_field *)schema->fields;
+    MR_ARENA_PUSH(arena, fields, schema->field_count, (mr_field){ name, type });
+    schema->fields = fields;
+}
+
+static void add_exprs(mr_arena *arena, mr_type *schema, mr_expr *const *exprs, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        mr_buf name = { .arena = arena };
+        mr_expr_print(&name, exprs[i]);
+        add_column(arena, schema, mr_buf_string(&name), exprs[i]->type);
+    }
+}
+
+/* A summary of one slot is named as its call. Those of several are numbered. */
+static void add_slots(mr_arena *arena, mr_type *schema, const mr_aggregates *aggregates)
+{
+    for (uint32_t i = 0; i < aggregates->count; i++) {
+        const mr_aggregate *member = &aggregates->members[i];
+        uint32_t end = aggregates->slots.field_count;
+        for (const mr_aggregate *other = aggregates->members; other < aggregates->members + aggregates->count; other++)
+            end = other->slot > member->slot ? MR_MIN(end, other->slot) : end;
+        mr_buf call = { .arena = arena };
+        mr_expr_print(&call, member->spec->call);
+        for (uint32_t slot = member->slot; slot < end; slot++)
+            ((mr_field *)schema->fields)[slot].name =
+                end - member->slot == 1 ? mr_buf_string(&call)
+                                        : mr_arena_format(arena, "%s[%u]", mr_buf_string(&call), slot - member->slot);
+    }
+}
+
+static void describe_groups(mr_arena *arena, const mr_grouping *grouping, mr_type *key, mr_type *subkey, mr_type *value)
+{
+    const mr_node *node = grouping->op.node;
+    for (uint32_t i = 0; i < node->aggregate.key_count; i++)
+        if (&node->aggregate.keys[i] != grouping->inner)
+            add_column(arena, grouping->whole ? subkey : key, node->schema->fields[i].name, node->schema->fields[i].type);
+    if (grouping->op.class != &mr_groups_class && grouping->op.class != &mr_whole_groups_class)
+        return;
+    if (grouping->inner)
+        add_column(arena, subkey, "window", node->schema->fields[grouping->inner - node->aggregate.keys].type);
+    const mr_type *slots = &grouping->aggregates.slots;
+    for (uint32_t i = 0; i < slots->field_count; i++)
+        add_column(arena, value, "", slots->fields[i].type);
+    add_slots(arena, value, &grouping->aggregates);
+}
+
+static void save_part(mr_marks *marks, const mr_node *node, const char *part, const mr_type *type, int64_t number)
+{
+    mr_mark mark = { mr_arena_format(&marks->arena, OWNER, node->identity),
+                     mr_arena_format(&marks->arena, "%s %s", part, mr_type_ddl(&marks->arena, type)), number };
+    if (type->field_count)
+        MR_ARENA_PUSH(&marks->arena, marks->items, marks->count, mark);
+}
+
+void mr_layout_save(mr_marks *marks, const mr_op *keyed)
+{
+    const mr_node *node = keyed->node;
+    mr_arena *arena = &marks->arena;
+    mr_type key = { MR_STRUCT }, subkey = { MR_STRUCT }, value = { MR_STRUCT };
+    if (node->kind == MR_NODE_AGGREGATE)
+        describe_groups(arena, (const mr_grouping *)keyed, &key, &subkey, &value);
+    else if (node->kind == MR_NODE_DEDUP)
+        add_exprs(arena, &key, node->dedup.keys, node->dedup.key_count);
+    else if (node->kind == MR_NODE_JOIN)
+        add_exprs(arena, &key, node->join.plan->sides[0].keys, node->join.plan->key_count);
+    else if (node->kind == MR_NODE_OVER)
+        add_exprs(arena, &key, node->over.partition, node->over.partition_count);
+    else if (node->kind == MR_NODE_PROCESS)
+        add_exprs(arena, &key, node->process.keys[0], node->process.key_count);
+    save_part(marks, node, "key", &key, node->kind == MR_NODE_JOIN);
+    save_part(marks, node, "subkey", &subkey, 0);
+    save_part(marks, node, "value", &value, 1 << MR_SPACE_HEADS | 1 << MR_SPACE_GROUPS);
+}
+
+mr_layout mr_layout_load(const mr_manifest *manifest, const char *identity, mr_arena *arena)
+{
+    mr_layout layout = { 0 };
+    const char *owner = mr_arena_format(arena, OWNER, identity);
+    for (uint32_t i = 0; i < manifest->mark_count; i++) {
+        const mr_mark *mark = &manifest->marks[i];
+        const char *text = strchr(mark->name, ' ');
+        if (!text || strcmp(mark->owner, owner) != 0)
+            continue;
+        const mr_type *type = mr_sql_parse_type(&(mr_binder){ arena, &(mr_error){ 0 } }, mr_bytes_of(text), MR_NO_SPAN);
+        if (*mark->name == 'k') {
+            layout.key = type;
+            layout.key_start = (size_t)mark->value;
+        } else if (*mark->name == 's') {
+            layout.subkey = type;
+        } else {
+            layout.value = type;
+            layout.spaces = (uint64_t)mark->value;
+        }
+    }
+    return layout;
+}

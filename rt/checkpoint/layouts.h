@@ -1,0 +1,15 @@
+/* rt/checkpoint/layouts.h: how a keyed operator spells its entries, kept in the manifest so that a checkpoint can be
+ * shown without its SQL. Each part is a mark "PART TYPE" of the owner "layout:IDENTITY". */
+#pragma once
+
+#include "rt/checkpoint/marks.h"
+
+/* STRUCTs, or NULL where the bytes are the operator's own business. */
+typedef struct {
+    const mr_type *key, *subkey, *value;
+    size_t key_start; /* Bytes before the key's first column. */
+    uint64_t spaces;  /* A bit for each space that the subkey and the value describe. */
+} mr_layout;
+
+void mr_layout_save(mr_marks *marks, const mr_op *keyed);
+mr_layout mr_layout_load(const mr_manifest *manifest, const char *identity, mr_arena *arena);

@@ -1,0 +1,34 @@
+/* tests/fuzz/fuzz.h: what the fuzzers of binary formats share. */
+#pragma once
+
+#include "expr/binary/schema.h"
+#include "expr/json/json.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* An input of two parts has "||" between them. Each is copied, so that a read past its end is caught. */
+static inline mr_bytes split_input(const uint8_t *data, size_t size, mr_arena *arena, mr_bytes *second)
+{
+    const uint8_t *mark = memmem(data, size, "||", 2);
+    size_t first = mark ? (size_t)(mark - data) : size, skipped = mark ? first + 2 : size;
+    *second = (mr_bytes){ mr_arena_copy(arena, data + skipped, size - skipped), size - skipped };
+    return (mr_bytes){ mr_arena_copy(arena, data, first), first };
+}
+
+/* What was decoded must be fit to print, and what is encoded from it must decode again. */
+static inline void decode_and_encode(const mr_schema *schema, mr_bytes record, mr_arena *arena)
+{
+    mr_error err;
+    mr_translation reading, writing;
+    mr_value value;
+    if (!schema || !mr_translation_for_reading(arena, schema, schema, schema->type, &reading, &err) ||
+        !mr_translate_in(&reading, &record, arena, &value, &err))
+        return;
+    mr_buf text = { .arena = arena }, again = { .arena = arena };
+    mr_json_encode(mr_json_encoder_create(arena, schema->type, &(mr_json_options){ 0 }), &value, &text);
+    if (mr_translation_for_writing(arena, schema->type, schema, &writing, &err) &&
+        mr_translate_out(&writing, value, arena, &again, &err)) {
+        record = (mr_bytes){ mr_buf_string(&again), again.size };
+        MR_ASSERT(mr_translate_in(&reading, &record, arena, &value, &err) && record.size == 0);
+    }
+}

@@ -1,0 +1,167 @@
+/* The simulated source; a sink that acknowledges when it pleases; and a destination for the real exactly-once journal. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "connectors/journal/journal.h"
+#include "tests/simulator/world.h"
+
+enum { UNACKNOWLEDGED_MAX = 16, STALL_US_MAX = 3000 };
+
+/* Times are a little out of order. The last record closes every window. */
+row record_at(int64_t id)
+{
+    uint64_t chance = world->seed * RECORDS + (uint64_t)id;
+    int64_t key = pick(&chance, KEYS), time_ms = 1000 + id * 100 - pick(&chance, 400);
+    return (row){ { id, key, (id == RECORDS - 1 ? 1000 * time_ms : time_ms) * MR_US_PER_MS } };
+}
+
+typedef struct {
+    mr_reader base;
+    mr_partition *partitions[PARTITIONS];
+    uint64_t chance;
+} reader;
+
+static mr_partition partitions[PARTITIONS];
+static uint32_t worker_count;
+
+static mr_read next_record(mr_reader *base, mr_arena *arena, mr_record *record, mr_error *err)
+{
+    int64_t first = pick(&((reader *)base)->chance, PARTITIONS);
+    for (uint32_t tried = 0; tried < base->partition_count; tried++) {
+        uint32_t index = (uint32_t)(first + tried) % base->partition_count;
+        mr_partition *partition = base->partitions[index];
+        int64_t id = partition->position * PARTITIONS + (partition - partitions);
+        if (id >= world->released)
+            continue;
+        row made = record_at(id);
+        mr_value *values = mr_values_alloc(arena, MR_COUNT(made.column));
+        for (size_t i = 0; i < MR_COUNT(made.column); i++)
+            values[i] = MR_INTEGER(made.column[i]);
+        *record = (mr_record){ values, .partition = index, .offset = partition->position++ };
+        return MR_READ_ROW;
+    }
+    return MR_READ_EMPTY;
+}
+
+static bool open_reader(mr_source *source, uint32_t worker, mr_reader **out, mr_error *err)
+{
+    static reader readers[PARTITIONS];
+    if (worker >= PARTITIONS)
+        return true;
+    reader *self = &readers[worker];
+    *self = (reader){ { next_record, .partitions = self->partitions }, .chance = world->seed + worker };
+    for (uint32_t i = worker; i < PARTITIONS; i += worker_count)
+        self->partitions[self->base.partition_count++] = &partitions[i];
+    *out = &self->base;
+    return true;
+}
+
+static mr_source *open_source(mr_endpoints *self, const mr_input *input, const mr_connector_env *env, mr_error *err)
+{
+    static mr_source source = { open_reader, .replayable = true };
+    static const char *const names[PARTITIONS] = { "0", "1", "2" };
+    worker_count = env->worker_count;
+    for (size_t i = 0; i < PARTITIONS; i++)
+        partitions[i] = (mr_partition){ input->table, names[i], names[i] };
+    for (uint32_t i = 0; i < env->position_count; i++)
+        partitions[*env->positions[i].partition - '0'].position = env->positions[i].position;
+    return &source;
+}
+
+static row row_of(const mr_value *values)
+{
+    return (row){ { values[0].integer, values[1].integer, values[2].integer } };
+}
+
+static void deliver(int query, row delivered)
+{
+    MR_ASSERT(world->outputs[query].count < ROWS_MAX);
+    world->outputs[query].rows[world->outputs[query].count++] = delivered;
+}
+
+/* What it has not acknowledged is lost in a crash. */
+typedef struct {
+    mr_writer base;
+    row held[UNACKNOWLEDGED_MAX];
+    uint64_t chance;
+} slow_writer;
+
+static mr_written hold_row(mr_writer *base, const mr_value *values, const mr_origin *origin, mr_arena *arena,
+                           mr_error *err)
+{
+    slow_writer *self = (slow_writer *)base;
+    if (base->accepted - base->settled == UNACKNOWLEDGED_MAX)
+        return MR_WRITE_FULL;
+    if (!base->due_ns)
+        base->due_ns = mr_monotonic_ns() + 1000 * pick(&self->chance, pick(&self->chance, 4) ? 50 : STALL_US_MAX);
+    self->held[base->accepted++ - base->settled] = row_of(values);
+    return MR_WRITE_OK;
+}
+
+static bool acknowledge(mr_writer *base, mr_error *err)
+{
+    if (!base->due_ns || mr_monotonic_ns() < base->due_ns)
+        return true;
+    world_lock();
+    world_step(ACKNOWLEDGE);
+    for (const row *held = ((slow_writer *)base)->held; base->settled < base->accepted; base->settled++)
+        deliver(COPIES, *held++);
+    world_unlock();
+    base->due_ns = 0;
+    return true;
+}
+
+static void free_writer(mr_writer *writer)
+{
+    free(writer);
+}
+
+static mr_writer *open_slow_writer(mr_sink *sink, uint32_t worker, mr_error *err)
+{
+    slow_writer *self = MR_NEW(slow_writer);
+    *self = (slow_writer){ { hold_row, acknowledge, .close = free_writer }, .chance = world->seed + worker };
+    return &self->base;
+}
+
+static mr_journal journals[QUERIES];
+
+static bool encode(mr_journal *journal, const mr_value *values, mr_arena *scratch, mr_buf *out, mr_error *err)
+{
+    row encoded = row_of(values);
+    mr_buf_append(out, &encoded, sizeof encoded);
+    return true;
+}
+
+/* As a Kafka transaction does, it stores the rows and the parcel's number at once. */
+static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
+{
+    int query = (int)(journal - journals);
+    uint64_t chance = world->seed + (uint64_t)(parcel->number * QUERIES + query);
+    if (pick(&chance, 4) == 0)
+        usleep((useconds_t)pick(&chance, STALL_US_MAX));
+    world_lock();
+    world_step(PUBLISH);
+    mr_parcel_rows rows = parcel->rows;
+    for (mr_bytes bytes; parcel->number > world->outputs[query].last_parcel && mr_parcel_next(&rows, &bytes);)
+        deliver(query, *(row *)memcpy(&(row){ 0 }, bytes.data, sizeof(row)));
+    world->outputs[query].last_parcel = MR_MAX(world->outputs[query].last_parcel, parcel->number);
+    world_unlock();
+    return true;
+}
+
+static void leave_journal(mr_journal *journal)
+{
+}
+
+static mr_sink *open_sink(mr_endpoints *self, const mr_output *output, const mr_connector_env *env, mr_error *err)
+{
+    static mr_sink slow = { .open_writer = open_slow_writer };
+    static int opened;
+    mr_journal *journal = &journals[opened];
+    if (opened++ == COPIES)
+        return &slow;
+    *journal = (mr_journal){ .encode = encode, .publish = publish, .release = leave_journal };
+    return mr_journal_open(journal, env, err) ? mr_journal_start(journal, err) : NULL;
+}
+
+mr_endpoints simulated_endpoints = { open_source, open_sink };
