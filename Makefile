@@ -98,7 +98,7 @@ build/millrace: $(BUILD)/millrace
 endif
 
 $(BUILD)/millrace: $(call objects,cli) $(if $(filter tsan,$(VARIANT)),$(BUILD)/tests/tsan_threads.c.o) $(LIBRARY)
-	$(CXX) $(LDFLAGS) -Wl,--export-dynamic-symbol='millrace_*' -o $@ $^ $(LDLIBS)
+	$(CXX) $(LDFLAGS) -Wl,--export-dynamic-symbol='millrace_*' -o $@ $^ $(LDLIBS) -lmicrohttpd
 
 # It leaves the choice of an allocator to the program that embeds it.
 $(BUILD)/libmillrace.so: $(call objects,$(LAYERS))
@@ -108,7 +108,8 @@ $(BUILD)/libmillrace.so: $(call objects,$(LAYERS))
 $(BUILD)/tests/tsan_threads.c.o: override CFLAGS += -fvisibility=default
 $(BUILD)/udf/host/process.c.o: $(BUILD)/python.zip udf/java/Host.java
 $(BUILD)/udf/host/process.c.o: override CPPFLAGS += -DMR_PYTHON_ARCHIVE='"$(BUILD)/python.zip"'
-$(BUILD)/udf/host/process.c.o: override CFLAGS += -fno-lto
+$(BUILD)/cli/monitor/server.c.o: $(wildcard cli/monitor/page.*)
+$(BUILD)/udf/host/process.c.o $(BUILD)/cli/monitor/server.c.o: override CFLAGS += -fno-lto
 $(BUILD)/python.zip: $(shell find python/millrace -name '*.py')
 	@rm -rf $(BUILD)/python && mkdir -p $(BUILD)/python && cp --parents $^ $(BUILD)
 	@python3 -m zipfile -c $@ $(BUILD)/python/millrace

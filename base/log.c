@@ -17,7 +17,9 @@ static struct {
     size_t secret_count;
 } source;
 
-static const char *const level_names[] = { "note", "warning", "error" };
+static void (*redirected)(const mr_log_entry *entry);
+
+const char *const mr_log_level_names[] = { "note", "warning", "error" };
 
 static bool starts_character(char byte)
 {
@@ -139,47 +141,66 @@ static void quote_line(mr_buf *out, const place *at)
     mr_buf_byte(out, '\n');
 }
 
-static void append_detail(mr_buf *out, const char *label, const char *text)
+static const char *safe_copy(mr_arena *arena, const char *text)
 {
-    if (!text || !*text)
-        return;
-    mr_buf_printf(out, "  %s: ", label);
-    append_safely(out, text);
-    mr_buf_byte(out, '\n');
+    mr_buf copy = { .arena = arena };
+    append_safely(&copy, text);
+    return mr_buf_string(&copy);
+}
+
+/* `what` stands in for the error's own, since it may be longer. */
+static mr_log_entry describe(mr_arena *arena, mr_log_level level, const char *what, const mr_error *err)
+{
+    pthread_mutex_lock(&lock);
+    mr_log_entry entry = { level, err->fault, .where = "", safe_copy(arena, what), err->code ? err->code : "",
+                           safe_copy(arena, err->cause), safe_copy(arena, err->hint) };
+    mr_buf text = { .arena = arena };
+    bool located = source.name && err->where.end > 0;
+    place at = located ? locate(err->where) : (place){ 0 };
+    if (located) {
+        entry.where = mr_arena_format(arena, "%s:%zu:%zu", safe_copy(arena, source.name), at.line, at.column);
+        mr_buf_printf(&text, "%s: ", entry.where);
+    }
+    mr_buf_printf(&text, err->code ? "%s: %s [%s]\n" : "%s: %s\n", mr_log_level_names[level], entry.what, entry.code);
+    if (located)
+        quote_line(&text, &at);
+    pthread_mutex_unlock(&lock);
+    if (*entry.cause)
+        mr_buf_printf(&text, "  cause: %s\n", entry.cause);
+    if (*entry.hint)
+        mr_buf_printf(&text, "  hint: %s\n", entry.hint);
+    entry.text = mr_buf_string(&text);
+    return entry;
 }
 
 void mr_log_format_error(mr_buf *out, mr_log_level level, const mr_error *err)
 {
-    pthread_mutex_lock(&lock);
-    bool located = source.name && err->where.end > 0;
-    place at = located ? locate(err->where) : (place){ 0 };
-    if (located) {
-        append_safely(out, source.name);
-        mr_buf_printf(out, ":%zu:%zu: ", at.line, at.column);
-    }
-    mr_buf_printf(out, "%s: ", level_names[level]);
-    append_safely(out, err->what);
-    if (err->code)
-        mr_buf_printf(out, " [%s]", err->code);
-    mr_buf_byte(out, '\n');
-    if (located)
-        quote_line(out, &at);
-    append_detail(out, "cause", err->cause);
-    append_detail(out, "hint", err->hint);
-    pthread_mutex_unlock(&lock);
+    mr_arena arena = { 0 };
+    mr_buf_text(out, describe(&arena, level, err->what, err).text);
+    mr_arena_free(&arena);
 }
 
-static void write_out(mr_buf *message)
+void mr_log_redirect(void (*take)(const mr_log_entry *entry))
 {
-    fwrite(message->data, 1, message->size, stderr);
-    mr_buf_free(message);
+    redirected = take;
+}
+
+static void write_out(mr_log_level level, const char *what, const mr_error *err, const char *recovered)
+{
+    mr_arena arena = { 0 };
+    mr_log_entry entry = describe(&arena, level, what, err);
+    if (recovered)
+        entry.recovered = describe(&arena, level, recovered, err).what;
+    if (redirected)
+        redirected(&entry);
+    else
+        fputs(entry.text, stderr);
+    mr_arena_free(&arena);
 }
 
 void mr_log_error(mr_log_level level, const mr_error *err)
 {
-    mr_buf message = { 0 };
-    mr_log_format_error(&message, level, err);
-    write_out(&message);
+    write_out(level, err->what, err, NULL);
 }
 
 void mr_log(mr_log_level level, const char *format, ...)
@@ -189,12 +210,12 @@ void mr_log(mr_log_level level, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
+    write_out(level, text, &(mr_error){ 0 }, NULL);
+}
 
-    mr_buf message = { 0 };
-    mr_buf_printf(&message, "%s: ", level_names[level]);
-    pthread_mutex_lock(&lock);
-    append_safely(&message, text);
-    pthread_mutex_unlock(&lock);
-    mr_buf_byte(&message, '\n');
-    write_out(&message);
+void mr_log_recovery(const char *service, const char *subject)
+{
+    char text[1024];
+    snprintf(text, sizeof text, "%s answers again for %s", service, subject);
+    write_out(MR_LOG_NOTE, text, &(mr_error){ 0 }, subject);
 }

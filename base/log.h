@@ -20,3 +20,18 @@ void mr_log_hide_span(mr_span span);
 
 /* This text is a secret, so any message shows stars in its place. Copied. */
 void mr_log_hide_text(mr_bytes secret);
+
+/* A note that an outage is over: "SERVICE answers again for SUBJECT". */
+void mr_log_recovery(const char *service, const char *subject);
+
+/* A message with its secrets hidden. A part that it lacks is "". */
+typedef struct {
+    mr_log_level level;
+    mr_fault fault;
+    const char *text; /* All of it, as standard error would get it. */
+    const char *where, *what, *code, *cause, *hint;
+    const char *recovered; /* The subject of mr_log_recovery, or NULL. */
+} mr_log_entry;
+
+extern const char *const mr_log_level_names[];
+void mr_log_redirect(void (*take)(const mr_log_entry *entry)); /* In place of standard error. Before any thread starts. */

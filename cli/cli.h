@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     const char *brokers, *input, *output, *rates, *warm_up, *duration, *timeout;
-    const char *payload, *key, *field, *every, *isolation_level, *name, *plot;
+    const char *payload, *field, *every, *isolation_level, *name, *plot;
     mr_words properties;
 } mr_bench_arguments;
 
@@ -22,8 +22,13 @@ typedef struct {
     mr_arena arena;
     mr_words paths, variables, settings;
     const char *sql; /* From -e. */
+    const char *only_query; /* Takes the place of the pipeline's own queries. Or NULL. */
+    const char *http, *log_format, *key;
     mr_pipeline_options pipeline;
     mr_bench_arguments bench;
+    struct {
+ const char *operator_number, *timestamp;
+ } state;
     bool update, restart, schema, json, help;
 } mr_arguments;
 
@@ -31,21 +36,41 @@ typedef struct {
 MR_MUST_USE bool mr_arguments_parse(mr_arguments *out, const char *command, const char *flags, char **argv,
                                     mr_error *err);
 
+typedef struct {
+    const char *name, *operands, *summary, *flags, *help, *examples;
+    int (*run)(const mr_arguments *arguments);
+} mr_command;
+
+extern const mr_command mr_commands[]; /* Ends with a zeroed one. */
+
+void mr_write_overview(mr_buf *out);
+void mr_write_help(mr_buf *out, const mr_command *command);
+void mr_write_version(mr_buf *out);
+
 int mr_command_run(const mr_arguments *arguments);
 int mr_command_check(const mr_arguments *arguments);
 int mr_command_test(const mr_arguments *arguments);
+int mr_command_status(const mr_arguments *arguments);
+int mr_command_state(const mr_arguments *arguments);
+int mr_command_lateness(const mr_arguments *arguments);
+int mr_command_completion(const mr_arguments *arguments);
+int mr_command_man(const mr_arguments *arguments);
 int mr_command_bench(const mr_arguments *arguments);
 int mr_command_demo(const mr_arguments *arguments);
 int mr_command_functions(const mr_arguments *arguments);
 
 int mr_cli_fail(const mr_error *err); /* Prints it, and gives the exit status that it calls for. */
 bool mr_cli_print(mr_bytes text);     /* To standard output. Says so if it cannot. */
+int mr_cli_print_and_free(mr_buf *text);
+MR_MUST_USE bool mr_cli_write(mr_bytes text, mr_error *err);
 
 /* Compiles the text or file, which later messages then quote. With a catalog of its own, it is for a test script. */
 mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr_bytes text, const mr_catalog *scripted,
                              mr_error *err);
 mr_plan *mr_cli_compile_file(const mr_arguments *arguments, const char *path, const mr_catalog *scripted,
                              mr_error *err);
+
+mr_plan *mr_cli_compile(const mr_arguments *arguments, mr_error *err); /* Its one file, or -e. */
 
 /* Runs the pipeline, with SIGINT and SIGTERM stopping it, and prints how it ended. */
 int mr_cli_run(mr_pipeline *pipeline, bool report_totals);

@@ -1,78 +1,16 @@
-/* `millrace run` and `millrace check`. */
-#include <libgen.h>
+/* `millrace run`. */
+#include <inttypes.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/log.h"
 #include "base/thread.h"
 #include "cli/cli.h"
-#include "expr/json/json.h"
-#include "rt/checkpoint/marks.h"
-#include "sql/planner.h"
-#include "udf/catalog.h"
+#include "cli/monitor/server.h"
+#include "cli/monitor/terminal.h"
 
-enum { SQL_BYTES_MAX = 16 << 20 };
-
+enum { LINGER_SECONDS = 5 };
 #define RUN_ENDED SIGUSR2 /* How the thread that waits for signals is told to go. */
-
-mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr_bytes text, const mr_catalog *scripted,
-                             mr_error *err)
-{
-    mr_buf whole = { 0 };
-    if (arguments->only_query) {
-        mr_buf_append(&whole, text.data, text.size);
-        mr_buf_printf(&whole, "\n;\n%s", arguments->only_query);
-        text = mr_buf_bytes(&whole);
-    }
-    mr_log_set_source(name, text);
-    mr_catalog catalog = mr_udf_catalog(NULL);
-    if (scripted)
-        catalog = (mr_catalog){ scripted->declare, scripted->read, scripted->write, catalog.load };
-    char *path = mr_strdup(name);
-    mr_sql_request request = { text,
-                               arguments->variables.items,
-                               arguments->settings.items,
-                               arguments->variables.count,
-                               arguments->settings.count,
-                               .scripted = scripted != NULL,
-                               .catalog = &catalog,
-                               .directory = dirname(path),
-                               .only_last_query = arguments->only_query != NULL,
- .only_analyze = arguments->schema };
-    mr_plan *plan = mr_sql_compile(&request, err);
-    free(path);
-    mr_buf_free(&whole);
-    if (plan && !scripted)
-        mr_plan_log_notes(plan);
-    return plan;
-}
-
-mr_plan *mr_cli_compile_file(const mr_arguments *arguments, const char *path, const mr_catalog *scripted, mr_error *err)
-{
-    mr_buf text = { 0 };
-    mr_plan *plan = NULL;
-    if (mr_file_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, SQL_BYTES_MAX, &text, err))
-        plan = mr_cli_compile_text(arguments, path, mr_buf_bytes(&text), scripted, err);
-    mr_buf_free(&text);
-    return plan;
-}
-
-mr_plan *mr_cli_compile(const mr_arguments *arguments, mr_error *err)
-{
-    mr_plan *plan = NULL;
-    if (arguments->paths.count + (arguments->sql != NULL) != 1)
-        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "give one pipeline: a file, or -e 'SQL'");
-    else if (arguments->sql)
-        plan = mr_cli_compile_text(arguments, "-e", mr_bytes_of(arguments->sql), NULL, err);
-    else
-        plan = mr_cli_compile_file(arguments, arguments->paths.items[0], NULL, err);
-    if (!plan)
-        err->fault = MR_FAULT_USAGE;
-    return plan;
-}
 
 static sigset_t awaited_signals(void)
 {
@@ -150,51 +88,60 @@ int mr_cli_run(mr_pipeline *pipeline, bool report_totals)
     return totals.rejected && !totals.stopped ? MR_EXIT_REJECTED : MR_EXIT_DONE;
 }
 
+typedef struct {
+    mr_monitor *monitor;
+    bool shows_progress;
+} watching;
+
+static void watch(void *context, mr_job *job, const mr_graph *graph, uint64_t rejected)
+{
+    const watching *self = context;
+    mr_monitor_look(self->monitor, job, graph, rejected);
+    if (self->shows_progress)
+        mr_terminal_show_progress(job ? self->monitor : NULL);
+}
+
+static int run_plan(const mr_plan *plan, const mr_pipeline_options *options)
+{
+    mr_error err;
+    mr_pipeline *pipeline = mr_pipeline_create(plan, options, &err);
+    if (!pipeline)
+        return mr_cli_fail(&err);
+    int status = mr_cli_run(pipeline, plan->input_count > 0);
+    mr_pipeline_destroy(pipeline);
+    return status;
+}
+
+/* After a failure the page stays for a moment, so that whoever is watching learns of it. */
+static int run_and_serve(const mr_plan *plan, const mr_pipeline_options *options, const char *address, mr_monitor *monitor)
+{
+    sigset_t signals = awaited_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    mr_error err;
+    mr_server *server = mr_server_start(address, monitor, &err);
+    if (!server)
+        return mr_cli_fail(&err);
+    mr_terminal_attach(monitor);
+    int status = run_plan(plan, options);
+    if (status == MR_EXIT_FAILED)
+        sigtimedwait(&signals, NULL, &(struct timespec){ LINGER_SECONDS });
+    mr_terminal_attach(NULL);
+    mr_server_stop(server);
+    return status;
+}
+
 int mr_command_run(const mr_arguments *arguments)
 {
     mr_error err;
     mr_plan *plan = mr_cli_compile(arguments, &err);
     if (!plan)
         return mr_cli_fail(&err);
-    mr_pipeline *pipeline = mr_pipeline_create(plan, &arguments->pipeline, &err);
-    int status = pipeline ? mr_cli_run(pipeline, plan->input_count > 0) : mr_cli_fail(&err);
-    if (pipeline)
-        mr_pipeline_destroy(pipeline);
-    mr_plan_free(plan);
-    return status;
-}
-
-static bool compare_with_checkpoint(mr_buf *out, const mr_plan *plan, const char *directory, mr_error *err)
-{
-    static const mr_graph none = { .streaming = true };
-    const mr_graph *last = plan->graph_count ? &plan->graphs[plan->graph_count - 1] : &none;
-    mr_buf_printf(out, "\ncheckpoint %s\n", directory);
-    return mr_marks_compare(out, last->streaming ? last : &none, directory, err);
-}
-
-static bool describe(mr_buf *out, mr_plan *plan, const mr_arguments *arguments, mr_error *err)
-{
-    for (uint32_t i = 0; arguments->schema && i < plan->query_count; i++) {
-        mr_json_write_type(out, plan->queries[i]->root->schema);
-        mr_buf_byte(out, '\n');
-    }
-    if (arguments->schema)
-        return true;
-    mr_plan_explain(out, plan);
-    const char *directory = arguments->pipeline.checkpoint;
-    return mr_udf_verify(plan, err) && (!directory || compare_with_checkpoint(out, plan, directory, err));
-}
-
-int mr_command_check(const mr_arguments *arguments)
-{
-    mr_error err;
-    mr_plan *plan = mr_cli_compile(arguments, &err);
-    if (!plan)
-        return mr_cli_fail(&err);
-    mr_buf text = { 0 };
-    bool ok = describe(&text, plan, arguments, &err) && mr_cli_write(mr_buf_bytes(&text), &err);
-    int status = ok ? MR_EXIT_DONE : mr_cli_fail(&err);
-    mr_buf_free(&text);
+    watching watcher = { mr_monitor_create(plan), mr_terminal_can_show_progress(plan) };
+    mr_pipeline_options options = arguments->pipeline;
+    options.watch = arguments->http || watcher.shows_progress ? watch : NULL;
+    options.context = &watcher;
+    int status = arguments->http ? run_and_serve(plan, &options, arguments->http, watcher.monitor) : run_plan(plan, &options);
+    mr_monitor_destroy(watcher.monitor);
     mr_plan_free(plan);
     return status;
 }

@@ -15,7 +15,9 @@ enum { MR_RECORD_BYTES_MAX = 32 << 20 };
 typedef struct {
     const mr_table *table;
     const char *name;  /* Its key in a checkpoint: "payments/3", or a file's name. */
-    const char *label; /* For people, before the offset: "topic payments, partition 3, offset", or "a.json, line". */
+    const char *label; /* For people, before the offset: "topic payments, partition 3, offset", or "a.json, line". */    bool tells_end, counts_bytes;
+    _Atomic int64_t known_end; /* The position where it ended when the source last looked. */
+
     /* The reader's worker owns the rest. */
     int64_t position;     /* Where to resume so that no record that `next` has returned comes again. */
     const char *bookmark; /* If a number cannot say where: kept as "name@bookmark". It may change with `position`. */
@@ -86,6 +88,7 @@ typedef struct {
     const mr_clock *clock;
     const _Atomic bool *stopping; /* A slow open gives up when this is set. */
     bool available_now;           /* A source ends where its data ended when it was opened. */
+    bool watched; /* Someone is looking at the partitions' `known_end`. */
     bool resuming;                /* The checkpoint knows it, so starting options do not apply. */
     int64_t rewound_to_us; /* Or 0. It takes the place of the starting options. */
     const mr_position *positions;
@@ -140,6 +143,7 @@ typedef struct {
     bool (*await)(mr_sink *sink, int64_t deadline_ns); /* Whether all that is committed is published by then. */
     const mr_position *marks;                          /* They come back as the environment's positions. */
     uint32_t mark_count;
+    _Atomic int64_t since_ns; /* When it began on what it is publishing now, or 0. */
 } mr_publishing;
 
 struct mr_sink {

@@ -82,6 +82,7 @@ static mr_job_config config_for(mr_pipeline *pipeline, const mr_graph *graph)
                              .rejects = pipeline->rejects,
                              .stopping = &pipeline->stopping,
                              .worker_count = 1,
+ .watched = pipeline->options.watch != NULL,
                              .ended = job_ended,
                              .context = pipeline };
     if (graph->streaming) {
@@ -97,13 +98,20 @@ static mr_job_config config_for(mr_pipeline *pipeline, const mr_graph *graph)
 /* False if it is time to report progress instead. */
 static bool await_end(mr_pipeline *pipeline)
 {
-    int64_t due_ns = mr_progress_due_ns(&pipeline->progress);
+    bool reports = pipeline->options.watch || pipeline->options.progress;
+    int64_t due_ns = reports ? mr_monotonic_ns() + 1000 * MR_US_PER_SECOND : INT64_MAX;
     pthread_mutex_lock(&pipeline->lock);
     while (!pipeline->job_ended && !pipeline->stopping &&
            mr_cond_wait_until(&pipeline->changed, &pipeline->lock, due_ns)) {
     }
     pthread_mutex_unlock(&pipeline->lock);
     return pipeline->job_ended || pipeline->stopping;
+}
+
+static void show(mr_pipeline *pipeline, mr_job *job, const mr_graph *graph)
+{
+    if (pipeline->options.watch)
+        pipeline->options.watch(pipeline->options.context, job, graph, mr_rejects_count(pipeline->rejects));
 }
 
 static bool run_graph(mr_pipeline *pipeline, const mr_graph *graph, mr_job_totals *totals, mr_error *err)
@@ -113,11 +121,12 @@ static bool run_graph(mr_pipeline *pipeline, const mr_graph *graph, mr_job_total
     mr_job *job = mr_job_start(graph, &config, err);
     if (!job)
         return pipeline->stopping;
-    while (!await_end(pipeline)) {
+    for (show(pipeline, job, graph); !await_end(pipeline); show(pipeline, job, graph)) {
         mr_job_totals so_far = *totals;
         mr_job_add_totals(job, &so_far);
         mr_progress_report(&pipeline->progress, &so_far, mr_rejects_count(pipeline->rejects));
     }
+    show(pipeline, NULL, graph);
     mr_job_stop(job);
     return mr_job_finish(job, totals, err);
 }

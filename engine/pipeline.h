@@ -13,6 +13,9 @@ typedef struct {
     uint32_t worker_count;  /* 0 gives one for each CPU. */
     bool available_now, allow_state_change;
     const char *progress; /* A file to which a line of JSON is added every second. Or NULL. */
+    /* Called as each graph starts and then every second, and with no job before the graph ends. Or NULL. */
+    void (*watch)(void *context, mr_job *job, const mr_graph *graph, uint64_t rejected);
+    void *context;
 } mr_pipeline_options;
 
 typedef struct {

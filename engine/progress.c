@@ -23,27 +23,30 @@ void mr_progress_close(mr_progress *progress)
     progress->fd = -1;
 }
 
-int64_t mr_progress_due_ns(const mr_progress *progress)
+void mr_progress_write_fields(mr_buf *out, const mr_progress *progress, int64_t now_ns, const mr_job_totals *totals, uint64_t rejected)
 {
-    return progress->fd < 0 ? INT64_MAX : progress->reported_ns + NS_PER_SECOND;
+    int64_t took_ns = MR_MAX(now_ns - progress->reported_ns, 1);
+    uint64_t read = totals->read - progress->before.read;
+    double rate = (double)read * NS_PER_SECOND / (double)took_ns;
+    mr_buf_text(out, "\"timestamp\":\"");
+    mr_time_format_iso(out, &mr_type_timestamp, mr_clock_now_us(&(mr_clock){ 0 }) - (mr_monotonic_ns() - progress->reported_ns) / 1000, mr_zone_utc());
+    mr_buf_printf(out,
+                  "\",\"batchId\":%" PRIu64 ",\"batchDuration\":%" PRId64 ",\"numInputRows\":%" PRIu64
+                  ",\"inputRowsPerSecond\":%.1f,\"processedRowsPerSecond\":%.1f,\"numRejectedRows\":%" PRIu64
+                  ",\"numRowsDroppedByWatermark\":%" PRIu64 ",\"sink\":{\"numOutputRows\":%" PRId64 "}",
+                  progress->number, took_ns / 1000000, read, rate, rate, rejected - progress->rejected,
+                  totals->late - progress->before.late, (int64_t)(totals->written - progress->before.written));
 }
 
 void mr_progress_report(mr_progress *progress, const mr_job_totals *totals, uint64_t rejected)
 {
     if (progress->fd < 0)
         return;
-    int64_t now_ns = mr_monotonic_ns(), took_ns = MR_MAX(now_ns - progress->reported_ns, 1);
-    uint64_t read = totals->read - progress->before.read;
-    double rate = (double)read * NS_PER_SECOND / (double)took_ns;
+    int64_t now_ns = mr_monotonic_ns();
     mr_buf line = { 0 };
-    mr_buf_text(&line, "{\"timestamp\":\"");
-    mr_time_format_iso(&line, &mr_type_timestamp, mr_clock_now_us(&(mr_clock){ 0 }) - took_ns / 1000, mr_zone_utc());
-    mr_buf_printf(&line,
-                  "\",\"batchId\":%" PRIu64 ",\"batchDuration\":%" PRId64 ",\"numInputRows\":%" PRIu64
-                  ",\"inputRowsPerSecond\":%.1f,\"processedRowsPerSecond\":%.1f,\"numRejectedRows\":%" PRIu64
-                  ",\"numRowsDroppedByWatermark\":%" PRIu64 ",\"sink\":{\"numOutputRows\":%" PRId64 "}}\n",
-                  progress->number, took_ns / 1000000, read, rate, rate, rejected - progress->rejected,
-                  totals->late - progress->before.late, (int64_t)(totals->written - progress->before.written));
+    mr_buf_byte(&line, '{');
+    mr_progress_write_fields(&line, progress, now_ns, totals, rejected);
+    mr_buf_text(&line, "}\n");
     *progress = (mr_progress){ progress->fd, progress->number + 1, rejected, now_ns, *totals };
     if (!mr_fd_write(progress->fd, mr_buf_bytes(&line))) {
         mr_error problem;

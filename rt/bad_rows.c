@@ -89,6 +89,7 @@ static void reject(mr_task *task, const mr_query *query, mr_bytes raw)
 
 void mr_reject_record(mr_task *task, mr_bytes raw)
 {
+    task->stage->undecodable++;
     reject(task, NULL, raw);
 }
 
@@ -99,6 +100,8 @@ void mr_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ct
     mr_type visible;
     if (task->round)
         return; /* It will fail again when it runs in earnest. */
+    op->rejected++;
+    op->error_class = ctx->error.code;
     if (input) {
         /* The record is still at hand, and it is what someone would want to repair and send again. */
         visible = *input->schema;
@@ -115,6 +118,7 @@ void mr_late(mr_op *op, const mr_value *row, int64_t time_us, mr_ctx *ctx)
 {
     mr_task *task = mr_task_of(ctx);
     mr_count(&task->stage->worker->totals.late, 1);
+    op->late++;
     mr_outlet *outlet = mr_outlet_to(task->stage, task->stage->worker->job->topology.late);
     if (!outlet)
         return;
@@ -132,7 +136,7 @@ void mr_late(mr_op *op, const mr_value *row, int64_t time_us, mr_ctx *ctx)
 
 void mr_writer_refused(mr_writer *writer, const mr_origin *origin, mr_bytes raw, const mr_error *why)
 {
-    const mr_worker_output *output = writer->runtime;
+    mr_worker_output *output = writer->runtime;
     mr_worker *worker = output->worker;
     const mr_stage_plan *stage = worker->job->topology.rejected;
     mr_arena arena = { 0 };
@@ -140,6 +144,7 @@ void mr_writer_refused(mr_writer *writer, const mr_origin *origin, mr_bytes raw,
     rejection.read_by_query = stage && !output->query->reads_system;
     rejection.keep = true; /* Its epoch may commit before system.rejected has passed it on. */
     worker->totals.written--;
+    output->refused++;
     mr_worker_did_work(worker);
 
     mr_error err;

@@ -129,7 +129,8 @@ static bool connect(mr_job *job, mr_error *err)
                                       .loops = job->loops,
                                       .clock = config->clock,
                                       .stopping = config->stopping,
-                                      .available_now = config->available_now };
+                                      .available_now = config->available_now,
+ .watched = config->watched };
     for (uint32_t i = 0; i < job->topology.stage_count; i++) {
         const mr_stage_plan *stage = &job->topology.stages[i];
         if (stage->kind != MR_STAGE_SOURCE)

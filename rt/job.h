@@ -27,6 +27,7 @@ typedef struct {
     const int *cpus; /* One for each worker to be pinned to, or NULL. */
     bool available_now;
     bool allow_state_change;
+    bool watched; /* Its reports are to have latencies and lags. */
     bool no_sync; /* For tests: a checkpoint survives the process, but not the machine. */
     uint64_t segment_size; /* For tests, as in mr_store_config. */
     /* Called once, on one of the job's threads, when it has ended by itself or failed. Or NULL. */

@@ -43,6 +43,7 @@ void mr_lookahead_ask(const mr_lookahead *ahead, mr_task *task, int64_t now_us)
     mr_stage *stage = task->stage;
     mr_ctx *ctx = &task->ctx;
     task->batch++;
+    ctx->is_rehearsal = true;
     ctx->eval.now_us = now_us;
     for (task->round = 1; task->round <= stage->asking_rounds; task->round++) {
         for (uint32_t head = 0; head < stage->plan->head_count; head++) {
@@ -57,4 +58,5 @@ void mr_lookahead_ask(const mr_lookahead *ahead, mr_task *task, int64_t now_us)
             mr_task_yield(task);
     }
     task->round = 0;
+    ctx->is_rehearsal = false;
 }

@@ -24,6 +24,7 @@ typedef struct {
     /* For keyed operators: the watermark when the row arrived, or the clock for a node that is on_clock.
      * Rows may overtake timers that are due at or before it, so state that it has closed may still be there. */
     int64_t watermark_us;
+    bool is_rehearsal; /* The row will come again, as rt/lookahead.h says. */
 } mr_ctx;
 
 typedef struct {
@@ -61,10 +62,14 @@ struct mr_op {
     mr_op *next;
     mr_state *state;       /* Keyed operators. */
     uint32_t asking_round; /* Of a call in another process: its place among those in its chain, from 1. */
+    /* For rt/report.h: */
+    uint64_t emitted, rejected, late;
+    const char *error_class;
 };
 
 static inline void mr_emit(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
+    op->emitted += !ctx->is_rehearsal;
     op->next->on_row(op->next, row, ctx);
 }
 

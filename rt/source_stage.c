@@ -306,3 +306,8 @@ mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, m
         mr_outlet_set_watermark(&self->stage.outlets[i], MR_TIME_END);
     return &self->stage;
 }
+
+const mr_reader *mr_stage_reader(const mr_stage *stage)
+{
+    return stage->plan->kind == MR_STAGE_SOURCE ? ((const source_stage *)stage)->reader : NULL;
+}

@@ -110,6 +110,7 @@ void mr_stage_free(mr_stage *stage)
 void mr_stage_run_row(mr_task *task, const mr_value *row)
 {
     mr_stage *stage = task->stage;
+    stage->rows++;
     task->source_row = row;
     task->ctx.eval.now_us = task->ctx.origin.arrival_us;
     for (uint32_t i = 0; i < stage->plan->head_count; i++)

@@ -35,6 +35,7 @@ struct mr_stage {
     uint32_t asking_rounds; /* The most calls to other processes that one of its chains makes. */
     bool times_moved;       /* A tracker's watermark may have changed. */
     uint64_t epoch;         /* Whose barrier it passed last. */
+    uint64_t rows, undecodable; /* Of its input. */
     mr_arena arena;
 
     /* As of that barrier, for the checkpoint. */
@@ -50,6 +51,8 @@ struct mr_stage {
 mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, mr_error *err);
 mr_stage *mr_keyed_stage_create(mr_worker *worker, const mr_stage_plan *plan);
 mr_stage *mr_system_stage_create(mr_worker *worker, const mr_stage_plan *plan);
+
+const mr_reader *mr_stage_reader(const mr_stage *stage); /* Or NULL. */
 
 /* For those three. */
 void mr_stage_init(mr_stage *stage, mr_worker *worker, const mr_stage_plan *plan);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "rt/bad_rows.h"
+#include "rt/sampler.h"
 
 enum { REFUSAL_BYTES_MAX = 4 << 20 };
 
@@ -20,7 +21,7 @@ static bool open_writers(mr_worker *worker, mr_error *err)
         mr_writer *writer = job->sinks[i]->open_writer(job->sinks[i], worker->index, err);
         if (!writer)
             return false;
-        worker->outputs[i] = (mr_worker_output){ worker, job->topology.graph->queries[i], writer };
+        worker->outputs[i] = (mr_worker_output){ worker, job->topology.graph->queries[i], writer, job->config.watched ? MR_NEW(mr_sampler) : NULL };
         writer->refused = mr_writer_refused;
         writer->runtime = &worker->outputs[i];
     }
@@ -70,6 +71,7 @@ static void tear_down(mr_worker *worker)
         mr_writer *writer = worker->outputs[i].writer;
         if (writer && writer->close)
             writer->close(writer);
+        free(worker->outputs[i].sampler);
     }
     for (mr_helper *helper = worker->helpers, *next; helper; helper = next) {
         next = helper->next;
@@ -89,6 +91,8 @@ static bool poll_writers(mr_worker *worker, mr_error *err)
         uint64_t settled = writer->settled;
         if (writer->poll && !writer->poll(writer, err))
             return false;
+        if (worker->outputs[i].sampler)
+ mr_sampler_settle(worker->outputs[i].sampler, writer);
         worker->progress += worker->waiting && writer->settled != settled; /* That may have made room. */
         mr_worker_wake_at(worker, writer->due_ns);
     }
@@ -158,6 +162,8 @@ static bool make_pass(mr_worker *worker, mr_error *err)
     worker->progress += (uint64_t)shard_work;
     report_epoch(worker);
     report_pressure(worker);
+    if (MR_UNLIKELY(atomic_load(&worker->job->report_round) != worker->report_round))
+ mr_worker_report_now(worker);
     return true;
 }
 

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "base/histogram.h"
-#include "rt/job.h"
+#include "rt/report.h"
 #include "rt/ring.h"
 #include "rt/topology.h"
 #include "state/store.h"
@@ -30,6 +30,8 @@ typedef struct {
     mr_worker *worker;
     const mr_query *query;
     mr_writer *writer;
+    struct mr_sampler *sampler; /* If the job is watched. */
+    uint64_t waits, refused;
 } mr_worker_output;
 
 /* Something outside the worker that its operators wait for. It is polled after each pass, and closed after them. */
@@ -57,7 +59,7 @@ struct mr_worker {
     bool waiting;      /* This pass left something unfinished, for which a wake-up will come. */
     int64_t due_ns;    /* When this pass wants the next, at the latest. */
     uint64_t epoch;    /* The last whose work it has finished. */
-    uint64_t asked_in_epoch;
+    uint64_t asked_in_epoch, report_round;
     bool pressured;
     struct {
         _Atomic uint64_t read, written, late, tombstones, future, cold_reads;
@@ -83,6 +85,7 @@ struct mr_job {
     pthread_t checkpointer;
     uint64_t saved_epoch; /* The checkpointer's own. */
     _Atomic uint64_t checkpoints;
+    _Atomic int64_t epoch_began_ns, committed_ns, commit_took_ns; /* As in mr_report. */
 
     /* Read by the workers on every pass, and seldom written. */
     _Alignas(MR_CACHE_LINE) _Atomic uint64_t epoch; /* The last that was begun. */
@@ -94,7 +97,7 @@ struct mr_job {
     _Atomic bool has_changes;
     _Atomic uint32_t pressured_workers;
     _Atomic uint32_t backlogs; /* Readers that have yet to pass what their source held at the start. */
-    _Atomic uint64_t settle_round;
+    _Atomic uint64_t settle_round, report_round;
 
     _Alignas(MR_CACHE_LINE) pthread_mutex_t lock; /* For the rest. Never taken for a good record. */
     pthread_cond_t changed;
@@ -103,6 +106,7 @@ struct mr_job {
     uint64_t epoch_wanted; /* By a worker that is short of memory. */
     bool failed, finished, inputs_ended, may_tear_down;
     int64_t stop_asked_ns; /* Or 0. */
+    mr_report *report; /* That the workers are adding to, or NULL. */
     mr_error error;
 };
 
@@ -125,6 +129,7 @@ struct mr_job {
 
 void *mr_worker_run(void *argument); /* An mr_worker. */
 mr_worker *mr_worker_current(void);  /* Of this thread, or NULL. */
+void mr_worker_report_now(mr_worker *worker);
 void mr_job_wake_workers(mr_job *job);
 
 static inline mr_ring **mr_job_ring(const mr_job *job, uint32_t edge, uint32_t sender, uint32_t receiver)

@@ -132,6 +132,14 @@ uint64_t mr_changelog_end(mr_changelog *log)
     return end;
 }
 
+uint64_t mr_changelog_size(mr_changelog *log)
+{
+    pthread_mutex_lock(&log->lock);
+    uint64_t size = log->segment_count ? log->end - log->starts[0] : 0;
+    pthread_mutex_unlock(&log->lock);
+    return size;
+}
+
 bool mr_changelog_rotate(mr_changelog *log, uint64_t segment_size, mr_error *err)
 {
     pthread_mutex_lock(&log->lock);

@@ -39,6 +39,7 @@ MR_MUST_USE bool mr_changelog_resume(mr_changelog *log, mr_error *err);
 MR_MUST_USE bool mr_changelog_reserve(mr_changelog *log, size_t size, mr_reservation *out, mr_error *err);
 void mr_changelog_sign_block(mr_buf *block, uint64_t position); /* Fills in the header at its start. */
 uint64_t mr_changelog_end(mr_changelog *log);
+uint64_t mr_changelog_size(mr_changelog *log); /* Of the segments that are left. */
 
 /* Starts a new segment if the last has reached this size. */
 MR_MUST_USE bool mr_changelog_rotate(mr_changelog *log, uint64_t segment_size, mr_error *err);

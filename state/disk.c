@@ -167,6 +167,11 @@ static uint64_t property(mr_disk *disk, const char *name)
     return value;
 }
 
+uint64_t mr_disk_size(mr_disk *disk)
+{
+    return property(disk, "rocksdb.live-sst-files-size");
+}
+
 bool mr_disk_is_behind(mr_disk *disk)
 {
     /* After an error compaction has stopped for good, and the next write says why. */

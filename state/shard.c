@@ -248,3 +248,8 @@ mr_shard_stats mr_shard_statistics(const mr_shard *shard)
         stats.entries += shard->states[i].table.count;
     return stats;
 }
+
+uint64_t mr_state_entry_count(const mr_state *state)
+{
+    return state->table.count;
+}

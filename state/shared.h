@@ -26,6 +26,7 @@ struct mr_store {
     mr_disk *disk;
     uint64_t applied_end;
     _Atomic uint64_t applied_epoch; /* RocksDB has all of it. */
+    _Atomic uint64_t rocksdb_bytes;
     pthread_t applier;
     bool has_applier;
 

@@ -122,6 +122,12 @@ void mr_store_close(mr_store *store)
     free(store);
 }
 
+void mr_store_sizes(mr_store *store, uint64_t *rocksdb_bytes, uint64_t *changelog_bytes)
+{
+    *rocksdb_bytes = atomic_load(&store->rocksdb_bytes);
+    *changelog_bytes = mr_changelog_size(&store->changelog);
+}
+
 void mr_store_set_loop(mr_store *store, uint32_t worker, mr_loop *loop)
 {
     pthread_mutex_lock(&store->lock);

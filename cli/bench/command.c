@@ -100,7 +100,7 @@ static bool read_setup(command *self)
         !read_duration(self, "--timeout", given_or(given->timeout, "10s"), &setup->timeout_us) ||
         !read_count(self, "--every", given_or(given->every, "1"), &setup->every) ||
         !read_rates(self, given_or(given->rates, "1000")) ||
-        !(setup->key = read_template(self, "--key", given_or(given->key, DEFAULT_KEY))) ||
+        !(setup->key = read_template(self, "--key", given_or(self->arguments->key, DEFAULT_KEY))) ||
         !(setup->payload = read_template(self, "--payload", given_or(given->payload, DEFAULT_PAYLOAD))))
         return false;
     if (!mr_payload_has_id(setup->payload))

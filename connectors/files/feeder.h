@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     mr_fed_file *file;
     bool is_new, unread;
+    int64_t size; /* 0 if it says nothing of the position at its end. */
 } mr_found_file;
 
 typedef struct {

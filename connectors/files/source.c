@@ -42,6 +42,8 @@ static void add_files(file_source *self, const mr_buf *items)
     for (size_t i = 0; i < items->size / sizeof *found; i++) {
         mr_fed_file *file = found[i].file;
         file->unread = found[i].unread;
+        file->partition.tells_end = file->partition.counts_bytes = true;
+        file->partition.known_end = file->unread ? found[i].size : 0;
         if (found[i].is_new) {
             file->index = self->reader.partition_count++;
             mr_buf_append(&self->partitions, &(mr_partition *){ &file->partition }, sizeof(mr_partition *));
@@ -58,6 +60,7 @@ static void take_batch(file_source *self)
         add_files(self, &batch->items);
     } else if (batch && batch->kind == MR_BATCH_DONE) {
         batch->file->partition.position = MR_MAX(batch->file->partition.position, batch->position);
+        batch->file->partition.known_end = 0;
         batch->file->unread = false;
     }
 }

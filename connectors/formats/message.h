@@ -28,8 +28,7 @@ typedef struct mr_message_encoder mr_message_encoder;
  * topic, partition, offset, timestamp, timestampType, headers, tombstone>. A lookup table passes tombstones. */
 const mr_message_decoder *mr_message_decoder_create(mr_plan *plan, mr_input *input, mr_error *err);
 
-/* Once planned: whether any query reads more than the key and value, and whether any reads the headers. */
-bool mr_message_needs_metadata(const mr_message_decoder *decoder);
+/* Once planned: whether any query reads the headers. */
 bool mr_message_needs_headers(const mr_message_decoder *decoder);
 
 /* Gives ROW, BAD or SKIPPED, and sets the record's row or raw, which borrow from the message and the arena.

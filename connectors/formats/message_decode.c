@@ -103,7 +103,7 @@ static bool reads_from(const mr_message_decoder *decoder, int first_part)
     return false;
 }
 
-bool mr_message_needs_metadata(const mr_message_decoder *decoder)
+static bool needs_metadata(const mr_message_decoder *decoder)
 {
     return reads_from(decoder, TOPIC);
 }
@@ -176,7 +176,7 @@ mr_read mr_message_decode(const mr_message_decoder *decoder, const mr_message *m
         return MR_READ_SKIPPED;
     }
     row[count - 1] = MR_NULL;
-    if (mr_message_needs_metadata(decoder)) {
+    if (needs_metadata(decoder)) {
         mr_value *metadata = mr_values_alloc(arena, PART_COUNT);
         read_parts(message, arena, metadata);
         row[count - 1] = MR_LIST(metadata, PART_COUNT);

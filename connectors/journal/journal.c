@@ -129,7 +129,9 @@ static void *run_publisher(void *argument)
         }
         pthread_mutex_unlock(&state->lock);
         mr_error err;
+        journal->sink.publishing.since_ns = mr_monotonic_ns();
         bool published = publish_next(journal, &err);
+        journal->sink.publishing.since_ns = 0;
         if (!published)
             journal->job.fail(journal->job.context, &err);
         for (uint32_t i = 0; i < state->worker_count; i++)

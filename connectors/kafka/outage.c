@@ -246,6 +246,9 @@ void mr_kafka_outage_report(mr_kafka_outage *outage, mr_kafka_client *client, rd
 void mr_kafka_outage_end(mr_kafka_outage *outage, mr_kafka_client *client)
 {
     mr_kafka_client_forget_failure(client);
-    if (atomic_exchange(&outage->warned_ns, 0))
-        mr_log(MR_LOG_NOTE, "Kafka answers again for table \"%s\"", client->table->name);
+    if (!atomic_exchange(&outage->warned_ns, 0))
+        return;
+    char subject[256];
+    snprintf(subject, sizeof subject, "table \"%s\"", client->table->name);
+    mr_log_recovery("Kafka", subject);
 }

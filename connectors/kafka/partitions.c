@@ -62,6 +62,7 @@ mr_kafka_partition *mr_kafka_add_partition(mr_kafka_source *source, const mr_kaf
         .table = source->table,
         .name = mr_arena_format(arena, "%s/%" PRId32, start->topic, start->partition),
         .label = mr_arena_format(arena, "topic %s, partition %" PRId32 ", offset", start->topic, start->partition),
+        .tells_end = true,
         .position = start->value,
     };
     partition->topic = mr_bytes_of(mr_arena_string(arena, mr_bytes_of(start->topic)));

@@ -159,7 +159,7 @@ static bool add_partitions(opening *at)
             starts[i].value = starts[i].value == MR_KAFKA_EARLIEST ? lows[i] : highs[i];
         else if (!mr_kafka_check_range(source, &starts[i], lows[i], highs[i], at->err))
             return false;
-        mr_kafka_add_partition(source, &starts[i], source->available_now ? highs[i] : INT64_MAX);
+        mr_kafka_add_partition(source, &starts[i], source->available_now ? highs[i] : INT64_MAX)->base.known_end = highs[i];
     }
     return true;
 }
@@ -243,6 +243,7 @@ mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *e
         .table = table,
         .decoder = input->connector_data,
         .available_now = env->available_now,
+        .follows_ends = env->watched && !env->available_now,
         .fail_on_data_loss = mr_option_bool(table, "failOnDataLoss", true),
         .readers = mr_calloc_aligned(env->worker_count, sizeof *source->readers),
         .reader_count = env->worker_count,

@@ -73,7 +73,7 @@ struct mr_kafka_source {
     const mr_table *table;
     const mr_message_decoder *decoder;
     mr_kafka_subscription subscription;
-    bool available_now, fail_on_data_loss;
+    bool available_now, follows_ends, fail_on_data_loss;
     mr_kafka_reader *readers;
     uint32_t reader_count;
     _Atomic uint32_t readers_open;

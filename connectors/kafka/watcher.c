@@ -42,12 +42,24 @@ static void answer(mr_kafka_partition *partition, uint64_t number, int64_t end)
     atomic_store(&partition->probe, number);
 }
 
+static probe_round empty_round(watcher *self)
+{
+    const mr_kafka_source *source = self->source;
+    return (probe_round){ MR_ARENA_ARRAY(&self->scratch, mr_kafka_partition *, source->partition_count),
+                          MR_ARENA_ARRAY(&self->scratch, mr_kafka_entry, source->partition_count),
+                          MR_ARENA_ARRAY(&self->scratch, uint64_t, source->reader_count) };
+}
+
+static void ask_end(probe_round *round, mr_kafka_partition *partition)
+{
+    round->partitions[round->count] = partition;
+    round->entries[round->count++] = entry_of(partition, MR_KAFKA_LATEST);
+}
+
 static probe_round gather_probes(watcher *self)
 {
     const mr_kafka_source *source = self->source;
-    probe_round round = { MR_ARENA_ARRAY(&self->scratch, mr_kafka_partition *, source->partition_count),
-                          MR_ARENA_ARRAY(&self->scratch, mr_kafka_entry, source->partition_count),
-                          MR_ARENA_ARRAY(&self->scratch, uint64_t, source->reader_count) };
+    probe_round round = empty_round(self);
     for (uint32_t i = 0; i < source->reader_count; i++)
         round.numbers[i] = atomic_load(&source->readers[i].probe_asked);
     for (uint32_t i = 0; i < source->partition_count; i++) {
@@ -58,8 +70,7 @@ static probe_round gather_probes(watcher *self)
         if (source->available_now || atomic_load(&partition->deleted)) {
             answer(partition, number, source->available_now ? partition->end : 0);
         } else {
-            round.partitions[round.count] = partition;
-            round.entries[round.count++] = entry_of(partition, MR_KAFKA_LATEST);
+            ask_end(&round, partition);
         }
     }
     return round;
@@ -183,10 +194,29 @@ static rd_kafka_resp_err_t survey(watcher *self)
     return !code && listing.leaderless ? RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE : code;
 }
 
+/* For the lag that the status shows. */
+static void note_ends(watcher *self)
+{
+    mr_kafka_source *source = self->source;
+    probe_round round = empty_round(self);
+    for (uint32_t i = 0; i < source->partition_count; i++) {
+        if (atomic_load(&source->partitions[i]->deleted))
+            source->partitions[i]->base.known_end = 0;
+        else
+            ask_end(&round, source->partitions[i]);
+    }
+    int64_t *ends = MR_ARENA_ARRAY(&self->scratch, int64_t, round.count);
+    if (!mr_kafka_resolve(source, round.entries, round.count, TIMEOUT_MS, ends))
+        for (uint32_t i = 0; i < round.count; i++)
+            round.partitions[i]->base.known_end = ends[i];
+}
+
 static void survey_and_report(watcher *self, uint32_t *failures)
 {
     mr_kafka_source *source = self->source;
     rd_kafka_resp_err_t code = survey(self);
+    if (!code && source->follows_ends)
+        note_ends(self);
     mr_kafka_client_poll(source->client);
     for (uint32_t i = 0; i < source->reader_count; i++)
         if (source->readers[i].client)

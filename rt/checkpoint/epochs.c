@@ -49,6 +49,8 @@ static bool commit(mr_job *job, mr_error *err)
                      mr_store_commit(job->store, ++job->saved_epoch, marks.items, marks.count, err);
     if (committed && job->config.checkpoint) {
         job->checkpoints++;
+        job->committed_ns = mr_monotonic_ns();
+        job->commit_took_ns = job->committed_ns - job->epoch_began_ns;
         mr_marks_tell_sources(job, &marks.arena);
     }
     mr_arena_free(&marks.arena);
@@ -77,6 +79,7 @@ static bool await_published(mr_job *job, mr_error *err)
 /* An epoch that is not saved only drains. With no checkpoint to wait for, its output is published all the same. */
 static bool run_epoch(mr_job *job, bool saved, mr_error *err)
 {
+    job->epoch_began_ns = mr_monotonic_ns();
     atomic_store(&job->has_changes, false);
     atomic_store(&job->store_epoch, saved ? job->saved_epoch + 1 : 0);
     uint64_t epoch = atomic_fetch_add(&job->epoch, 1) + 1;
@@ -93,6 +96,7 @@ static bool run_epoch(mr_job *job, bool saved, mr_error *err)
         if (saved || !job->config.checkpoint)
             sink->publishing.committed(sink);
     }
+    job->epoch_began_ns = 0;
     return true;
 }
 

@@ -1,22 +1,27 @@
 /* The end of a chain: hands rows to the worker's writer for the query, and waits while that is full. */
+#include "rt/sampler.h"
 #include "rt/stage.h"
 
 typedef struct {
     mr_op op;
-    mr_writer *writer;
+    mr_worker_output *output;
 } sink_op;
 
 static void sink_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
-    mr_writer *writer = ((sink_op *)op)->writer;
+    mr_worker_output *output = ((sink_op *)op)->output;
+    mr_writer *writer = output->writer;
     mr_task *task = mr_task_of(ctx);
     writer->epoch = task->stage->epoch + 1;
     for (;;) {
         switch (writer->write(writer, row, &ctx->origin, &ctx->arena, &ctx->error)) {
         case MR_WRITE_OK:
             mr_count(&task->stage->worker->totals.written, 1);
+            if (output->sampler)
+ mr_sampler_count(output->sampler, writer, &ctx->origin);
             return;
         case MR_WRITE_FULL:
+            output->waits++;
             task->stage->worker->waiting = true;
             mr_task_yield(task);
             break;
@@ -35,7 +40,7 @@ mr_op *mr_sink_op_create(mr_stage *stage, const mr_node *sink)
     while (stage->worker->job->topology.graph->queries[query]->root != sink)
         query++;
     sink_op *self = MR_NEW(sink_op);
-    *self = (sink_op){ { .on_row = sink_on_row, .node = sink }, stage->worker->outputs[query].writer };
-    MR_ARENA_PUSH(&stage->arena, stage->writers, stage->writer_count, self->writer);
+    *self = (sink_op){ { .on_row = sink_on_row, .node = sink }, &stage->worker->outputs[query] };
+    MR_ARENA_PUSH(&stage->arena, stage->writers, stage->writer_count, self->output->writer);
     return &self->op;
 }

@@ -258,9 +258,9 @@ static void print_notes(mr_buf *out, const mr_node *node, uint32_t level)
     }
 }
 
-static void print_node(mr_buf *out, const mr_node *node, uint32_t level)
+void mr_plan_describe_node(mr_buf *out, const mr_node *node)
 {
-    start_line(out, level, mr_plan_operator_name(node));
+    mr_buf_text(out, mr_plan_operator_name(node));
     size_t end = out->size + LINE_BYTES_MAX;
     print_details(out, node);
     if (out->size > end) {
@@ -268,6 +268,12 @@ static void print_node(mr_buf *out, const mr_node *node, uint32_t level)
             out->size--;
         mr_buf_text(out, "...");
     }
+}
+
+static void print_node(mr_buf *out, const mr_node *node, uint32_t level)
+{
+    start_line(out, level, "");
+    mr_plan_describe_node(out, node);
     mr_buf_byte(out, '\n');
     print_notes(out, node, level + 1);
 

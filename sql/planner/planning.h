@@ -115,6 +115,5 @@ bool mr_plan_refuse_lookup(mr_planner *planner, const mr_node *scan);
 void mr_plan_warn_unbounded(mr_planner *planner, const mr_node *node, const char *what, const char *hint);
 
 /* explain.c. Identities hold these texts too, which makes them stored format. */
-const char *mr_plan_operator_name(const mr_node *node);
 void mr_plan_print_renamed(mr_buf *out, mr_arena *scratch, const mr_expr *expr, const char **names); /* By column. */
 void mr_plan_print_window(mr_buf *out, const char *time, const mr_window *window, const char *gap);

@@ -26,7 +26,7 @@ def rows(text):
         (["run", "--workers=0"], 'error: --workers takes a number from 1 to 256, not "0"\n'),
         (["run", "--checkpoint"], "error: --checkpoint needs a value: --checkpoint DIR\n"),
         (["run", "--var", "hunter2"], 'error: --var needs a name, "=" and a value\n'),
-        (["run", "--http", "127.0.0.1:0"], "error: --http is not supported yet\n"),
+        (["run", "--log-format", "xml"], 'error: --log-format takes text or json, not "xml"\n'),
         (["run", "-e", "SELECT 1", "--cpus", "9999"], "error: --cpus names CPU 9999, which this process may not use\n"),
         (
             ["run", "-e", "SELECT 1", "--cpus", "0-"],

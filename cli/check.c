@@ -1,0 +1,104 @@
+/* Compiling the pipeline that the arguments name, and `millrace check`. */
+#include <libgen.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "cli/cli.h"
+#include "expr/json/json.h"
+#include "rt/checkpoint/marks.h"
+#include "sql/planner.h"
+#include "udf/catalog.h"
+
+enum { SQL_BYTES_MAX = 16 << 20 };
+
+mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr_bytes text, const mr_catalog *scripted,
+                             mr_error *err)
+{
+    mr_buf whole = { 0 };
+    if (arguments->only_query) {
+        mr_buf_append(&whole, text.data, text.size);
+        mr_buf_printf(&whole, "\n;\n%s", arguments->only_query);
+        text = mr_buf_bytes(&whole);
+    }
+    mr_log_set_source(name, text);
+    mr_catalog catalog = mr_udf_catalog(NULL);
+    if (scripted)
+        catalog = (mr_catalog){ scripted->declare, scripted->read, scripted->write, catalog.load };
+    char *path = mr_strdup(name);
+    mr_sql_request request = { text,
+                               arguments->variables.items,
+                               arguments->settings.items,
+                               arguments->variables.count,
+                               arguments->settings.count,
+                               .scripted = scripted != NULL,
+                               .catalog = &catalog,
+                               .directory = dirname(path),
+                               .only_last_query = arguments->only_query != NULL,
+ .only_analyze = arguments->schema };
+    mr_plan *plan = mr_sql_compile(&request, err);
+    free(path);
+    mr_buf_free(&whole);
+    if (plan && !scripted)
+        mr_plan_log_notes(plan);
+    return plan;
+}
+
+mr_plan *mr_cli_compile_file(const mr_arguments *arguments, const char *path, const mr_catalog *scripted, mr_error *err)
+{
+    mr_buf text = { 0 };
+    mr_plan *plan = NULL;
+    if (mr_file_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, SQL_BYTES_MAX, &text, err))
+        plan = mr_cli_compile_text(arguments, path, mr_buf_bytes(&text), scripted, err);
+    mr_buf_free(&text);
+    return plan;
+}
+
+mr_plan *mr_cli_compile(const mr_arguments *arguments, mr_error *err)
+{
+    mr_plan *plan = NULL;
+    if (arguments->paths.count + (arguments->sql != NULL) != 1)
+        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "give one pipeline: a file, or -e 'SQL'");
+    else if (arguments->sql)
+        plan = mr_cli_compile_text(arguments, "-e", mr_bytes_of(arguments->sql), NULL, err);
+    else
+        plan = mr_cli_compile_file(arguments, arguments->paths.items[0], NULL, err);
+    if (!plan)
+        err->fault = MR_FAULT_USAGE;
+    return plan;
+}
+
+static bool compare_with_checkpoint(mr_buf *out, const mr_plan *plan, const char *directory, mr_error *err)
+{
+    static const mr_graph none = { .streaming = true };
+    const mr_graph *last = plan->graph_count ? &plan->graphs[plan->graph_count - 1] : &none;
+    mr_buf_printf(out, "\ncheckpoint %s\n", directory);
+    return mr_marks_compare(out, last->streaming ? last : &none, directory, err);
+}
+
+static bool describe(mr_buf *out, mr_plan *plan, const mr_arguments *arguments, mr_error *err)
+{
+    for (uint32_t i = 0; arguments->schema && i < plan->query_count; i++) {
+        mr_json_write_type(out, plan->queries[i]->root->schema);
+        mr_buf_byte(out, '\n');
+    }
+    if (arguments->schema)
+        return true;
+    mr_plan_explain(out, plan);
+    const char *directory = arguments->pipeline.checkpoint;
+    return mr_udf_verify(plan, err) && (!directory || compare_with_checkpoint(out, plan, directory, err));
+}
+
+int mr_command_check(const mr_arguments *arguments)
+{
+    mr_error err;
+    mr_plan *plan = mr_cli_compile(arguments, &err);
+    if (!plan)
+        return mr_cli_fail(&err);
+    mr_buf text = { 0 };
+    bool ok = describe(&text, plan, arguments, &err) && mr_cli_write(mr_buf_bytes(&text), &err);
+    int status = ok ? MR_EXIT_DONE : mr_cli_fail(&err);
+    mr_buf_free(&text);
+    mr_plan_free(plan);
+    return status;
+}

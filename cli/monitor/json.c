@@ -1,0 +1,257 @@
+/* /status, which docs/operating.md describes. */
+#include <inttypes.h>
+
+#include "cli/monitor/monitor.h"
+#include "engine/pipeline.h"
+#include "engine/progress.h"
+#include "expr/json/json.h"
+#include "expr/time/time.h"
+
+/* Starts a member, or with no name an element, after a comma if one is needed. */
+static void begin(mr_buf *out, const char *name, const char *value)
+{
+    if (!strchr("{[", out->data[out->size - 1]))
+        mr_buf_byte(out, ',');
+    if (name) {
+        mr_json_write_string(out, mr_bytes_of(name));
+        mr_buf_byte(out, ':');
+    }
+    mr_buf_text(out, value);
+}
+
+static void put_text(mr_buf *out, const char *name, const char *text)
+{
+    begin(out, name, "");
+    mr_json_write_string(out, mr_bytes_of(text));
+}
+
+static void put_count(mr_buf *out, const char *name, int64_t count)
+{
+    begin(out, name, "");
+    mr_buf_printf(out, "%" PRId64, count);
+}
+
+static void put_real(mr_buf *out, const char *name, double number)
+{
+    begin(out, name, "");
+    mr_buf_printf(out, "%.3f", number);
+}
+
+static void put_time(mr_buf *out, const char *name, int64_t time_us)
+{
+    if (time_us == MR_TIME_NONE || time_us == MR_TIME_END)
+        return;
+    begin(out, name, "\"");
+    mr_time_format_iso(out, &mr_type_timestamp, time_us, mr_zone_utc());
+    mr_buf_byte(out, '"');
+}
+
+static void put_latency(mr_buf *out, const char *name, const mr_histogram *histogram)
+{
+    if (!histogram->count)
+        return;
+    begin(out, name, "{");
+    put_real(out, "p50", (double)mr_histogram_percentile_ns(histogram, 50) / 1e6);
+    put_real(out, "p99", (double)mr_histogram_percentile_ns(histogram, 99) / 1e6);
+    put_real(out, "p99.9", (double)mr_histogram_percentile_ns(histogram, 99.9) / 1e6);
+    mr_buf_byte(out, '}');
+}
+
+static void put_operator(mr_buf *out, const mr_monitor *monitor, const mr_node *node)
+{
+    const mr_node_status *status = &monitor->nodes[node->id];
+    begin(out, NULL, "{");
+    put_count(out, "id", node->id);
+    put_text(out, "title", status->title);
+    begin(out, "inputs", "[");
+    for (uint32_t i = 0; i < node->input_count; i++)
+        put_count(out, NULL, node->inputs[i]->id);
+    mr_buf_byte(out, ']');
+    put_count(out, "rowsIn", status->total.in);
+    put_count(out, "rowsOut", status->out);
+    put_real(out, "rowsOutPerSecond", status->out_per_second);
+    put_count(out, "rejected", status->total.rejected);
+    put_count(out, "late", status->total.late);
+    if (mr_node_is_keyed(node))
+        put_count(out, "stateEntries", monitor->now.nodes[node->id].entries);
+    mr_buf_byte(out, '}');
+}
+
+static void put_query(mr_buf *out, const mr_monitor *monitor, uint32_t index)
+{
+    const mr_graph *graph = monitor->graph;
+    const mr_query_status *query = &monitor->queries[index];
+    const mr_query_report *report = &monitor->now.queries[index];
+    begin(out, NULL, "{");
+    put_text(out, "name", graph->queries[index]->name);
+    put_count(out, "rowsWritten", report->accepted);
+    put_real(out, "rowsPerSecond", monitor->nodes[graph->queries[index]->root->id].out_per_second);
+    put_count(out, "rowsUnacknowledged", report->accepted - report->settled);
+    put_latency(out, "engineMs", &query->recent.inside);
+    put_latency(out, "endToEndMs", &query->recent.overall);
+    if (query->holder) {
+        const mr_node_report *holder = &monitor->now.nodes[query->holder->id];
+        put_time(out, "watermark", query->watermark_us);
+        put_text(out, "heldByTable", mr_source_under(query->holder)->name);
+        if (holder->holder_lag)
+            put_text(out, "heldByPartition", holder->holder);
+    }
+    begin(out, "operators", "[");
+    for (uint32_t id = 0; id < graph->node_count; id++)
+        if (graph->nodes[id]->query == graph->queries[index])
+            put_operator(out, monitor, graph->nodes[id]);
+    mr_buf_text(out, "]}");
+}
+
+/* Spark nests a partition's offset under its topic. */
+static void put_offsets(mr_buf *out, const char *name, const mr_report *report, const mr_table *table, bool latest)
+{
+    mr_arena arena = { 0 };
+    const char *topic = NULL;
+    begin(out, name, "{");
+    for (uint32_t i = 0; i < report->partition_count; i++) {
+        const mr_partition_report *partition = &report->partitions[i];
+        if (partition->table != table || partition->counts_bytes)
+            continue;
+        char *number = mr_arena_string(&arena, mr_bytes_of(partition->name)), *own = strsep(&number, "/");
+        if (!topic || strcmp(topic, own) != 0) {
+            mr_buf_text(out, topic ? "}" : "");
+            begin(out, topic = own, "{");
+        }
+        put_count(out, number, partition->position + (latest ? partition->lag : 0));
+    }
+    mr_buf_text(out, topic ? "}}" : "}");
+    mr_arena_free(&arena);
+}
+
+static void put_spark_operator(mr_buf *out, const mr_monitor *monitor, const mr_node *node)
+{
+    const mr_node_report *now = &monitor->now.nodes[node->id], *before = &monitor->before.nodes[node->id];
+    begin(out, NULL, "{");
+    if (mr_node_is_keyed(node)) {
+        put_text(out, "operatorName", monitor->nodes[node->id].title);
+        put_count(out, "numRowsTotal", now->entries);
+        put_count(out, "numRowsDroppedByWatermark", now->late - before->late);
+    } else {
+        put_text(out, "description", node->scan->table->name);
+        put_count(out, "numInputRows", now->emitted - before->emitted);
+        put_real(out, "inputRowsPerSecond", monitor->nodes[node->id].out_per_second);
+        put_real(out, "processedRowsPerSecond", monitor->nodes[node->id].out_per_second);
+        put_offsets(out, "endOffset", &monitor->now, node->scan->table, false);
+        put_offsets(out, "latestOffset", &monitor->now, node->scan->table, true);
+    }
+    mr_buf_byte(out, '}');
+}
+
+static void put_last_progress(mr_buf *out, const mr_monitor *monitor)
+{
+    const mr_graph *graph = monitor->graph;
+    begin(out, "lastProgress", "{");
+    mr_progress_write_fields(out, &(mr_progress){ -1, monitor->number - 1, monitor->rejected_before, monitor->before.taken_ns, monitor->before.totals },
+                             monitor->now.taken_ns, &monitor->now.totals, monitor->rejected);
+    put_text(out, "name", graph->queries[0]->name);
+    int64_t watermark_us = MR_TIME_END;
+    for (uint32_t i = 0; i < graph->query_count; i++)
+        if (monitor->queries[i].holder)
+            watermark_us = MR_MIN(watermark_us, monitor->queries[i].watermark_us);
+    begin(out, "eventTime", "{");
+    put_time(out, "watermark", watermark_us);
+    mr_buf_text(out, "},\"stateOperators\":[");
+    for (uint32_t id = 0; id < graph->node_count; id++)
+        if (mr_node_is_keyed(graph->nodes[id]))
+            put_spark_operator(out, monitor, graph->nodes[id]);
+    mr_buf_text(out, "],\"sources\":[");
+    for (uint32_t id = 0; id < graph->node_count; id++)
+        if (mr_is_first_scan(graph, graph->nodes[id]))
+            put_spark_operator(out, monitor, graph->nodes[id]);
+    mr_buf_text(out, "]}");
+}
+
+static void put_totals(mr_buf *out, const mr_monitor *monitor)
+{
+    const mr_report *now = &monitor->now;
+    begin(out, "totals", "{");
+    put_count(out, "read", now->totals.read);
+    put_count(out, "written", now->totals.written);
+    put_count(out, "rejected", monitor->rejected);
+    put_count(out, "late", now->totals.late);
+    put_count(out, "lag", now->lag);
+    mr_buf_text(out, "},\"state\":{");
+    put_count(out, "memoryBytes", now->memory_bytes);
+    put_count(out, "rocksdbBytes", now->rocksdb_bytes);
+    put_count(out, "changelogBytes", now->changelog_bytes);
+    put_count(out, "coldReads", now->totals.cold_reads);
+    mr_buf_byte(out, '}');
+    if (now->committed_ns) {
+        begin(out, "checkpoint", "{");
+        put_count(out, "count", now->totals.checkpoints);
+        put_real(out, "ageSeconds", (double)(mr_monotonic_ns() - now->committed_ns) / 1e9);
+        put_real(out, "durationMs", (double)now->commit_took_ns / 1e6);
+        mr_buf_byte(out, '}');
+    }
+    begin(out, "workersBusy", "[");
+    for (uint32_t i = 0; i < now->worker_count; i++)
+        put_real(out, NULL, mr_monitor_busy_share(monitor, i));
+    mr_buf_byte(out, ']');
+}
+
+static void put_lists(mr_buf *out, const mr_monitor *monitor)
+{
+    begin(out, "queries", "[");
+    for (uint32_t i = 0; i < monitor->graph->query_count; i++)
+        put_query(out, monitor, i);
+    mr_buf_text(out, "],\"partitions\":[");
+    for (uint32_t i = 0; i < monitor->now.partition_count; i++) {
+        const mr_partition_report *partition = &monitor->now.partitions[i];
+        begin(out, NULL, "{");
+        put_text(out, "table", partition->table->name);
+        put_text(out, "name", partition->name);
+        put_count(out, "position", partition->position);
+        put_count(out, "lag", partition->lag);
+        mr_buf_byte(out, '}');
+    }
+    mr_buf_text(out, "],\"history\":[");
+    for (uint64_t i = monitor->number - MR_MIN(monitor->number, MR_HISTORY_SECONDS); i < monitor->number; i++) {
+        const mr_moment *moment = &monitor->history[i % MR_HISTORY_SECONDS];
+        begin(out, NULL, "{");
+        put_count(out, "timeMs", moment->time_us / MR_US_PER_MS);
+        put_real(out, "read", moment->read_per_second);
+        put_real(out, "written", moment->written_per_second);
+        put_count(out, "lag", moment->lag);
+        if (moment->p99_ns) {
+            put_real(out, "p50", (double)moment->p50_ns / 1e6);
+            put_real(out, "p99", (double)moment->p99_ns / 1e6);
+        }
+        mr_buf_byte(out, '}');
+    }
+    mr_buf_byte(out, ']');
+}
+
+void mr_monitor_write_json(const mr_monitor *monitor, mr_buf *out)
+{
+    static const char *const phases[] = { "starting", "running", "stopping", "failed" };
+    static const char *const messages[] = { "Initializing sources", "Waiting for data to arrive", "Stopped", "Terminated with exception" };
+    bool running = monitor->phase == MR_RUNNING;
+    bool has_data = running && (monitor->now.lag || monitor->now.totals.read > monitor->before.totals.read);
+    mr_buf_printf(out, "{\"version\":\"" MR_VERSION "\",\"phase\":\"%s\",\"status\":{\"message\":\"%s\",\"isDataAvailable\":%s,\"isTriggerActive\":%s},\"problems\":[",
+                  phases[monitor->phase], has_data ? "Processing new data" : messages[monitor->phase], has_data ? "true" : "false", running ? "true" : "false");
+    mr_arena arena = { 0 };
+    size_t count;
+    const mr_problem *problems = mr_monitor_problems(monitor, &arena, &count);
+    for (size_t i = 0; i < count; i++) {
+        begin(out, NULL, "{");
+        put_text(out, "kind", problems[i].kind);
+        put_text(out, "text", problems[i].text);
+        mr_buf_byte(out, '}');
+    }
+    mr_buf_byte(out, ']');
+    mr_arena_free(&arena);
+    if (monitor->graph) {
+        put_last_progress(out, monitor);
+        put_totals(out, monitor);
+        put_lists(out, monitor);
+    } else {
+        begin(out, "lastProgress", "null");
+    }
+    mr_buf_text(out, "}\n");
+}

@@ -1,0 +1,147 @@
+#include "rt/report.h"
+
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "rt/sampler.h"
+#include "rt/watermark.h"
+
+enum { PATIENCE_NS = 500 * 1000 * 1000 };
+
+static int64_t lag_of(const mr_partition *partition)
+{
+    return MR_MAX(atomic_load(&partition->known_end) - partition->position, 0);
+}
+
+static void add_operators(mr_report *report, const mr_stage *stage)
+{
+    for (uint32_t i = 0; i < stage->plan->head_count; i++) {
+        mr_node_report *head = &report->nodes[stage->plan->heads[i]->id];
+        head->emitted += stage->rows;
+        head->rejected += stage->undecodable;
+        for (const mr_op *op = stage->chains[i]; op; op = op->next) {
+            mr_node_report *node = &report->nodes[op->node->id];
+            node->emitted += op->emitted;
+            node->rejected += op->rejected;
+            node->late += op->late;
+            node->entries += op->state ? mr_state_entry_count(op->state) : 0;
+            node->error_class = op->error_class ? op->error_class : node->error_class;
+        }
+    }
+}
+
+static void add_partitions(mr_report *report, const mr_reader *reader)
+{
+    for (uint32_t i = 0; i < reader->partition_count; i++) {
+        const mr_partition *partition = reader->partitions[i];
+        if (!partition->tells_end)
+            continue;
+        int64_t lag = lag_of(partition);
+        report->position += partition->position;
+        report->lag += lag;
+        if (lag || !partition->counts_bytes)
+            MR_ARENA_PUSH(&report->arena, report->partitions, report->partition_count,
+                          (mr_partition_report){ partition->table, mr_arena_string(&report->arena, mr_bytes_of(partition->name)),
+                                                 partition->position, lag, partition->counts_bytes });
+    }
+}
+
+/* Of partitions that are equally far behind, one with unread records is to blame. */
+static void add_holder(mr_report *report, const mr_tracker *tracker, const mr_reader *reader)
+{
+    mr_node_report *node = &report->nodes[tracker->node->id];
+    for (uint32_t i = 0; i < tracker->partition_count; i++) {
+        const mr_partition *partition = reader ? reader->partitions[i] : &(mr_partition){ .name = "" };
+        if (tracker->times_us[i] > node->time_us || (tracker->times_us[i] == node->time_us && lag_of(partition) <= node->holder_lag))
+            continue;
+        node->time_us = tracker->times_us[i];
+        node->holder = mr_arena_string(&report->arena, mr_bytes_of(partition->name));
+        node->holder_lag = lag_of(partition);
+    }
+}
+
+static void add_outputs(mr_report *report, mr_worker *worker)
+{
+    for (uint32_t i = 0; i < worker->job->topology.graph->query_count; i++) {
+        const mr_worker_output *output = &worker->outputs[i];
+        mr_query_report *query = &report->queries[i];
+        query->accepted += output->writer->accepted;
+        query->settled += output->writer->settled;
+        query->refused += output->refused;
+        query->waits += output->waits;
+        if (output->sampler)
+            mr_sampler_hand_over(output->sampler, &report->latencies[i]);
+    }
+}
+
+static void add_worker(mr_report *report, mr_worker *worker)
+{
+    for (uint32_t i = 0; i < worker->job->topology.stage_count; i++) {
+        const mr_stage *stage = worker->stages[i];
+        const mr_reader *reader = mr_stage_reader(stage);
+        add_operators(report, stage);
+        if (reader)
+            add_partitions(report, reader);
+        for (uint32_t tracker = 0; tracker < stage->tracker_count; tracker++)
+            add_holder(report, &stage->trackers[tracker], reader);
+    }
+    add_outputs(report, worker);
+    if (worker->shard) {
+        mr_shard_stats stats = mr_shard_statistics(worker->shard);
+        worker->totals.cold_reads = stats.cold_reads;
+        report->memory_bytes += stats.memory_bytes;
+    }
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    report->workers[worker->index] = (mr_worker_report){ true, used.tv_sec * INT64_C(1000000000) + used.tv_nsec };
+    report->short_of_memory |= worker->pressured;
+    report->answer_count++;
+}
+
+void mr_worker_report_now(mr_worker *worker)
+{
+    mr_job *job = worker->job;
+    pthread_mutex_lock(&job->lock);
+    worker->report_round = atomic_load(&job->report_round);
+    if (job->report)
+        add_worker(job->report, worker);
+    pthread_cond_broadcast(&job->changed);
+    pthread_mutex_unlock(&job->lock);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strverscmp(((const mr_partition_report *)a)->name, ((const mr_partition_report *)b)->name);
+}
+
+void mr_job_report(mr_job *job, mr_latencies *latencies, mr_report *out)
+{
+    const mr_graph *graph = job->topology.graph;
+    *out = (mr_report){ .taken_ns = mr_monotonic_ns(), .latencies = latencies, .worker_count = job->config.worker_count };
+    out->nodes = MR_ARENA_ARRAY(&out->arena, mr_node_report, graph->node_count);
+    out->queries = MR_ARENA_ARRAY(&out->arena, mr_query_report, graph->query_count);
+    out->workers = MR_ARENA_ARRAY(&out->arena, mr_worker_report, out->worker_count);
+    for (uint32_t i = 0; i < graph->node_count; i++)
+        out->nodes[i].time_us = MR_TIME_END;
+
+    pthread_mutex_lock(&job->lock);
+    job->report = out;
+    atomic_fetch_add(&job->report_round, 1);
+    mr_job_wake_workers(job);
+    while (out->answer_count < out->worker_count && !job->failed &&
+           mr_cond_wait_until(&job->changed, &job->lock, out->taken_ns + PATIENCE_NS)) {
+    }
+    job->report = NULL;
+    pthread_mutex_unlock(&job->lock);
+
+    if (out->partition_count)
+        qsort(out->partitions, out->partition_count, sizeof *out->partitions, by_name);
+    mr_job_add_totals(job, &out->totals);
+    out->committed_ns = job->committed_ns;
+    out->commit_took_ns = job->commit_took_ns;
+    out->epoch_began_ns = job->epoch_began_ns;
+    for (uint32_t i = 0; i < graph->query_count; i++)
+        out->queries[i].publishing_since_ns = job->sinks[i]->publishing.since_ns;
+    if (job->store)
+        mr_store_sizes(job->store, &out->rocksdb_bytes, &out->changelog_bytes);
+}

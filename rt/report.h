@@ -1,0 +1,59 @@
+/* rt/report.h: a running job's figures. Workers count in their own memory, with no atomics, and each adds its part to a
+ * report between two passes when one is asked for. So watching costs a record one addition for each operator. */
+#pragma once
+
+#include "base/histogram.h"
+#include "rt/job.h"
+
+typedef struct {
+    uint64_t emitted, rejected, late, entries;
+    const char *error_class; /* Of its last rejection, or NULL. */
+    /* Of a WATERMARK node: the time that all partitions have reached, and the one that is furthest behind. */
+    int64_t time_us, holder_lag;
+    const char *holder;
+} mr_node_report;
+
+/* The caller keeps these from one report to the next, and workers add their samples. */
+typedef struct {
+    mr_histogram inside;  /* From a record's arrival to its row's reaching the sink. */
+    mr_histogram overall; /* From the record's own timestamp to the sink's acknowledgement. */
+} mr_latencies;
+
+typedef struct {
+    uint64_t accepted, settled, refused;
+    uint64_t waits;             /* How often a row found the sink full. */
+    int64_t publishing_since_ns; /* Or 0. */
+} mr_query_report;
+
+/* Only of partitions whose end is known. Files that have been read are left out. */
+typedef struct {
+    const mr_table *table;
+    const char *name;
+    int64_t position, lag;
+    bool counts_bytes;
+} mr_partition_report;
+
+typedef struct {
+    bool answered;
+    int64_t cpu_ns;
+} mr_worker_report;
+
+typedef struct {
+    mr_arena arena;
+    int64_t taken_ns;
+    mr_job_totals totals;
+    mr_node_report *nodes;    /* By id. */
+    mr_query_report *queries; /* As in the graph. */
+    mr_latencies *latencies;  /* Likewise. */
+    mr_worker_report *workers;
+    mr_partition_report *partitions;
+    uint32_t worker_count, answer_count, partition_count;
+    int64_t position, lag; /* Sums over the partitions whose end is known. */
+    uint64_t memory_bytes, rocksdb_bytes, changelog_bytes;
+    int64_t committed_ns, commit_took_ns; /* Of the last checkpoint, or 0. */
+    int64_t epoch_began_ns;               /* Of the one under way, or 0. */
+    bool short_of_memory;
+} mr_report;
+
+/* Waits half a second at most. The figures are whole only if every worker has answered. Free the arena afterwards. */
+void mr_job_report(mr_job *job, mr_latencies *latencies, mr_report *out);

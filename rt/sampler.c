@@ -1,0 +1,44 @@
+#include "rt/sampler.h"
+
+static int64_t now_us(void)
+{
+    return mr_clock_now_us(&(mr_clock){ 0 });
+}
+
+static void add(mr_samples *samples, int64_t duration_us)
+{
+    if (samples->count < MR_SAMPLES_MAX)
+        samples->us[samples->count++] = MR_MIN(MR_MAX(duration_us, 0), INT64_MAX / 1000);
+}
+
+void mr_sampler_take(mr_sampler *sampler, const mr_writer *writer, const mr_origin *origin)
+{
+    sampler->next_row = sampler->inside.count < MR_SAMPLES_MAX ? sampler->rows + sampler->gap : UINT64_MAX;
+    if (origin->arrival_us)
+        add(&sampler->inside, now_us() - origin->arrival_us);
+    if (origin->sent_us && sampler->end - sampler->oldest < MR_SAMPLES_MAX) {
+        sampler->unsettled[sampler->end % MR_SAMPLES_MAX].number = writer->accepted;
+        sampler->unsettled[sampler->end++ % MR_SAMPLES_MAX].sent_us = origin->sent_us;
+    }
+}
+
+void mr_sampler_settle(mr_sampler *sampler, const mr_writer *writer)
+{
+    while (sampler->oldest < sampler->end && sampler->unsettled[sampler->oldest % MR_SAMPLES_MAX].number <= writer->settled)
+        add(&sampler->overall, now_us() - sampler->unsettled[sampler->oldest++ % MR_SAMPLES_MAX].sent_us);
+}
+
+static void pour(mr_samples *samples, mr_histogram *into)
+{
+    while (samples->count)
+        mr_histogram_add(into, samples->us[--samples->count] * 1000);
+}
+
+/* An even gap makes an odd stride, which does not keep to the same rows of each slice. */
+void mr_sampler_hand_over(mr_sampler *sampler, mr_latencies *latencies)
+{
+    pour(&sampler->inside, &latencies->inside);
+    pour(&sampler->overall, &latencies->overall);
+    sampler->gap = sampler->rows / MR_SAMPLES_WANTED & ~UINT64_C(1);
+    sampler->rows = sampler->next_row = 0;
+}
