@@ -38,7 +38,7 @@ objects = $(patsubst %,$(BUILD)/%.o,$(call sources,$(1)))
 LIBRARY := $(BUILD)/libmillrace.a
 UNITS   := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
 
-.PHONY: all library unit program demo test test-builds lint format install docs-functions differential-queries spark clean help
+.PHONY: all library unit program demo test test-builds lint format docs-functions differential-queries spark clean help
 .SECONDARY:
 all: $(BUILD)/millrace ## builds build/millrace
 unit: $(UNITS)
@@ -52,7 +52,7 @@ demo: program ## installs what is missing, builds, and runs the demo
 
 test-builds: program
 	@scripts/setup test
-	@$(MAKE) -j$(JOBS) library
+	@$(MAKE) -s deb wheel
 	@$(MAKE) -j$(JOBS) VARIANT=asan all unit build/asan/simulator
 	@$(MAKE) -j$(JOBS) VARIANT=tsan all unit
 
@@ -69,15 +69,6 @@ format: ## formats all C and Python
 	$(VENV)/bin/ruff format .
 
 library: $(BUILD)/libmillrace.so ## builds libmillrace, for programs that embed a pipeline
-
-install: all library ## copies the program, the library, its header and its pkg-config file to PREFIX
-	install -D -s $(BUILD)/millrace $(DESTDIR)$(PREFIX)/bin/millrace
-	install -D -s $(BUILD)/libmillrace.so $(DESTDIR)$(PREFIX)/lib/libmillrace.so.1
-	ln -sf libmillrace.so.1 $(DESTDIR)$(PREFIX)/lib/libmillrace.so
-	install -D -m 644 include/millrace.h $(DESTDIR)$(PREFIX)/include/millrace.h
-	install -d $(DESTDIR)$(PREFIX)/lib/pkgconfig
-	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|'"$$($(BUILD)/millrace --version | cut -d' ' -f2)|" include/millrace.pc.in \
-	    >$(DESTDIR)$(PREFIX)/lib/pkgconfig/millrace.pc
 
 docs-functions: all ## writes docs/functions.md from the function table
 	$(BUILD)/millrace functions > docs/functions.md

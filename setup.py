@@ -1,4 +1,4 @@
-"""Builds the engine from the checkout around this folder, and puts it in the package."""
+"""Builds the engine from this checkout, and puts it in the Python package."""
 
 import shutil
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 from setuptools import Distribution, setup
 from setuptools.command.build_py import build_py
 
-CHECKOUT = Path(__file__).resolve().parent.parent
+CHECKOUT = Path(__file__).resolve().parent
 
 
 class BuildWithEngine(build_py):
