@@ -152,8 +152,13 @@ static const char *safe_copy(mr_arena *arena, const char *text)
 static mr_log_entry describe(mr_arena *arena, mr_log_level level, const char *what, const mr_error *err)
 {
     pthread_mutex_lock(&lock);
-    mr_log_entry entry = { level, err->fault, .where = "", safe_copy(arena, what), err->code ? err->code : "",
-                           safe_copy(arena, err->cause), safe_copy(arena, err->hint) };
+    mr_log_entry entry = { level,
+                           err->fault,
+                           .where = "",
+                           safe_copy(arena, what),
+                           err->code ? err->code : "",
+                           safe_copy(arena, err->cause),
+                           safe_copy(arena, err->hint) };
     mr_buf text = { .arena = arena };
     bool located = source.name && err->where.end > 0;
     place at = located ? locate(err->where) : (place){ 0 };

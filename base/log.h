@@ -34,4 +34,5 @@ typedef struct {
 } mr_log_entry;
 
 extern const char *const mr_log_level_names[];
-void mr_log_redirect(void (*take)(const mr_log_entry *entry)); /* In place of standard error. Before any thread starts. */
+void mr_log_redirect(
+    void (*take)(const mr_log_entry *entry)); /* In place of standard error. Before any thread starts. */

@@ -35,7 +35,7 @@ mr_plan *mr_cli_compile_text(const mr_arguments *arguments, const char *name, mr
                                .catalog = &catalog,
                                .directory = dirname(path),
                                .only_last_query = arguments->only_query != NULL,
- .only_analyze = arguments->schema };
+                               .only_analyze = arguments->schema };
     mr_plan *plan = mr_sql_compile(&request, err);
     free(path);
     mr_buf_free(&whole);

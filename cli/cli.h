@@ -21,14 +21,14 @@ typedef struct {
 typedef struct {
     mr_arena arena;
     mr_words paths, variables, settings;
-    const char *sql; /* From -e. */
+    const char *sql;        /* From -e. */
     const char *only_query; /* Takes the place of the pipeline's own queries. Or NULL. */
     const char *http, *log_format, *key;
     mr_pipeline_options pipeline;
     mr_bench_arguments bench;
     struct {
- const char *operator_number, *timestamp;
- } state;
+        const char *operator_number, *timestamp;
+    } state;
     bool update, restart, schema, json, help;
 } mr_arguments;
 

@@ -6,7 +6,8 @@
     "  --set SETTING=VALUE   overrides a SET statement\n"
 
 #define RUN_FLAGS                                                                                                      \
-    "-e --checkpoint --workers --cpus --available-now --var --set --allow-state-change --progress --http --log-format --cluster"
+    "-e --checkpoint --workers --cpus --available-now --var --set --allow-state-change --progress --http "             \
+    "--log-format --cluster"
 
 const mr_command mr_commands[] = {
     { "run", "FILE.sql", "runs a pipeline until it is stopped or its inputs end", RUN_FLAGS,
@@ -26,15 +27,13 @@ const mr_command mr_commands[] = {
       "  -e SQL                the pipeline itself, in place of a file\n"
       "  --checkpoint DIR      lists the state that would be kept, new and dropped\n"
       "  --schema              prints only each query's columns, as Spark's JSON\n" VAR_AND_SET_HELP,
-      "  millrace check alerts.sql --checkpoint ckpt\n",
-      mr_command_check },
+      "  millrace check alerts.sql --checkpoint ckpt\n", mr_command_check },
     { "test", "PATH...", "runs test scripts (NAME.test.jsonl beside NAME.sql) with no broker",
       "--update --workers --restart --var --set",
       "  --update              writes what was emitted into the scripts\n"
       "  --workers N           default: 1\n"
       "  --restart             checkpoints, stops and recovers after every step\n" VAR_AND_SET_HELP,
-      "  millrace test alerts.test.jsonl\n  millrace test pipelines/ --restart\n",
-      mr_command_test },
+      "  millrace test alerts.test.jsonl\n  millrace test pipelines/ --restart\n", mr_command_test },
     { "status", "[ADDR]", "shows the progress of a pipeline that runs with --http, and what is wrong", "--json",
       "  --json                prints all of /status\n  ADDR is as for --http. Default: 4040\n",
       "  millrace status\n  millrace status 10.0.0.7:4040\n", mr_command_status },
@@ -45,7 +44,8 @@ const mr_command mr_commands[] = {
       "  --to-timestamp TIME   rewind: drops all state, and has the next run read from this time\n"
       "  --allow-state-change  rewind: drops output that is not published yet, too\n",
       "  millrace state ckpt list\n  millrace state ckpt dump --key card-4021\n"
-      "  millrace state ckpt rewind --to-timestamp 2026-01-31T08:00:00Z\n", mr_command_state },
+      "  millrace state ckpt rewind --to-timestamp 2026-01-31T08:00:00Z\n",
+      mr_command_state },
     { "lateness", "FILE.sql TABLE COLUMN", "tells how late a table's rows have come, and what delay keeps 99% of them",
       "-e --var --set", "  -e SQL                the pipeline itself, in place of a file\n" VAR_AND_SET_HELP,
       "  millrace lateness alerts.sql payments ts\n", mr_command_lateness },
@@ -73,9 +73,13 @@ const mr_command mr_commands[] = {
       "  millrace bench --brokers localhost:9092 --input in --output out --rate 1000,20000 --json >old.jsonl\n"
       "  millrace bench old.jsonl new.jsonl --plot both.svg\n",
       mr_command_bench },
-    { "demo", "", "shows an alerting pipeline on an embedded broker", "--workers --set", "  --workers N           default: one for each CPU\n  --set SETTING=VALUE   overrides a setting\n", "  millrace demo\n", mr_command_demo },
-    { "functions", "", "lists the SQL functions, as Markdown", "", "", "  millrace functions | grep regexp\n", mr_command_functions },
-    { "completion", "bash|zsh", "prints a script that completes commands and flags", "", "", "  source <(millrace completion bash)\n", mr_command_completion },
+    { "demo", "", "shows an alerting pipeline on an embedded broker", "--workers --set",
+      "  --workers N           default: one for each CPU\n  --set SETTING=VALUE   overrides a setting\n",
+      "  millrace demo\n", mr_command_demo },
+    { "functions", "", "lists the SQL functions, as Markdown", "", "", "  millrace functions | grep regexp\n",
+      mr_command_functions },
+    { "completion", "bash|zsh", "prints a script that completes commands and flags", "", "",
+      "  source <(millrace completion bash)\n", mr_command_completion },
     { "man", "", "prints the man page", "", "", "  millrace man | man -l -\n", mr_command_man },
     { 0 },
 };

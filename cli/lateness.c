@@ -72,12 +72,13 @@ static bool read_history(survey *self, const mr_plan *plan, mr_error *err)
     static const mr_clock clock;
     static const _Atomic bool never;
     self->latest_us = plan->settings.max_future_us;
-    mr_job_config config = { &plan->settings, &self->endpoints,  &clock,
-                             mr_rejects_create(NULL, false), &never, .worker_count = 1, .available_now = true };
+    mr_job_config config = { &plan->settings,   &self->endpoints,     &clock, mr_rejects_create(NULL, false), &never,
+                             .worker_count = 1, .available_now = true };
     mr_job *job = mr_job_start(plan->graphs, &config, err);
     bool ok = job && mr_job_finish(job, NULL, err);
     mr_rejects_destroy(config.rejects);
-    return ok && (self->arrivals.size || mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "the table has no row with a time"));
+    return ok && (self->arrivals.size ||
+                  mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "the table has no row with a time"));
 }
 
 static int by_arrival(const void *a, const void *b)
@@ -118,8 +119,8 @@ static void report(mr_buf *out, const survey *self, const char *column)
     for (size_t i = 0; i < MR_COUNT(percents); i++)
         mr_buf_printf(out, "  %10g%%   %.15g s\n", percents[i], (double)percentile_us(rows, count, percents[i]) / 1e6);
     /* A row exactly at the watermark is late for some operators. */
-    mr_buf_printf(out, "\nThis keeps 99%% of them:\n  WATERMARK %s DELAY OF INTERVAL %" PRId64 " MILLISECONDS\n", column,
-                  percentile_us(rows, count, 99) / MR_US_PER_MS + 1);
+    mr_buf_printf(out, "\nThis keeps 99%% of them:\n  WATERMARK %s DELAY OF INTERVAL %" PRId64 " MILLISECONDS\n",
+                  column, percentile_us(rows, count, 99) / MR_US_PER_MS + 1);
 }
 
 int mr_command_lateness(const mr_arguments *arguments)

@@ -36,7 +36,8 @@ static int run_command(const mr_command *command, char **argv)
 {
     mr_arguments arguments = { 0 };
     mr_error err;
-    bool parsed = mr_arguments_parse(&arguments, command->name, command->flags, argv, &err) && mr_terminal_open(arguments.log_format, &err);
+    bool parsed = mr_arguments_parse(&arguments, command->name, command->flags, argv, &err) &&
+                  mr_terminal_open(arguments.log_format, &err);
     if (parsed && arguments.paths.count && !*command->operands)
         parsed = mr_error_set(&err, MR_FAULT_USAGE, MR_NO_SPAN, "`millrace %s` takes no file", command->name);
     int status;

@@ -8,7 +8,7 @@
 
 #include "cli/cli.h"
 #include "expr/function.h"
-#include "state/store.h"
+#include "state/rocksdb_extras.h"
 
 #define SUMMARY "runs Spark SQL streaming queries, one record at a time"
 #define EXIT_STATUS "0 done or stopped, 1 failed, 2 wrong SQL or usage, 3 done but records were rejected.\n"
@@ -17,7 +17,8 @@ void mr_write_overview(mr_buf *out)
 {
     mr_buf_text(out, "millrace " SUMMARY ".\n\n");
     for (const mr_command *command = mr_commands; command->name; command++)
-        mr_buf_printf(out, "  %s %-*s %s\n", command->name, 30 - (int)strlen(command->name), command->operands, command->summary);
+        mr_buf_printf(out, "  %s %-*s %s\n", command->name, 30 - (int)strlen(command->name), command->operands,
+                      command->summary);
     mr_buf_text(out, "\n`millrace COMMAND --help` lists a command's flags, with examples.\nExit status: " EXIT_STATUS);
 }
 
@@ -29,7 +30,9 @@ void mr_write_help(mr_buf *out, const mr_command *command)
 
 void mr_write_version(mr_buf *out)
 {
-    mr_buf_printf(out, "millrace " MR_VERSION "\nlibrdkafka %s\nRocksDB %s\nlibcurl %s\nOpenSSL %s\nlibmicrohttpd %s\nutf8proc %s\n",
+    mr_buf_printf(out,
+                  "millrace " MR_VERSION
+                  "\nlibrdkafka %s\nRocksDB %s\nlibcurl %s\nOpenSSL %s\nlibmicrohttpd %s\nutf8proc %s\n",
                   rd_kafka_version_str(), mr_rocksdb_version(), curl_version_info(CURLVERSION_NOW)->version,
                   OpenSSL_version(OPENSSL_VERSION_STRING), MHD_get_version(), utf8proc_version());
 }
@@ -56,12 +59,14 @@ int mr_command_man(const mr_arguments *arguments)
     mr_buf_text(&text, ".TH MILLRACE 1 \"\" \"millrace " MR_VERSION "\"\n.SH NAME\nmillrace \\- " SUMMARY
                        "\n.SH SYNOPSIS\n.B millrace\n.I command\n[flags]\n.SH COMMANDS\n");
     for (const mr_command *command = mr_commands; command->name; command++) {
-        mr_buf_printf(&text, ".SS %s %s\n%c%s.\n", command->name, command->operands, toupper(*command->summary), command->summary + 1);
+        mr_buf_printf(&text, ".SS %s %s\n%c%s.\n", command->name, command->operands, toupper(*command->summary),
+                      command->summary + 1);
         if (*command->help)
             write_roff_block(&text, command->help);
         write_roff_block(&text, command->examples);
     }
-    mr_buf_text(&text, ".SH EXIT STATUS\n" EXIT_STATUS ".SH SEE ALSO\nThe manual, which is installed in\n.IR share/doc/millrace .\n");
+    mr_buf_text(&text, ".SH EXIT STATUS\n" EXIT_STATUS
+                       ".SH SEE ALSO\nThe manual, which is installed in\n.IR share/doc/millrace .\n");
     return mr_cli_print_and_free(&text);
 }
 
@@ -74,14 +79,17 @@ int mr_command_completion(const mr_arguments *arguments)
         return mr_cli_fail(&err);
     }
     mr_buf text = { 0 };
-    mr_buf_printf(&text, "%s_millrace() {\n    local words word=${COMP_WORDS[COMP_CWORD]}\n    case $COMP_CWORD:${COMP_WORDS[1]}:$word in\n    1:*) words='--help --version",
+    mr_buf_printf(&text,
+                  "%s_millrace() {\n    local words word=${COMP_WORDS[COMP_CWORD]}\n    case "
+                  "$COMP_CWORD:${COMP_WORDS[1]}:$word in\n    1:*) words='--help --version",
                   *shell == 'z' ? "autoload -U +X bashcompinit && bashcompinit\n" : "");
     for (const mr_command *command = mr_commands; command->name; command++)
         mr_buf_printf(&text, " %s", command->name);
     mr_buf_text(&text, "' ;;\n");
     for (const mr_command *command = mr_commands; command->name; command++)
         mr_buf_printf(&text, "    *:%s:-*) words='%s --help' ;;\n", command->name, command->flags);
-    mr_buf_text(&text, "    3:state:*) words='list dump rewind' ;;\n    2:completion:*) words='bash zsh' ;;\n    esac\n"
-                       "    COMPREPLY=($(compgen -W \"$words\" -- \"$word\"))\n}\ncomplete -o default -F _millrace millrace\n");
+    mr_buf_text(
+        &text, "    3:state:*) words='list dump rewind' ;;\n    2:completion:*) words='bash zsh' ;;\n    esac\n"
+               "    COMPREPLY=($(compgen -W \"$words\" -- \"$word\"))\n}\ncomplete -o default -F _millrace millrace\n");
     return mr_cli_print_and_free(&text);
 }

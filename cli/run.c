@@ -113,7 +113,8 @@ static int run_plan(const mr_plan *plan, const mr_pipeline_options *options)
 }
 
 /* After a failure the page stays for a moment, so that whoever is watching learns of it. */
-static int run_and_serve(const mr_plan *plan, const mr_pipeline_options *options, const char *address, mr_monitor *monitor)
+static int run_and_serve(const mr_plan *plan, const mr_pipeline_options *options, const char *address,
+                         mr_monitor *monitor)
 {
     sigset_t signals = awaited_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
@@ -140,7 +141,8 @@ int mr_command_run(const mr_arguments *arguments)
     mr_pipeline_options options = arguments->pipeline;
     options.watch = arguments->http || watcher.shows_progress ? watch : NULL;
     options.context = &watcher;
-    int status = arguments->http ? run_and_serve(plan, &options, arguments->http, watcher.monitor) : run_plan(plan, &options);
+    int status =
+        arguments->http ? run_and_serve(plan, &options, arguments->http, watcher.monitor) : run_plan(plan, &options);
     mr_monitor_destroy(watcher.monitor);
     mr_plan_free(plan);
     return status;

@@ -36,13 +36,17 @@ static void print_totals(mr_buf *out, const mr_json *status)
 {
     const mr_json *totals = member_of(status, "totals"), *state = member_of(status, "state"),
                   *checkpoint = member_of(status, "checkpoint"), *workers = member_of(status, "workersBusy");
-    mr_buf_printf(out, "\nread %.0f (%.0f/s), wrote %.0f, rejected %.0f, late %.0f, lag %.0f\n", number_of(totals, "read"),
-                  number_of(member_of(status, "lastProgress"), "inputRowsPerSecond"), number_of(totals, "written"),
-                  number_of(totals, "rejected"), number_of(totals, "late"), number_of(totals, "lag"));
-    mr_buf_printf(out, "state: %.1f MB in memory, %.1f MB on disk, %.0f cold reads\n", number_of(state, "memoryBytes") / (1 << 20),
-                  (number_of(state, "rocksdbBytes") + number_of(state, "changelogBytes")) / (1 << 20), number_of(state, "coldReads"));
+    mr_buf_printf(out, "\nread %.0f (%.0f/s), wrote %.0f, rejected %.0f, late %.0f, lag %.0f\n",
+                  number_of(totals, "read"), number_of(member_of(status, "lastProgress"), "inputRowsPerSecond"),
+                  number_of(totals, "written"), number_of(totals, "rejected"), number_of(totals, "late"),
+                  number_of(totals, "lag"));
+    mr_buf_printf(out, "state: %.1f MB in memory, %.1f MB on disk, %.0f cold reads\n",
+                  number_of(state, "memoryBytes") / (1 << 20),
+                  (number_of(state, "rocksdbBytes") + number_of(state, "changelogBytes")) / (1 << 20),
+                  number_of(state, "coldReads"));
     if (checkpoint->count)
-        mr_buf_printf(out, "checkpoint: %.0f s ago, in %.1f ms\n", number_of(checkpoint, "ageSeconds"), number_of(checkpoint, "durationMs"));
+        mr_buf_printf(out, "checkpoint: %.0f s ago, in %.1f ms\n", number_of(checkpoint, "ageSeconds"),
+                      number_of(checkpoint, "durationMs"));
     mr_buf_text(out, "workers busy:");
     for (size_t i = 0; i < workers->count && workers->items[i].kind == MR_JSON_NUMBER; i++)
         mr_buf_printf(out, " %.0f%%", 100 * strtod(workers->items[i].text.data, NULL));
@@ -62,7 +66,8 @@ static void print_query(mr_buf *out, const mr_json *query)
     print_latency(out, "end to end", member_of(query, "endToEndMs"));
     print_latency(out, "in the engine", member_of(query, "engineMs"));
     if (mr_json_member(query, "heldByTable")) {
-        print_name(out, mr_json_member(query, "watermark") ? "  watermark " : "  watermark not started", query, "watermark");
+        print_name(out, mr_json_member(query, "watermark") ? "  watermark " : "  watermark not started", query,
+                   "watermark");
         print_name(out, ", held by table ", query, "heldByTable");
         print_name(out, mr_json_member(query, "heldByPartition") ? ", partition " : "", query, "heldByPartition");
         mr_buf_byte(out, '\n');
@@ -71,7 +76,8 @@ static void print_query(mr_buf *out, const mr_json *query)
     const mr_json *operators = member_of(query, "operators");
     for (size_t i = 0; i < operators->count; i++) {
         const mr_json *op = &operators->items[i];
-        mr_buf_printf(out, "  %12.0f %12.0f %9.0f", number_of(op, "rowsIn"), number_of(op, "rowsOut"), number_of(op, "rowsOutPerSecond"));
+        mr_buf_printf(out, "  %12.0f %12.0f %9.0f", number_of(op, "rowsIn"), number_of(op, "rowsOut"),
+                      number_of(op, "rowsOutPerSecond"));
         print_name(out, "  ", op, "title");
         mr_buf_byte(out, '\n');
     }
@@ -94,9 +100,11 @@ static void print_status(mr_buf *out, const mr_json *status)
 
 static const mr_json *fetch(const char *given, mr_arena *arena, mr_error *err)
 {
-    const char *base = mr_web_is_url(given) ? given : mr_arena_format(arena, "http://%s", mr_server_address(given, arena));
+    const char *base =
+        mr_web_is_url(given) ? given : mr_arena_format(arena, "http://%s", mr_server_address(given, arena));
     mr_web_request request = { mr_arena_format(arena, "a pipeline at %s", base),
-                               mr_arena_format(arena, "%s%sstatus", base, base[strlen(base) - 1] == '/' ? "" : "/"), .is_local = true };
+                               mr_arena_format(arena, "%s%sstatus", base, base[strlen(base) - 1] == '/' ? "" : "/"),
+                               .is_local = true };
     mr_web web = { 0 };
     mr_web_reply reply;
     bool answered = mr_web_get(&web, &request, arena, &reply, err);

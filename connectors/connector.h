@@ -15,7 +15,8 @@ enum { MR_RECORD_BYTES_MAX = 32 << 20 };
 typedef struct {
     const mr_table *table;
     const char *name;  /* Its key in a checkpoint: "payments/3", or a file's name. */
-    const char *label; /* For people, before the offset: "topic payments, partition 3, offset", or "a.json, line". */    bool tells_end, counts_bytes;
+    const char *label; /* For people, before the offset: "topic payments, partition 3, offset", or "a.json, line". */
+    bool tells_end, counts_bytes;
     _Atomic int64_t known_end; /* The position where it ended when the source last looked. */
 
     /* The reader's worker owns the rest. */
@@ -88,9 +89,9 @@ typedef struct {
     const mr_clock *clock;
     const _Atomic bool *stopping; /* A slow open gives up when this is set. */
     bool available_now;           /* A source ends where its data ended when it was opened. */
-    bool watched; /* Someone is looking at the partitions' `known_end`. */
+    bool watched;                 /* Someone is looking at the partitions' `known_end`. */
     bool resuming;                /* The checkpoint knows it, so starting options do not apply. */
-    int64_t rewound_to_us; /* Or 0. It takes the place of the starting options. */
+    int64_t rewound_to_us;        /* Or 0. It takes the place of the starting options. */
     const mr_position *positions;
     uint32_t position_count;
 } mr_connector_env;
@@ -103,7 +104,7 @@ struct mr_source {
     /* A checkpoint with these positions is durable. Called on the checkpoint thread. */
     void (*committed)(mr_source *source, const mr_position *positions, uint32_t count);
     void (*close)(mr_source *source); /* After its readers. */
-    bool starts_by_time; /* It obeys `rewound_to_us`. */
+    bool starts_by_time;              /* It obeys `rewound_to_us`. */
     bool replayable;                  /* Positions mean something after a restart, so they are checkpointed. */
 };
 

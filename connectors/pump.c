@@ -98,8 +98,9 @@ mr_pumped *mr_pump_add(mr_pump *pump, const char *name, const char *label, mr_pl
 
 bool mr_pump_put(mr_pump *pump, mr_pumped *partition, const mr_record *record, const mr_error *why, mr_place after)
 {
-    return queue_item(pump, (item){ record->row ? ROW : BAD, .partition = partition, record->offset, .sent_us = record->sent_us }, &after, record,
-                      why);
+    return queue_item(
+        pump, (item){ record->row ? ROW : BAD, .partition = partition, record->offset, .sent_us = record->sent_us },
+        &after, record, why);
 }
 
 bool mr_pump_finish(mr_pump *pump, mr_pumped *partition, mr_place after)

@@ -82,7 +82,7 @@ static mr_job_config config_for(mr_pipeline *pipeline, const mr_graph *graph)
                              .rejects = pipeline->rejects,
                              .stopping = &pipeline->stopping,
                              .worker_count = 1,
- .watched = pipeline->options.watch != NULL,
+                             .watched = pipeline->options.watch != NULL,
                              .ended = job_ended,
                              .context = pipeline };
     if (graph->streaming) {

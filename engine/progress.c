@@ -23,13 +23,16 @@ void mr_progress_close(mr_progress *progress)
     progress->fd = -1;
 }
 
-void mr_progress_write_fields(mr_buf *out, const mr_progress *progress, int64_t now_ns, const mr_job_totals *totals, uint64_t rejected)
+void mr_progress_write_fields(mr_buf *out, const mr_progress *progress, int64_t now_ns, const mr_job_totals *totals,
+                              uint64_t rejected)
 {
     int64_t took_ns = MR_MAX(now_ns - progress->reported_ns, 1);
     uint64_t read = totals->read - progress->before.read;
     double rate = (double)read * NS_PER_SECOND / (double)took_ns;
     mr_buf_text(out, "\"timestamp\":\"");
-    mr_time_format_iso(out, &mr_type_timestamp, mr_clock_now_us(&(mr_clock){ 0 }) - (mr_monotonic_ns() - progress->reported_ns) / 1000, mr_zone_utc());
+    mr_time_format_iso(out, &mr_type_timestamp,
+                       mr_clock_now_us(&(mr_clock){ 0 }) - (mr_monotonic_ns() - progress->reported_ns) / 1000,
+                       mr_zone_utc());
     mr_buf_printf(out,
                   "\",\"batchId\":%" PRIu64 ",\"batchDuration\":%" PRId64 ",\"numInputRows\":%" PRIu64
                   ",\"inputRowsPerSecond\":%.1f,\"processedRowsPerSecond\":%.1f,\"numRejectedRows\":%" PRIu64

@@ -13,5 +13,6 @@ typedef struct {
 MR_MUST_USE bool mr_progress_open(mr_progress *progress, const char *path, mr_error *err); /* The path may be NULL. */
 void mr_progress_close(mr_progress *progress);
 /* Of the stretch since its last report, as members of an object. */
-void mr_progress_write_fields(mr_buf *out, const mr_progress *progress, int64_t now_ns, const mr_job_totals *totals, uint64_t rejected);
+void mr_progress_write_fields(mr_buf *out, const mr_progress *progress, int64_t now_ns, const mr_job_totals *totals,
+                              uint64_t rejected);
 void mr_progress_report(mr_progress *progress, const mr_job_totals *totals, uint64_t rejected);

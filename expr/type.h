@@ -68,7 +68,7 @@ int mr_type_field_index(const mr_type *type, const char *name); /* The first in 
 
 const char *mr_type_name(mr_arena *arena, const mr_type *type); /* As typeof: decimal(10,2), array<int>. */
 const char *mr_type_sql(mr_arena *arena, const mr_type *type);  /* As messages: DECIMAL(10,2), ARRAY<INT>. */
-const char *mr_type_ddl(mr_arena *arena, const mr_type *type); /* With quoted names, to be parsed again. */
+const char *mr_type_ddl(mr_arena *arena, const mr_type *type);  /* With quoted names, to be parsed again. */
 
 static inline bool mr_type_is_integer(const mr_type *type)
 {

@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/thread.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "rt/bad_rows.h"
 #include "rt/checkpoint/epochs.h"
 #include "rt/checkpoint/marks.h"
@@ -98,7 +98,7 @@ static bool recover(mr_job *job, mr_error *err)
                                   .worker_count = config->worker_count,
                                   .stopping = config->stopping,
                                   .no_sync = config->no_sync,
- .segment_size = config->segment_size };
+                                  .segment_size = config->segment_size };
         if (!(job->store = mr_store_open(&store, err)))
             return false;
         job->manifest = mr_store_manifest(job->store);
@@ -130,7 +130,7 @@ static bool connect(mr_job *job, mr_error *err)
                                       .clock = config->clock,
                                       .stopping = config->stopping,
                                       .available_now = config->available_now,
- .watched = config->watched };
+                                      .watched = config->watched };
     for (uint32_t i = 0; i < job->topology.stage_count; i++) {
         const mr_stage_plan *stage = &job->topology.stages[i];
         if (stage->kind != MR_STAGE_SOURCE)
@@ -143,7 +143,8 @@ static bool connect(mr_job *job, mr_error *err)
         if (!job->stages[i].source)
             return false;
         if (env.rewound_to_us && job->stages[i].source->replayable && !job->stages[i].source->starts_by_time)
-            mr_log(MR_LOG_WARNING, "table \"%s\" cannot go to a time, so it is read from its start", stage->input->table->name);
+            mr_log(MR_LOG_WARNING, "table \"%s\" cannot go to a time, so it is read from its start",
+                   stage->input->table->name);
     }
     for (uint32_t i = 0; i < job->topology.graph->query_count; i++) {
         mr_connector_env env = common;

@@ -27,8 +27,8 @@ typedef struct {
     const int *cpus; /* One for each worker to be pinned to, or NULL. */
     bool available_now;
     bool allow_state_change;
-    bool watched; /* Its reports are to have latencies and lags. */
-    bool no_sync; /* For tests: a checkpoint survives the process, but not the machine. */
+    bool watched;          /* Its reports are to have latencies and lags. */
+    bool no_sync;          /* For tests: a checkpoint survives the process, but not the machine. */
     uint64_t segment_size; /* For tests, as in mr_store_config. */
     /* Called once, on one of the job's threads, when it has ended by itself or failed. Or NULL. */
     void (*ended)(void *context);
@@ -43,7 +43,7 @@ typedef struct {
 mr_job *mr_job_start(const mr_graph *graph, const mr_job_config *config, mr_error *err);
 
 void mr_job_stop(mr_job *job);                      /* Asks it to stop reading, drain and checkpoint. */
-void mr_job_checkpoint(mr_job *job); /* Brings the next epoch forward. */
+void mr_job_checkpoint(mr_job *job);                /* Brings the next epoch forward. */
 void mr_job_fail(mr_job *job, const mr_error *why); /* Stops it at once, with no checkpoint. The first cause is kept. */
 
 void mr_job_add_totals(const mr_job *job, mr_job_totals *sum); /* So far. */

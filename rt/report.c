@@ -41,22 +41,22 @@ static void add_partitions(mr_report *report, const mr_reader *reader)
         report->lag += lag;
         if (lag || !partition->counts_bytes)
             MR_ARENA_PUSH(&report->arena, report->partitions, report->partition_count,
-                          (mr_partition_report){ partition->table, mr_arena_string(&report->arena, mr_bytes_of(partition->name)),
+                          (mr_partition_report){ partition->table,
+                                                 mr_arena_string(&report->arena, mr_bytes_of(partition->name)),
                                                  partition->position, lag, partition->counts_bytes });
     }
 }
 
-/* Of partitions that are equally far behind, one with unread records is to blame. */
+/* A partition with nothing unread is about to be credited, so it is not to blame. */
 static void add_holder(mr_report *report, const mr_tracker *tracker, const mr_reader *reader)
 {
     mr_node_report *node = &report->nodes[tracker->node->id];
     for (uint32_t i = 0; i < tracker->partition_count; i++) {
-        const mr_partition *partition = reader ? reader->partitions[i] : &(mr_partition){ .name = "" };
-        if (tracker->times_us[i] > node->time_us || (tracker->times_us[i] == node->time_us && lag_of(partition) <= node->holder_lag))
-            continue;
-        node->time_us = tracker->times_us[i];
-        node->holder = mr_arena_string(&report->arena, mr_bytes_of(partition->name));
-        node->holder_lag = lag_of(partition);
+        node->time_us = MR_MIN(node->time_us, tracker->times_us[i]);
+        if (reader && lag_of(reader->partitions[i]) && (!node->holder || tracker->times_us[i] < node->holder_time_us)) {
+            node->holder_time_us = tracker->times_us[i];
+            node->holder = mr_arena_string(&report->arena, mr_bytes_of(reader->partitions[i]->name));
+        }
     }
 }
 
@@ -117,7 +117,8 @@ static int by_name(const void *a, const void *b)
 void mr_job_report(mr_job *job, mr_latencies *latencies, mr_report *out)
 {
     const mr_graph *graph = job->topology.graph;
-    *out = (mr_report){ .taken_ns = mr_monotonic_ns(), .latencies = latencies, .worker_count = job->config.worker_count };
+    *out =
+        (mr_report){ .taken_ns = mr_monotonic_ns(), .latencies = latencies, .worker_count = job->config.worker_count };
     out->nodes = MR_ARENA_ARRAY(&out->arena, mr_node_report, graph->node_count);
     out->queries = MR_ARENA_ARRAY(&out->arena, mr_query_report, graph->query_count);
     out->workers = MR_ARENA_ARRAY(&out->arena, mr_worker_report, out->worker_count);

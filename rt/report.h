@@ -8,8 +8,8 @@
 typedef struct {
     uint64_t emitted, rejected, late, entries;
     const char *error_class; /* Of its last rejection, or NULL. */
-    /* Of a WATERMARK node: the time that all partitions have reached, and the one that is furthest behind. */
-    int64_t time_us, holder_lag;
+    /* Of a WATERMARK node: the time that all partitions have reached, and the one furthest behind of those with unread records, or NULL. */
+    int64_t time_us, holder_time_us;
     const char *holder;
 } mr_node_report;
 
@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
     uint64_t accepted, settled, refused;
-    uint64_t waits;             /* How often a row found the sink full. */
+    uint64_t waits;              /* How often a row found the sink full. */
     int64_t publishing_since_ns; /* Or 0. */
 } mr_query_report;
 

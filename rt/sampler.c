@@ -24,7 +24,8 @@ void mr_sampler_take(mr_sampler *sampler, const mr_writer *writer, const mr_orig
 
 void mr_sampler_settle(mr_sampler *sampler, const mr_writer *writer)
 {
-    while (sampler->oldest < sampler->end && sampler->unsettled[sampler->oldest % MR_SAMPLES_MAX].number <= writer->settled)
+    while (sampler->oldest < sampler->end &&
+           sampler->unsettled[sampler->oldest % MR_SAMPLES_MAX].number <= writer->settled)
         add(&sampler->overall, now_us() - sampler->unsettled[sampler->oldest++ % MR_SAMPLES_MAX].sent_us);
 }
 

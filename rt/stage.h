@@ -32,9 +32,9 @@ struct mr_stage {
     mr_tracker *trackers;
     mr_writer **writers;
     uint32_t outlet_count, tracker_count, writer_count;
-    uint32_t asking_rounds; /* The most calls to other processes that one of its chains makes. */
-    bool times_moved;       /* A tracker's watermark may have changed. */
-    uint64_t epoch;         /* Whose barrier it passed last. */
+    uint32_t asking_rounds;     /* The most calls to other processes that one of its chains makes. */
+    bool times_moved;           /* A tracker's watermark may have changed. */
+    uint64_t epoch;             /* Whose barrier it passed last. */
     uint64_t rows, undecodable; /* Of its input. */
     mr_arena arena;
 

@@ -21,7 +21,8 @@ static bool open_writers(mr_worker *worker, mr_error *err)
         mr_writer *writer = job->sinks[i]->open_writer(job->sinks[i], worker->index, err);
         if (!writer)
             return false;
-        worker->outputs[i] = (mr_worker_output){ worker, job->topology.graph->queries[i], writer, job->config.watched ? MR_NEW(mr_sampler) : NULL };
+        worker->outputs[i] = (mr_worker_output){ worker, job->topology.graph->queries[i], writer,
+                                                 job->config.watched ? MR_NEW(mr_sampler) : NULL };
         writer->refused = mr_writer_refused;
         writer->runtime = &worker->outputs[i];
     }
@@ -92,7 +93,7 @@ static bool poll_writers(mr_worker *worker, mr_error *err)
         if (writer->poll && !writer->poll(writer, err))
             return false;
         if (worker->outputs[i].sampler)
- mr_sampler_settle(worker->outputs[i].sampler, writer);
+            mr_sampler_settle(worker->outputs[i].sampler, writer);
         worker->progress += worker->waiting && writer->settled != settled; /* That may have made room. */
         mr_worker_wake_at(worker, writer->due_ns);
     }
@@ -163,7 +164,7 @@ static bool make_pass(mr_worker *worker, mr_error *err)
     report_epoch(worker);
     report_pressure(worker);
     if (MR_UNLIKELY(atomic_load(&worker->job->report_round) != worker->report_round))
- mr_worker_report_now(worker);
+        mr_worker_report_now(worker);
     return true;
 }
 

@@ -106,7 +106,7 @@ struct mr_job {
     uint64_t epoch_wanted; /* By a worker that is short of memory. */
     bool failed, finished, inputs_ended, may_tear_down;
     int64_t stop_asked_ns; /* Or 0. */
-    mr_report *report; /* That the workers are adding to, or NULL. */
+    mr_report *report;     /* That the workers are adding to, or NULL. */
     mr_error error;
 };
 

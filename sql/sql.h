@@ -23,7 +23,7 @@ typedef struct {
     bool scripted; /* Under `millrace test`: an unset ${NAME} or unreadable ${file:…} in OPTIONS is no error. */
     const mr_catalog *catalog;
     const char *directory; /* Of the file, or NULL. */
-    bool only_last_query; /* The queries before the last statement are passed over. */
+    bool only_last_query;  /* The queries before the last statement are passed over. */
     bool only_analyze;     /* The plan then has no graphs, and tells only the queries' columns. */
 } mr_sql_request;
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "state/manifest.h"
+#include "state/rocksdb_extras.h"
 #include "state/sorted.h"
 
 #define POSITION_KEY MR_BYTES("\0\0\0\0position")
@@ -22,7 +23,6 @@ static const char OPTIONS[] =
     "level0_slowdown_writes_trigger=1000; level0_stop_writes_trigger=1000;"
     "soft_pending_compaction_bytes_limit=0; hard_pending_compaction_bytes_limit=0;"
     "max_open_files=512; max_file_opening_threads=1; max_manifest_file_size=16M; manifest_preallocation_size=0;"
-    "info_log_level=WARN_LEVEL; keep_log_file_num=1; max_log_file_size=1M;"
     "stats_dump_period_sec=0; stats_persist_period_sec=0; skip_stats_update_on_db_open=true;"
     "block_based_table_factory={block_cache=%" PRId64 "; filter_policy=bloomfilter:10:false;"
     "index_type=kTwoLevelIndexSearch; partition_filters=true; cache_index_and_filter_blocks=true;"
@@ -65,6 +65,7 @@ mr_disk *mr_disk_open(const char *directory, int64_t state_memory, uint64_t tabl
     char *path = mr_format("%s/rocksdb", directory), *problem = NULL;
     rocksdb_options_t *defaults = rocksdb_options_create();
     rocksdb_get_options_from_string(defaults, text, disk->options, &problem);
+    mr_rocksdb_harden(disk->options);
     if (!problem)
         disk->db = rocksdb_open(disk->options, path, &problem);
     rocksdb_options_destroy(defaults);
@@ -133,8 +134,11 @@ static char *ingest(mr_disk *disk, mr_sorted_changes *sorted, mr_bytes position)
     char *problem = write_table(disk, path, sorted, position);
     rocksdb_ingestexternalfileoptions_t *options = rocksdb_ingestexternalfileoptions_create();
     rocksdb_ingestexternalfileoptions_set_move_files(options, true);
+    mr_rocksdb_keep_files(true);
     if (!problem)
         rocksdb_ingest_external_file(disk->db, (const char *const *)&path, 1, options, &problem);
+    mr_rocksdb_keep_files(false);
+    unlink(path);
     rocksdb_ingestexternalfileoptions_destroy(options);
     free(path);
     return problem;

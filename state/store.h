@@ -96,4 +96,3 @@ mr_shard_stats mr_shard_statistics(const mr_shard *shard);
 uint64_t mr_state_entry_count(const mr_state *state); /* In memory. */
 
 void mr_store_sizes(mr_store *store, uint64_t *rocksdb_bytes, uint64_t *changelog_bytes); /* From any thread. */
-const char *mr_rocksdb_version(void);

@@ -11,5 +11,6 @@ typedef struct {
 } mr_stored_entry;
 
 /* Space by space and then by key, with the timers last. `visit` may end the walk by giving false. Blocks. */
-MR_MUST_USE bool mr_store_walk(mr_store *store, uint32_t index, bool (*visit)(void *context, const mr_stored_entry *entry),
-                               void *context, mr_error *err);
+MR_MUST_USE bool mr_store_walk(mr_store *store, uint32_t index,
+                               bool (*visit)(void *context, const mr_stored_entry *entry), void *context,
+                               mr_error *err);

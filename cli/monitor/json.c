@@ -93,7 +93,7 @@ static void put_query(mr_buf *out, const mr_monitor *monitor, uint32_t index)
         const mr_node_report *holder = &monitor->now.nodes[query->holder->id];
         put_time(out, "watermark", query->watermark_us);
         put_text(out, "heldByTable", mr_source_under(query->holder)->name);
-        if (holder->holder_lag)
+        if (holder->holder)
             put_text(out, "heldByPartition", holder->holder);
     }
     begin(out, "operators", "[");
@@ -147,7 +147,9 @@ static void put_last_progress(mr_buf *out, const mr_monitor *monitor)
 {
     const mr_graph *graph = monitor->graph;
     begin(out, "lastProgress", "{");
-    mr_progress_write_fields(out, &(mr_progress){ -1, monitor->number - 1, monitor->rejected_before, monitor->before.taken_ns, monitor->before.totals },
+    mr_progress_write_fields(out,
+                             &(mr_progress){ -1, monitor->number - 1, monitor->rejected_before,
+                                             monitor->before.taken_ns, monitor->before.totals },
                              monitor->now.taken_ns, &monitor->now.totals, monitor->rejected);
     put_text(out, "name", graph->queries[0]->name);
     int64_t watermark_us = MR_TIME_END;
@@ -230,11 +232,15 @@ static void put_lists(mr_buf *out, const mr_monitor *monitor)
 void mr_monitor_write_json(const mr_monitor *monitor, mr_buf *out)
 {
     static const char *const phases[] = { "starting", "running", "stopping", "failed" };
-    static const char *const messages[] = { "Initializing sources", "Waiting for data to arrive", "Stopped", "Terminated with exception" };
+    static const char *const messages[] = { "Initializing sources", "Waiting for data to arrive", "Stopped",
+                                            "Terminated with exception" };
     bool running = monitor->phase == MR_RUNNING;
     bool has_data = running && (monitor->now.lag || monitor->now.totals.read > monitor->before.totals.read);
-    mr_buf_printf(out, "{\"version\":\"" MR_VERSION "\",\"phase\":\"%s\",\"status\":{\"message\":\"%s\",\"isDataAvailable\":%s,\"isTriggerActive\":%s},\"problems\":[",
-                  phases[monitor->phase], has_data ? "Processing new data" : messages[monitor->phase], has_data ? "true" : "false", running ? "true" : "false");
+    mr_buf_printf(out,
+                  "{\"version\":\"" MR_VERSION "\",\"phase\":\"%s\",\"status\":{\"message\":\"%s\",\"isDataAvailable\":"
+                                               "%s,\"isTriggerActive\":%s},\"problems\":[",
+                  phases[monitor->phase], has_data ? "Processing new data" : messages[monitor->phase],
+                  has_data ? "true" : "false", running ? "true" : "false");
     mr_arena arena = { 0 };
     size_t count;
     const mr_problem *problems = mr_monitor_problems(monitor, &arena, &count);

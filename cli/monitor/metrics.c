@@ -35,7 +35,8 @@ static const char *label(writing *self, const char *list, const char *name, cons
 
 static void sample_with(writing *self, const char *suffix, const char *labels, double value)
 {
-    mr_buf_printf(self->out, "millrace_%s%s%s%s%s ", self->name, suffix, *labels ? "{" : "", labels, *labels ? "}" : "");
+    mr_buf_printf(self->out, "millrace_%s%s%s%s%s ", self->name, suffix, *labels ? "{" : "", labels,
+                  *labels ? "}" : "");
     mr_buf_printf(self->out, isnan(value) ? "NaN\n" : "%.15g\n", value);
 }
 
@@ -69,7 +70,8 @@ static void write_operators(writing *self)
                                         self->monitor->now.nodes[id].entries };
             const char *name = mr_arena_format(&self->arena, "%u %s", id, mr_plan_operator_name(node));
             if (kind < 3 || mr_node_is_keyed(node))
-                sample(self, label(self, label(self, "", "query", node->query->name), "operator", name), (double)values[kind]);
+                sample(self, label(self, label(self, "", "query", node->query->name), "operator", name),
+                       (double)values[kind]);
         }
     }
 }
@@ -105,12 +107,15 @@ static void write_queries(writing *self)
     for (uint32_t i = 0; i < count; i++)
         if (queries[i].holder && queries[i].watermark_us != MR_TIME_NONE)
             sample(self, labels[i], (double)queries[i].watermark_us / 1e6);
-    family(self, "watermark_holder_info", "gauge", "The input that holds it back, and the partition if one has unread records.");
+    family(self, "watermark_holder_info", "gauge",
+           "The input that holds it back, and the partition if one has unread records.");
     for (uint32_t i = 0; i < count; i++) {
         const mr_node_report *holder = queries[i].holder ? &monitor->now.nodes[queries[i].holder->id] : NULL;
         if (holder)
-            sample(self, label(self, label(self, labels[i], "table", mr_source_under(queries[i].holder)->name), "partition",
-                         holder->holder_lag ? holder->holder : ""), 1);
+            sample(self,
+                   label(self, label(self, labels[i], "table", mr_source_under(queries[i].holder)->name), "partition",
+                         holder->holder ? holder->holder : ""),
+                   1);
     }
 }
 
@@ -124,7 +129,8 @@ static void write_job(writing *self)
     if (now->committed_ns) {
         single(self, "checkpoint_age_seconds", "gauge", "Since the last checkpoint. An idle pipeline takes none.",
                (double)(mr_monotonic_ns() - now->committed_ns) / 1e9);
-        single(self, "checkpoint_duration_seconds", "gauge", "Of the last checkpoint.", (double)now->commit_took_ns / 1e9);
+        single(self, "checkpoint_duration_seconds", "gauge", "Of the last checkpoint.",
+               (double)now->commit_took_ns / 1e9);
     }
     family(self, "state_bytes", "gauge", "The size of each tier of state.");
     sample(self, "tier=\"memory\"", (double)now->memory_bytes);
@@ -135,8 +141,10 @@ static void write_job(writing *self)
         sample(self, mr_arena_format(&self->arena, "worker=\"%u\"", i), (double)now->workers[i].cpu_ns / 1e9);
     family(self, "partition_lag", "gauge", "Unread offsets of a Kafka partition, or bytes of a file.");
     for (uint32_t i = 0; i < now->partition_count; i++)
-        sample(self, label(self, label(self, "", "table", now->partitions[i].table->name), "partition", now->partitions[i].name),
-               (double)now->partitions[i].lag);
+        sample(
+            self,
+            label(self, label(self, "", "table", now->partitions[i].table->name), "partition", now->partitions[i].name),
+            (double)now->partitions[i].lag);
 }
 
 static void write_problems(writing *self)

@@ -60,7 +60,8 @@ static void review_node(mr_monitor *monitor, const mr_node *node, bool turns_ove
 {
     const mr_node_report *report = &monitor->now.nodes[node->id];
     mr_node_status *status = &monitor->nodes[node->id];
-    mr_row_counts total = { node->input_count ? 0 : report->emitted + report->rejected, report->rejected, report->late };
+    mr_row_counts total = { node->input_count ? 0 : report->emitted + report->rejected, report->rejected,
+                            report->late };
     for (uint32_t i = 0; i < node->input_count; i++)
         total.in += monitor->nodes[node->inputs[i]->id].out;
     uint64_t out = node->kind == MR_NODE_UNION ? total.in : report->emitted;
@@ -86,7 +87,8 @@ static void review_watermark(mr_monitor *monitor, const mr_node *node)
 {
     mr_query_status *query = &monitor->queries[query_index(monitor->graph, node)];
     int64_t time_us = monitor->now.nodes[node->id].time_us;
-    int64_t watermark_us = time_us == MR_TIME_END ? MR_TIME_NONE : mr_add_saturating(time_us, -node->watermark.delay_us);
+    int64_t watermark_us =
+        time_us == MR_TIME_END ? MR_TIME_NONE : mr_add_saturating(time_us, -node->watermark.delay_us);
     if (!query->holder || watermark_us < query->watermark_us) {
         query->holder = node;
         query->watermark_us = watermark_us;
@@ -200,11 +202,13 @@ void mr_monitor_hear(mr_monitor *monitor, const mr_log_entry *entry)
     pthread_mutex_lock(&monitor->lock);
     if (entry->recovered)
         remove_troubles(monitor, entry->recovered);
-    if (is_error ? monitor->phase == MR_STARTING && entry->fault != MR_FAULT_RECORD : entry->fault == MR_FAULT_EXTERNAL) {
+    if (is_error ? monitor->phase == MR_STARTING && entry->fault != MR_FAULT_RECORD
+                 : entry->fault == MR_FAULT_EXTERNAL) {
         remove_troubles(monitor, entry->what + 1);
         free(monitor->troubles[MR_TROUBLES_MAX - 1].text);
         memmove(monitor->troubles + 1, monitor->troubles, (MR_TROUBLES_MAX - 1) * sizeof *monitor->troubles);
-        char *text = mr_format("%s.%s%s%s%s", entry->what, *entry->cause ? " " : "", entry->cause, *entry->hint ? " " : "", entry->hint);
+        char *text = mr_format("%s.%s%s%s%s", entry->what, *entry->cause ? " " : "", entry->cause,
+                               *entry->hint ? " " : "", entry->hint);
         *text = (char)toupper((unsigned char)*text);
         monitor->troubles[0] = (mr_trouble){ text, mr_monotonic_ns() };
     }

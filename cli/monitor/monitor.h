@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
     mr_latencies recent, older;
-    mr_latencies ever;       /* Only its sums and counts are shown. */
+    mr_latencies ever;        /* Only its sums and counts are shown. */
     int64_t stalled_since_ns; /* Or 0. */
     bool is_full;
     const mr_node *holder; /* The WATERMARK that is furthest behind, or NULL. */

@@ -5,7 +5,14 @@
 #include "expr/time/time.h"
 
 /* A lasting outage is logged again each minute. */
-enum { TROUBLE_SECONDS = 70, STALL_SECONDS = 3, QUIET_SECONDS = 5, EPOCH_SECONDS = 10, FLOOD_ROWS = 10, FLOOD_PERCENT = 1 };
+enum {
+    TROUBLE_SECONDS = 70,
+    STALL_SECONDS = 3,
+    QUIET_SECONDS = 5,
+    EPOCH_SECONDS = 10,
+    FLOOD_ROWS = 10,
+    FLOOD_PERCENT = 1
+};
 
 typedef struct {
     const mr_monitor *monitor;
@@ -15,7 +22,8 @@ typedef struct {
 } findings;
 
 #define FIND(self, kind, ...)                                                                                          \
-    MR_ARENA_PUSH((self)->arena, (self)->problems, (self)->count, (mr_problem){ kind, mr_arena_format((self)->arena, __VA_ARGS__) })
+    MR_ARENA_PUSH((self)->arena, (self)->problems, (self)->count,                                                      \
+                  (mr_problem){ kind, mr_arena_format((self)->arena, __VA_ARGS__) })
 
 static int64_t seconds_since(int64_t moment_ns)
 {
@@ -39,7 +47,8 @@ static void find_troubles(findings *self)
         if (trouble->text && seconds_since(trouble->logged_ns) < TROUBLE_SECONDS)
             FIND(self, "outage", "%s (%" PRId64 " s ago)", trouble->text, seconds_since(trouble->logged_ns));
     if (seconds_since(monitor->silent_since_ns) >= STALL_SECONDS)
-        FIND(self, "stuck-worker", "Worker %u has been in one call for %" PRId64 " s, so the figures here are that old.",
+        FIND(self, "stuck-worker",
+             "Worker %u has been in one call for %" PRId64 " s, so the figures here are that old.",
              monitor->silent_worker, seconds_since(monitor->silent_since_ns));
 }
 
@@ -50,14 +59,19 @@ static void find_back_pressure(findings *self)
         const char *sink = monitor->graph->queries[i]->root->sink->table->name;
         int64_t seconds = seconds_since(monitor->queries[i].stalled_since_ns);
         if (seconds >= STALL_SECONDS)
-            FIND(self, "stalled-sink", "Sink \"%s\" is stalled: it has acknowledged nothing for %" PRId64 " s. Rows wait for it, and none is lost.", sink, seconds);
+            FIND(self, "stalled-sink",
+                 "Sink \"%s\" is stalled: it has acknowledged nothing for %" PRId64
+                 " s. Rows wait for it, and none is lost.",
+                 sink, seconds);
         else if (monitor->queries[i].is_full)
-            FIND(self, "slow-sink", "Sink \"%s\" takes rows more slowly than they come, and holds the sources back.", sink);
+            FIND(self, "slow-sink", "Sink \"%s\" takes rows more slowly than they come, and holds the sources back.",
+                 sink);
     }
     if (monitor->now.short_of_memory)
         FIND(self, "state-memory", "State has filled state.memory, so the sources wait for RocksDB.");
     if (seconds_since(monitor->now.epoch_began_ns) >= EPOCH_SECONDS)
-        FIND(self, "slow-checkpoint", "A checkpoint has been waiting for a sink or the disk for %" PRId64 " s.", seconds_since(monitor->now.epoch_began_ns));
+        FIND(self, "slow-checkpoint", "A checkpoint has been waiting for a sink or the disk for %" PRId64 " s.",
+             seconds_since(monitor->now.epoch_began_ns));
 }
 
 static bool is_flood(uint64_t count, uint64_t in)
@@ -79,13 +93,19 @@ static void find_floods(findings *self, const mr_node *node)
     const mr_row_counts *recent = &status->recent;
     const char *class = self->monitor->now.nodes[node->id].error_class;
     if (is_flood(recent->rejected, recent->in) && mr_is_first_scan(self->monitor->graph, node))
-        FIND(self, "bad-records", "%" PRIu64 " of the last %" PRIu64 " records of table \"%s\" were rejected, because they could not be decoded. The log says why.",
+        FIND(self, "bad-records",
+             "%" PRIu64 " of the last %" PRIu64
+             " records of table \"%s\" were rejected, because they could not be decoded. The log says why.",
              recent->rejected, recent->in, node->scan->table->name);
     else if (is_flood(recent->rejected, recent->in) && node->kind != MR_NODE_SCAN)
-        FIND(self, "bad-records", "Query \"%s\" has rejected %" PRIu64 " of its last %" PRIu64 " rows at \"%s\"%s%s. The log says why.",
-             node->query->name, recent->rejected, recent->in, status->title, class ? ", with " : "", class ? class : "");
+        FIND(self, "bad-records",
+             "Query \"%s\" has rejected %" PRIu64 " of its last %" PRIu64 " rows at \"%s\"%s%s. The log says why.",
+             node->query->name, recent->rejected, recent->in, status->title, class ? ", with " : "",
+             class ? class : "");
     if (is_flood(recent->late, recent->in))
-        FIND(self, "late-rows", "Query \"%s\" has dropped %" PRIu64 " of its last %" PRIu64 " rows as late. `millrace lateness` finds a delay that keeps them.",
+        FIND(self, "late-rows",
+             "Query \"%s\" has dropped %" PRIu64 " of its last %" PRIu64
+             " rows as late. `millrace lateness` finds a delay that keeps them.",
              node->query->name, recent->late, recent->in);
 }
 
@@ -107,7 +127,7 @@ static const char *watermarks_held_by(findings *self, const mr_table *table, boo
     for (uint32_t i = 0; i < monitor->graph->query_count; i++) {
         const mr_query_status *query = &monitor->queries[i];
         const mr_node_report *holder = query->holder ? &monitor->now.nodes[query->holder->id] : NULL;
-        if (!holder || mr_source_under(query->holder) != table || (by_lag && !holder->holder_lag))
+        if (!holder || mr_source_under(query->holder) != table || (by_lag && !holder->holder))
             continue;
         mr_buf_printf(&text, " %s%s holds the watermark of query \"%s\" at ", by_lag ? "Partition " : "It",
                       by_lag ? holder->holder : "", monitor->graph->queries[i]->name);
@@ -127,11 +147,12 @@ static void find_lag_or_quiet(findings *self, const mr_node *scan)
     const mr_partition_report *worst = furthest_behind(&monitor->now, table);
     int64_t quiet_seconds = seconds_since(monitor->nodes[scan->id].quiet_since_ns);
     if (worst && furthest_behind(&monitor->before, table))
-        FIND(self, "lagging-partition", "Table \"%s\" is lagging, most of all in partition %s, where %" PRId64 " %s are unread.%s", table->name, worst->name,
-             worst->lag, worst->counts_bytes ? "bytes" : "records", watermarks_held_by(self, table, true));
+        FIND(self, "lagging-partition",
+             "Table \"%s\" is lagging, most of all in partition %s, where %" PRId64 " %s are unread.%s", table->name,
+             worst->name, worst->lag, worst->counts_bytes ? "bytes" : "records", watermarks_held_by(self, table, true));
     else if (!worst && quiet_seconds >= QUIET_SECONDS && table->kind == MR_TABLE_USER && scan->streaming)
-        FIND(self, "quiet-input", "Table \"%s\" is quiet: it has given no record for %" PRId64 " s.%s", table->name, quiet_seconds,
-             monitor->plan->settings.advance_when_idle_us ? "" : watermarks_held_by(self, table, false));
+        FIND(self, "quiet-input", "Table \"%s\" is quiet: it has given no record for %" PRId64 " s.%s", table->name,
+             quiet_seconds, monitor->plan->settings.advance_when_idle_us ? "" : watermarks_held_by(self, table, false));
 }
 
 mr_problem *mr_monitor_problems(const mr_monitor *monitor, mr_arena *arena, size_t *count)

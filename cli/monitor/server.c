@@ -26,7 +26,8 @@ struct mr_server {
 
 const char *mr_server_address(const char *given, mr_arena *arena)
 {
-    return *given != ':' && strchr(given, ':') ? given : mr_arena_format(arena, "127.0.0.1:%s", given + (*given == ':'));
+    return *given != ':' && strchr(given, ':') ? given
+                                               : mr_arena_format(arena, "127.0.0.1:%s", given + (*given == ':'));
 }
 
 /* A page from elsewhere could reach loopback under its own host's name, by changing what that resolves to. */
@@ -39,7 +40,8 @@ static bool is_local_name(const char *host)
 
 static unsigned probe(const mr_monitor *monitor, const char *path, mr_buf *body)
 {
-    bool stuck = monitor->silent_since_ns && mr_monotonic_ns() - monitor->silent_since_ns > STUCK_SECONDS * INT64_C(1000000000);
+    bool stuck =
+        monitor->silent_since_ns && mr_monotonic_ns() - monitor->silent_since_ns > STUCK_SECONDS * INT64_C(1000000000);
     bool passes = !stuck && (strcmp(path, "/readyz") == 0 ? monitor->phase == MR_RUNNING : monitor->phase != MR_FAILED);
     mr_buf_text(body, passes ? "ok\n" : "no; /status says why\n");
     return passes ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
@@ -122,14 +124,17 @@ static bool listen_on(mr_server *server, struct addrinfo *at, int fd)
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) != 0 ||
         bind(fd, at->ai_addr, at->ai_addrlen) != 0 || listen(fd, CONNECTIONS_MAX) != 0 ||
         getsockname(fd, at->ai_addr, &at->ai_addrlen) != 0 ||
-        getnameinfo(at->ai_addr, at->ai_addrlen, host, sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        getnameinfo(at->ai_addr, at->ai_addrlen, host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return false;
     server->on_loopback = strncmp(host, "127.", strlen("127.")) == 0 || strcmp(host, "::1") == 0;
     server->daemon = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, server,
                                       MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
                                       MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     if (server->daemon)
-        mr_log(MR_LOG_NOTE, strchr(host, ':') ? "the status page is at http://[%s]:%s/" : "the status page is at http://%s:%s/", host, port);
+        mr_log(MR_LOG_NOTE,
+               strchr(host, ':') ? "the status page is at http://[%s]:%s/" : "the status page is at http://%s:%s/",
+               host, port);
     return server->daemon;
 }
 

@@ -19,8 +19,12 @@ static char bar[80];
 
 static void write_json(const mr_log_entry *entry)
 {
-    const char *const members[][2] = { { "level", mr_log_level_names[entry->level] }, { "message", entry->what },
-        { "where", entry->where }, { "class", entry->code }, { "cause", entry->cause }, { "hint", entry->hint } };
+    const char *const members[][2] = { { "level", mr_log_level_names[entry->level] },
+                                       { "message", entry->what },
+                                       { "where", entry->where },
+                                       { "class", entry->code },
+                                       { "cause", entry->cause },
+                                       { "hint", entry->hint } };
     mr_buf line = { 0 };
     mr_buf_text(&line, "{\"time\":\"");
     mr_time_format_iso(&line, &mr_type_timestamp, mr_clock_now_us(&(mr_clock){ 0 }), mr_zone_utc());

@@ -6,4 +6,5 @@
 MR_MUST_USE bool mr_terminal_open(const char *log_format, mr_error *err); /* NULL is text. */
 void mr_terminal_attach(mr_monitor *monitor);                             /* It hears the log from now on. Or NULL. */
 bool mr_terminal_can_show_progress(const mr_plan *plan);
-void mr_terminal_show_progress(const mr_monitor *monitor); /* On the thread that reports to it. NULL takes the bar away. */
+void mr_terminal_show_progress(
+    const mr_monitor *monitor); /* On the thread that reports to it. NULL takes the bar away. */

@@ -58,7 +58,8 @@ static bool rewind_to(const mr_arguments *arguments, const mr_manifest *manifest
         return mr_error_hint(err, "Write it like 2026-01-31T08:00:00Z, or in milliseconds since 1970.");
     }
     mr_store *store = lock(arguments, err);
-    bool ok = store && mr_marks_rewind(store, arguments->paths.items[0], time_us, arguments->pipeline.allow_state_change, err);
+    bool ok = store &&
+              mr_marks_rewind(store, arguments->paths.items[0], time_us, arguments->pipeline.allow_state_change, err);
     mr_store_close(store);
     if (ok)
         mr_log(MR_LOG_NOTE, "the next run starts with no state, from %s", arguments->state.timestamp);

@@ -158,7 +158,10 @@ static void notice_file(mr_feeder *feeder, file_state *file, const mr_listed_fil
     if (unread)
         mr_buf_append(&feeder->waiting, &file, sizeof file);
     if (unread || is_new)
-        mr_buf_append(found, &(mr_found_file){ &file->fed, is_new, unread, mr_path_ends_with(listed->path, ".gz") ? 0 : listed->size }, sizeof(mr_found_file));
+        mr_buf_append(
+            found,
+            &(mr_found_file){ &file->fed, is_new, unread, mr_path_ends_with(listed->path, ".gz") ? 0 : listed->size },
+            sizeof(mr_found_file));
 }
 
 static bool look_for_files(mr_feeder *feeder, bool first, mr_error *err)

@@ -105,12 +105,12 @@ static bool publish_next(mr_journal *journal, mr_error *err)
     struct mr_journal_state *state = journal->state;
     int64_t number = state->published + 1;
     char *path = path_of(state->directory, number);
-    mr_parcel parcel = { path, journal->id, number, number <= state->recovered_up_to };
+    mr_parcel parcel = { path, journal->id, number, state->recovered_up_to };
     bool published = mr_parcel_open(&parcel, err);
     if (published) {
         published = journal->publish(journal, &parcel, err) &&
                     (unlink(path) == 0 || mr_error_system(err, "could not remove \"%s\"", path));
-        state->unpublished_bytes -= parcel.recovered ? 0 : (int64_t)parcel.mapped.size;
+        state->unpublished_bytes -= number <= parcel.last_recovered ? 0 : (int64_t)parcel.mapped.size;
         mr_parcel_close(&parcel);
     }
     free(path);

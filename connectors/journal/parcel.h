@@ -22,7 +22,7 @@ typedef struct {
     const char *path;
     const char *journal_id; /* The same in every run of one checkpoint, and in no other. */
     int64_t number;         /* From 1, without gaps. */
-    bool recovered;         /* An earlier run may have published it, wholly or in part. */
+    int64_t last_recovered; /* An earlier run may have published those up to this, wholly or in part. */
     mr_bytes mapped, preamble;
     mr_parcel_rows rows; /* Walk a copy. */
 } mr_parcel;

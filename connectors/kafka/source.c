@@ -103,7 +103,9 @@ static bool refuse_start(const opening *at, const mr_kafka_entry *entry, const c
 
 static bool take_starts_from_options(opening *at)
 {
-    mr_kafka_subscription rewound = { .by_time = true, .latest_if_no_match = true, .start = at->env->rewound_to_us / MR_US_PER_MS };
+    mr_kafka_subscription rewound = { .by_time = true,
+                                      .latest_if_no_match = true,
+                                      .start = at->env->rewound_to_us / MR_US_PER_MS };
     const mr_kafka_subscription *wanted = at->env->rewound_to_us ? &rewound : &at->source->subscription;
     for (uint32_t i = 0; i < wanted->start_count; i++)
         if (!is_listed(at, &wanted->starts[i]))
@@ -159,7 +161,8 @@ static bool add_partitions(opening *at)
             starts[i].value = starts[i].value == MR_KAFKA_EARLIEST ? lows[i] : highs[i];
         else if (!mr_kafka_check_range(source, &starts[i], lows[i], highs[i], at->err))
             return false;
-        mr_kafka_add_partition(source, &starts[i], source->available_now ? highs[i] : INT64_MAX)->base.known_end = highs[i];
+        mr_kafka_add_partition(source, &starts[i], source->available_now ? highs[i] : INT64_MAX)->base.known_end =
+            highs[i];
     }
     return true;
 }
@@ -239,7 +242,8 @@ mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *e
     const mr_table *table = input->table;
     mr_kafka_source *source = MR_NEW(mr_kafka_source);
     *source = (mr_kafka_source){
-        .base = { open_reader, committed, close_source, .starts_by_time = true, .replayable = table->primary_key_count == 0 },
+        .base = { open_reader, committed, close_source, .starts_by_time = true,
+                  .replayable = table->primary_key_count == 0 },
         .table = table,
         .decoder = input->connector_data,
         .available_now = env->available_now,

@@ -3,8 +3,10 @@
  * The transaction also commits the parcel's number, as an offset of a consumer group, so a restart can tell whether the
  * last parcel went through. The group and the producer are named after the journal, so a restart fences the run before.
  */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/log.h"
 #include "connectors/journal/journal.h"
@@ -213,10 +215,19 @@ static bool sift(publisher *self, const mr_parcel *parcel, mr_error *err)
     return true;
 }
 
-static outcome record_number(publisher *self, mr_bytes some_row, int64_t number, mr_error *err)
+/* The metadata of its offset. Two copies of a checkpoint give one number to different parcels. */
+static char *fingerprint_of(const mr_parcel *parcel)
+{
+    return mr_format("%016" PRIx64, (uint64_t)XXH3_64bits(parcel->mapped.data, parcel->mapped.size));
+}
+
+static outcome record_number(publisher *self, mr_bytes some_row, const mr_parcel *parcel, mr_error *err)
 {
     rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(offsets, take_topic(self, &some_row), 0)->offset = number;
+    rd_kafka_topic_partition_t *entry = rd_kafka_topic_partition_list_add(offsets, take_topic(self, &some_row), 0);
+    entry->offset = parcel->number;
+    entry->metadata = fingerprint_of(parcel);
+    entry->metadata_size = strlen(entry->metadata);
     rd_kafka_consumer_group_metadata_t *group = rd_kafka_consumer_group_metadata_new(self->name);
     outcome result =
         ATTEMPT(self, rd_kafka_send_offsets_to_transaction(self->producer->handle, offsets, group, STEP_MS), err);
@@ -235,11 +246,11 @@ static outcome send_all(publisher *self, const mr_parcel *parcel, mr_error *err)
         if (*row_standing != REFUSED)
             produce(self, sent = row, row_standing);
     result = result == DONE ? flush(self, err) : result;
-    result = result == DONE && sent.data ? record_number(self, sent, parcel->number, err) : result;
+    result = result == DONE && sent.data ? record_number(self, sent, parcel, err) : result;
     return result == DONE ? ATTEMPT(self, rd_kafka_commit_transaction(self->producer->handle, STEP_MS), err) : result;
 }
 
-/* The highest number that any of the parcel's topics has. */
+/* The highest number that any of the parcel's topics has. INT64_MAX if its own number went to another parcel. */
 static bool ask_published(publisher *self, const mr_parcel *parcel, int64_t *number, mr_error *err)
 {
     const mr_kafka_default defaults[] = { { "isolation.level", "read_committed" }, { "group.id", self->name }, { 0 } };
@@ -254,18 +265,22 @@ static bool ask_published(publisher *self, const mr_parcel *parcel, int64_t *num
         if (!rd_kafka_topic_partition_list_find(offsets, topic, 0))
             rd_kafka_topic_partition_list_add(offsets, topic, 0);
     }
+    char *own = fingerprint_of(parcel);
     rd_kafka_resp_err_t code;
     for (;; usleep(PAUSE_US)) {
         code = rd_kafka_committed(client->handle, offsets, STEP_MS);
         for (int i = 0; !code && i < offsets->cnt; i++) {
-            *number = MR_MAX(*number, offsets->elems[i].offset);
-            code = offsets->elems[i].err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ? code : offsets->elems[i].err;
+            const rd_kafka_topic_partition_t *found = &offsets->elems[i];
+            bool is_other = found->offset == parcel->number && !mr_bytes_equal((mr_bytes){ found->metadata, found->metadata_size }, mr_bytes_of(own));
+            *number = is_other ? INT64_MAX : MR_MAX(*number, found->offset);
+            code = found->err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ? code : found->err;
         }
         if (!code || self->journal.closing || code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED)
             break;
     }
     rd_kafka_topic_partition_list_destroy(offsets);
     mr_kafka_client_close(client);
+    free(own);
     return !code || explain(self, code, rd_kafka_err2str(code), err) == DONE;
 }
 
@@ -284,7 +299,7 @@ static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
     if (!self->is_ahead && !ask_published(self, parcel, &published, err))
         return false;
     if (published >= parcel->number)
-        return parcel->recovered || refuse_old_copy(self->sink.table, err);
+        return published <= parcel->last_recovered || refuse_old_copy(self->sink.table, err);
     self->is_ahead = true;
     self->standings.size = 0;
     mr_parcel_rows rows = parcel->rows;

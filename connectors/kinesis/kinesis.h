@@ -42,6 +42,7 @@ typedef struct mr_kinesis_shard {
     mr_pumped *partition;
     char bookmark[MR_KINESIS_BOOKMARK_BYTES];
     int64_t position;
+    const char *first_iterator; /* Or NULL. */
     pthread_t thread;
     bool is_started, is_done;
 } mr_kinesis_shard;
@@ -63,6 +64,8 @@ typedef struct mr_kinesis_source {
 
 typedef enum { MR_SHARD_GOES_ON, MR_SHARD_ENDED, MR_SHARD_ENOUGH, MR_SHARD_FAILED } mr_shard_outcome;
 
+/* While opening: has polling start where the service says that the shard ends, whatever this machine's clock says. */
+MR_MUST_USE bool mr_kinesis_find_end(mr_kinesis_shard *shard, mr_kinesis_call *call);
 /* Reads until it has ended, has given what is available now, or has failed or been stopped. */
 mr_shard_outcome mr_kinesis_read_shard(mr_kinesis_shard *shard, mr_kinesis_call *call);
 

@@ -110,12 +110,12 @@ static mr_shard_outcome put_answer(mr_kinesis_shard *shard, const mr_json *answe
     return shard->source->until_us ? MR_SHARD_ENOUGH : MR_SHARD_GOES_ON;
 }
 
-static const char *get_iterator(const mr_kinesis_shard *shard, mr_kinesis_call *call)
+static const char *get_iterator(const mr_kinesis_shard *shard, bool at_end, mr_kinesis_call *call)
 {
     mr_arena *arena = call->arena;
     const char *body = mr_arena_format(
         arena, "{%s,\"ShardId\":%s,%s}", mr_kinesis_stream_member(arena, shard->stream->name),
-        mr_kinesis_quote(arena, shard->id), start_members(shard, "ShardIteratorType", "StartingSequenceNumber", arena));
+        mr_kinesis_quote(arena, shard->id), at_end ? "\"ShardIteratorType\":\"LATEST\"" : start_members(shard, "ShardIteratorType", "StartingSequenceNumber", arena));
     const mr_json *answer;
     /* A time is refused until the service's clock has reached it too. */
     for (mr_retry retry = { 0 }; !(answer = mr_kinesis_insist(call, "GetShardIterator", body));)
@@ -126,18 +126,26 @@ static const char *get_iterator(const mr_kinesis_shard *shard, mr_kinesis_call *
     return mr_json_text_of(answer, "ShardIterator");
 }
 
+bool mr_kinesis_find_end(mr_kinesis_shard *shard, mr_kinesis_call *call)
+{
+    const char *iterator = get_iterator(shard, true, call);
+    if (iterator)
+        shard->first_iterator = mr_arena_string(&shard->source->arena, mr_bytes_of(iterator));
+    return iterator;
+}
+
 static mr_shard_outcome poll_shard(mr_kinesis_shard *shard, mr_kinesis_call *call)
 {
     const mr_table *table = shard->source->service.table;
     const char *stream = shard->stream->name;
     int64_t period_ns = mr_option_duration_us(table, "minFetchPeriod", FETCH_PERIOD_US) * 1000;
     mr_shard_outcome outcome = MR_SHARD_GOES_ON;
-    char *kept = NULL;
+    char *kept = shard->first_iterator ? mr_strdup(shard->first_iterator) : NULL;
     while (outcome == MR_SHARD_GOES_ON) {
         mr_arena_reset(call->arena);
         int64_t due_ns = mr_monotonic_ns() + period_ns;
         uint64_t probe = mr_pump_probe(shard->source->pump);
-        const char *iterator = kept ? kept : get_iterator(shard, call);
+        const char *iterator = kept ? kept : get_iterator(shard, false, call);
         bool by_arn = strncmp(stream, "arn:", 4) == 0;
         const mr_json *answer =
             !iterator ? NULL

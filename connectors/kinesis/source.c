@@ -240,6 +240,9 @@ static bool find_streams(mr_kinesis_source *self, const mr_connector_env *env, m
             !restore_places(self, &self->streams[i], env, &call->why) ||
             (fans_out && !register_consumer(self, &self->streams[i], call)))
             return false;
+    for (size_t i = 0; start == now && !fans_out && i < self->shard_count; i++)
+        if (!mr_kinesis_find_end(self->shards[i], call))
+            return false;
     return self->shard_count || mr_option_refuse(table, "streamName", "names no stream with a shard", &call->why);
 }
 

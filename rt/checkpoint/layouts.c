@@ -44,7 +44,8 @@ static void describe_groups(mr_arena *arena, const mr_grouping *grouping, mr_typ
     const mr_node *node = grouping->op.node;
     for (uint32_t i = 0; i < node->aggregate.key_count; i++)
         if (&node->aggregate.keys[i] != grouping->inner)
-            add_column(arena, grouping->whole ? subkey : key, node->schema->fields[i].name, node->schema->fields[i].type);
+            add_column(arena, grouping->whole ? subkey : key, node->schema->fields[i].name,
+                       node->schema->fields[i].type);
     if (grouping->op.class != &mr_groups_class && grouping->op.class != &mr_whole_groups_class)
         return;
     if (grouping->inner)

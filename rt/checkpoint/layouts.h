@@ -3,6 +3,7 @@
 #pragma once
 
 #include "rt/checkpoint/marks.h"
+#include "rt/op.h"
 
 /* STRUCTs, or NULL where the bytes are the operator's own business. */
 typedef struct {

@@ -338,7 +338,8 @@ bool mr_marks_rewind(mr_store *store, const char *directory, int64_t time_us, bo
     for (uint32_t i = 0; !drop_output && i < manifest->mark_count; i++) {
         if (!is_unpublished(&manifest->marks[i], directory))
             continue;
-        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "checkpoint \"%s\" holds output that is not published yet", directory);
+        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "checkpoint \"%s\" holds output that is not published yet",
+                     directory);
         return mr_error_hint(err, "Run the pipeline until it is, or pass --allow-state-change to drop it.");
     }
     return mr_store_start(store, NULL, 0, err) &&

@@ -39,4 +39,5 @@ void mr_marks_list(mr_buf *out, const mr_manifest *manifest, const char *directo
 
 /* Commits a manifest with no state and no positions, to a store that has not started. Refuses to drop output that is
  * still unpublished, unless told to. */
-MR_MUST_USE bool mr_marks_rewind(mr_store *store, const char *directory, int64_t time_us, bool drop_output, mr_error *err);
+MR_MUST_USE bool mr_marks_rewind(mr_store *store, const char *directory, int64_t time_us, bool drop_output,
+                                 mr_error *err);

@@ -18,7 +18,7 @@ static void sink_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
         case MR_WRITE_OK:
             mr_count(&task->stage->worker->totals.written, 1);
             if (output->sampler)
- mr_sampler_count(output->sampler, writer, &ctx->origin);
+                mr_sampler_count(output->sampler, writer, &ctx->origin);
             return;
         case MR_WRITE_FULL:
             output->waits++;

@@ -20,7 +20,7 @@ CASES = {
     "windows per row": (TABLE + "SELECT n, window(ts, '1000 days', '1 second') FROM t", None, "windows"),
     "rows from one row": (TABLE + "SELECT explode(sequence(1, n)) FROM t", lambda: '{"n":2000000000}', "1048576"),
     "value size": (TABLE + "SELECT repeat('x', n) FROM t", lambda: '{"n":2000000000}', "limit"),
-    "Avro items": (f"SELECT from_avro(X'feffffffff0f00', {BLOCKS})", None, "values"),
+    "Avro items": (f"SELECT from_avro(X'feffffffff0f00', {BLOCKS})", None, "too many items"),
 }
 
 

@@ -59,15 +59,16 @@ def test_wrong_usage(millrace, tmp_path, arguments, complaint):
 
 
 @pytest.mark.parametrize("kept", sorted(KEPT.glob("format-*")), ids=lambda path: path.name)
-def test_a_kept_checkpoint_goes_on_as_if_it_had_never_stopped(each_millrace, tmp_path, kept):
-    def lines(*flags):
-        return sorted(each_millrace("run", "pipeline.sql", "--available-now", *flags).stdout.splitlines())
+def test_a_kept_checkpoint_goes_on_as_a_fresh_one_does(each_millrace, tmp_path, kept):
+    def lines(checkpoint):
+        done = each_millrace("run", "pipeline.sql", "--available-now", "--checkpoint", checkpoint)
+        return sorted(done.stdout.splitlines())
 
     shutil.copytree(kept, tmp_path, dirs_exist_ok=True)
-    before = lines()
+    lines("fresh")
     shutil.copy(tmp_path / "later.json", tmp_path / "in")
-    assert sorted(before + lines("--checkpoint", "state")) == lines()
-    assert sum(len(part.read_text().splitlines()) for part in tmp_path.glob("out/part-*")) > 0
+    resumed = lines("state")
+    assert resumed == lines("fresh") and any('"k":"a","n":11' in line for line in resumed)
 
 
 def test_damage_is_recovered_or_refused(millrace, tmp_path):

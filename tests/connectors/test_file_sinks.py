@@ -81,7 +81,7 @@ def test_a_partition_value_stays_a_name(millrace, tmp_path, kind):
     values = "VALUES (1, '../../x'), (2, 'a=b/c %41'), (3, NULL)"
     millrace("run", "-e", table(kind, columns="(id INT, shop STRING)", partitionBy="shop") + f"INSERT INTO out {values}")
     assert [each.name for each in tmp_path.iterdir()] == ["out"] and len(list(tmp_path.glob("out/shop=*/part-*"))) == 3
-    done = millrace("run", "-e", table(kind, columns="(id INT, shop STRING)") + "SELECT * FROM out ORDER BY id")
+    done = millrace("run", "-e", table(kind, columns="(id INT, shop STRING)", partitionBy="shop") + "SELECT * FROM out ORDER BY id")
     assert [row.get("shop") for row in printed(done)] == ["../../x", "a=b/c %41", None]
 
 

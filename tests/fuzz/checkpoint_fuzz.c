@@ -44,7 +44,8 @@ static void read_changelog(mr_bytes segment, mr_arena *arena)
     mr_changelog log;
     mr_changelog_init(&log, directory, false, segment.size);
     mr_buf changes = { .arena = arena };
-    if (mr_changelog_find_segments(&log, &err) && mr_changelog_read(&log, &(uint64_t){ 0 }, segment.size, &changes, &err)) {
+    if (mr_changelog_find_segments(&log, &err) &&
+        mr_changelog_read(&log, &(uint64_t){ 0 }, segment.size, &changes, &err)) {
         mr_sorted_changes sorted;
         mr_change change, last = { 0 };
         for (bool valid = mr_sorted_changes_init(&sorted, mr_buf_bytes(&changes));

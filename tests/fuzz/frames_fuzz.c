@@ -1,5 +1,5 @@
-/* The headers and the payload of a frame of AWS's event stream, whose payload is then taken for an aggregate of records.
- * The checksums are added here, since a fuzzer cannot guess them. */
+/* The headers and the payload of a frame of AWS's event stream, whose payload is then taken for an aggregate of
+ * records. The checksums are added here, since a fuzzer cannot guess them. */
 #include <endian.h>
 #include <openssl/evp.h>
 #include <zlib.h>

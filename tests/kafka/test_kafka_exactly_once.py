@@ -39,11 +39,27 @@ def test_a_zombie_is_fenced(millrace, kafka, tmp_path):
     zombie.wait_for(lambda: len(kafka.committed_rows(sink)) == 5)
     with paused(zombie.process):
         shutil.copytree(tmp_path / "state", tmp_path / "moved")
-        kafka.send(source, *numbered(5, 10))
-        run(millrace, sql, "--checkpoint", "moved")
+        for number in range(5, 10):
+            kafka.send(source, {"id": number})
+            run(millrace, sql, "--checkpoint", "moved")
     assert "fenced" in zombie.end(1)
     assert "older copy" in run(millrace, sql, "--checkpoint", "state", status=1).stderr
     assert ids(kafka.committed_rows(sink)) == list(range(10))
+
+
+def test_a_copy_that_went_its_own_way_is_refused(millrace, kafka, tmp_path):
+    """Its unpublished output has the number of output that Kafka has, but other rows."""
+    source, sink = kafka.topic(), kafka.topic()
+    sql = copy(kafka, source, sink)
+    run(millrace, sql, "--checkpoint", "state")
+    shutil.copytree(tmp_path / "state", tmp_path / "copy")
+    kafka.send(source, {"id": 0})
+    run(millrace, sql, "--checkpoint", "state")
+    kafka.send(source, {"id": 1})
+    for _ in range(2):
+        assert "older copy" in run(millrace, sql, "--checkpoint", "copy", status=1).stderr
+    assert "not published yet" in millrace("state", "copy", "rewind", "--to-timestamp", "2024-01-01", status=2).stderr
+    assert ids(kafka.committed_rows(sink)) == [0]
 
 
 def test_a_row_that_the_broker_refuses_holds_up_no_other(millrace, kafka, tmp_path):

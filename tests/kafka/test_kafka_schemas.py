@@ -22,7 +22,7 @@ SELECT, COPY = "SELECT * FROM source", "INSERT INTO sink SELECT * FROM source"
 NOON = dt.datetime(2024, 1, 1, 12, tzinfo=dt.UTC)
 
 
-def record(name, **types):
+def record(name, /, **types):
     fields = [{"name": field, **(kind if "default" in kind else {"type": kind})} for field, kind in types.items()]
     return {"type": "record", "name": name, "fields": fields}
 
@@ -148,5 +148,5 @@ def test_the_functions(each_millrace, order):
     avro, proto = data.getvalue().hex(), message.SerializeToString().hex()
     schema, named = f"'{json.dumps(PAYMENT)}'", f"'Order', '{descriptors}'"
     sql = f"""SELECT a, p.id, lower(hex(to_avro(a, {schema}))) AS avro, lower(hex(to_protobuf(p, {named}))) AS proto
-              FROM (SELECT from_avro(X'{avro}', {schema}, NULL) AS a, from_protobuf(X'{proto}', {named}) AS p)"""
+              FROM (SELECT from_avro(X'{avro}', {schema}) AS a, from_protobuf(X'{proto}', {named}) AS p)"""
     assert printed(each_millrace("run", "-e", sql)) == [{"a": PAID_JSON, "id": -1, "avro": avro, "proto": proto}]

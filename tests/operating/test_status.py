@@ -82,7 +82,7 @@ def test_a_name_stays_text(millrace):
                       ON a.value = b.value AND a.value % 3 = 0 GROUP BY a.value % 10"""
     pipeline = Watched(millrace, sql)
     assert pipeline.status_when(lambda status: len(status["history"]) > 3)["queries"][0]["name"] == name
-    assert r'query="<img src=x>\"\\\n\\u001b"' in pipeline.metrics()
+    assert r'query="<img src=x>\"\\\n\\u001B"' in pipeline.metrics()
     page = pipeline.page("running")
     assert "&lt;img src=x&gt;" in page and "<img" not in page and "Nothing is wrong." in page and page.count("<svg") == 3
     assert "\x1b" not in millrace("status", pipeline.url.rpartition(":")[2]).stdout

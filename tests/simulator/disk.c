@@ -1,5 +1,6 @@
 /* A disk that fails on cue, and forgets what was not synced. Calls reach the real files at once, and are noted until a
- * sync covers them. A power cut undoes the later changes to each directory, and tears or drops the writes to each file. */
+ * sync covers them. A power cut undoes the later changes to each directory, and tears or drops the writes to each file.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -44,24 +45,32 @@ void disk_begin_life(uint64_t seed)
     luck = seed;
 }
 
-int world_step(step_kind kind)
+int world_step(step_kind kind, step_place place)
 {
-    bool can_fail = world->fault == DISK_FULL ? kind <= WRITE : kind <= RENAME;
-    if (!world->fault || --world->steps_left > 0 || (world->fault != CRASH && !can_fail) ||
-        (world->has_struck && world->fault == ONE_ERROR))
-        return 0;
-    world->has_struck = true;
-    world->struck_at = kind;
-    if (world->fault == CRASH)
+    bool strikes = world->fault && kind == world->kind && place == world->place && --world->steps_left == 0;
+    world->has_struck |= strikes;
+    if (strikes && world->fault == CRASH)
         _exit(LIFE_CRASHED);
-    return world->fault == DISK_FULL ? ENOSPC : EIO;
+    if (world->fault == DISK_FULL && world->has_struck && kind <= WRITE)
+        return ENOSPC;
+    return strikes && world->fault == ONE_ERROR && kind <= RENAME ? EIO : 0;
+}
+
+static const char *path_of(int fd, char path[PATH_BYTES])
+{
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t size = readlink(link, path, PATH_BYTES - 1);
+    path[MR_MAX(size, 0)] = '\0';
+    return path;
 }
 
 /* Takes the lock, and keeps it unless the step fails. */
-static bool begin(step_kind kind)
+static bool begin(step_kind kind, const char *path)
 {
+    step_place place = strstr(path, "/rocksdb") || strstr(path, ".sst") ? IN_ROCKSDB : strstr(path, "/output") ? IN_OUTPUT : IN_STORE;
     world_lock();
-    int number = is_alive ? world_step(kind) : 0;
+    int number = is_alive ? world_step(kind, place) : 0;
     if (number) {
         world_unlock();
         errno = number;
@@ -114,7 +123,7 @@ int simulated_open(const char *path, int flags, ...)
     va_start(rest, flags);
     mode_t mode = va_arg(rest, mode_t);
     va_end(rest);
-    if (!begin(CREATE))
+    if (!begin(CREATE, path))
         return -1;
     change made = change_of_name(CREATE, path);
     return (int)end(openat(AT_FDCWD, path, flags, mode), made.replaced ? NULL : &made);
@@ -127,12 +136,11 @@ ssize_t simulated_pwrite(int fd, const void *data, size_t size, off_t offset)
     struct stat status;
     if (!is_alive || fd <= STDERR_FILENO || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
         return syscall(call, fd, data, size, offset);
-    if (!begin(WRITE))
+    char path[PATH_BYTES];
+    if (!begin(WRITE, path_of(fd, path)))
         return -1;
     if (world->short_writes && size > 1 && pick(&luck, 3) == 0)
         size = 1 + (size_t)pick(&luck, (int64_t)size - 1);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     fstat(fd, &status);
     change made = { WRITE, keep(path), .start = offset, offset + (off_t)size, status.st_size, offset >= 0 };
     return end(syscall(call, fd, data, size, offset), &made);
@@ -153,7 +161,7 @@ ssize_t simulated_pread(int fd, void *data, size_t size, off_t offset)
 int simulated_fsync(int fd)
 {
     struct stat status;
-    if (fstat(fd, &status) != 0 || !begin(S_ISDIR(status.st_mode) ? SYNC_DIRECTORY : SYNC))
+    if (fstat(fd, &status) != 0 || !begin(S_ISDIR(status.st_mode) ? SYNC_DIRECTORY : SYNC, path_of(fd, (char[PATH_BYTES]){ 0 })))
         return -1;
     size_t left = 0;
     for (size_t i = 0; i < world->change_count; i++)
@@ -170,7 +178,7 @@ int simulated_fdatasync(int fd)
 
 int simulated_rename(const char *from, const char *to)
 {
-    if (!begin(RENAME))
+    if (!begin(RENAME, to))
         return -1;
     change made = change_of_name(RENAME, to);
     snprintf(made.old_path, sizeof made.old_path, "%s", from);
@@ -179,7 +187,7 @@ int simulated_rename(const char *from, const char *to)
 
 int simulated_link(const char *from, const char *to)
 {
-    if (!begin(CREATE))
+    if (!begin(CREATE, to))
         return -1;
     change made = change_of_name(CREATE, to);
     return (int)end(linkat(AT_FDCWD, from, AT_FDCWD, to, 0), &made);
@@ -187,7 +195,7 @@ int simulated_link(const char *from, const char *to)
 
 int simulated_unlink(const char *path)
 {
-    if (!begin(UNLINK))
+    if (!begin(UNLINK, path))
         return -1;
     change made = change_of_name(UNLINK, path);
     return (int)end(unlinkat(AT_FDCWD, path, 0), &made);

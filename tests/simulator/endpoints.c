@@ -1,4 +1,5 @@
-/* The simulated source; a sink that acknowledges when it pleases; and a destination for the real exactly-once journal. */
+/* The simulated source; a sink that acknowledges when it pleases; and a destination for the real exactly-once journal.
+ */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -103,7 +104,7 @@ static bool acknowledge(mr_writer *base, mr_error *err)
     if (!base->due_ns || mr_monotonic_ns() < base->due_ns)
         return true;
     world_lock();
-    world_step(ACKNOWLEDGE);
+    world_step(ACKNOWLEDGE, IN_OUTPUT);
     for (const row *held = ((slow_writer *)base)->held; base->settled < base->accepted; base->settled++)
         deliver(COPIES, *held++);
     world_unlock();
@@ -140,7 +141,7 @@ static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
     if (pick(&chance, 4) == 0)
         usleep((useconds_t)pick(&chance, STALL_US_MAX));
     world_lock();
-    world_step(PUBLISH);
+    world_step(PUBLISH, IN_OUTPUT);
     mr_parcel_rows rows = parcel->rows;
     for (mr_bytes bytes; parcel->number > world->outputs[query].last_parcel && mr_parcel_next(&rows, &bytes);)
         deliver(query, *(row *)memcpy(&(row){ 0 }, bytes.data, sizeof(row)));

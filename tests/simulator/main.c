@@ -16,18 +16,20 @@
 
 #define TIMED "events WATERMARK ts DELAY OF INTERVAL 1 SECOND"
 
-enum { STEPS_IN_A_LIFE = 400, PATIENCE_SECONDS = 60 };
+enum { PATIENCE_SECONDS = 60 };
 
 static const char sql[] =
     "CREATE TABLE events (id BIGINT, k BIGINT, ts TIMESTAMP) USING memory;"
     "CREATE TABLE updates USING memory; CREATE TABLE finals USING memory OPTIONS ('outputMode' = 'append');"
     "INSERT INTO updates SELECT id, 0 AS a, 0 AS b FROM events;"
     "INSERT INTO updates SELECT k, count(*), sum(id) FROM events GROUP BY k;"
-    "INSERT INTO finals SELECT k, unix_seconds(window.start), sum(id + 1) FROM " TIMED " GROUP BY k, window(ts, '5 seconds');"
+    "INSERT INTO finals SELECT k, unix_seconds(window.start), sum(id + 1) FROM " TIMED
+    " GROUP BY k, window(ts, '5 seconds');"
     "INSERT INTO finals SELECT DISTINCT ON (id DIV 2) id DIV 2, 0 AS a, 0 AS b FROM events;"
     "INSERT INTO finals SELECT k, count(*), sum(id) FROM events GROUP BY k, window(current_timestamp(), '1 second');"
     "INSERT INTO finals SELECT a.id DIV 2, 0 AS a, 0 AS b FROM " TIMED " a JOIN " TIMED " b"
-    "  ON a.id DIV 2 = b.id DIV 2 AND a.id < b.id AND b.ts BETWEEN a.ts - INTERVAL 1 SECOND AND a.ts + INTERVAL 1 SECOND";
+    "  ON a.id DIV 2 = b.id DIV 2 AND a.id < b.id AND b.ts BETWEEN a.ts - INTERVAL 1 SECOND AND a.ts + INTERVAL 1 "
+    "SECOND";
 
 shared_world *world;
 static mr_plan *plan;
@@ -39,7 +41,8 @@ static void play(mr_job *job, uint64_t *chance)
     for (int64_t turns = 1 + pick(chance, 10); turns > 0; turns--) {
         int64_t more = pick(chance, 30);
         world->released = MR_MIN(world->released + more, RECORDS);
-        world->clock.manual_us += (pick(chance, 8) ? pick(chance, 700) : pick(chance, 7200000) - 3600000) * MR_US_PER_MS;
+        world->clock.manual_us +=
+            (pick(chance, 8) ? pick(chance, 700) : pick(chance, 7200000) - 3600000) * MR_US_PER_MS;
         mr_job_wake_workers(job);
         usleep((useconds_t)pick(chance, 500));
         mr_job_checkpoint(job);
@@ -55,8 +58,10 @@ static int live(const char *checkpoint, uint64_t chance, bool is_last)
     disk_begin_life(chance);
     plan->settings.state_memory = budgets[pick(&chance, MR_COUNT(budgets))];
     plan->settings.io_uring = false; /* Its writes would pass the simulated disk by. */
-    mr_job_config config = { &plan->settings, &simulated_endpoints, &world->clock, mr_rejects_create(checkpoint, false),
-                             &never, checkpoint, .no_sync = no_sync };
+    mr_job_config config = {
+        &plan->settings, &simulated_endpoints, &world->clock,     mr_rejects_create(checkpoint, false),
+        &never,          checkpoint,           .no_sync = no_sync
+    };
     config.worker_count = 1 + (uint32_t)pick(&chance, 4);
     config.segment_size = pick(&chance, 2) ? 0 : 2000 + (uint64_t)pick(&chance, 20000);
     mr_job *job = mr_job_start(plan->graphs, &config, &world->error);
@@ -75,7 +80,9 @@ static int live(const char *checkpoint, uint64_t chance, bool is_last)
 static void choose_faults(uint64_t *chance, bool is_last)
 {
     world->fault = is_last ? NO_FAULT : pick(chance, 2) ? CRASH : (fault_kind)pick(chance, FAULT_KINDS);
-    world->steps_left = 1 + pick(chance, STEPS_IN_A_LIFE);
+    world->kind = (step_kind)pick(chance, world->fault == CRASH ? STEP_KINDS : RENAME + 1);
+    world->place = world->kind > UNLINK ? IN_OUTPUT : (step_place)pick(chance, PLACES);
+    world->steps_left = 1 + pick(chance, 1 + pick(chance, 30));
     world->short_writes = pick(chance, 4) == 0;
     world->slow_reads = pick(chance, 8) == 0;
     world->has_struck = false;
@@ -95,7 +102,7 @@ static const char *run_life(const char *checkpoint, uint64_t *chance, bool is_la
     waitpid(child, &status, 0);
     status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     faults[world->fault] += world->has_struck;
-    crashes[world->struck_at] += status == LIFE_CRASHED;
+    crashes[world->kind] += status == LIFE_CRASHED;
     if (pick(chance, 2)) {
         disk_lose_power(&aftermath);
         power_cuts++;
@@ -131,8 +138,10 @@ static bool run_seed(uint64_t seed)
 
 static void summarize(uint64_t count, uint64_t failed)
 {
-    static const char *const steps[] = { "create", "write", "sync", "directory sync", "rename", "unlink", "acknowledge", "publish" };
-    printf("%" PRIu64 " seeds, %" PRIu64 " failed: %" PRIu64 " power cuts, %" PRIu64 " failed calls, %" PRIu64 " full disks\ncrashes",
+    static const char *const steps[] = { "create", "write",  "sync",        "directory sync",
+                                         "rename", "unlink", "acknowledge", "publish" };
+    printf("%" PRIu64 " seeds, %" PRIu64 " failed: %" PRIu64 " power cuts, %" PRIu64 " failed calls, %" PRIu64
+           " full disks\ncrashes",
            count, failed, power_cuts, faults[ONE_ERROR], faults[DISK_FULL]);
     for (size_t i = 0; i < STEP_KINDS; i++)
         printf("%s %s %" PRIu64, i ? "," : " at", steps[i], crashes[i]);

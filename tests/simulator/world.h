@@ -15,6 +15,7 @@ enum { LIFE_ENDED, LIFE_CRASHED = 10, LIFE_FAILED };
 
 /* The points at which a life may end. */
 typedef enum { CREATE, WRITE, SYNC, SYNC_DIRECTORY, RENAME, UNLINK, ACKNOWLEDGE, PUBLISH, STEP_KINDS } step_kind;
+typedef enum { IN_STORE, IN_ROCKSDB, IN_OUTPUT, PLACES } step_place;
 typedef enum { NO_FAULT, CRASH, ONE_ERROR, DISK_FULL, FAULT_KINDS } fault_kind;
 
 typedef struct {
@@ -38,9 +39,11 @@ typedef struct {
 
     /* This life: */
     fault_kind fault;
-    int64_t steps_left; /* Until the fault. */
+    /* The fault waits for so many steps of one kind in one place, a count that other threads hardly disturb. */
+    step_kind kind;
+    step_place place;
+    int64_t steps_left;
     bool short_writes, slow_reads, has_struck;
-    step_kind struck_at;
     mr_error error;
 
     change changes[CHANGES_MAX];
@@ -69,7 +72,7 @@ void disk_lose_power(uint64_t *chance); /* Between lives. */
 /* The world changes only under this lock, and a life crashes only under it. */
 void world_lock(void);
 void world_unlock(void);
-int world_step(step_kind kind); /* May crash. Otherwise gives the error that the step must fail with, or 0. */
+int world_step(step_kind kind, step_place place); /* May crash. Otherwise gives the error that the step must fail with, or 0. */
 
 /* endpoints.c */
 extern mr_endpoints simulated_endpoints;

@@ -1,0 +1,55 @@
+#include "state/rocksdb_extras.h"
+
+#include <rocksdb/env.h>
+#include <rocksdb/file_system.h>
+#include <rocksdb/options.h>
+#include <rocksdb/version.h>
+
+namespace {
+
+struct silent_logger : rocksdb::Logger {
+    silent_logger() : rocksdb::Logger(rocksdb::HEADER_LEVEL)
+    {
+    }
+    void Logv(const char *format, va_list arguments) override
+    {
+    }
+};
+
+thread_local bool keeps_files;
+
+struct careful_files : rocksdb::FileSystemWrapper {
+    careful_files() : rocksdb::FileSystemWrapper(rocksdb::FileSystem::Default())
+    {
+    }
+    const char *Name() const override
+    {
+        return "millrace";
+    }
+    rocksdb::IOStatus DeleteFile(const std::string &path, const rocksdb::IOOptions &options, rocksdb::IODebugContext *debug) override
+    {
+        return keeps_files ? rocksdb::IOStatus::OK() : target()->DeleteFile(path, options, debug);
+    }
+};
+
+} // namespace
+
+const char *mr_rocksdb_version(void)
+{
+    static const std::string version = rocksdb::GetRocksVersionAsString();
+    return version.c_str();
+}
+
+/* The C type is a struct whose only member is the C++ one. */
+void mr_rocksdb_harden(rocksdb_options_t *options)
+{
+    static rocksdb::Env *const environment = rocksdb::NewCompositeEnv(std::make_shared<careful_files>()).release();
+    auto *inner = reinterpret_cast<rocksdb::Options *>(options);
+    inner->info_log = std::make_shared<silent_logger>();
+    inner->env = environment;
+}
+
+void mr_rocksdb_keep_files(bool keeps)
+{
+    keeps_files = keeps;
+}
