@@ -243,6 +243,8 @@ static bool compile_field(compiler *c, mr_proto_field *field, const definition *
                                .oneof = oneof.number ? (uint32_t)oneof.integer + 1 : 0 };
     if (++c->fields > MR_SCHEMA_FIELDS_MAX)
         return REFUSE(c, "has over %d fields", MR_SCHEMA_FIELDS_MAX);
+    if (!field->number || field->number > UINT32_MAX >> 3)
+        return REFUSE(c, "gives field \"%s\" no valid number", field->name);
     if (kind == MR_PROTO_OLD_GROUP || kind >= MR_COUNT(kinds) || (!*type_name && (!kind || kind == MR_PROTO_MESSAGE)))
         return REFUSE(c, "gives field \"%s\" a type that is not supported", field->name);
     if (!*type_name)
@@ -260,6 +262,23 @@ static bool compile_field(compiler *c, mr_proto_field *field, const definition *
              !mr_value_parse(mr_bytes_of(text_in(c, body, FIELD_DEFAULT)), field->type, NULL, &field->absent))
         field->absent = in_map || (field->implicit && c->options->emit_defaults) ? zero_of(field) : MR_NULL;
     return field->role != MR_PROTO_MAP_ENTRY || field->repeated || REFUSE(c, "has a map entry outside a map");
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(uint32_t));
+}
+
+static bool check_numbers(const compiler *c, const mr_proto_field *message)
+{
+    uint32_t *numbers = MR_ARENA_ARRAY(c->arena, uint32_t, message->count + 1);
+    for (size_t i = 0; i < message->count; i++)
+        numbers[i] = message->fields[i].number;
+    qsort(numbers, message->count, sizeof *numbers, compare_numbers);
+    for (size_t i = 1; i < message->count; i++)
+        if (numbers[i] == numbers[i - 1])
+            return REFUSE(c, "gives the number %u to two fields", numbers[i]);
+    return true;
 }
 
 static bool compile_message(compiler *c, mr_proto_field *message, definition *defined)
@@ -292,7 +311,7 @@ static bool compile_message(compiler *c, mr_proto_field *message, definition *de
                             : NULL;
     else
         message->type = count || !c->depth ? mr_type_struct(c->arena, columns, count) : NULL;
-    return true;
+    return check_numbers(c, message);
 }
 
 const mr_schema *mr_proto_schema(mr_arena *arena, const mr_proto_source *source, const mr_proto_options *options,
