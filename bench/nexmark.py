@@ -1,7 +1,8 @@
 """Checks Nexmark's queries against Spark's batch answer on a small input, then times them beside Flink on a large one.
 
-Both read one file of JSON lines and discard their results. Flink gets a warm JVM, mini-batches and no checkpoint within
-a run, and its planning is not counted. millrace checkpoints every second, and its whole process is counted.
+Both read one file of JSON lines and, but for q10, discard their results. Flink gets a warm JVM, mini-batches and no
+checkpoint within a run, and its planning is not counted. millrace checkpoints every second, and its whole
+process is counted.
 """
 
 import argparse
@@ -40,10 +41,13 @@ def views(events: str) -> list[str]:
 
 
 def run_millrace(build: Path, query: Query, events: Path, sink: str) -> str:
+    options = f"'outputMode' = '{'update' if query.keys else 'append'}'"
+    if sink == "csv":
+        options += f", 'path' = '{events.parent}/ours', 'partitionBy' = '{query.partitions}'"
     statements = [
         f"CREATE TABLE events ({event_columns('STRUCT')}) USING json OPTIONS ('path' = '{events}')",
         f"CREATE TABLE side ({SIDE_COLUMNS}) USING csv OPTIONS ('path' = '{events.parent}/side.csv')",
-        f"CREATE TABLE results USING {sink} OPTIONS ('outputMode' = '{'update' if query.keys else 'append'}')",
+        f"CREATE TABLE results USING {sink} OPTIONS ({options})",
         "CREATE VIEW timed AS SELECT * FROM STREAM events WATERMARK ts DELAY OF INTERVAL 4 SECONDS",
         *views("timed"),
         f"INSERT INTO results {query.sql}",
@@ -86,7 +90,7 @@ def check(build: Path, names: list[str], directory: Path) -> bool:
 
 
 def flink_cpu_seconds(build: Path, names: list[str], events: Path) -> list[float]:
-    def read(path: Path, form: str) -> str:
+    def files(path: Path, form: str) -> str:
         iso = ", 'json.timestamp-format.standard' = 'ISO-8601'" if form == "json" else ""
         return f"WITH ('connector' = 'filesystem', 'path' = '{path.as_uri()}', 'format' = '{form}'{iso})"
 
@@ -96,21 +100,23 @@ def flink_cpu_seconds(build: Path, names: list[str], events: Path) -> list[float
         "SET table.exec.mini-batch.enabled=true",
         "SET table.exec.mini-batch.allow-latency=2s",
         "SET table.exec.mini-batch.size=50000",
-        f"CREATE TABLE events ({columns}, WATERMARK FOR ts AS ts - INTERVAL '4' SECOND) {read(events, 'json')}",
-        f"CREATE TABLE side ({SIDE_COLUMNS}) {read(events.parent / 'side.csv', 'csv')}",
+        f"CREATE TABLE events ({columns}, WATERMARK FOR ts AS ts - INTERVAL '4' SECOND) {files(events, 'json')}",
+        f"CREATE TABLE side ({SIDE_COLUMNS}) {files(events.parent / 'side.csv', 'csv')}",
         *views("events"),
     ]
     warm_up = ["q0", "q0", "q17"]
     for number, name in enumerate(warm_up + names):
-        sql = QUERIES[name].flink or QUERIES[name].sql
-        statements.append(f"CREATE TABLE results{number} WITH ('connector' = 'blackhole') AS {sql}")
+        query, sink = QUERIES[name], "WITH ('connector' = 'blackhole')"
+        if query.partitions:
+            sink = f"PARTITIONED BY ({query.partitions}) {files(events.parent / 'theirs', 'csv')}"
+        statements.append(f"CREATE TABLE results{number} {sink} AS {query.flink or query.sql}")
     printed = subprocess.check_output([*java("flink", build), *statements], text=True)
     return [float(seconds) for seconds in printed.split()[len(warm_up) :]]
 
 
 def millrace_cpu_seconds(build: Path, query: Query, events: Path) -> float:
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    run_millrace(build, query, events, "noop")
+    run_millrace(build, query, events, "csv" if query.partitions else "noop")
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 

@@ -8,12 +8,12 @@ class Query:
     sql: str
     flink: str = ""
     keys: int = 0  # If it updates its results: how many of the first columns say which. Otherwise it appends.
+    partitions: str = ""  # If it writes CSV files: the columns that name their directories.
 
 
 CANNOT_RUN = {
     "q4": "an average over each auction's changing highest bid, which needs results to be retracted",
     "q6": "a moving average over those changing bids; Flink cannot run it either",
-    "q10": "it writes a stream to partitioned files",
     "q19": "a ranking that changes with every bid, which needs results to be retracted",
 }
 
@@ -31,8 +31,8 @@ def by_price(*aggregates: str) -> str:
     return ", ".join(f"{call} AS n{number}" for number, call in enumerate(calls))
 
 
-def portable(sql: str, keys: int = 0) -> Query:
-    return Query(sql, sql.replace("date_format(ts", "date_format(CAST(ts AS TIMESTAMP(3))"), keys)
+def portable(sql: str, keys: int = 0, partitions: str = "") -> Query:
+    return Query(sql, sql.replace("date_format(ts", "date_format(CAST(ts AS TIMESTAMP(3))"), keys, partitions)
 
 
 DAY = "date_format(ts, 'yyyy-MM-dd')"
@@ -84,6 +84,10 @@ QUERIES = {
             FROM {WON.replace("bid b", "(SELECT auction, bidder, price, CAST(ts AS TIMESTAMP_LTZ(3)) ts FROM bid) b")})
         WHERE place <= 1""",
         keys=1,
+    ),
+    "q10": portable(
+        f"SELECT auction, bidder, price, ts, extra, {DAY} AS dt, date_format(ts, 'HH:mm') AS hm FROM bid",
+        partitions="dt, hm",
     ),
     "q11": Query(
         """SELECT bidder, count(*) AS n, session_window.start, session_window.end FROM bid
