@@ -11,6 +11,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TABLES = (Path(__file__).parent / "manual_tables.sql").read_text()
 STATEMENT = re.compile(r"(--.*\n)*(CREATE|SELECT|INSERT|SET|WITH) ")
+NEEDS_A_BINARY = re.compile(r".*\.(so|jar)\b.*")  # tests/user_code builds and runs such functions.
+VALUES = {"URL": "http://127.0.0.1", "HUB": "Endpoint=sb://127.0.0.1/;SharedAccessKey=key;EntityPath=hub"}
 
 
 def blocks(page, language):
@@ -21,8 +23,10 @@ def blocks(page, language):
 def test_sql_examples_are_valid(millrace, page):
     """An example may use the tables of manual_tables.sql, or declare its own under the same names."""
     for example in filter(STATEMENT.match, blocks(page, "sql")):
-        sql = TABLES + example.replace("CREATE TABLE", "CREATE OR REPLACE TABLE") + "\n; SELECT 1"
-        variables = {name: "http://127.0.0.1" if "URL" in name else "x" for name in re.findall(r"\$\{(\w+)}", sql)}
+        sql = (
+            TABLES + NEEDS_A_BINARY.sub("", example).replace("CREATE TABLE", "CREATE OR REPLACE TABLE") + "\n; SELECT 1"
+        )
+        variables = {name: VALUES.get(name.rpartition("_")[2], "x") for name in re.findall(r"\$\{(\w+)}", sql)}
         (millrace.directory / "example.sql").write_text(sql)
         millrace("check", "--schema", "example.sql", env=variables)
 
