@@ -61,7 +61,7 @@ class Entrant:
 
     def complaint(self) -> str:
         lines = self.log.read_text().splitlines() if self.log else []
-        return next((line[:400] for line in lines if "Exception" in line or "error" in line), "")
+        return next((line[:400] for word in ("Exception", "error") for line in lines if word in line), "")
 
     def freeze(self) -> None:
         self.process.send_signal(signal.SIGSTOP)

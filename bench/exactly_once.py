@@ -18,7 +18,10 @@ def main(build: Path) -> None:
     workload = WORKLOADS["aggregate"]
 
     def command(route: Route) -> list[str]:
-        return [*millrace_command(build, workload.sql, route, delivery="exactly-once"), "--set=checkpoint.interval=100ms"]
+        return [
+            *millrace_command(build, workload.sql, route, delivery="exactly-once"),
+            "--set=checkpoint.interval=100ms",
+        ]
 
     with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
         broker = Broker(Path(directory))

@@ -1,4 +1,4 @@
-"""soak.py BUILD MINUTES: windows, a join and deduplication under a steady load. Memory, disk and latency must stay flat."""
+"""soak.py BUILD MINUTES: windows, a join and deduplication under load. Memory, disk and latency must stay flat."""
 
 import statistics
 import sys
@@ -34,7 +34,12 @@ def sample(entrant: Entrant) -> dict[str, float]:
     latency = entrant.latency(RATE, SAMPLE_SECONDS)["latency_ms"]
     assert entrant.log
     disk = megabytes_in(entrant.log.parent)
-    return {"resident MB": entrant.megabytes("VmRSS"), "disk MB": disk, "p50 ms": latency["p50"], "p99 ms": latency["p99"]}
+    return {
+        "resident MB": entrant.megabytes("VmRSS"),
+        "disk MB": disk,
+        "p50 ms": latency["p50"],
+        "p99 ms": latency["p99"],
+    }
 
 
 def main(build: Path, minutes: int) -> None:

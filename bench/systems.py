@@ -44,7 +44,9 @@ def java(rival: str, build: Path) -> tuple[str, ...]:
     return "java", "-Xmx3g", "-Duser.timezone=UTC", quiet, *opens, "-cp", f"{classes}:{jars}", main
 
 
-def millrace_command(build: Path, query: str, route: Route, mode: str = "update", delivery: str = "at-least-once") -> list[str]:
+def millrace_command(
+    build: Path, query: str, route: Route, mode: str = "update", delivery: str = "at-least-once"
+) -> list[str]:
     kafka = f"USING kafka OPTIONS ('kafka.bootstrap.servers' = '{route.brokers}', 'format' = 'json'"
     sql = f"""CREATE TABLE payments ({COLUMNS})
               {kafka}, 'subscribe' = '{route.source}', 'startingOffsets' = 'earliest');

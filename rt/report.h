@@ -8,7 +8,8 @@
 typedef struct {
     uint64_t emitted, rejected, late, entries;
     const char *error_class; /* Of its last rejection, or NULL. */
-    /* Of a WATERMARK node: the time that all partitions have reached, and the one furthest behind of those with unread records, or NULL. */
+    /* Of a WATERMARK node: the time that all partitions have reached, and the one furthest behind of those with unread
+     * records, or NULL. */
     int64_t time_us, holder_time_us;
     const char *holder;
 } mr_node_report;

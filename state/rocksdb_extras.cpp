@@ -5,7 +5,8 @@
 #include <rocksdb/options.h>
 #include <rocksdb/version.h>
 
-namespace {
+namespace
+{
 
 struct silent_logger : rocksdb::Logger {
     silent_logger() : rocksdb::Logger(rocksdb::HEADER_LEVEL)
@@ -26,7 +27,8 @@ struct careful_files : rocksdb::FileSystemWrapper {
     {
         return "millrace";
     }
-    rocksdb::IOStatus DeleteFile(const std::string &path, const rocksdb::IOOptions &options, rocksdb::IODebugContext *debug) override
+    rocksdb::IOStatus DeleteFile(const std::string &path, const rocksdb::IOOptions &options,
+                                 rocksdb::IODebugContext *debug) override
     {
         return keeps_files ? rocksdb::IOStatus::OK() : target()->DeleteFile(path, options, debug);
     }

@@ -42,7 +42,8 @@ mr_store *mr_store_open(const mr_store_config *config, mr_error *err)
     const char *directory = config->directory ? mr_arena_string(&store->arena, mr_bytes_of(config->directory)) : NULL;
     store->config.directory = directory;
     /* The last process may have died before it synced its manifest, on which this one is about to act. */
-    bool ok = !directory || (mr_dir_create(directory, err) && lock_directory(store, err) && (config->no_sync || mr_dir_sync(directory, err)) &&
+    bool ok = !directory || (mr_dir_create(directory, err) && lock_directory(store, err) &&
+                             (config->no_sync || mr_dir_sync(directory, err)) &&
                              mr_manifest_load(directory, &store->arena, &store->found, err));
     mr_changelog_init(&store->changelog, directory, directory && !config->no_sync, store->found.changelog_end);
     if (ok)

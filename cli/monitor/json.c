@@ -238,7 +238,7 @@ void mr_monitor_write_json(const mr_monitor *monitor, mr_buf *out)
     bool has_data = running && (monitor->now.lag || monitor->now.totals.read > monitor->before.totals.read);
     mr_buf_printf(out,
                   "{\"version\":\"" MR_VERSION "\",\"phase\":\"%s\",\"status\":{\"message\":\"%s\",\"isDataAvailable\":"
-                                               "%s,\"isTriggerActive\":%s},\"problems\":[",
+                  "%s,\"isTriggerActive\":%s},\"problems\":[",
                   phases[monitor->phase], has_data ? "Processing new data" : messages[monitor->phase],
                   has_data ? "true" : "false", running ? "true" : "false");
     mr_arena arena = { 0 };

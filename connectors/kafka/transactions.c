@@ -271,7 +271,8 @@ static bool ask_published(publisher *self, const mr_parcel *parcel, int64_t *num
         code = rd_kafka_committed(client->handle, offsets, STEP_MS);
         for (int i = 0; !code && i < offsets->cnt; i++) {
             const rd_kafka_topic_partition_t *found = &offsets->elems[i];
-            bool is_other = found->offset == parcel->number && !mr_bytes_equal((mr_bytes){ found->metadata, found->metadata_size }, mr_bytes_of(own));
+            bool is_other = found->offset == parcel->number &&
+                            !mr_bytes_equal((mr_bytes){ found->metadata, found->metadata_size }, mr_bytes_of(own));
             *number = is_other ? INT64_MAX : MR_MAX(*number, found->offset);
             code = found->err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ? code : found->err;
         }

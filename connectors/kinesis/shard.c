@@ -113,9 +113,11 @@ static mr_shard_outcome put_answer(mr_kinesis_shard *shard, const mr_json *answe
 static const char *get_iterator(const mr_kinesis_shard *shard, bool at_end, mr_kinesis_call *call)
 {
     mr_arena *arena = call->arena;
-    const char *body = mr_arena_format(
-        arena, "{%s,\"ShardId\":%s,%s}", mr_kinesis_stream_member(arena, shard->stream->name),
-        mr_kinesis_quote(arena, shard->id), at_end ? "\"ShardIteratorType\":\"LATEST\"" : start_members(shard, "ShardIteratorType", "StartingSequenceNumber", arena));
+    const char *body =
+        mr_arena_format(arena, "{%s,\"ShardId\":%s,%s}", mr_kinesis_stream_member(arena, shard->stream->name),
+                        mr_kinesis_quote(arena, shard->id),
+                        at_end ? "\"ShardIteratorType\":\"LATEST\""
+                               : start_members(shard, "ShardIteratorType", "StartingSequenceNumber", arena));
     const mr_json *answer;
     /* A time is refused until the service's clock has reached it too. */
     for (mr_retry retry = { 0 }; !(answer = mr_kinesis_insist(call, "GetShardIterator", body));)

@@ -115,7 +115,7 @@ static bool bind_to_avro(mr_binder *binder, mr_expr *call)
 
 static const mr_schema *proto_arguments(mr_binder *binder, const mr_expr *call, mr_option_source *given)
 {
-    mr_bytes name, set;
+    mr_bytes name = { 0 }, set = { 0 };
     mr_proto_options options = { 0 };
     mr_error *err = binder->error;
     if (!constant_at(binder, call, 1, &name) || !constant_at(binder, call, 2, &set) ||

@@ -58,8 +58,8 @@ static bool commit(mr_job *job, mr_error *err)
 }
 
 #define FOR_EACH_PUBLISHER(job, sink)                                                                                  \
-    for (mr_sink **at_ = (job)->sinks, *sink; at_ < (job)->sinks + (job)->topology.graph->query_count; at_++)          \
-        if ((sink = *at_)->publishing.seal)
+    for (mr_sink **at_ = (job)->sinks, *(sink); at_ < (job)->sinks + (job)->topology.graph->query_count; at_++)        \
+        if (((sink) = *at_)->publishing.seal)
 
 static bool await_published(mr_job *job, mr_error *err)
 {

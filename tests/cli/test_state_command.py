@@ -28,7 +28,10 @@ def test_list_and_dump(each_millrace, tmp_path):
     listing = each_millrace("state", "state", "list").stdout
     assert "table t\n  in/a.json at " in listing and "watermark 2024-01-01T12:00:02.000Z" in listing
     entries = printed(each_millrace("state", "state", "dump", "--operator", 1))
-    assert [(entry["key"], *entry["value"].values()) for entry in entries] == [({"k": "a"}, 2, 3), ({"k": "b`\n"}, 1, 2)]
+    assert [(entry["key"], *entry["value"].values()) for entry in entries] == [
+        ({"k": "a"}, 2, 3),
+        ({"k": "b`\n"}, 1, 2),
+    ]
     _, window, timer = printed(each_millrace("state", "state", "dump", "--key", "a"))
     assert window["key"]["window"]["end"] == timer["timer"]["at"] == "2024-01-01T13:00:00.000Z"
 

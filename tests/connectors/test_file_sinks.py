@@ -42,7 +42,8 @@ def add_file(directory, number, rows=1000):
 def stored(directory, kind):
     path = directory / "out"
     if kind == "delta":
-        return DeltaTable(path).to_pyarrow_table().to_pylist() if DeltaTable.is_deltatable(str(path)) else []
+        exists = DeltaTable.is_deltatable(str(path))
+        return DeltaTable(path).to_pyarrow_dataset().to_table().to_pylist() if exists else []
     return pa.dataset.dataset(path, format=kind, partitioning="hive").to_table().to_pylist() if path.exists() else []
 
 
@@ -79,9 +80,13 @@ def test_kills_lose_and_repeat_nothing(millrace, tmp_path, kind):
 @pytest.mark.parametrize("kind", ["json", "parquet"])
 def test_a_partition_value_stays_a_name(millrace, tmp_path, kind):
     values = "VALUES (1, '../../x'), (2, 'a=b/c %41'), (3, NULL)"
-    millrace("run", "-e", table(kind, columns="(id INT, shop STRING)", partitionBy="shop") + f"INSERT INTO out {values}")
+    millrace(
+        "run", "-e", table(kind, columns="(id INT, shop STRING)", partitionBy="shop") + f"INSERT INTO out {values}"
+    )
     assert [each.name for each in tmp_path.iterdir()] == ["out"] and len(list(tmp_path.glob("out/shop=*/part-*"))) == 3
-    done = millrace("run", "-e", table(kind, columns="(id INT, shop STRING)", partitionBy="shop") + "SELECT * FROM out ORDER BY id")
+    done = millrace(
+        "run", "-e", table(kind, columns="(id INT, shop STRING)", partitionBy="shop") + "SELECT * FROM out ORDER BY id"
+    )
     assert [row.get("shop") for row in printed(done)] == ["../../x", "a=b/c %41", None]
 
 

@@ -19,7 +19,7 @@ typedef struct {
 
 static const operand_table *current_table; /* The catalog's hooks take no context. */
 
-static bool declare_table(mr_plan *plan, const mr_table *table, mr_error *err)
+static bool declare_table(mr_plan *plan, mr_table *table, mr_error *err)
 {
     return true;
 }

@@ -18,12 +18,18 @@ def queries():
 
 
 def avro():
-    kinds = [*"null boolean int long float double bytes string".split(), ["null", "int", "string"], ["int", "long"]]
+    kinds = [
+        *["null", "boolean", "int", "long", "float", "double", "bytes", "string"],
+        ["null", "int", "string"],
+        ["int", "long"],
+    ]
     kinds += [{"type": "array", "items": "long"}, {"type": "map", "values": ["float", "null"]}]
     kinds += [{"type": "enum", "name": "E", "symbols": ["A", "B"]}, {"type": "fixed", "name": "F", "size": 2}]
     kinds += [{"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}]
     kinds += [{"type": "long", "logicalType": "timestamp-millis"}, {"type": "int", "logicalType": "date"}]
-    fields = ([{"name": "a", "type": kind, "aliases": ["c"]}, {"name": "b", "type": "int", "default": 1}] for kind in kinds)
+    fields = (
+        [{"name": "a", "type": kind, "aliases": ["c"]}, {"name": "b", "type": "int", "default": 1}] for kind in kinds
+    )
     schemas = [*kinds, *({"type": "record", "name": "n.R", "fields": each} for each in fields)]
     return [json.dumps(schema).encode() + b"||\2\2\2\2\0\2\2\2\2" for schema in schemas]
 
@@ -54,7 +60,9 @@ SEEDS = {
     "avro": avro,
     "protobuf": protobuf,
     "checkpoint": checkpoint,
-    "frames": lambda: [b"\x0b:event-type\7\0\1e\1a\4\0\0\0\1||" + sized(1, b"k") + sized(3, b"\x08\0" + sized(3, b"d"))],
+    "frames": lambda: [
+        b"\x0b:event-type\7\0\1e\1a\4\0\0\0\1||" + sized(1, b"k") + sized(3, b"\x08\0" + sized(3, b"d"))
+    ],
     "jaas": lambda: [
         b'a.%sLoginModule required username="a\\"" /* c */ password=\'b\' x=1;' % module
         for module in (b"Plain", b"Scram", b"OAuthBearer", b"IAM")

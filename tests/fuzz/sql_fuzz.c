@@ -13,7 +13,7 @@ static const char tables[] =
     "CREATE TABLE out USING memory;\n";
 
 /* This catalog stands in for the connectors, which would open whatever files the input names. */
-static bool declare_table(mr_plan *plan, const mr_table *table, mr_error *err)
+static bool declare_table(mr_plan *plan, mr_table *table, mr_error *err)
 {
     return true;
 }

@@ -17,7 +17,9 @@ def copy(kafka, source, sink, query=COPY, **options):
 @pytest.mark.quick
 def test_kills_repeat_nothing(each_millrace, kafka):
     chance, source, sink, sent = random.Random(10), kafka.topic(3), kafka.topic(2), 0
-    sql = copy(kafka, source, sink, "INSERT INTO sink SELECT id % 7 AS k, count(*) AS n FROM source GROUP BY 1", key="k")
+    sql = copy(
+        kafka, source, sink, "INSERT INTO sink SELECT id % 7 AS k, count(*) AS n FROM source GROUP BY 1", key="k"
+    )
     for kill in range(3):
         written = sum(kafka.ends(sink, committed=True))
         pipeline = Running(each_millrace, sql, "--set", "checkpoint.interval=10ms", workers=1 + kill)

@@ -44,7 +44,7 @@ def test_a_wrong_subscription_is_refused(each_millrace, options, message):
         ("kafka.buffer.memory", "lots", "must be a whole number"),
         ("kafka.auto.offset.reset", "earliest", 'Use "startingOffsets"'),
         ("kafka.value.deserializer", "StringDeserializer", "Keys and values are bytes"),
-        ("kafka.sasl.mechanism", "AWS_MSK_IAM", "is not supported"),
+        ("kafka.sasl.mechanism", "DIGEST-MD5", "is not supported"),
         ("kafka.sasl.jaas.config", "com.example.OtherModule required;", "login module"),
         ("kafka.sasl.jaas.config", f'{PLAIN} password="hunter2";', "needs both a username and a password"),
         ("kafka.sasl.jaas.config", f'{PLAIN} username="a" password="hunter2', "not of the form"),

@@ -21,7 +21,9 @@ def from_deb(directory):
 def from_wheel(directory):
     [wheel] = ROOT.glob("build/dist/*.whl")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", directory], check=True)
-    subprocess.run([sys.executable, "-m", "pip", "--python", directory / "bin/python", "install", "-q", wheel], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", directory / "bin/python", "install", "-q", wheel], check=True
+    )
     return directory / "bin/millrace"
 
 

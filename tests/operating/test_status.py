@@ -22,8 +22,12 @@ def test_the_figures_of_a_pipeline_and_its_quiet_input(each_millrace, kafka):
     source, sink = kafka.topic(2), kafka.topic()
     pipeline = Watched(each_millrace, kafka.source(source, "id INT, ts TIMESTAMP") + kafka.sink(sink) + WINDOWS)
     pipeline.wait_for(lambda: pipeline.get("/readyz")[0] == 200)
-    kafka.send(source, *({"id": number, "ts": NOON + 100} for number in range(-2, 8)), {"id": 9, "ts": NOON}, partition=0)
-    status = pipeline.status_when(lambda status: status["totals"]["read"] == 11 and "endToEndMs" in status["queries"][0])
+    kafka.send(
+        source, *({"id": number, "ts": NOON + 100} for number in range(-2, 8)), {"id": 9, "ts": NOON}, partition=0
+    )
+    status = pipeline.status_when(
+        lambda status: status["totals"]["read"] == 11 and "endToEndMs" in status["queries"][0]
+    )
     status = pipeline.status_when(lambda status: status["queries"][0].get("watermark"))
     [query], progress = status["queries"], status["lastProgress"]
     flow = {each["title"].split()[0]: (each["rowsIn"], each["rowsOut"] + each["late"]) for each in query["operators"]}
@@ -42,7 +46,10 @@ def test_a_stalled_sink_and_the_partition_that_lags_behind_it(millrace, kafka):
     source, back = kafka.topic(2), threading.Event()
     kafka.send(source, *({"id": number, "ts": NOON + number} for number in range(30_000)), partition=1)
     with Site(lambda _: (200 if back.is_set() else 503, "")) as site:
-        sql = kafka.source(source, "id INT, ts TIMESTAMP") + f"CREATE TABLE sink USING http OPTIONS ('url' = '{site.url}');"
+        sql = (
+            kafka.source(source, "id INT, ts TIMESTAMP")
+            + f"CREATE TABLE sink USING http OPTIONS ('url' = '{site.url}');"
+        )
         pipeline = Watched(millrace, sql + WINDOWS)
         pipeline.check_that_it_names("stalled-sink", 'Sink "sink" is stalled', "status 503")
         lagging = f"lagging, most of all in partition {source}/1", f"Partition {source}/1 holds the watermark"
@@ -78,19 +85,29 @@ def test_a_flood_of_bad_records_shows_none_of_them(millrace, kafka):
 
 def test_a_name_stays_text(millrace):
     name = '<img src=x>"\\\n\x1b'
-    sql = TICKS + f"""CREATE TABLE `{name}` USING noop; INSERT INTO `{name}` SELECT count(*) FROM ticks a JOIN ticks b
+    sql = (
+        TICKS
+        + f"""CREATE TABLE `{name}` USING noop; INSERT INTO `{name}` SELECT count(*) FROM ticks a JOIN ticks b
                       ON a.value = b.value AND a.value % 3 = 0 GROUP BY a.value % 10"""
+    )
     pipeline = Watched(millrace, sql)
     assert pipeline.status_when(lambda status: len(status["history"]) > 3)["queries"][0]["name"] == name
     assert r'query="<img src=x>\"\\\n\\u001B"' in pipeline.metrics()
     page = pipeline.page("running")
-    assert "&lt;img src=x&gt;" in page and "<img" not in page and "Nothing is wrong." in page and page.count("<svg") == 3
+    assert (
+        "&lt;img src=x&gt;" in page and "<img" not in page and "Nothing is wrong." in page and page.count("<svg") == 3
+    )
     assert "\x1b" not in millrace("status", pipeline.url.rpartition(":")[2]).stdout
 
 
 def test_it_only_reads_and_only_under_a_local_name(each_millrace):
     pipeline = Watched(each_millrace, TICKS + "CREATE TABLE sink USING noop; INSERT INTO sink SELECT * FROM ticks")
-    requests = [("/healthz", {}), ("/other", {}), ("/", {"method": "DELETE"}), ("/", {"headers": {"Host": "a.example"}})]
+    requests = [
+        ("/healthz", {}),
+        ("/other", {}),
+        ("/", {"method": "DELETE"}),
+        ("/", {"headers": {"Host": "a.example"}}),
+    ]
     assert [pipeline.get(path, **request)[0] for path, request in requests] == [200, 404, 405, 403]
     address = pipeline.url.removeprefix("http://")
     assert "Address already in use" in each_millrace("run", "-e", "SELECT 1", "--http", address, status=1).stderr
@@ -104,7 +121,8 @@ def test_a_terminal_gets_a_progress_bar(millrace, tmp_path):
     ours, theirs = pty.openpty()
     with Site(lambda _: time.sleep(0.005) or (200, "")) as site:
         sql = f"""CREATE TABLE t (text STRING) USING json OPTIONS ('path' = 'in.json');
-                  CREATE TABLE hook USING http OPTIONS ('url' = '{site.url}'); INSERT INTO hook SELECT * FROM STREAM t"""
+                  CREATE TABLE hook USING http OPTIONS ('url' = '{site.url}');
+                  INSERT INTO hook SELECT * FROM STREAM t"""
         millrace.start("run", "--available-now", "-e", sql, stderr=theirs)
         os.close(theirs)
         shown = b""

@@ -10,8 +10,18 @@ from pathlib import Path
 from pipelines import Running
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
-BROWSER = """chromium --headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking
-             --disable-component-update --disable-sync --window-size=1240,900 --virtual-time-budget=500""".split()
+BROWSER = [
+    "chromium",
+    "--headless",
+    "--no-sandbox",
+    "--disable-gpu",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1240,900",
+    "--virtual-time-budget=500",
+]
 
 
 class Watched(Running):

@@ -68,7 +68,9 @@ static const char *path_of(int fd, char path[PATH_BYTES])
 /* Takes the lock, and keeps it unless the step fails. */
 static bool begin(step_kind kind, const char *path)
 {
-    step_place place = strstr(path, "/rocksdb") || strstr(path, ".sst") ? IN_ROCKSDB : strstr(path, "/output") ? IN_OUTPUT : IN_STORE;
+    step_place place = strstr(path, "/rocksdb") || strstr(path, ".sst") ? IN_ROCKSDB
+                       : strstr(path, "/output")                        ? IN_OUTPUT
+                                                                        : IN_STORE;
     world_lock();
     int number = is_alive ? world_step(kind, place) : 0;
     if (number) {
@@ -161,7 +163,8 @@ ssize_t simulated_pread(int fd, void *data, size_t size, off_t offset)
 int simulated_fsync(int fd)
 {
     struct stat status;
-    if (fstat(fd, &status) != 0 || !begin(S_ISDIR(status.st_mode) ? SYNC_DIRECTORY : SYNC, path_of(fd, (char[PATH_BYTES]){ 0 })))
+    if (fstat(fd, &status) != 0 ||
+        !begin(S_ISDIR(status.st_mode) ? SYNC_DIRECTORY : SYNC, path_of(fd, (char[PATH_BYTES]){ 0 })))
         return -1;
     size_t left = 0;
     for (size_t i = 0; i < world->change_count; i++)

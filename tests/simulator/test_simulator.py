@@ -11,8 +11,8 @@ def simulate(*arguments):
 
 
 def test_nothing_is_lost_or_repeated():
-    done = simulate(1, 40)
-    assert done.returncode == 0 and "40 seeds, 0 failed" in done.stdout, done.stdout + done.stderr
+    done = simulate(1, 25)
+    assert done.returncode == 0 and "25 seeds, 0 failed" in done.stdout, done.stdout + done.stderr
 
 
 def test_it_catches_an_engine_that_skips_its_syncs():

@@ -72,7 +72,8 @@ void disk_lose_power(uint64_t *chance); /* Between lives. */
 /* The world changes only under this lock, and a life crashes only under it. */
 void world_lock(void);
 void world_unlock(void);
-int world_step(step_kind kind, step_place place); /* May crash. Otherwise gives the error that the step must fail with, or 0. */
+int world_step(step_kind kind,
+               step_place place); /* May crash. Otherwise gives the error that the step must fail with, or 0. */
 
 /* endpoints.c */
 extern mr_endpoints simulated_endpoints;

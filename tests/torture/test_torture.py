@@ -1,4 +1,4 @@
-"""One pipeline on three brokers, while both are hurt. TORTURE_FAULTS and TORTURE_SEED make the run longer or another."""
+"""One pipeline on three brokers, while both are hurt. TORTURE_FAULTS and TORTURE_SEED vary the run."""
 
 import itertools
 import os
