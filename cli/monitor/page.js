@@ -55,7 +55,7 @@ function plot(title, history, names, format) {
 }
 
 function tree(operator, operators) {
-  const [kind, ...details] = operator.title.split(" ");
+  const [kind, ...details] = operator.title.split(/ (?!join on )/);
   const box = make("div", "operator", make("b", "", kind), details.join(" "),
     make("div", "faint", `${short(operator.rowsIn)} in, ${short(operator.rowsOut)} out`),
     "stateEntries" in operator && make("div", "faint", `${short(operator.stateEntries)} entries in memory`),
