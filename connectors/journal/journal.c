@@ -13,6 +13,7 @@
 #include "connectors/journal/state.h"
 
 enum { ID, SEALED };
+enum { MERGED_BYTES = 4 << 20 };
 
 static char *directory_of(const char *checkpoint, const char *sink_name)
 {
@@ -100,20 +101,36 @@ static bool await_published(mr_sink *sink, int64_t deadline_ns)
     return is_done;
 }
 
-static bool publish_next(mr_journal *journal, mr_error *err)
+/* Publishes from the parcel after `*done`, up to `last` at most, and moves `*done` on. */
+static bool publish_next(mr_journal *journal, int64_t *done, int64_t last, mr_error *err)
 {
     struct mr_journal_state *state = journal->state;
-    int64_t number = state->published + 1;
-    char *path = path_of(state->directory, number);
-    mr_parcel parcel = { path, journal->id, number, state->recovered_up_to };
-    bool published = mr_parcel_open(&parcel, err);
-    if (published) {
-        published = journal->publish(journal, &parcel, err) &&
-                    (unlink(path) == 0 || mr_error_system(err, "could not remove \"%s\"", path));
-        state->unpublished_bytes -= number <= parcel.last_recovered ? 0 : (int64_t)parcel.mapped.size;
-        mr_parcel_close(&parcel);
+    int64_t number = *done, counted_bytes = 0;
+    mr_buf earlier = { 0 };
+    bool published = true;
+    for (bool is_last = false; published && !is_last;) {
+        char *path = path_of(state->directory, ++number);
+        mr_parcel parcel = { path, journal->id, number, state->recovered_up_to };
+        if ((published = mr_parcel_open(&parcel, err))) {
+            counted_bytes += number <= parcel.last_recovered ? 0 : (int64_t)parcel.mapped.size;
+            is_last = number == last || !journal->merges || earlier.size + parcel.mapped.size > MERGED_BYTES;
+            parcel.rows.earlier = mr_buf_bytes(&earlier);
+            if (is_last)
+                published = journal->publish(journal, &parcel, err);
+            else
+                mr_buf_append(&earlier, parcel.rows.chunks.data, parcel.rows.chunks.size - MR_CHUNK_HEADER_BYTES);
+            mr_parcel_close(&parcel);
+        }
+        free(path);
     }
-    free(path);
+    mr_buf_free(&earlier);
+    state->unpublished_bytes -= counted_bytes;
+    while (published && *done < number) {
+        char *path = path_of(state->directory, *done + 1);
+        published = unlink(path) == 0 || mr_error_system(err, "could not remove \"%s\"", path);
+        *done += published;
+        free(path);
+    }
     return published;
 }
 
@@ -127,17 +144,18 @@ static void *run_publisher(void *argument)
             pthread_cond_wait(&state->changed, &state->lock);
             continue;
         }
+        int64_t done = state->published, last = state->committed;
         pthread_mutex_unlock(&state->lock);
         mr_error err;
         journal->sink.publishing.since_ns = mr_monotonic_ns();
-        bool published = publish_next(journal, &err);
+        bool published = publish_next(journal, &done, last, &err);
         journal->sink.publishing.since_ns = 0;
         if (!published)
             journal->job.fail(journal->job.context, &err);
         for (uint32_t i = 0; i < state->worker_count; i++)
             mr_loop_wake(state->loops[i]);
         pthread_mutex_lock(&state->lock);
-        state->published += published;
+        state->published = done;
         state->failed = !published;
         pthread_cond_broadcast(&state->changed);
     }
@@ -148,7 +166,8 @@ static void *run_publisher(void *argument)
 static bool publish_result(mr_sink *sink, mr_error *err)
 {
     mr_journal *journal = MR_CONTAINER(sink, mr_journal, sink);
-    return seal_draft(journal, &journal->state->drafts[0], err) && publish_next(journal, err);
+    int64_t done = journal->state->published;
+    return seal_draft(journal, &journal->state->drafts[0], err) && publish_next(journal, &done, done + 1, err);
 }
 
 static void close_journal(mr_sink *sink)

@@ -21,6 +21,7 @@ struct mr_journal {
     bool (*publish)(mr_journal *journal, const mr_parcel *parcel, mr_error *err);
     void (*release)(mr_journal *journal);
     mr_bytes preamble; /* Goes with each parcel, since the query may change before it is published. */
+    bool merges;       /* `publish` may set it. Parcels that wait then come as one, with the last one's number. */
 
     char id[17];
     _Atomic bool closing;

@@ -66,7 +66,7 @@ static mr_bytes take_chunk(mr_bytes *in, uint64_t *checksum)
 bool mr_parcel_next(mr_parcel_rows *rows, mr_bytes *row)
 {
     if (!rows->rows.size)
-        rows->rows = take_chunk(&rows->chunks, &(uint64_t){ 0 });
+        rows->rows = take_chunk(rows->earlier.size ? &rows->earlier : &rows->chunks, &(uint64_t){ 0 });
     if (!rows->rows.size)
         return false;
     *row = mr_field_take(&rows->rows);

@@ -16,6 +16,7 @@ void mr_chunk_end(mr_buf *chunk);
 
 typedef struct {
     mr_bytes chunks, rows;
+    mr_bytes earlier; /* The chunks of parcels that were merged into this one. They come first. */
 } mr_parcel_rows;
 
 typedef struct {

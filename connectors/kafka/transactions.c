@@ -1,4 +1,5 @@
-/* A sink with 'delivery' = 'exactly-once': sends each parcel of a journal in one transaction.
+/* A sink with 'delivery' = 'exactly-once': sends each parcel of a journal in one transaction. Where those take
+ * longer than epochs, the parcels that have piled up share one.
  *
  * The transaction also commits the parcel's number, as an offset of a consumer group, so a restart can tell whether the
  * last parcel went through. The group and the producer are named after the journal, so a restart fences the run before.
@@ -25,7 +26,7 @@ typedef struct {
     char *name;
     mr_kafka_client *producer;
     size_t message_bytes_max;
-    bool is_ahead; /* The parcels from here on are known to be new to Kafka. */
+    int64_t published; /* The number that Kafka was last seen to have. */
     /* For the parcel under way: */
     mr_buf standings;
     size_t unreported;
@@ -221,13 +222,28 @@ static char *fingerprint_of(const mr_parcel *parcel)
     return mr_format("%016" PRIx64, (uint64_t)XXH3_64bits(parcel->mapped.data, parcel->mapped.size));
 }
 
-static outcome record_number(publisher *self, mr_bytes some_row, const mr_parcel *parcel, mr_error *err)
+/* The first partition of each topic that its rows go to. */
+static rd_kafka_topic_partition_list_t *topics_of(publisher *self, const mr_parcel *parcel)
 {
-    rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_t *entry = rd_kafka_topic_partition_list_add(offsets, take_topic(self, &some_row), 0);
-    entry->offset = parcel->number;
-    entry->metadata = fingerprint_of(parcel);
-    entry->metadata_size = strlen(entry->metadata);
+    rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
+    mr_parcel_rows rows = parcel->rows;
+    const char *row_standing = self->standings.data;
+    for (mr_bytes row; mr_parcel_next(&rows, &row); row_standing++) {
+        const char *topic = take_topic(self, &row);
+        if (*row_standing != REFUSED && !rd_kafka_topic_partition_list_find(topics, topic, 0))
+            rd_kafka_topic_partition_list_add(topics, topic, 0);
+    }
+    return topics;
+}
+
+static outcome record_number(publisher *self, const mr_parcel *parcel, mr_error *err)
+{
+    rd_kafka_topic_partition_list_t *offsets = topics_of(self, parcel);
+    for (rd_kafka_topic_partition_t *entry = offsets->elems; entry < offsets->elems + offsets->cnt; entry++) {
+        entry->offset = parcel->number;
+        entry->metadata = fingerprint_of(parcel);
+        entry->metadata_size = strlen(entry->metadata);
+    }
     rd_kafka_consumer_group_metadata_t *group = rd_kafka_consumer_group_metadata_new(self->name);
     outcome result =
         ATTEMPT(self, rd_kafka_send_offsets_to_transaction(self->producer->handle, offsets, group, STEP_MS), err);
@@ -240,14 +256,18 @@ static outcome send_all(publisher *self, const mr_parcel *parcel, mr_error *err)
 {
     outcome result = begin(self, err);
     mr_parcel_rows rows = parcel->rows;
-    mr_bytes sent = { 0 };
+    bool has_sent = false;
     char *row_standing = self->standings.data;
     for (mr_bytes row; result == DONE && !self->failure && mr_parcel_next(&rows, &row); row_standing++)
-        if (*row_standing != REFUSED)
-            produce(self, sent = row, row_standing);
+        if (*row_standing != REFUSED) {
+            produce(self, row, row_standing);
+            has_sent = true;
+        }
     result = result == DONE ? flush(self, err) : result;
-    result = result == DONE && sent.data ? record_number(self, sent, parcel, err) : result;
-    return result == DONE ? ATTEMPT(self, rd_kafka_commit_transaction(self->producer->handle, STEP_MS), err) : result;
+    result = result == DONE && has_sent ? record_number(self, parcel, err) : result;
+    result = result == DONE ? ATTEMPT(self, rd_kafka_commit_transaction(self->producer->handle, STEP_MS), err) : result;
+    self->journal.merges |= result == DONE && has_sent; /* All that follow are new to Kafka. */
+    return result;
 }
 
 /* The highest number that any of the parcel's topics has. INT64_MAX if its own number went to another parcel. */
@@ -258,13 +278,7 @@ static bool ask_published(publisher *self, const mr_parcel *parcel, int64_t *num
         mr_kafka_client_open(self->sink.table, RD_KAFKA_CONSUMER, defaults, MR_KAFKA_ANY_CPU, err);
     if (!client)
         return false;
-    rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_new(1);
-    mr_parcel_rows rows = parcel->rows;
-    for (mr_bytes row; mr_parcel_next(&rows, &row);) {
-        const char *topic = take_topic(self, &row);
-        if (!rd_kafka_topic_partition_list_find(offsets, topic, 0))
-            rd_kafka_topic_partition_list_add(offsets, topic, 0);
-    }
+    rd_kafka_topic_partition_list_t *offsets = topics_of(self, parcel);
     char *own = fingerprint_of(parcel);
     rd_kafka_resp_err_t code;
     for (;; usleep(PAUSE_US)) {
@@ -296,16 +310,14 @@ static bool refuse_old_copy(const mr_table *table, mr_error *err)
 static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
 {
     publisher *self = (publisher *)journal;
-    int64_t published = 0;
-    if (!self->is_ahead && !ask_published(self, parcel, &published, err))
-        return false;
-    if (published >= parcel->number)
-        return published <= parcel->last_recovered || refuse_old_copy(self->sink.table, err);
-    self->is_ahead = true;
     self->standings.size = 0;
     mr_parcel_rows rows = parcel->rows;
     for (mr_bytes row; mr_parcel_next(&rows, &row);)
         mr_buf_byte(&self->standings, GOOD);
+    if (!journal->merges && self->published <= parcel->number && !ask_published(self, parcel, &self->published, err))
+        return false;
+    if (self->published >= parcel->number)
+        return self->published <= parcel->last_recovered || refuse_old_copy(self->sink.table, err);
     outcome result;
     for (; (result = send_all(self, parcel, err)) == ABORTED; usleep(PAUSE_US)) {
         if (self->failure && mr_kafka_blame_for(&self->sink, true, self->failure) == MR_BLAME_NOBODY)
@@ -379,7 +391,7 @@ mr_sink *mr_kafka_transactions_open(const mr_output *output, const mr_connector_
                                   .encoder = output->connector_data,
                                   .topic = mr_option_text(table, "topic", NULL),
                                   .stopping = env->stopping };
-    self->is_ahead = !env->resuming;
+    self->journal.merges = !env->resuming;
     if (!mr_journal_open(&self->journal, env, err))
         return NULL;
     if (connect_producer(self, err))

@@ -8,6 +8,7 @@ import pytest
 from pipelines import Running, ids, numbered, paused, run
 
 COPY = "INSERT INTO sink SELECT * FROM source"
+FAST = "checkpoint.interval=10ms"
 
 
 def copy(kafka, source, sink, query=COPY, **options):
@@ -22,7 +23,7 @@ def test_kills_repeat_nothing(each_millrace, kafka):
     )
     for kill in range(3):
         written = sum(kafka.ends(sink, committed=True))
-        pipeline = Running(each_millrace, sql, "--set", "checkpoint.interval=10ms", workers=1 + kill)
+        pipeline = Running(each_millrace, sql, "--set", FAST, workers=1 + kill)
         while sum(kafka.ends(sink, committed=True)) <= written or chance.random() < 0.9:
             assert pipeline.process.poll() is None, pipeline.log
             kafka.send(source, *numbered(sent, sent := sent + 7))
@@ -75,3 +76,20 @@ def test_a_row_that_the_broker_refuses_holds_up_no_other(millrace, kafka, tmp_pa
 
 def test_it_needs_a_checkpoint(millrace, kafka):
     assert "needs a checkpoint" in run(millrace, copy(kafka, kafka.topic(), kafka.topic()), status=2).stderr
+
+
+def test_epochs_that_pile_up_share_a_transaction(each_millrace, kafka, tmp_path):
+    sink = kafka.topic()
+    sql = "CREATE TABLE source USING rate OPTIONS ('rowsPerSecond' = '200');" + kafka.sink(
+        sink, delivery="exactly-once"
+    )
+    pipeline = Running(each_millrace, sql + "INSERT INTO sink SELECT value AS id FROM source", "--set", FAST, workers=1)
+    pipeline.wait_for_count(kafka, sink, 1)
+    with paused(kafka.broker.process):
+        pipeline.wait_for(lambda: len(list(tmp_path.glob("state/output/*/[0-9]*"))) > 50)
+        numbers = [int(path.name) for path in tmp_path.glob("state/output/*/[0-9]*")]
+    pipeline.stop()
+    written = ids(kafka.committed_rows(sink))
+    assert written == list(range(len(written)))
+    transactions = kafka.ends(sink)[0] - len(written)  # Each leaves a marker.
+    assert transactions < min(numbers) + 25
