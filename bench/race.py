@@ -37,6 +37,8 @@ class Race:
         self.options, self.brokers, self.name = options, brokers, name
         self.figures = Figures(name)
         self.ceiling_steps: dict[str, int] = {}
+        if name == "join" and "spark" in options.rivals:  # With its allow-list off, it starts and gives no output.
+            self.figures.failures["spark"] = "its real-time mode has no stream join"
 
     def enter(self, system: str, stack: ExitStack) -> Entrant:
         entrant = Entrant(system, WORKLOADS[self.name], self.options.build, self.brokers)

@@ -14,6 +14,7 @@ public class SparkRunner {
         String[] settings = {
             "spark.sql.shuffle.partitions=2",
             "spark.shuffle.streaming.networkBufferMaxWaitTimeMs=1",
+            "spark.sql.streaming.realTimeMode.allowlistCheck=false", // Deduplication within a watermark is not on it.
             "spark.driver.bindAddress=127.0.0.1",
             "spark.driver.host=127.0.0.1",
             "spark.ui.enabled=false",
