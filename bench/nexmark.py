@@ -1,8 +1,7 @@
 """Checks Nexmark's queries against Spark's batch answer on a small input, then times them beside Flink on a large one.
 
 Both read one file of JSON lines and, but for q10, discard their results. Flink gets a warm JVM, mini-batches and no
-checkpoint within a run, and its planning is not counted. millrace checkpoints every second, and its whole
-process is counted.
+checkpoints, and its planning is not counted. millrace checkpoints every second, and its whole process is counted.
 """
 
 import argparse
@@ -96,7 +95,6 @@ def flink_cpu_seconds(build: Path, names: list[str], events: Path) -> list[float
 
     columns = event_columns("ROW").replace("TIMESTAMP", "TIMESTAMP_LTZ(3)")
     statements = [
-        "SET execution.checkpointing.interval=3min",
         "SET table.exec.mini-batch.enabled=true",
         "SET table.exec.mini-batch.allow-latency=2s",
         "SET table.exec.mini-batch.size=50000",

@@ -105,7 +105,7 @@ QUERIES = {
     "q13": Query("SELECT auction, bidder, price, ts, label FROM bid JOIN side ON mod(auction, 10000) = side.number"),
     "q14": Query(
         """SELECT auction, bidder, 0.908 * price AS euros, CASE WHEN hour(ts) BETWEEN 8 AND 18 THEN 'day'
-            WHEN hour(ts) <= 6 OR hour(ts) >= 20 THEN 'night' ELSE 'other' END AS period, ts, extra,
+            WHEN hour(ts) <= 6 OR hour(ts) >= 20 THEN 'night' ELSE 'other' END AS daytime, ts, extra,
             char_length(extra) - char_length(replace(extra, 'c', '')) AS letters
         FROM bid WHERE 0.908 * price > 1000000 AND 0.908 * price < 50000000"""
     ),

@@ -40,7 +40,7 @@ def java(rival: str, build: Path) -> tuple[str, ...]:
     main, classes = f"{rival.title()}Runner", build / "bench/rivals"
     subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", classes, HERE / f"rivals/{main}.java"], check=True)
     opens = (f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES)
-    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
     return "java", "-Xmx3g", "-Duser.timezone=UTC", quiet, *opens, "-cp", f"{classes}:{jars}", main
 
 
