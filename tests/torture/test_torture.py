@@ -152,7 +152,7 @@ class Torture:
         self.kafka.send("events", {**event(self.sent), "ts": START + self.sent + 3600})
         self.pass_a_note()
         self.pipeline.stop()
-        assert "rejected 0, late 0" in run(self.millrace, self.sql, "--checkpoint", "state").stderr
+        return run(self.millrace, self.sql, "--checkpoint", "state").stderr
 
 
 def check(kafka, sent, notes):
@@ -187,6 +187,7 @@ def test_faults_lose_and_repeat_nothing(millrace, brokers):
     finally:
         torture.is_over.set()
         feeder.join()
-    torture.finish()
+    log = torture.finish()
     check(brokers, torture.sent, torture.notes)
+    assert "rejected 0, late 0" in log
     print(f"\n{torture.sent} events through {len(faults)} faults: {dict(Counter(faults))}")
