@@ -147,6 +147,9 @@ typedef struct {
     mr_frame_bound from, to;
 } mr_over_call;
 
+/* Stored format. It is not the filter's own bound, so that the filter may change and keep its state. */
+enum { MR_OVER_LEADERS = 100 };
+
 typedef enum {
     MR_JOIN_INNER,
     MR_JOIN_LEFT,
@@ -269,6 +272,7 @@ struct mr_node {
              * whether it is the event time. */
             mr_expr *closes;
             bool watermarked;
+            bool holds_leaders; /* With `closes`: no row that ranks past MR_OVER_LEADERS is wanted. */
         } over;
         struct {
             mr_sort_key *keys;

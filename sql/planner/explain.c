@@ -176,6 +176,8 @@ static void print_keyed(mr_buf *out, const mr_node *node)
         print_sort_keys(out, " in order of ", node->over.order, node->over.order_count);
         for (uint32_t i = 0; i < node->over.call_count; i++)
             print_call(out, i ? ", " : ": ", &node->over.calls[i].aggregate);
+        if (node->over.holds_leaders)
+            mr_buf_printf(out, ", of the first %d", MR_OVER_LEADERS);
     } else {
         print_sort_keys(out, " by ", node->sort.keys, node->sort.key_count);
         if (node->sort.limit >= 0)

@@ -221,6 +221,7 @@ static void name_state(namer *self, mr_node *node, const origins *inputs, const 
         mr_buf_text(&text, node->dedup.within_watermark ? " within watermark" : node->dedup.expires ? " closing" : "");
     } else if (node->kind == MR_NODE_OVER) {
         describe_over(self, &text, node, own->columns);
+        mr_buf_text(&text, node->over.holds_leaders ? " leaders only" : "");
     } else if (node->kind == MR_NODE_JOIN) {
         describe_join(self, &text, node, inputs);
     } else if (node->kind == MR_NODE_PROCESS) {

@@ -12,8 +12,10 @@ static bool plan_query(mr_planner *planner, mr_query *query)
     planner->mode = query->root->sink->mode;
     planner->binder->session = query->session;
     mr_flow flow;
-    if (!mr_plan_prepare(planner, &query->root) || !mr_plan_flow(planner, query->root, (mr_downstream){ 0 }, &flow) ||
-        !mr_plan_liveness(planner, query->root, NULL))
+    if (!mr_plan_prepare(planner, &query->root) || !mr_plan_flow(planner, query->root, (mr_downstream){ 0 }, &flow))
+        return false;
+    mr_plan_leaders(query->root);
+    if (!mr_plan_liveness(planner, query->root, NULL))
         return false;
     query->reads_system = mr_plan_any_scan(query->root, is_system_table, NULL);
     if (query->root->streaming)

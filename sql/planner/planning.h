@@ -2,6 +2,7 @@
  *
  *     prepare.c    moves WHERE into inner joins, and finds out which nodes are streams
  *     flow.c       from the scans up: how each operator runs (keyed.c, over.c, join.c, process.c), or why it cannot
+ *     leaders.c    marks rankings of which only the first few are wanted
  *     liveness.c   from the sink down: which columns matter; a joined table becomes a graph of its own (held.c)
  *     identity.c   names each piece of state
  *     tidy.c       removes projections that only move columns
@@ -61,6 +62,7 @@ typedef struct {
 MR_MUST_USE bool mr_plan_prepare(mr_planner *planner, mr_node **link);
 MR_MUST_USE bool mr_plan_flow(mr_planner *planner, mr_node *node, mr_downstream below, mr_flow *out);
 MR_MUST_USE bool mr_plan_liveness(mr_planner *planner, mr_node *node, const bool *live);
+void mr_plan_leaders(mr_node *node);
 void mr_plan_identities(mr_planner *planner, mr_node *sink);
 void mr_plan_tidy(mr_planner *planner, mr_node **link);
 void mr_plan_share(mr_planner *planner, const mr_graph *graph);

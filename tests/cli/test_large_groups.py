@@ -4,6 +4,8 @@ import json
 import random
 import statistics
 
+import pytest
+
 ROWS = 3000
 VALUES = random.Random(7).sample(range(10 * ROWS), ROWS)
 STREAM = "STREAM t WATERMARK ts DELAY OF INTERVAL 0 SECONDS"
@@ -58,3 +60,26 @@ def test_a_limit_keeps_a_sort_small(each_millrace):
 def test_a_sort_stops_at_its_memory(each_millrace):
     errors = run(each_millrace, "SELECT k, v FROM t ORDER BY v", "--set", "table.memory=8k", status=1)
     assert "cannot sort these rows within table.memory (8192 bytes)" in errors
+
+
+@pytest.mark.parametrize(("function", "memory"), [("rank", "0"), ("rank", "64m"), ("row_number", "64m")])
+@pytest.mark.parametrize("order", ["v", "v DIV 2000 DESC", "ts DESC", "k"])
+def test_holding_only_the_leaders_changes_no_ranking(each_millrace, order, function, memory):
+    query = f"""SELECT k, v, {function}() OVER (PARTITION BY w ORDER BY {order}) AS place
+                FROM (SELECT *, window(ts, '20 minutes') AS w FROM {STREAM}) QUALIFY place <= """
+    leaders = run(each_millrace, query + "100", "--set", f"state.memory={memory}")
+    assert len(leaders) >= 300
+    expected = [row for row in run(each_millrace, query + "101") if row["place"] <= 100]
+    assert sorted(leaders, key=str) == sorted(expected, key=str)
+
+
+def test_a_ranking_holds_only_its_leaders(millrace, tmp_path):
+    (tmp_path / "in.json").write_text("".join(f'{{"v": {value}, "ts": 1}}\n' for value in range(ROWS)))
+    sql = f"""CREATE TABLE t (v INT, ts TIMESTAMP) USING json OPTIONS ('path' = 'in.json');
+              SELECT v FROM (SELECT *, rank() OVER (PARTITION BY w ORDER BY v DESC) AS place
+                             FROM (SELECT *, window(ts, '1 hour') AS w FROM {STREAM})) WHERE place <= """
+    flags = ["run", "--available-now", "--checkpoint", "state", "-e"]
+    millrace(*flags, sql + "3")
+    assert 100 <= len(millrace("state", "state", "dump").stdout.splitlines()) < 210
+    millrace(*flags, sql + "10")
+    assert "--allow-state-change" in millrace(*flags, sql + "500", status=2).stderr

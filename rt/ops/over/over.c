@@ -128,7 +128,24 @@ static void stream_on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
     put_head(op, ctx, mr_partition_pack(&partition));
 }
 
-/* The head only counts arrivals. Returns how many came before, or -1 if the row has been rejected. */
+/* Drops the rows that rank behind the leaders. Returns the order keys of the last leader. */
+static mr_bytes keep_leaders(mr_over *self, mr_ctx *ctx)
+{
+    mr_section waiting = { self->op.state, ctx, MR_SPACE_WAITING };
+    mr_scan scan = mr_scan_all(&waiting);
+    for (int count = 1; mr_scan_next(&scan); count++) {
+        if (count > MR_OVER_LEADERS) {
+            mr_section_delete(&waiting, scan.at.subkey);
+        } else if (count == MR_OVER_LEADERS) {
+            scan.kept = mr_over_peers(scan.at.subkey);
+            scan.at.subkey = mr_subkey_join(ctx, scan.kept, MR_TIMELINE_END); /* Past its ties. */
+        }
+    }
+    return scan.kept;
+}
+
+/* The head counts the rows held so far, and then has what keep_leaders last gave. Returns how many came before, or -1
+ * if the row is not held. */
 static int64_t hold_row(mr_over *self, mr_bytes prefix, const mr_value *row, mr_ctx *ctx)
 {
     mr_bytes head = get_head(&self->op, ctx);
@@ -139,8 +156,12 @@ static int64_t hold_row(mr_over *self, mr_bytes prefix, const mr_value *row, mr_
         reject(&self->op, row, ctx);
         return -1;
     }
+    if (head.size && mr_bytes_compare(mr_over_peers(record[MR_RECORD_POSITION].bytes), head) > 0)
+        return -1;
     mr_partition_add_later(self, ctx, prefix, record);
-    put_head(&self->op, ctx, mr_subkey_number(ctx, MR_NO_SUBKEY, arrivals + 1));
+    if (self->op.node->over.holds_leaders && (arrivals + 1) % MR_OVER_LEADERS == 0)
+        head = keep_leaders(self, ctx);
+    put_head(&self->op, ctx, mr_subkey_join(ctx, mr_subkey_number(ctx, MR_NO_SUBKEY, arrivals + 1), head));
     return arrivals;
 }
 
