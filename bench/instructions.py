@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from kafka_broker import free_ports
 from workloads import COLUMNS, WORKLOADS
 
 RECORDED = Path(__file__).with_suffix(".json")
@@ -31,7 +32,7 @@ def payment(name: str, number: int) -> str:
     return text + "\n"
 
 
-def count(build: Path, name: str, records: int) -> int:
+def count(build: Path, name: str, records: int, *more_flags: str) -> int:
     query = WORKLOADS[name].sql.replace("FROM payments", "FROM STREAM payments")
     with tempfile.TemporaryDirectory() as temporary:
         source, profile = Path(temporary, "payments.json"), build / f"callgrind.{name}"
@@ -39,6 +40,7 @@ def count(build: Path, name: str, records: int) -> int:
         sql = f"CREATE TABLE payments ({COLUMNS}) USING json OPTIONS ('path' = '{source}'); {query}"
         flags = ["--workers=1", "--available-now", "--set=worker.io=epoll", "--set=checkpoint.interval=1h", "-e", sql]
         callgrind = ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={profile}"]
+        flags += more_flags
         subprocess.run([*callgrind, str(build / "millrace"), "run", *flags], capture_output=True, check=True)
     return next(int(line.split()[1]) for line in profile.read_text().splitlines() if line.startswith("totals:"))
 
@@ -53,6 +55,9 @@ def main() -> int:
     now = {name: (count(options.build, name, RECORDS) - start_up) // RECORDS for name in WORKLOADS}
     for name, instructions in now.items():
         print(f"{name:10} {instructions:6,} instructions a record, {instructions / before[name] - 1:+.1%}")
+    watching = f"--http={free_ports(1)[0]}"
+    watched = count(options.build, "aggregate", RECORDS, watching) - count(options.build, "transform", 0, watching)
+    print(f"--http adds {watched / RECORDS / now['aggregate'] - 1:.1%} to the aggregate")
     if options.record:
         RECORDED.write_text(json.dumps(now) + "\n")
     return int(not options.record and any(now[name] > before[name] * (1 + TOLERANCE) for name in now))

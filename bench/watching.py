@@ -13,7 +13,7 @@ from kafka_broker import Broker, free_ports
 from systems import MILLRACE, millrace_command
 from workloads import WORKLOADS
 
-ROUNDS, BACKLOG, TARGET_PERCENT = 21, 500_000, 2
+ROUNDS, BACKLOG, TARGET_PERCENT = 60, 200_000, 2
 
 
 def keep_fetching(port: int, is_over: threading.Event) -> None:
@@ -42,7 +42,10 @@ def main(build: Path) -> None:
         plain, watched = enter(), enter(f"--http={port}")
         fetcher = threading.Thread(target=keep_fetching, args=(port, is_over))
         fetcher.start()
-        costs = [100 * (1 - watched.catch_up(BACKLOG)[1] / plain.catch_up(BACKLOG)[1]) for _ in range(ROUNDS)]
+        costs = []
+        for number in range(ROUNDS):
+            rates = {each: each.catch_up(BACKLOG)[1] for each in ((plain, watched), (watched, plain))[number % 2]}
+            costs.append(100 * (1 - rates[watched] / rates[plain]))
         is_over.set()
         with watched.turn():
             fetcher.join()
