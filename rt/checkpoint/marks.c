@@ -205,6 +205,11 @@ static void note(comparison *result, fate what, piece_kind kind, const char *nam
         MR_ARENA_PUSH(&result->arena, result->pieces, result->count, (struct piece){ what, kind, name });
 }
 
+static bool is_of_source(const mr_mark *mark)
+{
+    return strncmp(mark->owner, SOURCE_PREFIX, strlen(SOURCE_PREFIX)) == 0;
+}
+
 static bool is_unpublished(const mr_mark *mark, const char *directory)
 {
     return strncmp(mark->owner, SINK_PREFIX, strlen(SINK_PREFIX)) == 0 && strcmp(mark->name, MR_JOURNAL_SEALED) == 0 &&
@@ -241,7 +246,7 @@ static comparison compare(const mr_topology *topology, const mr_manifest *manife
     }
     for (uint32_t i = 0; i < manifest->mark_count; i++) {
         const mr_mark *mark = &manifest->marks[i];
-        if (!*mark->name && !holds(sources, source_count, mark->owner))
+        if (is_of_source(mark) && !*mark->name && !holds(sources, source_count, mark->owner))
             note(&result, DROPPED, SOURCE, mark->owner + strlen(SOURCE_PREFIX));
     }
     for (uint32_t i = 0; i < topology->identity_count; i++)
@@ -317,9 +322,9 @@ void mr_marks_list(mr_buf *out, const mr_manifest *manifest, const char *directo
         const mr_mark *mark = &manifest->marks[i];
         if (is_unpublished(mark, directory))
             mr_buf_printf(&text, "unpublished output of %s\n", mark->owner + strlen(SINK_PREFIX));
-        else if (!*mark->name)
+        else if (is_of_source(mark) && !*mark->name)
             mr_buf_printf(&text, "table %s\n", mark->owner + strlen(SOURCE_PREFIX));
-        else if (strncmp(mark->owner, SOURCE_PREFIX, strlen(SOURCE_PREFIX)) == 0)
+        else if (is_of_source(mark))
             mr_buf_printf(&text, "  %s at %" PRId64 "\n", mark->name, mark->value);
     }
     for (uint32_t i = 0; i < manifest->identity_count; i++) {
