@@ -56,8 +56,8 @@ static int64_t change_count(const mr_section *bag, const mr_aggregate *member, c
     mr_bytes key = key_of(ctx, member, element), stored;
     int64_t old =
         mr_section_get(bag, key, &stored) ? mr_unpack_value(&stored, &mr_type_bigint, &ctx->arena).integer : 0;
-    if (old && bag->space == MR_SPACE_SEEN)
-        return 0; /* It never leaves, so its count does not matter. */
+    if (old > 1 && change == 1 && bag->space == MR_SPACE_SEEN)
+        return 0; /* Only a rejected row is ever taken back, and that leaves it above zero. */
     int64_t count = old + change;
     if (count)
         mr_section_put(bag, key, pack(ctx, &mr_type_bigint, &MR_INTEGER(count)));
