@@ -149,6 +149,7 @@ class Torture:
         self.pass_a_note()
 
     def finish(self):
+        assert self.kafka.producer.flush(90) == 0  # An event that the closing one overtook would be late.
         self.kafka.send("events", {**event(self.sent), "ts": START + self.sent + 3600})
         self.pass_a_note()
         self.pipeline.stop()
