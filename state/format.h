@@ -3,45 +3,14 @@
 
 #include <endian.h>
 
+#include "base/varint.h"
 #include "state/state.h"
 
 enum { MR_FORMAT_VERSION = 1 };
 enum { MR_SPACE_TIMERS = MR_SPACES }; /* Stored after the operator's own. */
-enum { MR_ID_SIZE = 4, MR_TIMER_PREFIX_SIZE = MR_ID_SIZE + 2, MR_VARINT_SIZE_MAX = 10 };
+enum { MR_ID_SIZE = 4, MR_TIMER_PREFIX_SIZE = MR_ID_SIZE + 2 };
 
 _Static_assert(MR_SPACE_TIMERS == 16 && MR_KEY_GROUPS == 256, "stored format");
-
-static inline void mr_varint_append(mr_buf *out, uint64_t number)
-{
-    char *start = mr_buf_reserve(out, MR_VARINT_SIZE_MAX), *at = start;
-    for (; number >= 0x80; number >>= 7)
-        *at++ = (char)(number | 0x80);
-    *at++ = (char)number;
-    out->size += (size_t)(at - start);
-}
-
-/* The readers advance `in`, and return false if it ends too soon. */
-static inline bool mr_varint_read(mr_bytes *in, uint64_t *number)
-{
-    *number = 0;
-    for (int shift = 0; in->size && shift < 64; shift += 7) {
-        uint8_t byte = (uint8_t)*in->data++;
-        in->size--;
-        *number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
-
-static inline bool mr_bytes_read(mr_bytes *in, uint64_t size, mr_bytes *out)
-{
-    if (size > in->size)
-        return false;
-    *out = (mr_bytes){ in->data, size };
-    *in = (mr_bytes){ in->data + size, in->size - size };
-    return true;
-}
 
 static inline uint64_t mr_le64_load(const char *from)
 {

@@ -52,8 +52,8 @@ static bool take_name(mr_bytes *in, bool is_protobuf, schema_name *out)
 {
     mr_bytes magic;
     out->path_size = 0;
-    if (!mr_bytes_take(in, 1, &magic) || (uint8_t)*magic.data > 1 ||
-        !mr_bytes_take(in, *magic.data ? GUID_BYTES : ID_BYTES, &out->id) ||
+    if (!mr_bytes_read(in, 1, &magic) || (uint8_t)*magic.data > 1 ||
+        !mr_bytes_read(in, *magic.data ? GUID_BYTES : ID_BYTES, &out->id) ||
         (is_protobuf && (!mr_zigzag_take(in, &out->path_size) || (uint64_t)out->path_size > PATH_SIZE_MAX)))
         return false;
     out->path[0] = 0;

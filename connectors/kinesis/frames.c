@@ -23,7 +23,7 @@ static bool ends_with_crc(const char *bytes, size_t size)
 
 static bool take_counted(mr_bytes *in, size_t count_size, mr_bytes *out)
 {
-    return mr_bytes_take(in, count_size, out) && mr_bytes_take(in, big_endian(out->data, count_size), out);
+    return mr_bytes_read(in, count_size, out) && mr_bytes_read(in, big_endian(out->data, count_size), out);
 }
 
 static bool take_header(mr_bytes *in, mr_event_frame *frame)
@@ -33,7 +33,7 @@ static bool take_header(mr_bytes *in, mr_event_frame *frame)
     uint64_t type;
     if (!take_counted(in, 1, &name) || !mr_fixed_take(in, 1, &type) || type >= MR_COUNT(sizes) ||
         !(type == HEADER_BYTES || type == HEADER_STRING ? take_counted(in, 2, &value)
-                                                        : mr_bytes_take(in, sizes[type], &value)))
+                                                        : mr_bytes_read(in, sizes[type], &value)))
         return false;
     if (mr_bytes_equal(name, MR_BYTES(":event-type")))
         frame->event = value;
@@ -51,7 +51,7 @@ int mr_event_frame_take(mr_bytes *in, mr_event_frame *out)
         size < PRELUDE_BYTES + headers_size + CRC_BYTES)
         return -1;
     mr_bytes whole;
-    if (!mr_bytes_take(in, size, &whole))
+    if (!mr_bytes_read(in, size, &whole))
         return 0;
     mr_bytes headers = { whole.data + PRELUDE_BYTES, headers_size };
     *out =

@@ -20,7 +20,7 @@ static bool take_bytes(mr_decoding *in, const char *name, int64_t size, mr_value
 {
     out->null = false;
     return (size >= 0 || take_number(in, name, &size)) &&
-           (mr_bytes_take(&in->rest, (uint64_t)size, &out->bytes) || refuse(in, name, "is longer than the record"));
+           (mr_bytes_read(&in->rest, (uint64_t)size, &out->bytes) || refuse(in, name, "is longer than the record"));
 }
 
 static bool as_decimal(const mr_type *type, mr_value *value)

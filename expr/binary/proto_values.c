@@ -182,14 +182,14 @@ static void put_bits(const mr_proto_field *field, uint64_t bits, mr_buf *out)
     if (field->kind == MR_PROTO_SINT32 || field->kind == MR_PROTO_SINT64)
         mr_zigzag_put(out, (int64_t)bits);
     else if (field->wire == MR_PROTO_VARINT)
-        mr_varint_put(out, bits);
+        mr_varint_append(out, bits);
     else
         mr_fixed_put(out, field->wire == MR_PROTO_FIXED32 ? 4 : 8, bits);
 }
 
 static size_t begin_sized(const mr_proto_field *field, mr_buf *out)
 {
-    mr_varint_put(out, (uint64_t)field->number << 3 | MR_PROTO_SIZED);
+    mr_varint_append(out, (uint64_t)field->number << 3 | MR_PROTO_SIZED);
     return out->size;
 }
 
@@ -197,7 +197,7 @@ static void end_sized(mr_buf *out, size_t start)
 {
     size_t size = out->size - start;
     char prefix[10];
-    mr_varint_put(out, size);
+    mr_varint_append(out, size);
     size_t prefix_size = out->size - start - size;
     memcpy(prefix, out->data + start + size, prefix_size);
     memmove(out->data + start + prefix_size, out->data + start, size);
@@ -227,7 +227,7 @@ static bool encode_one(const mr_proto_field *field, const mr_value *value, mr_bu
         if (!bits && field->implicit)
             return true;
         if (!field->packed)
-            mr_varint_put(out, (uint64_t)field->number << 3 | field->wire);
+            mr_varint_append(out, (uint64_t)field->number << 3 | field->wire);
         put_bits(field, bits, out);
         return true;
     }

@@ -5,7 +5,7 @@
 bool mr_fixed_take(mr_bytes *in, size_t size, uint64_t *out)
 {
     mr_bytes bytes;
-    if (!mr_bytes_take(in, size, &bytes))
+    if (!mr_bytes_read(in, size, &bytes))
         return false;
     *out = 0;
     memcpy(out, bytes.data, size);
@@ -40,12 +40,12 @@ bool mr_proto_take_payload(mr_bytes *in, mr_proto_item *item)
     uint64_t size;
     switch (item->wire) {
     case MR_PROTO_VARINT:
-        return mr_varint_take(in, &item->integer);
+        return mr_varint_read(in, &item->integer);
     case MR_PROTO_FIXED64:
     case MR_PROTO_FIXED32:
         return mr_fixed_take(in, item->wire == MR_PROTO_FIXED64 ? 8 : 4, &item->integer);
     case MR_PROTO_SIZED:
-        return mr_varint_take(in, &size) && mr_bytes_take(in, size, &item->bytes);
+        return mr_varint_read(in, &size) && mr_bytes_read(in, size, &item->bytes);
     default:
         return item->wire == MR_PROTO_GROUP || item->wire == MR_PROTO_GROUP_END;
     }
@@ -57,7 +57,7 @@ bool mr_proto_take(mr_bytes *in, mr_proto_item *out)
     int64_t depth = 0;
     do {
         uint64_t tag;
-        if (!mr_varint_take(&rest, &tag) || tag < 8 || tag > UINT32_MAX)
+        if (!mr_varint_read(&rest, &tag) || tag < 8 || tag > UINT32_MAX)
             return false;
         *out = (mr_proto_item){ (uint32_t)(tag >> 3), (mr_proto_wire)(tag & 7) };
         depth += (out->wire == MR_PROTO_GROUP) - (out->wire == MR_PROTO_GROUP_END);

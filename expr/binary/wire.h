@@ -1,28 +1,8 @@
-/* expr/binary/wire.h: the varints that Avro and Protobuf share, and Protobuf's tagged fields.
+/* expr/binary/wire.h: the numbers that Avro and Protobuf share, and Protobuf's tagged fields.
  * A function that takes something advances its input, and gives false if that is malformed or too short. */
 #pragma once
 
-#include "base/buf.h"
-
-static inline bool mr_varint_take(mr_bytes *in, uint64_t *out)
-{
-    *out = 0;
-    for (int shift = 0; shift < 64 && in->size; shift += 7) {
-        uint8_t byte = (uint8_t)*in->data++;
-        in->size--;
-        *out |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
-
-static inline void mr_varint_put(mr_buf *out, uint64_t number)
-{
-    for (; number >= 0x80; number >>= 7)
-        mr_buf_byte(out, (char)(number | 0x80));
-    mr_buf_byte(out, (char)number);
-}
+#include "base/varint.h"
 
 static inline int64_t mr_unzigzag(uint64_t number)
 {
@@ -32,23 +12,14 @@ static inline int64_t mr_unzigzag(uint64_t number)
 static inline bool mr_zigzag_take(mr_bytes *in, int64_t *out)
 {
     uint64_t number;
-    bool taken = mr_varint_take(in, &number);
+    bool taken = mr_varint_read(in, &number);
     *out = mr_unzigzag(number);
     return taken;
 }
 
 static inline void mr_zigzag_put(mr_buf *out, int64_t number)
 {
-    mr_varint_put(out, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
-}
-
-static inline bool mr_bytes_take(mr_bytes *in, uint64_t size, mr_bytes *out)
-{
-    if (size > in->size)
-        return false;
-    *out = (mr_bytes){ in->data, size };
-    *in = (mr_bytes){ in->data + size, in->size - size };
-    return true;
+    mr_varint_append(out, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
 }
 
 /* Both are little-endian, and have 4 or 8 bytes. */

@@ -1,0 +1,38 @@
+/* base/varint.h: unsigned LEB128, as the state store, Avro and Protobuf all spell it, and the bytes that one counts. */
+#pragma once
+
+#include "base/buf.h"
+
+enum { MR_VARINT_SIZE_MAX = 10 };
+
+static inline void mr_varint_append(mr_buf *out, uint64_t number)
+{
+    char *start = mr_buf_reserve(out, MR_VARINT_SIZE_MAX), *at = start;
+    for (; number >= 0x80; number >>= 7)
+        *at++ = (char)(number | 0x80);
+    *at++ = (char)number;
+    out->size += (size_t)(at - start);
+}
+
+/* The readers advance `in`, and return false if it ends too soon. */
+static inline bool mr_varint_read(mr_bytes *in, uint64_t *number)
+{
+    *number = 0;
+    for (int shift = 0; in->size && shift < 64; shift += 7) {
+        uint8_t byte = (uint8_t)*in->data++;
+        in->size--;
+        *number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+static inline bool mr_bytes_read(mr_bytes *in, uint64_t size, mr_bytes *out)
+{
+    if (size > in->size)
+        return false;
+    *out = (mr_bytes){ in->data, size };
+    *in = (mr_bytes){ in->data + size, in->size - size };
+    return true;
+}
