@@ -19,6 +19,10 @@ typedef struct {
     int eventfd;
 } uring;
 
+/* liburing maps and unmaps by raw system calls, so ThreadSanitizer does not see that a ring which reuses the address of
+ * a closed one comes after it. Both are done under this lock, which it does see. */
+static pthread_mutex_t mapping = PTHREAD_MUTEX_INITIALIZER;
+
 static struct io_uring_sqe *next_entry(uring *self)
 {
     struct io_uring_sqe *entry = io_uring_get_sqe(&self->ring);
@@ -116,7 +120,9 @@ static void uring_sleep(mr_loop_backend *backend, int64_t timeout_ns)
 
 static void uring_close(mr_loop_backend *backend)
 {
+    pthread_mutex_lock(&mapping);
     io_uring_queue_exit(&((uring *)backend)->ring);
+    pthread_mutex_unlock(&mapping);
     free(backend);
 }
 
@@ -141,7 +147,9 @@ static int set_up(struct io_uring *ring)
 mr_loop_backend *mr_loop_uring_open(int eventfd)
 {
     uring *self = MR_NEW(uring);
+    pthread_mutex_lock(&mapping);
     int result = set_up(&self->ring);
+    pthread_mutex_unlock(&mapping);
     if (result < 0) {
         free(self);
         errno = -result;
