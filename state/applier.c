@@ -115,7 +115,7 @@ static void *run(void *argument)
             ok = mr_disk_keep_only(store->disk, current->ids, current->shown.identity_count, &err);
         may_hold_dropped = false;
         ok = ok && trim_changelog(store, &err);
-        atomic_store(&store->rocksdb_bytes, store->disk ? mr_disk_size(store->disk) : 0);
+        atomic_store(&store->rocksdb_bytes, store->disk ? mr_disk_fit_cache(store->disk) : 0);
     }
     if (!ok)
         mr_store_fail(store, &err);

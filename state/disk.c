@@ -10,6 +10,7 @@
 
 #define POSITION_KEY MR_BYTES("\0\0\0\0position")
 enum { PAGE_SIZE_MAX = 64 << 10, UNCOMPACTED_TABLES_MAX = 24, CACHE_SIZE_MIN = 32 << 20 };
+enum { CACHE_SIZE_EMPTY = 4 << 20, EXPANSION = 4 }; /* Of a table, when it is decompressed. */
 
 /* The changelog is the write-ahead log, so closing need not flush. Indexes and filters are cut into blocks that share
  * the cache with the data, which bounds memory however many keys there are. State is rewritten far more than it is
@@ -24,13 +25,13 @@ static const char OPTIONS[] =
     "soft_pending_compaction_bytes_limit=0; hard_pending_compaction_bytes_limit=0;"
     "max_open_files=512; max_file_opening_threads=1; max_manifest_file_size=16M; manifest_preallocation_size=0;"
     "stats_dump_period_sec=0; stats_persist_period_sec=0; skip_stats_update_on_db_open=true;"
-    "block_based_table_factory={block_cache=%" PRId64 "; filter_policy=bloomfilter:10:false;"
+    "block_based_table_factory={block_cache=%" PRIu64 "; filter_policy=bloomfilter:10:false;"
     "index_type=kTwoLevelIndexSearch; partition_filters=true; cache_index_and_filter_blocks=true;"
     "pin_top_level_index_and_filter=true}";
 
 struct mr_disk {
     char *directory;
-    uint64_t table_size_min;
+    uint64_t table_size_min, cache_size_max;
     rocksdb_options_t *options;
     rocksdb_t *db;
     rocksdb_readoptions_t *reading;
@@ -56,12 +57,13 @@ mr_disk *mr_disk_open(const char *directory, int64_t state_memory, uint64_t tabl
     mr_disk *disk = MR_NEW(mr_disk);
     *disk = (mr_disk){ .directory = mr_strdup(directory),
                        .table_size_min = table_size_min,
+                       .cache_size_max = MR_MAX(state_memory / 4, CACHE_SIZE_MIN),
                        .options = rocksdb_options_create(),
                        .reading = rocksdb_readoptions_create(),
                        .writing = rocksdb_writeoptions_create() };
     rocksdb_writeoptions_disable_WAL(disk->writing, true);
 
-    char *text = mr_format(OPTIONS, MR_MAX(state_memory / 4, CACHE_SIZE_MIN));
+    char *text = mr_format(OPTIONS, disk->cache_size_max);
     char *path = mr_format("%s/rocksdb", directory), *problem = NULL;
     rocksdb_options_t *defaults = rocksdb_options_create();
     rocksdb_get_options_from_string(defaults, text, disk->options, &problem);
@@ -171,9 +173,13 @@ static uint64_t property(mr_disk *disk, const char *name)
     return value;
 }
 
-uint64_t mr_disk_size(mr_disk *disk)
+/* Each new table's index and filter go into the cache, and stay there when the table has been compacted away. Left at
+ * its largest, the cache would fill with them however small the state. */
+uint64_t mr_disk_fit_cache(mr_disk *disk)
 {
-    return property(disk, "rocksdb.live-sst-files-size");
+    uint64_t size = property(disk, "rocksdb.live-sst-files-size");
+    mr_rocksdb_resize_cache(disk->options, MR_MIN(CACHE_SIZE_EMPTY + EXPANSION * size, disk->cache_size_max));
+    return size;
 }
 
 bool mr_disk_is_behind(mr_disk *disk)

@@ -15,8 +15,8 @@ void mr_disk_close(mr_disk *disk); /* What was not flushed is lost. */
 MR_MUST_USE bool mr_disk_apply(mr_disk *disk, mr_bytes changes, uint64_t end, mr_error *err);
 MR_MUST_USE bool mr_disk_position(mr_disk *disk, uint64_t *position, mr_error *err);
 MR_MUST_USE bool mr_disk_flush(mr_disk *disk, mr_error *err);
-uint64_t mr_disk_size(mr_disk *disk);  /* Of its tables. */
-bool mr_disk_is_behind(mr_disk *disk); /* Compaction should catch up before more is applied. */
+uint64_t mr_disk_fit_cache(mr_disk *disk); /* To its tables, whose size it returns. */
+bool mr_disk_is_behind(mr_disk *disk);     /* Compaction should catch up before more is applied. */
 
 /* Deletes the state of every id but these. */
 MR_MUST_USE bool mr_disk_keep_only(mr_disk *disk, const uint32_t *ids, uint32_t count, mr_error *err);

@@ -1,8 +1,10 @@
 #include "state/rocksdb_extras.h"
 
+#include <rocksdb/cache.h>
 #include <rocksdb/env.h>
 #include <rocksdb/file_system.h>
 #include <rocksdb/options.h>
+#include <rocksdb/table.h>
 #include <rocksdb/version.h>
 
 namespace
@@ -54,4 +56,10 @@ void mr_rocksdb_harden(rocksdb_options_t *options)
 void mr_rocksdb_keep_files(bool keeps)
 {
     keeps_files = keeps;
+}
+
+void mr_rocksdb_resize_cache(rocksdb_options_t *options, size_t size)
+{
+    auto *tables = reinterpret_cast<rocksdb::Options *>(options)->table_factory.get();
+    tables->GetOptions<rocksdb::BlockBasedTableOptions>()->block_cache->SetCapacity(size);
 }
