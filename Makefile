@@ -27,7 +27,7 @@ override CXXFLAGS += -std=c++17 $(WARNINGS) -pthread $(VISIBILITY) $(flags.$(VAR
 override LDFLAGS  += -pthread $(flags.$(VARIANT)) $(malloc.$(VARIANT))
 override LDLIBS   += $(if $(RDKAFKA),$(RDKAFKA)/lib/librdkafka.so,-lrdkafka) -luring -lrocksdb -lpcre2-8 -lcctz -lutf8proc -lxxhash -lcrypto -lcurl -lcsv -lz -lm
 ifdef RDKAFKA
-$(BUILD)/connectors/kafka/%.o: override CPPFLAGS += -isystem $(RDKAFKA)/include
+$(BUILD)/connectors/kafka/%.o $(BUILD)/rt/cluster/%.o: override CPPFLAGS += -isystem $(RDKAFKA)/include
 override LDFLAGS += -Wl,-rpath,$(abspath $(RDKAFKA))/lib
 # A prefix with its own OpenSSL needs its own libcrypto and libcurl, not the system's older ones.
 override LDLIBS := $(foreach flag,$(LDLIBS),$(or $(wildcard $(patsubst -l%,$(RDKAFKA)/lib/lib%.so,$(filter -lcrypto -lcurl,$(flag)))),$(flag)))

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 
-typedef enum { SWITCH, TEXT, ASSIGNMENTS, WORKER_COUNT, UNSUPPORTED } flag_kind;
+typedef enum { SWITCH, TEXT, ASSIGNMENTS, WORKER_COUNT } flag_kind;
 
 #define INTO(member) offsetof(mr_arguments, member)
 
@@ -29,7 +29,7 @@ static const struct flag {
     { "--log-format", TEXT, INTO(log_format), "FORMAT" },
     { "--operator", TEXT, INTO(state.operator_number), "N" },
     { "--to-timestamp", TEXT, INTO(state.timestamp), "TIME" },
-    { "--cluster", UNSUPPORTED, 0, "NAME" },
+    { "--cluster", TEXT, INTO(pipeline.cluster), "NAME" },
     { "--brokers", TEXT, INTO(bench.brokers), "HOST:PORT" },
     { "--input", TEXT, INTO(bench.input), "TOPIC" },
     { "--output", TEXT, INTO(bench.output), "TOPIC" },
@@ -71,10 +71,8 @@ static bool take_flag(mr_arguments *out, const struct flag *flag, const char *va
             return MR_CLI_REFUSE(err, "--workers takes a number from 1 to %d, not \"%s\"", MR_WORKERS_MAX, value);
         *(uint32_t *)target = (uint32_t)count;
         return true;
-    case UNSUPPORTED:
-        break;
     }
-    return MR_CLI_REFUSE(err, "%s is not supported yet", flag->name);
+    MR_UNREACHABLE();
 }
 
 static const struct flag *find_flag(mr_arena *arena, const char *command, const char *flags, const char *name,

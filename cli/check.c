@@ -7,6 +7,7 @@
 #include "cli/cli.h"
 #include "expr/json/json.h"
 #include "rt/checkpoint/marks.h"
+#include "rt/cluster/cluster.h"
 #include "sql/planner.h"
 #include "udf/catalog.h"
 
@@ -76,6 +77,20 @@ static bool compare_with_checkpoint(mr_buf *out, const mr_plan *plan, const char
     return mr_marks_compare(out, last->streaming ? last : &none, directory, err);
 }
 
+static bool describe_cluster(mr_buf *out, const mr_plan *plan, const mr_pipeline_options *options, mr_error *err)
+{
+    mr_routes routes;
+    bool ok = mr_routes_plan(&routes, plan, options->cluster, err);
+    if (ok)
+        mr_routes_explain(out, &routes);
+    if (ok && options->checkpoint) {
+        mr_buf_printf(out, "\ncheckpoint %s\n", options->checkpoint);
+        ok = mr_cluster_compare(out, &routes, options->checkpoint, err);
+    }
+    mr_routes_free(&routes);
+    return ok;
+}
+
 static bool describe(mr_buf *out, mr_plan *plan, const mr_arguments *arguments, mr_error *err)
 {
     for (uint32_t i = 0; arguments->schema && i < plan->query_count; i++) {
@@ -85,6 +100,8 @@ static bool describe(mr_buf *out, mr_plan *plan, const mr_arguments *arguments, 
     if (arguments->schema)
         return true;
     mr_plan_explain(out, plan);
+    if (arguments->pipeline.cluster)
+        return mr_udf_verify(plan, err) && describe_cluster(out, plan, &arguments->pipeline, err);
     const char *directory = arguments->pipeline.checkpoint;
     return mr_udf_verify(plan, err) && (!directory || compare_with_checkpoint(out, plan, directory, err));
 }

@@ -13,6 +13,7 @@ const mr_command mr_commands[] = {
     { "run", "FILE.sql", "runs a pipeline until it is stopped or its inputs end", RUN_FLAGS,
       "  -e SQL                the pipeline itself, in place of a file\n"
       "  --checkpoint DIR      keeps positions and state there, and resumes from them\n"
+      "  --cluster NAME        shares the pipeline with other processes of that name, and keeps its state in Kafka\n"
       "  --available-now       processes what is there at the start, checkpoints and exits\n"
       "  --workers N           default: one for each CPU\n"
       "  --cpus LIST|none      pins the workers to these CPUs, such as 0,2-3\n" VAR_AND_SET_HELP
@@ -26,6 +27,7 @@ const mr_command mr_commands[] = {
     { "check", "FILE.sql", "validates a pipeline without connecting, and prints its plan", RUN_FLAGS " --schema",
       "  -e SQL                the pipeline itself, in place of a file\n"
       "  --checkpoint DIR      lists the state that would be kept, new and dropped\n"
+      "  --cluster NAME        says how each exchange would cross Kafka, and names the topics\n"
       "  --schema              prints only each query's columns, as Spark's JSON\n" VAR_AND_SET_HELP,
       "  millrace check alerts.sql --checkpoint ckpt\n", mr_command_check },
     { "test", "PATH...", "runs test scripts (NAME.test.jsonl beside NAME.sql) with no broker",

@@ -93,12 +93,12 @@ typedef struct {
     bool shows_progress;
 } watching;
 
-static void watch(void *context, mr_job *job, const mr_graph *graph, uint64_t rejected)
+static void watch(void *context, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected)
 {
     const watching *self = context;
-    mr_monitor_look(self->monitor, job, graph, rejected);
+    mr_monitor_look(self->monitor, reporter, graph, rejected);
     if (self->shows_progress)
-        mr_terminal_show_progress(job ? self->monitor : NULL);
+        mr_terminal_show_progress(reporter ? self->monitor : NULL);
 }
 
 static int run_plan(const mr_plan *plan, const mr_pipeline_options *options)

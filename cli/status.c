@@ -83,6 +83,25 @@ static void print_query(mr_buf *out, const mr_json *query)
     }
 }
 
+static void print_cluster(mr_buf *out, const mr_json *cluster)
+{
+    const mr_json *tasks = member_of(cluster, "tasks");
+    print_name(out, "\ncluster ", cluster, "name");
+    print_name(out, mr_json_member(cluster, "members") ? ", processes: " : "", cluster, "members");
+    print_name(out, "; this one is ", cluster, "member");
+    mr_buf_byte(out, '\n');
+    for (size_t i = 0; i < tasks->count; i++) {
+        const mr_json *task = &tasks->items[i];
+        mr_buf_printf(out, "  task %zu: ", i);
+        print_name(out, mr_json_member(task, "owner") ? "" : "no owner known", task, "owner");
+        if (strcmp(text_of(task, "here"), "elsewhere") != 0)
+            print_name(out, ", here ", task, "here");
+        if (number_of(task, "toRestore") > 0)
+            mr_buf_printf(out, " %.0f of %.0f changes", number_of(task, "restored"), number_of(task, "toRestore"));
+        mr_buf_byte(out, '\n');
+    }
+}
+
 static void print_status(mr_buf *out, const mr_json *status)
 {
     const mr_json *problems = member_of(status, "problems"), *queries = member_of(status, "queries");
@@ -94,6 +113,8 @@ static void print_status(mr_buf *out, const mr_json *status)
     }
     if (queries->count)
         print_totals(out, status);
+    if (mr_json_member(status, "cluster"))
+        print_cluster(out, member_of(status, "cluster"));
     for (size_t i = 0; i < queries->count; i++)
         print_query(out, &queries->items[i]);
 }

@@ -78,8 +78,15 @@ typedef struct {
     void *context;
 } mr_job_link;
 
+/* In a cluster, a source reads only the partitions whose number, modulo `count`, is `index`. Zeroed, it reads all. */
+typedef struct {
+    uint32_t index, count;
+    uint32_t claimed; /* If keys stay where they are read: the number of partitions that they are spread over. */
+} mr_portion;
+
 typedef struct {
     mr_job_link job;
+    mr_portion portion;
     const char *checkpoint; /* Or NULL. */
     const char *sink_name;  /* Tells a sink from the others of its checkpoint. */
     bool streaming;

@@ -7,7 +7,10 @@
 #include "base/thread.h"
 #include "engine/placement.h"
 #include "engine/progress.h"
+#include "rt/cluster/cluster.h"
 #include "rt/rejects.h"
+
+enum { REPORT_INTERVAL_NS = 1000 * 1000 * 1000 };
 
 struct mr_pipeline {
     const mr_plan *plan;
@@ -16,11 +19,26 @@ struct mr_pipeline {
     mr_clock clock;
     mr_rejects *rejects;
     mr_progress progress;
+    mr_routes routes; /* In a cluster. */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     _Atomic bool stopping, job_ended;
 };
+
+static bool plan_cluster(mr_pipeline *pipeline, mr_error *err)
+{
+    const mr_pipeline_options *options = &pipeline->options;
+    if (options->available_now) {
+        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "--available-now cannot be used with --cluster");
+        return mr_error_cause(err, "No process can tell when the others have finished.");
+    }
+    if (options->worker_count)
+        mr_log(MR_LOG_NOTE, "--workers is ignored in a cluster, where each task is a worker; see cluster.tasks");
+    /* Tasks come and go, so they are pinned only to CPUs that are named. */
+    pipeline->placement.pinned &= options->cpus != NULL;
+    return mr_routes_plan(&pipeline->routes, pipeline->plan, options->cluster, err);
+}
 
 mr_pipeline *mr_pipeline_create(const mr_plan *plan, const mr_pipeline_options *options, mr_error *err)
 {
@@ -31,11 +49,15 @@ mr_pipeline *mr_pipeline_create(const mr_plan *plan, const mr_pipeline_options *
     *pipeline = (mr_pipeline){ plan, *options, placement, .rejects = mr_rejects_create(options->checkpoint, false) };
     pthread_mutex_init(&pipeline->lock, NULL);
     pthread_cond_init(&pipeline->changed, NULL);
-    return pipeline;
+    if (!options->cluster || plan_cluster(pipeline, err))
+        return pipeline;
+    mr_pipeline_destroy(pipeline);
+    return NULL;
 }
 
 void mr_pipeline_destroy(mr_pipeline *pipeline)
 {
+    mr_routes_free(&pipeline->routes);
     mr_rejects_destroy(pipeline->rejects);
     pthread_cond_destroy(&pipeline->changed);
     pthread_mutex_destroy(&pipeline->lock);
@@ -99,7 +121,7 @@ static mr_job_config config_for(mr_pipeline *pipeline, const mr_graph *graph)
 static bool await_end(mr_pipeline *pipeline)
 {
     bool reports = pipeline->options.watch || pipeline->options.progress;
-    int64_t due_ns = reports ? mr_monotonic_ns() + 1000 * MR_US_PER_SECOND : INT64_MAX;
+    int64_t due_ns = reports ? mr_monotonic_ns() + REPORT_INTERVAL_NS : INT64_MAX;
     pthread_mutex_lock(&pipeline->lock);
     while (!pipeline->job_ended && !pipeline->stopping &&
            mr_cond_wait_until(&pipeline->changed, &pipeline->lock, due_ns)) {
@@ -108,10 +130,20 @@ static bool await_end(mr_pipeline *pipeline)
     return pipeline->job_ended || pipeline->stopping;
 }
 
-static void show(mr_pipeline *pipeline, mr_job *job, const mr_graph *graph)
+static void show(mr_pipeline *pipeline, const mr_reporter *reporter, const mr_graph *graph)
 {
     if (pipeline->options.watch)
-        pipeline->options.watch(pipeline->options.context, job, graph, mr_rejects_count(pipeline->rejects));
+        pipeline->options.watch(pipeline->options.context, reporter, graph, mr_rejects_count(pipeline->rejects));
+}
+
+static void report_job(void *job, mr_latencies *latencies, mr_report *out)
+{
+    mr_job_report(job, latencies, out);
+}
+
+static void report_cluster(void *cluster, mr_latencies *latencies, mr_report *out)
+{
+    mr_cluster_report(cluster, latencies, out);
 }
 
 static bool run_graph(mr_pipeline *pipeline, const mr_graph *graph, mr_job_totals *totals, mr_error *err)
@@ -121,7 +153,8 @@ static bool run_graph(mr_pipeline *pipeline, const mr_graph *graph, mr_job_total
     mr_job *job = mr_job_start(graph, &config, err);
     if (!job)
         return pipeline->stopping;
-    for (show(pipeline, job, graph); !await_end(pipeline); show(pipeline, job, graph)) {
+    const mr_reporter reporter = { report_job, job };
+    for (show(pipeline, &reporter, graph); !await_end(pipeline); show(pipeline, &reporter, graph)) {
         mr_job_totals so_far = *totals;
         mr_job_add_totals(job, &so_far);
         mr_progress_report(&pipeline->progress, &so_far, mr_rejects_count(pipeline->rejects));
@@ -131,15 +164,38 @@ static bool run_graph(mr_pipeline *pipeline, const mr_graph *graph, mr_job_total
     return mr_job_finish(job, totals, err);
 }
 
+static bool run_in_cluster(mr_pipeline *pipeline, const mr_graph *graph, mr_job_totals *totals, mr_error *err)
+{
+    mr_job_config config = config_for(pipeline, graph);
+    mr_cluster *cluster = mr_cluster_join(&pipeline->routes, &config, err);
+    if (!cluster)
+        return pipeline->stopping;
+    const mr_reporter reporter = { report_cluster, cluster };
+    for (int64_t due_ns = 0; !pipeline->stopping && mr_cluster_tend(cluster);) {
+        if (mr_monotonic_ns() < due_ns)
+            continue;
+        mr_job_totals so_far = *totals;
+        mr_cluster_add_totals(cluster, &so_far);
+        if (due_ns)
+            mr_progress_report(&pipeline->progress, &so_far, mr_rejects_count(pipeline->rejects));
+        show(pipeline, &reporter, graph);
+        due_ns = mr_monotonic_ns() + REPORT_INTERVAL_NS;
+    }
+    show(pipeline, NULL, graph);
+    return mr_cluster_leave(cluster, totals, err);
+}
+
 bool mr_pipeline_run(mr_pipeline *pipeline, mr_pipeline_totals *totals, mr_error *err)
 {
     const mr_plan *plan = pipeline->plan;
-    if (!pipeline->options.checkpoint)
+    if (!pipeline->options.checkpoint && !pipeline->options.cluster)
         warn_of_no_checkpoint(plan);
     *totals = (mr_pipeline_totals){ 0 };
     bool succeeded = mr_progress_open(&pipeline->progress, pipeline->options.progress, err);
-    for (uint32_t i = 0; succeeded && !pipeline->stopping && i < plan->graph_count; i++)
-        succeeded = run_graph(pipeline, &plan->graphs[i], &totals->jobs, err);
+    for (uint32_t i = 0; succeeded && !pipeline->stopping && i < plan->graph_count; i++) {
+        bool is_shared = plan->graphs[i].streaming && pipeline->options.cluster;
+        succeeded = (is_shared ? run_in_cluster : run_graph)(pipeline, &plan->graphs[i], &totals->jobs, err);
+    }
     totals->rejected = mr_rejects_count(pipeline->rejects);
     totals->stopped = pipeline->stopping;
     mr_progress_report(&pipeline->progress, &totals->jobs, totals->rejected);

@@ -1,7 +1,7 @@
 /* engine/pipeline.h: runs a plan: its static queries one after another, then all of its streaming queries together. */
 #pragma once
 
-#include "rt/job.h"
+#include "rt/report.h"
 
 #define MR_VERSION "0.1.0"
 
@@ -12,9 +12,10 @@ typedef struct {
     const char *cpus;       /* "0,2-3" or "none". NULL pins the workers only if they fill the allowed CPUs. */
     uint32_t worker_count;  /* 0 gives one for each CPU. */
     bool available_now, allow_state_change;
+    const char *cluster;  /* Or NULL. */
     const char *progress; /* A file to which a line of JSON is added every second. Or NULL. */
-    /* Called as each graph starts and then every second, and with no job before the graph ends. Or NULL. */
-    void (*watch)(void *context, mr_job *job, const mr_graph *graph, uint64_t rejected);
+    /* Called as each graph starts and then every second, and with no reporter before the graph ends. Or NULL. */
+    void (*watch)(void *context, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected);
     void *context;
 } mr_pipeline_options;
 

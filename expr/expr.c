@@ -92,14 +92,19 @@ bool mr_expr_is_closed(const mr_expr *expr)
     return closed_within(expr, NULL);
 }
 
-bool mr_expr_is_volatile(const mr_expr *expr)
+bool mr_expr_calls_any(const mr_expr *expr, uint32_t flags)
 {
-    if (expr->kind == MR_EXPR_CALL && (expr->function->flags & MR_FN_VOLATILE))
+    if (expr->kind == MR_EXPR_CALL && (expr->function->flags & flags))
         return true;
     for (uint32_t i = 0; i < expr->arg_count; i++)
-        if (mr_expr_is_volatile(expr->args[i]))
+        if (mr_expr_calls_any(expr->args[i], flags))
             return true;
     return false;
+}
+
+bool mr_expr_is_volatile(const mr_expr *expr)
+{
+    return mr_expr_calls_any(expr, MR_FN_VOLATILE);
 }
 
 bool mr_expr_is_call(const mr_expr *expr, const char *name)

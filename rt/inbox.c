@@ -8,6 +8,8 @@ void mr_inbox_init(mr_inbox *inbox, mr_stage *stage, int64_t watermark_us)
         for (uint32_t from = 0; job->topology.edges[edge].to == stage->plan->index && from < job->config.worker_count;
              from++) {
             mr_lane_in lane = { *mr_job_ring(job, edge, from, stage->worker->index), job->loops[from], MR_TIME_NONE };
+            if (job->arrivals[edge])
+                lane.ring = job->arrivals[edge];
             if (lane.ring)
                 MR_ARENA_PUSH(&stage->arena, inbox->lanes, inbox->lane_count, lane);
         }

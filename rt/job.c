@@ -23,12 +23,15 @@ static void create_rings(mr_job *job)
     while (capacity > LANE_BYTES_MIN && capacity * count * count > EDGE_BYTES)
         capacity /= 2;
     job->rings = MR_ARENA_ARRAY(&job->arena, mr_ring *, job->topology.edge_count * count * count);
+    job->arrivals = MR_ARENA_ARRAY(&job->arena, mr_ring *, job->topology.edge_count);
     for (uint32_t i = 0; i < job->topology.edge_count; i++) {
         const mr_edge *edge = &job->topology.edges[i];
         for (uint32_t from = 0; from < count; from++)
             for (uint32_t to = 0; to < count; to++)
                 if (!edge->local || from == to)
                     *mr_job_ring(job, i, from, to) = mr_ring_create(edge->carries_rows ? capacity : LANE_BYTES_MIN);
+        if (job->config.task && !edge->local)
+            job->arrivals[i] = mr_ring_create(edge->carries_rows ? capacity : LANE_BYTES_MIN);
     }
 }
 
@@ -58,7 +61,7 @@ static mr_job *create(const mr_graph *graph, const mr_job_config *config)
 static void destroy(mr_job *job)
 {
     size_t count = job->config.worker_count;
-    if (job->side_tables)
+    if (job->side_tables && !job->config.task)
         mr_side_tables_close(job->side_tables);
     for (uint32_t i = 0; i < job->topology.graph->query_count; i++)
         if (job->sinks[i] && job->sinks[i]->close)
@@ -70,6 +73,8 @@ static void destroy(mr_job *job)
         mr_store_close(job->store);
     for (size_t i = 0; i < job->topology.edge_count * count * count; i++)
         mr_ring_destroy(job->rings[i]);
+    for (uint32_t i = 0; i < job->topology.edge_count; i++)
+        mr_ring_destroy(job->arrivals[i]);
     for (size_t i = 0; i < count; i++)
         mr_loop_destroy(job->loops[i]);
     mr_topology_free(&job->topology);
@@ -157,11 +162,12 @@ static bool connect(mr_job *job, mr_error *err)
 
 static bool load_side_tables(mr_job *job, mr_error *err)
 {
-    const mr_graph *graph = job->topology.graph;
-    for (uint32_t i = 0; i < graph->node_count; i++)
-        if (graph->nodes[i]->kind == MR_NODE_TABLE_JOIN)
-            return (job->side_tables = mr_side_tables_open(graph, &job->config, job, err)) != NULL;
-    return true;
+    if (job->config.task) {
+        job->side_tables = job->config.task->side_tables;
+        return true;
+    }
+    return mr_side_tables_open(job->topology.graph, &job->config, (mr_job_link){ fail_for_connector, NULL, job },
+                               &job->side_tables, err);
 }
 
 static bool start_workers(mr_job *job, mr_error *err)

@@ -15,6 +15,8 @@ struct mr_endpoints {
 
 extern mr_endpoints mr_connector_endpoints; /* Each table's own connector. */
 
+typedef struct mr_job_task mr_job_task; /* See rt/worker.h. */
+
 /* What the pointers lead to must outlive the job. */
 typedef struct {
     const mr_settings *settings;
@@ -24,7 +26,8 @@ typedef struct {
     const _Atomic bool *stopping; /* Ends a slow start. */
     const char *checkpoint;       /* Or NULL. */
     uint32_t worker_count;
-    const int *cpus; /* One for each worker to be pinned to, or NULL. */
+    const int *cpus;   /* One for each worker to be pinned to, or NULL. */
+    mr_job_task *task; /* Or NULL. */
     bool available_now;
     bool allow_state_change;
     bool watched;          /* Its reports are to have latencies and lags. */

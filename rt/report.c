@@ -114,17 +114,26 @@ static int by_name(const void *a, const void *b)
     return strverscmp(((const mr_partition_report *)a)->name, ((const mr_partition_report *)b)->name);
 }
 
+void mr_report_sort_partitions(mr_report *report)
+{
+    if (report->partition_count)
+        qsort(report->partitions, report->partition_count, sizeof *report->partitions, by_name);
+}
+
+void mr_report_begin(mr_report *report, const mr_graph *graph, uint32_t worker_count, mr_latencies *latencies)
+{
+    *report = (mr_report){ .taken_ns = mr_monotonic_ns(), .latencies = latencies, .worker_count = worker_count };
+    report->nodes = MR_ARENA_ARRAY(&report->arena, mr_node_report, graph->node_count);
+    report->queries = MR_ARENA_ARRAY(&report->arena, mr_query_report, graph->query_count);
+    report->workers = MR_ARENA_ARRAY(&report->arena, mr_worker_report, worker_count);
+    for (uint32_t i = 0; i < graph->node_count; i++)
+        report->nodes[i].time_us = MR_TIME_END;
+}
+
 void mr_job_report(mr_job *job, mr_latencies *latencies, mr_report *out)
 {
     const mr_graph *graph = job->topology.graph;
-    *out =
-        (mr_report){ .taken_ns = mr_monotonic_ns(), .latencies = latencies, .worker_count = job->config.worker_count };
-    out->nodes = MR_ARENA_ARRAY(&out->arena, mr_node_report, graph->node_count);
-    out->queries = MR_ARENA_ARRAY(&out->arena, mr_query_report, graph->query_count);
-    out->workers = MR_ARENA_ARRAY(&out->arena, mr_worker_report, out->worker_count);
-    for (uint32_t i = 0; i < graph->node_count; i++)
-        out->nodes[i].time_us = MR_TIME_END;
-
+    mr_report_begin(out, graph, job->config.worker_count, latencies);
     pthread_mutex_lock(&job->lock);
     job->report = out;
     atomic_fetch_add(&job->report_round, 1);
@@ -135,8 +144,7 @@ void mr_job_report(mr_job *job, mr_latencies *latencies, mr_report *out)
     job->report = NULL;
     pthread_mutex_unlock(&job->lock);
 
-    if (out->partition_count)
-        qsort(out->partitions, out->partition_count, sizeof *out->partitions, by_name);
+    mr_report_sort_partitions(out);
     mr_job_add_totals(job, &out->totals);
     out->committed_ns = job->committed_ns;
     out->commit_took_ns = job->commit_took_ns;

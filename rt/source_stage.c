@@ -22,7 +22,7 @@ typedef struct {
     uint64_t probe;
     int64_t probed_ns, looked_ns;
     mr_lookahead ahead;
-    bool ended, in_backlog, is_idle;
+    bool ended, is_idle;
     bool is_seed;       /* It reads a processor's initial state, before any stream is read. */
     mr_arena bookmarks; /* Of the saved positions. */
 } source_stage;
@@ -55,8 +55,8 @@ static void tell_reader_time(source_stage *self, uint32_t partition)
 static void leave_backlog(source_stage *self)
 {
     mr_job *job = self->stage.worker->job;
-    if (self->in_backlog) {
-        self->in_backlog = false;
+    if (self->stage.in_backlog) {
+        self->stage.in_backlog = false;
         MR_JOB_ANNOUNCE(job, atomic_fetch_sub(&job->backlogs, 1));
         mr_job_wake_workers(job);
     }
@@ -172,11 +172,11 @@ static void probe_if_due(source_stage *self, int64_t now_us)
     int64_t now_ns = mr_monotonic_ns();
     bool gains =
         now_ns >= self->probed_ns + PROBE_INTERVAL_NS && mr_trackers_begin_probe(&self->stage, self->probe + 1, now_us);
-    if (gains || (self->in_backlog && now_ns >= self->probed_ns + BACKLOG_PROBE_INTERVAL_NS)) {
+    if (gains || (self->stage.in_backlog && now_ns >= self->probed_ns + BACKLOG_PROBE_INTERVAL_NS)) {
         self->reader->probe(self->reader, ++self->probe);
         self->probed_ns = now_ns;
     }
-    if (self->in_backlog)
+    if (self->stage.in_backlog)
         mr_worker_wake_at(self->stage.worker, self->probed_ns + BACKLOG_PROBE_INTERVAL_NS);
 }
 
@@ -194,7 +194,8 @@ static bool may_read(const source_stage *self)
     const mr_job *job = self->stage.worker->job;
     if (self->is_seed)
         return atomic_load(&job->seeding);
-    return atomic_load(&job->reading) && !atomic_load(&job->closing) && !atomic_load(&job->pressured_workers);
+    return atomic_load(&job->reading) && (!atomic_load(&job->closing) || job->config.task) &&
+           !atomic_load(&job->pressured_workers);
 }
 
 /* Returns whether it took any record. */
@@ -214,7 +215,7 @@ static bool read_and_credit(source_stage *self)
     if (!needs_probe && found_nothing) {
         mr_trackers_credit_all(stage, 0);
         leave_backlog(self);
-    } else if (needs_probe && !self->ended && (self->in_backlog || stage->tracker_count)) {
+    } else if (needs_probe && !self->ended && (self->stage.in_backlog || stage->tracker_count)) {
         collect_probes(self);
         probe_if_due(self, now_us);
     }
@@ -248,7 +249,8 @@ static void run(void *task)
         self->is_idle = false;
         bool took_records = self->reader && read_and_credit(self);
         if (self->partition_count == 0)
-            mr_trackers_stand_by(stage, !self->reader || atomic_load(&shared_of(self)->partition_count) > 0);
+            mr_trackers_stand_by(stage, !self->reader || stage->worker->job->config.task ||
+                                            atomic_load(&shared_of(self)->partition_count) > 0);
         if (stage->times_moved)
             mr_trackers_update_outlets(stage);
         mr_outlets_send_watermarks(task);
@@ -297,7 +299,7 @@ mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, m
     mr_task_init(&self->task, &self->stage, run);
     if (reader) {
         self->reader = reader;
-        self->in_backlog = true;
+        self->stage.in_backlog = true;
         atomic_fetch_add(&job->backlogs, 1);
         self->is_seed = job->topology.graph->streaming && !plan->heads[0]->streaming;
         MR_JOB_ANNOUNCE(job, (job->readers_open++, job->seeds_open += self->is_seed));

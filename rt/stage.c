@@ -41,7 +41,8 @@ static mr_op *create_op(mr_stage *stage, const mr_node *node)
         return mr_watermark_op_create(stage, node);
     const mr_job *job = stage->worker->job;
     const mr_op_class *class = class_of(node);
-    mr_op *op = class->create(node, &(mr_op_env){ job->config.settings, job->side_tables, stage->worker->index });
+    mr_op *op =
+        class->create(node, &(mr_op_env){ job->config.settings, job->side_tables, mr_worker_number(stage->worker) });
     op->on_row = class->on_row;
     op->class = class;
     op->node = node;
@@ -122,6 +123,30 @@ void mr_stage_run_row(mr_task *task, const mr_value *row)
     }
 }
 
+static void rest(mr_stage *stage)
+{
+}
+
+static void ignore_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
+{
+}
+
+/* Another task will do again all that comes after the last barrier. */
+static void keep_to_relaying(mr_stage *stage)
+{
+    const mr_job_task *task = stage->worker->job->config.task;
+    stage->only_relays = true;
+    if (stage->plan->kind != MR_STAGE_SOURCE)
+        stage->poll = rest;
+    for (uint32_t i = 0; stage->plan->kind == MR_STAGE_SOURCE && i < stage->plan->head_count; i++) {
+        const mr_op *last = stage->chains[i];
+        while (last->next)
+            last = last->next;
+        if (!task->relays(task, stage, last->node))
+            stage->chains[i]->on_row = ignore_row;
+    }
+}
+
 void mr_stage_pass_barrier(mr_task *task, uint64_t epoch)
 {
     mr_stage *stage = task->stage;
@@ -131,6 +156,8 @@ void mr_stage_pass_barrier(mr_task *task, uint64_t epoch)
     mr_outlets_send_barrier(task, epoch);
     stage->epoch = epoch;
     stage->worker->progress++;
+    if (epoch == atomic_load(&stage->worker->job->last_epoch))
+        keep_to_relaying(stage);
 }
 
 void mr_task_init(mr_task *task, mr_stage *stage, void (*run)(void *task))

@@ -34,6 +34,8 @@ struct mr_stage {
     uint32_t outlet_count, tracker_count, writer_count;
     uint32_t asking_rounds;     /* The most calls to other processes that one of its chains makes. */
     bool times_moved;           /* A tracker's watermark may have changed. */
+    bool in_backlog;            /* Of a source: it has yet to pass what that held at the start. */
+    bool only_relays;           /* See mr_job_task. */
     uint64_t epoch;             /* Whose barrier it passed last. */
     uint64_t rows, undecodable; /* Of its input. */
     mr_arena arena;

@@ -58,6 +58,8 @@ static bool set_up(mr_worker *worker, mr_error *err)
     for (uint32_t i = 0; i < job->topology.stage_count; i++)
         if (!mr_stage_start(worker->stages[i], err))
             return false;
+    if (job->config.task && !job->config.task->attach(job->config.task, worker, err))
+        return false;
     /* Last, so that the threads that libraries have just started do not inherit it. */
     return !job->config.cpus || pin(worker, err);
 }
@@ -109,6 +111,8 @@ static bool has_finished(const mr_worker *worker, uint64_t epoch)
     for (uint32_t i = 0; i < job->topology.graph->query_count; i++)
         if (worker->outputs[i].writer->settled < worker->outputs[i].writer->wanted)
             return false;
+    if (job->config.task && !job->config.task->has_passed(job->config.task, epoch))
+        return false;
     uint64_t store_epoch = atomic_load(&job->store_epoch);
     return !store_epoch || mr_shard_durable(worker->shard, store_epoch);
 }
@@ -133,7 +137,8 @@ static void report_pressure(mr_worker *worker)
         worker->asked_in_epoch = worker->epoch;
         MR_JOB_ANNOUNCE(job, job->epoch_wanted = MR_MAX(job->epoch_wanted, worker->epoch + 1));
     }
-    bool pressured = pressure == MR_PRESSURE_STOP || worker->refusal_bytes > REFUSAL_BYTES_MAX;
+    bool pressured =
+        pressure == MR_PRESSURE_STOP || worker->refusal_bytes > REFUSAL_BYTES_MAX || worker->holds_too_much;
     worker->waiting |= pressured;
     if (MR_LIKELY(pressured == worker->pressured))
         return;

@@ -10,6 +10,7 @@
 #include "state/store.h"
 
 typedef struct mr_stage mr_stage;
+struct mr_marks;
 
 /* What all workers know of the rows that have passed one WATERMARK node. */
 typedef struct {
@@ -42,6 +43,19 @@ struct mr_helper {
     mr_helper *next;
 };
 
+/* What makes a job one task of a cluster (rt/cluster/). Such a job has one worker. The task takes from the rings that
+ * lead to keyed stages, and fills those that the keyed stages read. After its last barrier the job still relays: its
+ * sources run those chains that may safely run twice, and all else rests. */
+struct mr_job_task {
+    uint32_t index;
+    struct mr_side_tables *side_tables;
+    bool (*attach)(mr_job_task *task, mr_worker *worker, mr_error *err); /* Once the worker has its stages. */
+    bool (*has_passed)(const mr_job_task *task, uint64_t epoch);         /* On the worker. */
+    bool (*relays)(const mr_job_task *task, const mr_stage *source, const mr_node *keyed);
+    /* On the checkpoint thread, before the store commits. It may add marks. */
+    bool (*commit)(mr_job_task *task, mr_job *job, struct mr_marks *marks, mr_error *err);
+};
+
 struct mr_worker {
     _Alignas(MR_CACHE_LINE) mr_job *job;
     uint32_t index;
@@ -61,6 +75,7 @@ struct mr_worker {
     uint64_t epoch;    /* The last whose work it has finished. */
     uint64_t asked_in_epoch, report_round;
     bool pressured;
+    bool holds_too_much; /* Of the output that waits for its task's next commit. */
     struct {
         _Atomic uint64_t read, written, late, tombstones, future, cold_reads;
     } totals;
@@ -78,6 +93,7 @@ struct mr_job {
     mr_worker *workers;
     mr_loop **loops;
     mr_ring **rings;            /* By edge, sender and receiver. */
+    mr_ring **arrivals;         /* In a task, by edge: what a keyed stage reads in place of the edge's ring. */
     mr_stage_shared *stages;    /* By stage. */
     mr_input_time *input_times; /* By node id. */
     mr_sink **sinks;            /* By query. */
@@ -93,6 +109,7 @@ struct mr_job {
     _Atomic bool seeding;                           /* Processors' initial state may be read. */
     _Atomic bool reading;                           /* The starting positions are committed. */
     _Atomic bool closing;                           /* Sources read no more. */
+    _Atomic uint64_t last_epoch;                    /* Of a task, once it is closing. */
     _Atomic bool exiting;
     _Atomic bool has_changes;
     _Atomic uint32_t pressured_workers;
@@ -136,6 +153,12 @@ static inline mr_ring **mr_job_ring(const mr_job *job, uint32_t edge, uint32_t s
 {
     size_t count = job->config.worker_count;
     return &job->rings[(edge * count + sender) * count + receiver];
+}
+
+/* Tells it from the pipeline's other workers, on any machine. */
+static inline uint32_t mr_worker_number(const mr_worker *worker)
+{
+    return worker->job->config.task ? worker->job->config.task->index : worker->index;
 }
 
 static inline void mr_worker_wake_at(mr_worker *worker, int64_t due_ns)

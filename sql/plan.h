@@ -25,6 +25,9 @@ typedef struct {
     int64_t spin_us;                /* worker.spin: how long an idle worker polls before it sleeps */
     int64_t function_timeout_us;    /* function.timeout: for an answer from Python or Java */
     bool io_uring;                  /* worker.io = io_uring or epoll */
+    int64_t cluster_tasks;          /* cluster.tasks; 0 to follow the sources */
+    int64_t session_timeout_us;     /* cluster.sessionTimeout */
+    bool cooperative;               /* cluster.rebalance = cooperative or eager */
 } mr_settings;
 
 typedef struct {
@@ -216,10 +219,11 @@ struct mr_node {
     bool *live;     /* The columns that anything downstream reads. The others may be left null. */
     mr_steps steps; /* The rest is for keyed nodes. */
     mr_emit_when emit;
-    bool on_clock;        /* Its timers follow the processing clock, not the watermark. */
-    int64_t lag_us;       /* The watermark that it passes on trails the one it has by this much. */
-    const char *identity; /* Says whose state this is, in a checkpoint. WATERMARK nodes have one too. */
-    const char *bound;    /* What bounds its state, for `check`. NULL when nothing does. */
+    bool on_clock;           /* Its timers follow the processing clock, not the watermark. */
+    int64_t lag_us;          /* The watermark that it passes on trails the one it has by this much. */
+    const char *identity;    /* Says whose state this is, in a checkpoint. WATERMARK nodes have one too. */
+    const char *bound;       /* What bounds its state, for `check`. NULL when nothing does. */
+    const char **lineage[2]; /* By input and column: where that comes from, as an identity would say it. */
 
     union {
         const mr_input *scan;

@@ -3,13 +3,14 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "expr/encode.h"
 #include "expr/time/time.h"
 
 #define SECOND_US INT64_C(1000000)
 #define GIGABYTE (INT64_C(1) << 30)
 #define DURATION_MAX_US (MR_US_PER_DAY * 366 * 100) /* So that it fits in nanoseconds, too. */
 
-typedef enum { BOOLEAN, SIZE, DURATION, INTERVAL, ZONE, CHOICE } setting_kind;
+typedef enum { BOOLEAN, SIZE, DURATION, INTERVAL, ZONE, CHOICE, TASK_COUNT } setting_kind;
 
 typedef struct {
     const char *name;
@@ -31,6 +32,9 @@ static const setting settings[] = {
     { "function.timeout", INTERVAL, offsetof(mr_settings, function_timeout_us) },
     { "worker.spin", DURATION, offsetof(mr_settings, spin_us) },
     { "worker.io", CHOICE, offsetof(mr_settings, io_uring), { "epoll", "io_uring" } },
+    { "cluster.tasks", TASK_COUNT, offsetof(mr_settings, cluster_tasks) },
+    { "cluster.sessionTimeout", INTERVAL, offsetof(mr_settings, session_timeout_us) },
+    { "cluster.rebalance", CHOICE, offsetof(mr_settings, cooperative), { "eager", "cooperative" } },
 };
 
 /* These change how fast Spark answers, and never what. */
@@ -54,6 +58,8 @@ mr_settings mr_settings_default(void)
         .timers_when_idle = true,
         .function_timeout_us = 60 * SECOND_US,
         .io_uring = true,
+        .session_timeout_us = 10 * SECOND_US,
+        .cooperative = true,
     };
 }
 
@@ -68,6 +74,8 @@ static bool parse_value(const setting *spec, const char *text, void *field)
     case DURATION:
     case INTERVAL:
         return mr_parse_duration(text, number) && *number >= (spec->kind == INTERVAL) && *number <= DURATION_MAX_US;
+    case TASK_COUNT:
+        return mr_parse_int(text, number) && *number >= 1 && *number <= MR_KEY_GROUPS;
     case ZONE:
         *(const mr_zone **)field = mr_zone_find(mr_bytes_of(text));
         return *(const mr_zone **)field != NULL;
@@ -86,6 +94,7 @@ static bool fail_value(const setting *spec, const mr_option *option, mr_error *e
         [DURATION] = "a duration, such as '30 seconds'",
         [INTERVAL] = "a duration above zero, such as '500 ms'",
         [ZONE] = "a time zone, such as 'Europe/Amsterdam' or '+02:00'",
+        [TASK_COUNT] = "a number from 1 to 256",
     };
     mr_error_raise(err, MR_FAULT_USAGE, option->value_at,
                    spec->kind == ZONE ? "INVALID_CONF_VALUE.TIME_ZONE" : "INVALID_CONF_VALUE.TYPE_MISMATCH",

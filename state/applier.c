@@ -7,8 +7,10 @@
 
 enum { COMPACTION_POLL_US = 10 * 1000 };
 
-static bool open_disk(mr_store *store, mr_error *err)
+bool mr_applier_open_disk(mr_store *store, mr_error *err)
 {
+    if (store->disk)
+        return true;
     store->disk = mr_disk_open(store->changelog.directory, store->config.memory, store->config.segment_size / 4, err);
     return store->disk && mr_disk_position(store->disk, &store->applied_end, err);
 }
@@ -16,7 +18,7 @@ static bool open_disk(mr_store *store, mr_error *err)
 /* Stops short if the store is closing. */
 static bool apply_up_to(mr_store *store, uint64_t end, mr_error *err)
 {
-    bool ok = store->disk || end == 0 || open_disk(store, err);
+    bool ok = end == 0 || mr_applier_open_disk(store, err);
     mr_buf changes = { 0 };
     while (ok && store->applied_end < end && !atomic_load(&store->closing))
         ok = mr_changelog_read(&store->changelog, &store->applied_end, end, &changes, err) &&
@@ -62,6 +64,9 @@ static bool survey(mr_store *store, uint32_t id, mr_holdings *holdings, mr_error
 bool mr_applier_recover(mr_store *store, mr_error *err)
 {
     uint64_t end = store->found.changelog_end;
+    /* State that was restored from elsewhere is in RocksDB without having passed through the changelog. */
+    if (mr_disk_exists(store->changelog.directory) && !mr_applier_open_disk(store, err))
+        return false;
     if (!mr_changelog_find_segments(&store->changelog, err) || !apply_up_to(store, end, err))
         return false;
     if (store->applied_end > end) {
@@ -95,6 +100,12 @@ static bool trim_changelog(mr_store *store, mr_error *err)
     return true;
 }
 
+void mr_applier_await_compaction(const mr_store *store, const _Atomic bool *stopping)
+{
+    while (store->disk && mr_disk_is_behind(store->disk) && !atomic_load(stopping))
+        usleep(COMPACTION_POLL_US);
+}
+
 static void *run(void *argument)
 {
     mr_store *store = argument;
@@ -103,8 +114,7 @@ static void *run(void *argument)
     mr_error err;
     bool ok = true, may_hold_dropped = store->disk && current->last_id > current->shown.identity_count;
     for (uint64_t epoch, end; ok && await_commit(store, &epoch, &end);) {
-        while (store->disk && mr_disk_is_behind(store->disk) && !atomic_load(&store->closing))
-            usleep(COMPACTION_POLL_US);
+        mr_applier_await_compaction(store, &store->closing);
         ok = apply_up_to(store, end, &err);
         if (!ok || store->applied_end < end)
             break;

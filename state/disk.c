@@ -79,6 +79,14 @@ mr_disk *mr_disk_open(const char *directory, int64_t state_memory, uint64_t tabl
     return NULL;
 }
 
+bool mr_disk_exists(const char *directory)
+{
+    char *path = mr_format("%s/rocksdb", directory);
+    bool exists = access(path, F_OK) == 0;
+    free(path);
+    return exists;
+}
+
 void mr_disk_close(mr_disk *disk)
 {
     if (!disk)

@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "state/format.h"
+#include "state/disk.h"
 
 #define MAGIC MR_BYTES("millrace")
 enum { CHECKSUM_SIZE = 8, MANIFEST_SIZE_MAX = 1 << 28 };
@@ -23,30 +23,35 @@ static void append_text(mr_buf *out, const char *text)
     mr_buf_text(out, text);
 }
 
-bool mr_manifest_save(const char *directory, const mr_stored_manifest *manifest, bool sync, mr_error *err)
+void mr_manifest_encode(const mr_stored_manifest *manifest, mr_buf *out)
 {
     const mr_manifest *shown = &manifest->shown;
-    mr_buf out = { 0 };
-    mr_buf_append(&out, MAGIC.data, MAGIC.size);
-    mr_varint_append(&out, MR_FORMAT_VERSION);
-    mr_varint_append(&out, shown->epoch);
-    mr_varint_append(&out, manifest->changelog_end);
-    mr_varint_append(&out, manifest->last_id);
-    mr_varint_append(&out, shown->identity_count);
+    out->size = 0;
+    mr_buf_append(out, MAGIC.data, MAGIC.size);
+    mr_varint_append(out, MR_FORMAT_VERSION);
+    mr_varint_append(out, shown->epoch);
+    mr_varint_append(out, manifest->changelog_end);
+    mr_varint_append(out, manifest->last_id);
+    mr_varint_append(out, shown->identity_count);
     for (uint32_t i = 0; i < shown->identity_count; i++) {
-        mr_varint_append(&out, manifest->ids[i]);
-        append_text(&out, shown->identities[i]);
+        mr_varint_append(out, manifest->ids[i]);
+        append_text(out, shown->identities[i]);
     }
-    mr_varint_append(&out, shown->mark_count);
+    mr_varint_append(out, shown->mark_count);
     for (uint32_t i = 0; i < shown->mark_count; i++) {
-        append_text(&out, shown->marks[i].owner);
-        append_text(&out, shown->marks[i].name);
-        mr_varint_append(&out, (uint64_t)shown->marks[i].value);
+        append_text(out, shown->marks[i].owner);
+        append_text(out, shown->marks[i].name);
+        mr_varint_append(out, (uint64_t)shown->marks[i].value);
     }
-    uint64_t checksum = XXH3_64bits(out.data, out.size);
-    mr_le64_store(mr_buf_reserve(&out, CHECKSUM_SIZE), checksum);
-    out.size += CHECKSUM_SIZE;
+    uint64_t checksum = XXH3_64bits(out->data, out->size);
+    mr_le64_store(mr_buf_reserve(out, CHECKSUM_SIZE), checksum);
+    out->size += CHECKSUM_SIZE;
+}
 
+bool mr_manifest_save(const char *directory, const mr_stored_manifest *manifest, bool sync, mr_error *err)
+{
+    mr_buf out = { 0 };
+    mr_manifest_encode(manifest, &out);
     char *path = mr_format("%s/manifest", directory);
     bool ok = mr_file_replace(path, mr_buf_bytes(&out), sync, err);
     free(path);
@@ -110,7 +115,7 @@ static bool damaged(mr_error *err, const char *directory, const char *problem)
 }
 
 /* The magic, the version and the checksum keep their places in every version. */
-static bool parse(const char *directory, mr_bytes file, mr_arena *arena, mr_stored_manifest *out, mr_error *err)
+bool mr_manifest_decode(const char *directory, mr_bytes file, mr_arena *arena, mr_stored_manifest *out, mr_error *err)
 {
     if (file.size < MAGIC.size + CHECKSUM_SIZE || memcmp(file.data, MAGIC.data, MAGIC.size) != 0)
         return damaged(err, directory, "is not a millrace manifest");
@@ -133,13 +138,13 @@ bool mr_manifest_load(const char *directory, mr_arena *arena, mr_stored_manifest
 {
     *out = (mr_stored_manifest){ 0 };
     /* RocksDB is created only after a commit. It is looked for first, as another process may be making both. */
-    bool has_committed = access(mr_arena_format(arena, "%s/rocksdb", directory), F_OK) == 0;
+    bool has_committed = mr_disk_exists(directory);
     const char *path = mr_arena_format(arena, "%s/manifest", directory);
     if (access(path, F_OK) != 0 && errno == ENOENT)
         return !has_committed || damaged(err, directory, "is missing");
     mr_buf file = { 0 };
-    bool ok =
-        mr_file_read(path, MANIFEST_SIZE_MAX, &file, err) && parse(directory, mr_buf_bytes(&file), arena, out, err);
+    bool ok = mr_file_read(path, MANIFEST_SIZE_MAX, &file, err) &&
+              mr_manifest_decode(directory, mr_buf_bytes(&file), arena, out, err);
     mr_buf_free(&file);
     return ok;
 }

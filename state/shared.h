@@ -45,7 +45,9 @@ void mr_store_set_loop(mr_store *store, uint32_t worker, mr_loop *loop);
 void mr_store_announce(mr_store *store); /* Wakes every shard, and a commit that waits. */
 
 /* state/applier.c */
-MR_MUST_USE bool mr_applier_recover(mr_store *store, mr_error *err); /* Before it starts, on the caller's thread. */
+MR_MUST_USE bool mr_applier_recover(mr_store *store, mr_error *err);   /* Before it starts, on the caller's thread. */
+MR_MUST_USE bool mr_applier_open_disk(mr_store *store, mr_error *err); /* Unless it is open. */
+void mr_applier_await_compaction(const mr_store *store, const _Atomic bool *stopping);
 MR_MUST_USE bool mr_applier_start(mr_store *store, mr_error *err);
 void mr_applier_await(mr_store *store); /* Until it has applied the last commit, or the store has failed. */
 void mr_applier_notify(mr_store *store, uint64_t epoch, uint64_t changelog_end);

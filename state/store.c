@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "state/replica.h"
 #include "state/shared.h"
 
 enum { LOCK_RETRY_US = 20 * 1000, SEGMENT_SIZE = 8 << 20 };
@@ -96,11 +97,7 @@ bool mr_store_commit(mr_store *store, uint64_t epoch, const mr_mark *marks, uint
         *err = store->failure;
         return false;
     }
-    mr_stored_manifest manifest = store->current;
-    manifest.shown.epoch = epoch;
-    manifest.shown.marks = marks;
-    manifest.shown.mark_count = count;
-    manifest.changelog_end = mr_changelog_end(&store->changelog);
+    mr_stored_manifest manifest = mr_store_next_manifest(store, epoch, marks, count);
     if (store->config.directory && !mr_manifest_save(store->config.directory, &manifest, store->changelog.sync, err))
         return false;
     if (!mr_changelog_rotate(&store->changelog, store->config.segment_size, err))

@@ -90,7 +90,7 @@ def kafka(tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests that share the broker run in one process, beside the others."""
+    """The tests that share a broker run in one process, beside the others. Those of --cluster have their own."""
     for item in items:
         if "kafka" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("kafka"))
+            item.add_marker(pytest.mark.xdist_group("sharing" if item.path.parent.name == "sharing" else "kafka"))

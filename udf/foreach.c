@@ -77,8 +77,8 @@ static bool open_run(foreach_writer *self, millrace_call *call)
     uint64_t epoch = worker->job->manifest->epoch + worker->epoch - 1;
     self->is_open = true;
     if (self->code)
-        return !self->code->open || mr_call_succeeded(call, self->code->open(call, worker->index, epoch));
-    const mr_value ids[] = { MR_INTEGER(worker->index), MR_INTEGER((int64_t)epoch) };
+        return !self->code->open || mr_call_succeeded(call, self->code->open(call, mr_worker_number(worker), epoch));
+    const mr_value ids[] = { MR_INTEGER(mr_worker_number(worker)), MR_INTEGER((int64_t)epoch) };
     send_to_host(self, OPEN, &(mr_type){ MR_ARRAY, .element = &mr_type_bigint }, MR_LIST(ids, 2), &(mr_origin){ 0 },
                  call->arena);
     return true;

@@ -229,6 +229,31 @@ static void put_lists(mr_buf *out, const mr_monitor *monitor)
     mr_buf_byte(out, ']');
 }
 
+static void put_cluster(mr_buf *out, const mr_report *now)
+{
+    static const char *const phases[] = { "elsewhere", "restoring", "running", "relaying", "ending" };
+    begin(out, "cluster", "{");
+    put_text(out, "name", now->cluster);
+    put_text(out, "member", now->member);
+    if (now->member_count >= 0)
+        put_count(out, "members", now->member_count);
+    begin(out, "tasks", "[");
+    for (const mr_task_report *task = now->tasks; task < now->tasks + now->worker_count; task++) {
+        begin(out, NULL, "{");
+        if (task->owner)
+            put_text(out, "owner", task->owner);
+        put_text(out, "here", phases[task->phase]);
+        if (task->phase == MR_TASK_RESTORING) {
+            put_count(out, "restored", task->restored);
+            put_count(out, "toRestore", task->to_restore);
+        }
+        if (task->phase == MR_TASK_RUNNING)
+            put_count(out, "unreadBatches", task->unread_batches);
+        mr_buf_byte(out, '}');
+    }
+    mr_buf_text(out, "]}");
+}
+
 void mr_monitor_write_json(const mr_monitor *monitor, mr_buf *out)
 {
     static const char *const phases[] = { "starting", "running", "stopping", "failed" };
@@ -256,6 +281,8 @@ void mr_monitor_write_json(const mr_monitor *monitor, mr_buf *out)
         put_last_progress(out, monitor);
         put_totals(out, monitor);
         put_lists(out, monitor);
+        if (monitor->now.cluster)
+            put_cluster(out, &monitor->now);
     } else {
         begin(out, "lastProgress", "null");
     }

@@ -169,17 +169,17 @@ static void note_silence(mr_monitor *monitor, mr_report *report)
     mr_arena_free(&report->arena);
 }
 
-void mr_monitor_look(mr_monitor *monitor, mr_job *job, const mr_graph *graph, uint64_t rejected)
+void mr_monitor_look(mr_monitor *monitor, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected)
 {
     mr_latencies *fresh = mr_calloc(graph->query_count, sizeof *fresh);
     mr_report report;
-    if (job)
-        mr_job_report(job, fresh, &report);
+    if (reporter)
+        reporter->report(reporter->subject, fresh, &report);
     pthread_mutex_lock(&monitor->lock);
-    monitor->phase = job ? MR_RUNNING : MR_STOPPING;
-    if (job && report.answer_count == report.worker_count)
+    monitor->phase = reporter ? MR_RUNNING : MR_STOPPING;
+    if (reporter && report.answer_count == report.worker_count)
         take_report(monitor, graph, &report, rejected);
-    else if (job)
+    else if (reporter)
         note_silence(monitor, &report);
     pthread_mutex_unlock(&monitor->lock);
     free(fresh);

@@ -62,8 +62,8 @@ typedef struct {
 
 mr_monitor *mr_monitor_create(const mr_plan *plan);
 void mr_monitor_destroy(mr_monitor *monitor);
-/* These take the lock. A NULL job says that the last one is about to end. */
-void mr_monitor_look(mr_monitor *monitor, mr_job *job, const mr_graph *graph, uint64_t rejected);
+/* These take the lock. A NULL reporter says that the graph is about to end. */
+void mr_monitor_look(mr_monitor *monitor, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected);
 void mr_monitor_hear(mr_monitor *monitor, const mr_log_entry *entry);
 
 static inline double mr_monitor_rate(const mr_monitor *monitor, double change) /* Since the report before. */

@@ -97,8 +97,16 @@ function showTotals({ totals, state, checkpoint, workersBusy }) {
   show("totals", Object.entries(figures).map(([name, text]) => make("div", "", make("dt", "", name), make("dd", "", text))));
 }
 
+const row = (tag, ...cells) => make("tr", "", ...cells.map((cell) => make(tag, "", cell)));
+
+function showCluster({ name, member, tasks }) {
+  const here = (task) => task.toRestore ? `restoring, ${(100 * task.restored / task.toRestore).toFixed(0)}%` : task.here;
+  const rows = tasks.map((task, index) => row("td", `${index}`, task.owner ?? "not known", here(task)));
+  const table = make("table", "", row("th", "task", "owner", `at ${member}`), ...rows);
+  show("cluster", [make("section", "", make("h2", "", `Cluster ${name}`), table)]);
+}
+
 function showPartitions(partitions) {
-  const row = (tag, ...cells) => make("tr", "", ...cells.map((cell) => make(tag, "", cell)));
   const rows = partitions.sort((a, b) => b.lag - a.lag).slice(0, PARTITIONS_SHOWN)
     .map((each) => row("td", each.table, each.name, whole(each.position), whole(each.lag)));
   const title = rows.length < partitions.length ? `The ${rows.length} partitions furthest behind` : "Partitions";
@@ -121,6 +129,7 @@ function render(status) {
   const scrolled = [...document.querySelectorAll(".graph")].map((graph) => graph.scrollLeft);
   show("queries", status.queries.map(describe));
   document.querySelectorAll(".graph").forEach((graph, index) => (graph.scrollLeft = scrolled[index] ?? 0));
+  if (status.cluster) showCluster(status.cluster);
   showPartitions(status.partitions);
 }
 

@@ -74,6 +74,25 @@ static void find_back_pressure(findings *self)
              seconds_since(monitor->now.epoch_began_ns));
 }
 
+static void find_restores(findings *self)
+{
+    const mr_report *now = &self->monitor->now;
+    for (uint32_t i = 0; now->tasks && i < now->worker_count; i++)
+        if (now->tasks[i].phase == MR_TASK_RESTORING)
+            FIND(self, "restoring",
+                 "Task %u is being restored, and its keys wait: %" PRId64 " of %" PRId64 " changes are in.", i,
+                 now->tasks[i].restored, now->tasks[i].to_restore);
+}
+
+/* A process may read none of a table that other processes of its cluster do. */
+static bool reads_table(const mr_report *report, const mr_table *table)
+{
+    for (uint32_t i = 0; i < report->partition_count; i++)
+        if (report->partitions[i].table == table)
+            return true;
+    return !report->cluster;
+}
+
 static bool is_flood(uint64_t count, uint64_t in)
 {
     return count >= FLOOD_ROWS && count * 100 >= in * FLOOD_PERCENT;
@@ -161,11 +180,12 @@ mr_problem *mr_monitor_problems(const mr_monitor *monitor, mr_arena *arena, size
     find_troubles(&self);
     const mr_graph *graph = monitor->graph;
     if (graph && monitor->phase != MR_FAILED && !monitor->silent_since_ns) {
+        find_restores(&self);
         find_back_pressure(&self);
         for (uint32_t id = 0; id < graph->node_count; id++)
             find_floods(&self, graph->nodes[id]);
         for (uint32_t id = 0; id < graph->node_count; id++)
-            if (mr_is_first_scan(graph, graph->nodes[id]))
+            if (mr_is_first_scan(graph, graph->nodes[id]) && reads_table(&monitor->now, graph->nodes[id]->scan->table))
                 find_lag_or_quiet(&self, graph->nodes[id]);
     }
     *count = self.count;

@@ -8,7 +8,7 @@
 #include "base/thread.h"
 #include "connectors/kafka/cloud.h"
 
-enum { TOPIC_NAME_BYTES_MAX = 249 };
+enum { TOPIC_NAME_BYTES_MAX = 249, WARM_TIMEOUT_MS = 1000, BACKOFF_SETTING_VERSION = 0x02020000 };
 
 static const mr_kafka_default common_defaults[] = {
     { "client.id", "millrace" },
@@ -60,6 +60,27 @@ static void set_defaults(rd_kafka_conf_t *conf, const mr_kafka_default *defaults
             rd_kafka_conf_set(conf, defaults->name, defaults->value, NULL, 0);
 }
 
+/* Before 2.2, librdkafka notices that a full queue has room only when something else wakes its broker thread, up to a
+ * second later. Setting the credentials, to what they are already, wakes every such thread and does not block. */
+void mr_kafka_client_nudge(const mr_kafka_client *client)
+{
+    rd_kafka_error_t *error = rd_kafka_sasl_set_credentials(client->handle, client->username, client->password);
+    if (error)
+        rd_kafka_error_destroy(error);
+}
+
+static void prepare_nudges(mr_kafka_client *client)
+{
+    const rd_kafka_conf_t *conf = rd_kafka_conf(client->handle);
+    mr_arena arena = { 0 };
+    client->username = mr_strdup(mr_kafka_conf_text(conf, "sasl.username", &arena));
+    client->password = mr_strdup(mr_kafka_conf_text(conf, "sasl.password", &arena));
+    mr_arena_free(&arena);
+    int64_t by_size = mr_kafka_conf_int(conf, "queued.max.messages.kbytes") * 1000;
+    int64_t by_count = mr_kafka_conf_int(conf, "queued.min.messages") * mr_kafka_queued_bytes(0);
+    client->nudge_bytes = MR_MIN(by_size, by_count) / 4;
+}
+
 static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t *conf, int cpu, mr_error *err)
 {
     if (!mr_kafka_properties_apply(client->table, role, conf, err) ||
@@ -71,7 +92,8 @@ static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t
     }
     rd_kafka_conf_set_opaque(conf, client);
     rd_kafka_conf_set_log_cb(conf, on_log);
-    rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR | (role == RD_KAFKA_PRODUCER ? RD_KAFKA_EVENT_DR : 0));
+    rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR |
+                                       (role == RD_KAFKA_PRODUCER ? RD_KAFKA_EVENT_DR : RD_KAFKA_EVENT_REBALANCE));
     char reason[320];
     mr_thread_placement before = mr_thread_begin_spawning(cpu);
     client->handle = rd_kafka_new(role, conf, reason, sizeof reason);
@@ -86,6 +108,8 @@ static bool start(mr_kafka_client *client, rd_kafka_type_t role, rd_kafka_conf_t
         return mr_error_cause(err, "librdkafka %s says: %s.", rd_kafka_version_str(), reason);
     }
     client->events = rd_kafka_queue_get_main(client->handle);
+    if (role == RD_KAFKA_CONSUMER && rd_kafka_version() < BACKOFF_SETTING_VERSION)
+        prepare_nudges(client);
     return true;
 }
 
@@ -115,6 +139,8 @@ void mr_kafka_client_close(mr_kafka_client *client)
     rd_kafka_queue_destroy(client->events);
     rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
     mr_kafka_tokens_free(client->tokens);
+    free(client->username);
+    free(client->password);
     free(client);
 }
 
@@ -134,6 +160,15 @@ rd_kafka_event_t *mr_kafka_client_wait(mr_kafka_client *client, int timeout_ms)
 rd_kafka_event_t *mr_kafka_client_poll(mr_kafka_client *client)
 {
     return mr_kafka_client_wait(client, 0);
+}
+
+void mr_kafka_producer_abandon(mr_kafka_client *client)
+{
+    if (!client)
+        return;
+    rd_kafka_purge(client->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    for (rd_kafka_event_t *report; (report = mr_kafka_client_poll(client));)
+        rd_kafka_event_destroy(report);
 }
 
 mr_kafka_failure mr_kafka_client_failure(mr_kafka_client *client)
@@ -163,6 +198,13 @@ rd_kafka_resp_err_t mr_kafka_describe(mr_kafka_client *client, const char *topic
         return RD_KAFKA_RESP_ERR__BAD_MSG;
     }
     return code;
+}
+
+void mr_kafka_find_leaders(mr_kafka_client *client, const char *topic)
+{
+    const rd_kafka_metadata_t *metadata;
+    if (!mr_kafka_describe(client, topic, WARM_TIMEOUT_MS, &metadata))
+        rd_kafka_metadata_destroy(metadata);
 }
 
 /* Kafka's protocol takes the two ends as the times -2 and -1, so one request to each leader answers for them all. */

@@ -27,9 +27,7 @@ void mr_kafka_detach_producer(mr_kafka_writer *writer)
 {
     if (!writer->client)
         return;
-    rd_kafka_purge(writer->client->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
-    for (rd_kafka_event_t *report; (report = mr_kafka_client_poll(writer->client));)
-        rd_kafka_event_destroy(report);
+    mr_kafka_producer_abandon(writer->client);
     for (mr_kafka_topic *topic = writer->topics; topic; topic = topic->next) {
         if (topic->handle)
             rd_kafka_topic_destroy(topic->handle);

@@ -9,34 +9,7 @@ enum {
     SHARE_BYTES_MIN = 64 << 10,
     SHARE_BYTES_MAX = 6 << 20,
     FETCH_BYTES_MAX = 1 << 20,
-    WARM_TIMEOUT_MS = 1000,
-    BACKOFF_SETTING_VERSION = 0x02020000,
 };
-
-/* Before 2.2, librdkafka notices that a full queue has room only when something else wakes its broker thread, up to a
- * second later. Setting the credentials, to what they are already, wakes every such thread and does not block. */
-void mr_kafka_fetch_nudge(mr_kafka_partition *partition)
-{
-    const mr_kafka_reader *reader = partition->reader;
-    partition->taken_bytes = 0;
-    rd_kafka_error_t *error = rd_kafka_sasl_set_credentials(reader->client->handle, reader->username, reader->password);
-    if (error)
-        rd_kafka_error_destroy(error);
-}
-
-static void prepare_nudges(mr_kafka_reader *reader)
-{
-    if (rd_kafka_version() >= BACKOFF_SETTING_VERSION)
-        return;
-    const rd_kafka_conf_t *conf = rd_kafka_conf(reader->client->handle);
-    mr_arena arena = { 0 };
-    reader->username = mr_strdup(mr_kafka_conf_text(conf, "sasl.username", &arena));
-    reader->password = mr_strdup(mr_kafka_conf_text(conf, "sasl.password", &arena));
-    mr_arena_free(&arena);
-    int64_t by_size = mr_kafka_conf_int(conf, "queued.max.messages.kbytes") * 1000;
-    int64_t by_count = mr_kafka_conf_int(conf, "queued.min.messages") * mr_kafka_queued_bytes(0);
-    reader->nudge_bytes = MR_MIN(by_size, by_count) / 4;
-}
 
 static bool open_client(mr_kafka_reader *reader, mr_error *err)
 {
@@ -60,8 +33,6 @@ static bool open_client(mr_kafka_reader *reader, mr_error *err)
         { 0 },
     };
     reader->client = mr_kafka_client_open(source->table, RD_KAFKA_CONSUMER, defaults, MR_KAFKA_ANY_CPU, err);
-    if (reader->client)
-        prepare_nudges(reader);
     return reader->client;
 }
 
@@ -71,14 +42,6 @@ static void on_arrival(rd_kafka_t *handle, void *context)
     mr_kafka_partition *partition = context;
     atomic_store(&partition->arrived, true);
     mr_kafka_reader_tell(partition->reader);
-}
-
-/* The library would find the leader by itself, but up to a second later. */
-static void find_leader(const mr_kafka_partition *partition)
-{
-    const rd_kafka_metadata_t *metadata;
-    if (!mr_kafka_describe(partition->reader->client, partition->topic.data, WARM_TIMEOUT_MS, &metadata))
-        rd_kafka_metadata_destroy(metadata);
 }
 
 bool mr_kafka_fetch_start(mr_kafka_partition *partition, int64_t offset, mr_error *err)
@@ -93,7 +56,7 @@ bool mr_kafka_fetch_start(mr_kafka_partition *partition, int64_t offset, mr_erro
     }
     if (offset >= partition->end)
         return true;
-    find_leader(partition);
+    mr_kafka_find_leaders(reader->client, partition->topic.data);
     partition->fetching = partition->handle && rd_kafka_consume_start_queue(partition->handle, partition->number,
                                                                             offset, partition->queue) == 0;
     if (partition->fetching)

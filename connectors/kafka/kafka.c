@@ -22,6 +22,8 @@ static const mr_option_spec options[] = {
     { MR_OPTION_TEXT, "endingOffsetsByTimestamp" },
     { MR_OPTION_TEXT, "endingTimestamp" },
     { MR_OPTION_BOOLEAN, "failOnDataLoss" },
+    { MR_OPTION_TEXT, "partitionedBy" },
+    { MR_OPTION_CHOICE, "partitioner", "murmur2|crc32" },
     { MR_OPTION_TEXT, "topic" },
     { MR_OPTION_CHOICE, "delivery", "at-least-once|exactly-once" },
     { MR_OPTION_IGNORED, "groupIdPrefix" },
@@ -90,7 +92,7 @@ static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)
                          "option \"%s\" is ignored: a lookup table is read from its start",
                          subscription.start_option->name);
     input->connector_data = mr_message_decoder_create(plan, input, err);
-    return input->connector_data;
+    return input->connector_data && mr_kafka_claim_check(input, &subscription, err);
 }
 
 static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)

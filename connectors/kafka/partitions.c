@@ -14,9 +14,11 @@ static void list_topic(const mr_kafka_source *source, const rd_kafka_metadata_to
         out->troubled_topic = name;
         out->trouble = topic->err;
     }
+    out->widest = MR_MAX(out->widest, (uint32_t)topic->partition_cnt);
     for (int i = 0; i < topic->partition_cnt; i++) {
         mr_kafka_entry entry = { name, topic->partitions[i].id };
-        if (subscription->assigned && !mr_kafka_subscribes_to_partition(subscription, name, entry.partition))
+        if (!mr_kafka_in_portion(source, entry.partition) ||
+            (subscription->assigned && !mr_kafka_subscribes_to_partition(subscription, name, entry.partition)))
             continue;
         out->leaderless |= topic->partitions[i].leader < 0;
         MR_ARENA_PUSH(arena, out->partitions, out->count, entry);

@@ -132,9 +132,13 @@ static mr_read decode(mr_kafka_reader *reader, mr_kafka_partition *partition, mr
     }
     partition->base.position = from->offset + 1;
     review_progress(partition);
-    partition->taken_bytes += mr_kafka_queued_bytes(from->len);
-    if (reader->nudge_bytes && MR_UNLIKELY(partition->taken_bytes >= reader->nudge_bytes))
-        mr_kafka_fetch_nudge(partition);
+    mr_kafka_note_taken(reader->client, &partition->taken_bytes, from->len);
+    const mr_kafka_source *source = reader->source;
+    if (MR_UNLIKELY(source->portion.claimed) && outcome == MR_READ_ROW &&
+        !mr_kafka_claim_holds(&source->claim, record->row, partition->number, source->portion.claimed, arena, err)) {
+        record->raw = message.value;
+        return MR_READ_BAD;
+    }
     return outcome;
 }
 

@@ -4,11 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "connectors/kafka/admin.h"
 #include "connectors/kafka/subscription.h"
 
 enum {
-    CONFIG_TIMEOUT_MS = 2000,
     BATCH_OVERHEAD_BYTES = 128, /* librdkafka leaves a batch's own header out of its size. */
 };
 
@@ -37,6 +36,11 @@ mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, uint32_t worke
                                 sink->cpus ? sink->cpus[worker] : MR_KAFKA_ANY_CPU, err);
 }
 
+size_t mr_kafka_message_bytes_max(const mr_kafka_client *producer)
+{
+    return (size_t)MR_MIN(mr_kafka_conf_int(rd_kafka_conf(producer->handle), "message.max.bytes"), MR_RECORD_BYTES_MAX);
+}
+
 /* Waits until the producer knows the topic, which a broker may create on being asked. Gives a broker's id. */
 static bool reach_topic(const mr_kafka_sink *sink, mr_kafka_client *client, int32_t *broker, mr_error *err)
 {
@@ -61,41 +65,6 @@ static bool reach_topic(const mr_kafka_sink *sink, mr_kafka_client *client, int3
     }
 }
 
-static int64_t find_size_limit(rd_kafka_event_t *reply)
-{
-    size_t resource_count = 0, entry_count = 0;
-    const rd_kafka_ConfigResource_t **resources =
-        rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(reply), &resource_count);
-    const rd_kafka_ConfigEntry_t **entries =
-        resource_count ? rd_kafka_ConfigResource_configs(resources[0], &entry_count) : NULL;
-    for (size_t i = 0; i < entry_count; i++) {
-        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
-        int64_t limit;
-        if (strcmp(rd_kafka_ConfigEntry_name(entries[i]), "max.message.bytes") == 0 && value &&
-            mr_parse_int(value, &limit))
-            return limit;
-    }
-    return INT64_MAX;
-}
-
-/* The largest batch that the topic takes, or INT64_MAX if the broker will not say. */
-static int64_t ask_size_limit(mr_kafka_client *client, const char *topic, int32_t broker)
-{
-    rd_kafka_queue_t *replies = rd_kafka_queue_new(client->handle);
-    rd_kafka_ConfigResource_t *resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
-    rd_kafka_AdminOptions_t *options = rd_kafka_AdminOptions_new(client->handle, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
-    rd_kafka_AdminOptions_set_request_timeout(options, CONFIG_TIMEOUT_MS, NULL, 0);
-    rd_kafka_AdminOptions_set_broker(options, broker, NULL, 0);
-    rd_kafka_DescribeConfigs(client->handle, &resource, 1, options, replies);
-    rd_kafka_event_t *reply = rd_kafka_queue_poll(replies, -1);
-    int64_t limit = reply && !rd_kafka_event_error(reply) ? find_size_limit(reply) : INT64_MAX;
-    rd_kafka_event_destroy(reply);
-    rd_kafka_AdminOptions_destroy(options);
-    rd_kafka_ConfigResource_destroy(resource);
-    rd_kafka_queue_destroy(replies);
-    return limit;
-}
-
 /* A broker refuses a batch that is too large as a whole. Within the topic's limit, only a message that is too large by
  * itself is refused, and the others keep their order. */
 bool mr_kafka_sink_reach(mr_kafka_sink *sink, mr_error *err)
@@ -105,7 +74,10 @@ bool mr_kafka_sink_reach(mr_kafka_sink *sink, mr_error *err)
     int32_t broker;
     if (!client || !reach_topic(sink, client, &broker, err))
         return false;
-    int64_t limit = sink->topic ? ask_size_limit(client, sink->topic, broker) - BATCH_OVERHEAD_BYTES : INT64_MAX;
+    int64_t limit = INT64_MAX;
+    char text[MR_KAFKA_SETTING_BYTES];
+    if (sink->topic && mr_kafka_topic_setting(client, broker, sink->topic, "max.message.bytes", text))
+        limit = strtoll(text, NULL, 10) - BATCH_OVERHEAD_BYTES;
     if (limit < mr_kafka_conf_int(rd_kafka_conf(client->handle), "batch.size")) {
         sink->batch_bytes_max = MR_MAX(limit, 1);
         mr_kafka_client_close(atomic_exchange(&sink->spare, NULL));

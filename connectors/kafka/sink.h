@@ -59,6 +59,7 @@ typedef struct {
 mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
 mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, uint32_t worker, mr_error *err); /* Does not wait. */
 MR_MUST_USE bool mr_kafka_sink_reach(mr_kafka_sink *sink, mr_error *err); /* May leave a producer in `spare`. */
+size_t mr_kafka_message_bytes_max(const mr_kafka_client *producer);
 
 /* transactions.c */
 mr_sink *mr_kafka_transactions_open(const mr_output *output, const mr_connector_env *env, mr_error *err);

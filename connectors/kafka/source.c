@@ -27,9 +27,11 @@ static void read_saved_positions(opening *at)
     mr_kafka_entries_sort(at->saved, at->saved_count);
 }
 
+/* Or another task's business. */
 static bool is_listed(const opening *at, const mr_kafka_entry *entry)
 {
-    return mr_kafka_entries_find(at->listing.partitions, at->listing.count, entry->topic, entry->partition);
+    return !mr_kafka_in_portion(at->source, entry->partition) ||
+           mr_kafka_entries_find(at->listing.partitions, at->listing.count, entry->topic, entry->partition);
 }
 
 /* A missing topic that was read before is lost data, not a wrong name. So is any, for one who accepts such loss. */
@@ -67,7 +69,7 @@ static bool check_nothing_is_missing(opening *at)
             return mr_error_set(at->err, MR_FAULT_EXTERNAL, mr_option_find(source->table, "assign")->value_at,
                                 "Kafka topic \"%s\" has no partition %" PRId32, assigned->topic, assigned->partition);
     }
-    if (at->listing.count == 0 && source->subscription.pattern)
+    if (at->listing.widest == 0 && source->subscription.pattern)
         mr_log(MR_LOG_NOTE, "no Kafka topic matches the pattern of table \"%s\" yet", source->table->name);
     return true;
 }
@@ -167,7 +169,7 @@ static bool add_partitions(opening *at)
     return true;
 }
 
-static bool connect_source(mr_kafka_source *source, const mr_connector_env *env, mr_error *err)
+static bool open_client(mr_kafka_source *source, mr_error *err)
 {
     const char *group = mr_option_text(source->table, "kafka.group.id", "");
     bool commits = *group && source->base.replayable;
@@ -178,13 +180,18 @@ static bool connect_source(mr_kafka_source *source, const mr_connector_env *env,
         { 0 },
     };
     source->client = mr_kafka_client_open(source->table, RD_KAFKA_CONSUMER, defaults, MR_KAFKA_ANY_CPU, err);
-    if (!source->client)
-        return false;
-    if (commits)
+    if (source->client && commits)
         source->group = mr_kafka_group_open(source->client, group);
+    return source->client;
+}
+
+static bool find_partitions(mr_kafka_source *source, const mr_connector_env *env, mr_error *err)
+{
     opening at = { source, env, .attempts = mr_kafka_attempts_begin(source->client, env->stopping), .err = err };
     read_saved_positions(&at);
-    bool ok = list_partitions(&at) && check_nothing_is_missing(&at) && add_partitions(&at);
+    bool ok = list_partitions(&at) &&
+              mr_kafka_claim_check_width(source->table, env->portion.claimed, at.listing.widest, err) &&
+              check_nothing_is_missing(&at) && add_partitions(&at);
     mr_arena_free(&at.arena);
     return ok;
 }
@@ -226,8 +233,6 @@ static void close_source(mr_source *base)
     for (uint32_t i = 0; i < source->reader_count; i++) {
         mr_kafka_client_close(source->readers[i].client);
         mr_arena_free(&source->readers[i].arena);
-        free(source->readers[i].username);
-        free(source->readers[i].password);
     }
     for (uint32_t i = 0; i < source->partition_count; i++)
         free(source->partitions[i]);
@@ -237,7 +242,7 @@ static void close_source(mr_source *base)
     free(source);
 }
 
-mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err)
+static mr_kafka_source *create_source(const mr_input *input, const mr_connector_env *env, mr_error *err)
 {
     const mr_table *table = input->table;
     mr_kafka_source *source = MR_NEW(mr_kafka_source);
@@ -246,6 +251,8 @@ mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *e
                   .replayable = table->primary_key_count == 0 },
         .table = table,
         .decoder = input->connector_data,
+        .portion = env->portion,
+        .claim = mr_kafka_claim_of(input),
         .available_now = env->available_now,
         .follows_ends = env->watched && !env->available_now,
         .fail_on_data_loss = mr_option_bool(table, "failOnDataLoss", true),
@@ -257,8 +264,31 @@ mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *e
     for (uint32_t i = 0; i < env->worker_count; i++)
         mr_kafka_reader_init(&source->readers[i], source, env->loops[i]);
     if (mr_kafka_subscription_parse(table, false, &source->arena, &source->subscription, err) &&
-        connect_source(source, env, err))
-        return &source->base;
+        open_client(source, err))
+        return source;
     close_source(&source->base);
     return NULL;
+}
+
+mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err)
+{
+    mr_kafka_source *source = create_source(input, env, err);
+    if (!source || find_partitions(source, env, err))
+        return (mr_source *)source;
+    close_source(&source->base);
+    return NULL;
+}
+
+bool mr_kafka_source_width(const mr_input *input, const _Atomic bool *stopping, uint32_t *width, mr_error *err)
+{
+    const mr_connector_env env = { .stopping = stopping };
+    mr_kafka_source *source = create_source(input, &env, err);
+    if (!source)
+        return false;
+    opening at = { source, &env, .attempts = mr_kafka_attempts_begin(source->client, stopping), .err = err };
+    bool ok = list_partitions(&at);
+    *width = at.listing.widest;
+    mr_arena_free(&at.arena);
+    close_source(&source->base);
+    return ok;
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "connectors/formats/message.h"
+#include "connectors/kafka/claim.h"
 #include "connectors/kafka/outage.h"
 #include "connectors/kafka/subscription.h"
 
@@ -59,10 +60,6 @@ struct mr_kafka_reader {
     uint32_t current, turn_left, finished_count;
     bool needs_headers;
 
-    /* Set with `client`. */
-    int64_t nudge_bytes; /* Or 0 if the library needs no nudge. */
-    char *username, *password;
-
     /* The watcher's. */
     mr_kafka_partition *_Atomic *last;
     uint64_t probe_answered;
@@ -73,6 +70,8 @@ struct mr_kafka_source {
     const mr_table *table;
     const mr_message_decoder *decoder;
     mr_kafka_subscription subscription;
+    mr_portion portion;
+    mr_kafka_claim claim; /* If the portion relies on it. */
     bool available_now, follows_ends, fail_on_data_loss;
     mr_kafka_reader *readers;
     uint32_t reader_count;
@@ -96,11 +95,20 @@ struct mr_kafka_source {
 
 /* source.c */
 mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
+/* The most partitions that one of the table's topics has. Blocks. */
+MR_MUST_USE bool mr_kafka_source_width(const mr_input *input, const _Atomic bool *stopping, uint32_t *width,
+                                       mr_error *err);
+
+static inline bool mr_kafka_in_portion(const mr_kafka_source *source, int32_t partition)
+{
+    return !source->portion.count || (uint32_t)partition % source->portion.count == source->portion.index;
+}
 
 /* partitions.c: finding partitions and their offsets. These block. */
 typedef struct {
     mr_kafka_entry *partitions; /* The subscribed ones, sorted. */
     uint32_t count;
+    uint32_t widest;            /* The most partitions that a topic has, in any portion. */
     const char *troubled_topic; /* A named topic that the broker does not describe, with the reason. */
     rd_kafka_resp_err_t trouble;
     bool leaderless; /* Some partition has no leader. */
@@ -119,16 +127,10 @@ MR_MUST_USE bool mr_kafka_check_range(const mr_kafka_source *source, mr_kafka_en
 MR_MUST_USE bool mr_kafka_report_deleted(const mr_kafka_source *source, const char *topic, int32_t partition,
                                          mr_error *err);
 
-/* fetch.c: filling the queues, within a budget. Only the nudge does not block. */
+/* fetch.c: filling the queues, within a budget. These block. */
 MR_MUST_USE bool mr_kafka_fetch_start(mr_kafka_partition *partition, int64_t offset, mr_error *err);
 void mr_kafka_fetch_stop(mr_kafka_partition *partition);
 void mr_kafka_fetch_close(mr_kafka_partition *partition);
-void mr_kafka_fetch_nudge(mr_kafka_partition *partition);
-
-static inline int64_t mr_kafka_queued_bytes(size_t value_size)
-{
-    return (int64_t)MR_MAX(value_size, 512); /* A queued record costs the library about this much besides its value. */
-}
 
 /* reader.c */
 void mr_kafka_reader_init(mr_kafka_reader *reader, mr_kafka_source *source, mr_loop *loop);

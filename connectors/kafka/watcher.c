@@ -172,6 +172,8 @@ static rd_kafka_resp_err_t survey(watcher *self)
     rd_kafka_resp_err_t code = mr_kafka_list(source, TIMEOUT_MS, &self->scratch, &listing);
     if (code || (listing.trouble && listing.trouble != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART))
         return code ? code : listing.trouble;
+    if (!mr_kafka_claim_check_width(source->table, source->portion.claimed, listing.widest, &self->error))
+        return code;
     bool *known = MR_ARENA_ARRAY(&self->scratch, bool, listing.count);
     for (uint32_t i = 0; i < source->partition_count; i++) {
         mr_kafka_partition *partition = source->partitions[i];

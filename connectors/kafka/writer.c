@@ -173,8 +173,7 @@ mr_writer *mr_kafka_writer_open(mr_kafka_sink *sink, mr_kafka_client *client, ui
     writer->sink = sink;
     writer->worker = worker;
     writer->loop = sink->loops[worker];
-    int64_t limit = mr_kafka_conf_int(rd_kafka_conf(client->handle), "message.max.bytes");
-    writer->message_bytes_max = (size_t)MR_MIN(limit, MR_RECORD_BYTES_MAX);
+    writer->message_bytes_max = mr_kafka_message_bytes_max(client);
     int64_t budget = mr_option_int(sink->table, "kafka.buffer.memory", (int64_t)OUTBOX_BYTES * sink->worker_count);
     writer->outbox.capacity = MR_MAX((size_t)budget / sink->worker_count, 2 * writer->message_bytes_max);
     writer->outbox.memory = mr_malloc(writer->outbox.capacity);

@@ -45,7 +45,9 @@ static bool commit(mr_job *job, mr_error *err)
 {
     mr_marks marks = { 0 };
     mr_marks_collect(&marks, job);
+    mr_job_task *task = job->config.task;
     bool committed = (job->config.no_sync || mr_rejects_sync(job->config.rejects, err)) &&
+                     (!task || task->commit(task, job, &marks, err)) &&
                      mr_store_commit(job->store, ++job->saved_epoch, marks.items, marks.count, err);
     if (committed && job->config.checkpoint) {
         job->checkpoints++;
@@ -140,8 +142,10 @@ static bool run_epochs(mr_job *job, mr_error *err)
         return true;
     atomic_store(&job->closing, true);
     /* What the sinks refuse while they drain has yet to pass through system.rejected. */
-    if (job->topology.rejected && !run_epoch(job, false, err))
+    if (job->topology.rejected && !run_epoch(job, job->config.task != NULL, err))
         return false;
+    if (job->config.task)
+        atomic_store(&job->last_epoch, atomic_load(&job->epoch) + 1);
     return run_epoch(job, job->config.checkpoint != NULL, err) && await_published(job, err);
 }
 

@@ -41,7 +41,7 @@ static const char *node_owner(mr_arena *arena, const mr_node *node)
                            node->identity ? node->identity : "");
 }
 
-static void add(mr_marks *marks, const char *owner, const char *name, int64_t value)
+void mr_marks_add(mr_marks *marks, const char *owner, const char *name, int64_t value)
 {
     MR_ARENA_PUSH(&marks->arena, marks->items, marks->count, (mr_mark){ owner, name, value });
 }
@@ -63,9 +63,9 @@ static void collect_positions(mr_marks *marks, const mr_job *job, const mr_stage
     const char *owner = source_owner(&marks->arena, stage->input->table);
     mr_position *positions;
     uint32_t count = gather_positions(job, stage->index, &marks->arena, &positions);
-    add(marks, owner, "", 0);
+    mr_marks_add(marks, owner, "", 0);
     for (uint32_t i = 0; i < count; i++)
-        add(marks, owner, positions[i].partition, positions[i].position);
+        mr_marks_add(marks, owner, positions[i].partition, positions[i].position);
 }
 
 static void collect_tracker(mr_marks *marks, const mr_job *job, uint32_t stage, uint32_t index)
@@ -75,9 +75,9 @@ static void collect_tracker(mr_marks *marks, const mr_job *job, uint32_t stage, 
     for (uint32_t worker = 0; worker < job->config.worker_count; worker++)
         lowest_us = MR_MIN(lowest_us, job->workers[worker].stages[stage]->trackers[index].saved_us);
     const char *owner = node_owner(&marks->arena, first->node);
-    add(marks, owner, "lowest", lowest_us == MR_TIME_ANY ? first->input->restored_us : lowest_us);
-    add(marks, owner, "highest", atomic_load(&first->input->highest_us));
-    add(marks, owner, "last record", atomic_load(&first->input->last_record_us));
+    mr_marks_add(marks, owner, "lowest", lowest_us == MR_TIME_ANY ? first->input->restored_us : lowest_us);
+    mr_marks_add(marks, owner, "highest", atomic_load(&first->input->highest_us));
+    mr_marks_add(marks, owner, "last record", atomic_load(&first->input->last_record_us));
 }
 
 static void collect_watermark(mr_marks *marks, const mr_job *job, const mr_stage_plan *stage)
@@ -85,7 +85,7 @@ static void collect_watermark(mr_marks *marks, const mr_job *job, const mr_stage
     int64_t watermark_us = MR_TIME_NONE;
     for (uint32_t worker = 0; worker < job->config.worker_count; worker++)
         watermark_us = MR_MAX(watermark_us, job->workers[worker].stages[stage->index]->saved_watermark_us);
-    add(marks, node_owner(&marks->arena, stage->heads[0]), "watermark", watermark_us);
+    mr_marks_add(marks, node_owner(&marks->arena, stage->heads[0]), "watermark", watermark_us);
     mr_layout_save(marks, job->workers[0].stages[stage->index]->chains[0]);
 }
 
@@ -103,8 +103,8 @@ void mr_marks_collect(mr_marks *marks, const mr_job *job)
     for (uint32_t i = 0; job->config.checkpoint && i < job->topology.graph->query_count; i++) {
         const mr_publishing *publishing = &job->sinks[i]->publishing;
         for (uint32_t j = 0; j < publishing->mark_count; j++)
-            add(marks, sink_owner(&marks->arena, job->topology.graph, i), publishing->marks[j].partition,
-                publishing->marks[j].position);
+            mr_marks_add(marks, sink_owner(&marks->arena, job->topology.graph, i), publishing->marks[j].partition,
+                         publishing->marks[j].position);
     }
 }
 
@@ -120,7 +120,7 @@ void mr_marks_tell_sources(const mr_job *job, mr_arena *scratch)
     }
 }
 
-static const mr_mark *find(const mr_manifest *manifest, const char *owner, const char *name)
+const mr_mark *mr_marks_find(const mr_manifest *manifest, const char *owner, const char *name)
 {
     for (uint32_t i = 0; i < manifest->mark_count; i++)
         if (strcmp(manifest->marks[i].name, name) == 0 && strcmp(manifest->marks[i].owner, owner) == 0)
@@ -130,7 +130,7 @@ static const mr_mark *find(const mr_manifest *manifest, const char *owner, const
 
 static int64_t restored(mr_job *job, const mr_node *node, const char *name, int64_t otherwise)
 {
-    const mr_mark *mark = find(job->manifest, node_owner(&job->arena, node), name);
+    const mr_mark *mark = mr_marks_find(job->manifest, node_owner(&job->arena, node), name);
     return mark ? mark->value : otherwise;
 }
 
@@ -167,7 +167,7 @@ static void restore_positions(mr_job *job, const char *owner, mr_connector_env *
 
 void mr_marks_restore_positions(mr_job *job, const mr_table *table, mr_connector_env *env)
 {
-    const mr_mark *rewound = find(job->manifest, REWOUND, "to");
+    const mr_mark *rewound = mr_marks_find(job->manifest, REWOUND, "to");
     env->rewound_to_us = rewound ? rewound->value : 0;
     restore_positions(job, source_owner(&job->arena, table), env);
 }
@@ -242,7 +242,7 @@ static comparison compare(const mr_topology *topology, const mr_manifest *manife
             continue;
         const char *owner = source_owner(&result.arena, stage->input->table);
         MR_ARENA_PUSH(&result.arena, sources, source_count, owner);
-        note(&result, find(manifest, owner, "") ? KEPT : NEW, SOURCE, stage->input->table->name);
+        note(&result, mr_marks_find(manifest, owner, "") ? KEPT : NEW, SOURCE, stage->input->table->name);
     }
     for (uint32_t i = 0; i < manifest->mark_count; i++) {
         const mr_mark *mark = &manifest->marks[i];
@@ -266,24 +266,57 @@ static const char *describe(comparison *result, const struct piece *piece)
     return mr_arena_format(&result->arena, formats[piece->kind], piece->name);
 }
 
-bool mr_marks_check_fit(const mr_topology *topology, const mr_manifest *manifest, const char *directory, mr_error *err)
+static const char *find_misfit(const mr_topology *topology, const mr_manifest *manifest, const char *directory,
+                               bool minds_positions, mr_arena *arena)
 {
     comparison result = compare(topology, manifest, directory);
     const struct piece *worst = NULL;
-    for (uint32_t i = 0; manifest->epoch > 0 && !find(manifest, REWOUND, "to") && i < result.count; i++) {
+    for (uint32_t i = 0; manifest->epoch > 0 && !mr_marks_find(manifest, REWOUND, "to") && i < result.count; i++) {
         const struct piece *piece = &result.pieces[i];
-        if (piece->fate > (worst ? worst->fate : KEPT) && (piece->fate == DROPPED || piece->kind != SOURCE))
+        if (piece->fate > (worst ? worst->fate : KEPT) &&
+            (piece->kind != SOURCE || (piece->fate == DROPPED && minds_positions)))
             worst = piece;
     }
-    if (worst) {
+    const char *misfit = NULL;
+    if (worst)
+        misfit =
+            mr_arena_format(arena, worst->fate == DROPPED ? "It would drop the %s." : "It would start, empty, the %s.",
+                            describe(&result, worst));
+    mr_arena_free(&result.arena);
+    return misfit;
+}
+
+const char *mr_marks_misfit(const mr_topology *topology, const mr_manifest *manifest, bool minds_positions,
+                            mr_arena *arena)
+{
+    return find_misfit(topology, manifest, "", minds_positions, arena);
+}
+
+bool mr_marks_check_fit(const mr_topology *topology, const mr_manifest *manifest, const char *directory, mr_error *err)
+{
+    mr_arena arena = { 0 };
+    const char *misfit = find_misfit(topology, manifest, directory, true, &arena);
+    if (misfit) {
         mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "the pipeline no longer fits checkpoint \"%s\"", directory);
-        mr_error_cause(err, worst->fate == DROPPED ? "It would drop the %s." : "It would start, empty, the %s.",
-                       describe(&result, worst));
+        mr_error_cause(err, "%s", misfit);
         mr_error_hint(err, "`millrace check --checkpoint` lists every change. Pass --allow-state-change to accept "
                            "them, or use a new directory.");
     }
-    mr_arena_free(&result.arena);
-    return !worst;
+    mr_arena_free(&arena);
+    return !misfit;
+}
+
+void mr_marks_add_unread(mr_marks *marks, const mr_topology *topology, const mr_manifest *manifest)
+{
+    const char **read = NULL;
+    uint32_t count = 0;
+    for (const mr_stage_plan *stage = topology->stages; stage < topology->stages + topology->stage_count; stage++)
+        if (stage->input)
+            MR_ARENA_PUSH(&marks->arena, read, count, source_owner(&marks->arena, stage->input->table));
+    for (const mr_mark *mark = manifest->marks; mark != manifest->marks + manifest->mark_count; mark++)
+        if (is_of_source(mark) && !holds(read, count, mark->owner))
+            mr_marks_add(marks, mr_arena_string(&marks->arena, mr_bytes_of(mark->owner)),
+                         mr_arena_string(&marks->arena, mr_bytes_of(mark->name)), mark->value);
 }
 
 bool mr_marks_compare(mr_buf *out, const mr_graph *graph, const char *directory, mr_error *err)
@@ -317,7 +350,7 @@ void mr_marks_list(mr_buf *out, const mr_manifest *manifest, const char *directo
     mr_arena arena = { 0 };
     mr_buf text = { .arena = &arena };
     mr_buf_printf(&text, "epoch %" PRIu64 "\n", manifest->epoch);
-    list_time(&text, "rewound to ", find(manifest, REWOUND, "to"));
+    list_time(&text, "rewound to ", mr_marks_find(manifest, REWOUND, "to"));
     for (uint32_t i = 0; i < manifest->mark_count; i++) {
         const mr_mark *mark = &manifest->marks[i];
         if (is_unpublished(mark, directory))
@@ -331,7 +364,8 @@ void mr_marks_list(mr_buf *out, const mr_manifest *manifest, const char *directo
         const char *identity = manifest->identities[i];
         if (*identity != MR_STATELESS_IDENTITY)
             mr_buf_printf(&text, "operator %u, %s\n", i + 1, identity);
-        list_time(&text, "  watermark ", find(manifest, mr_arena_format(&arena, "stage:%s", identity), "watermark"));
+        list_time(&text, "  watermark ",
+                  mr_marks_find(manifest, mr_arena_format(&arena, "stage:%s", identity), "watermark"));
     }
     mr_append_printable(out, mr_buf_bytes(&text), "\n");
     mr_arena_free(&arena);

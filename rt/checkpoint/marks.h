@@ -14,11 +14,17 @@
 
 #include "rt/worker.h"
 
-typedef struct {
+typedef struct mr_marks {
     mr_arena arena;
     mr_mark *items;
     uint32_t count;
 } mr_marks;
+
+void mr_marks_add(mr_marks *marks, const char *owner, const char *name, int64_t value);         /* Borrows the texts. */
+const mr_mark *mr_marks_find(const mr_manifest *manifest, const char *owner, const char *name); /* Or NULL. */
+
+/* Adds copies of the manifest's positions in the tables that the pipeline does not read. */
+void mr_marks_add_unread(mr_marks *marks, const mr_topology *topology, const mr_manifest *manifest);
 
 /* Both while every worker has finished the epoch, and before the next begins. */
 void mr_marks_collect(mr_marks *marks, const mr_job *job);
@@ -31,6 +37,10 @@ void mr_marks_restore_sink(mr_job *job, uint32_t query, mr_connector_env *env);
 /* Refuses a pipeline that would drop state or positions, or start new state beside old positions. */
 MR_MUST_USE bool mr_marks_check_fit(const mr_topology *topology, const mr_manifest *manifest, const char *directory,
                                     mr_error *err);
+
+/* The first such change, as a sentence, or NULL. For a store with no unpublished output. */
+const char *mr_marks_misfit(const mr_topology *topology, const mr_manifest *manifest, bool minds_positions,
+                            mr_arena *arena);
 
 /* For `check`: a line for each piece of state and each source, saying whether it is kept, new or dropped. */
 MR_MUST_USE bool mr_marks_compare(mr_buf *out, const mr_graph *graph, const char *directory, mr_error *err);

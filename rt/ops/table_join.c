@@ -181,8 +181,16 @@ static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
         mr_reject(op, self->own->schema, row, ctx);
 }
 
+/* The table may outlive the job, and a call that was suspended in it never leaves. */
+static void destroy(mr_op *op)
+{
+    mr_grace_reader *reader = ((table_join *)op)->reader;
+    while (reader->depth)
+        mr_grace_leave(reader);
+}
+
 const mr_op_class *mr_table_join_class(const mr_node *node)
 {
-    static const mr_op_class class = { .create = create, .on_row = on_row };
+    static const mr_op_class class = { .create = create, .on_row = on_row, .destroy = destroy };
     return &class;
 }

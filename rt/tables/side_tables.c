@@ -39,7 +39,7 @@ typedef struct {
 
 struct mr_side_tables {
     mr_job_config config;
-    mr_job *owner;
+    mr_job_link owner;
     bool refreshes;
     side *sides;
     uint32_t side_count;
@@ -184,7 +184,7 @@ static bool reap(mr_side_tables *tables, copy *self)
     mr_error err;
     if (end_job(self, &err))
         return true;
-    mr_job_fail(tables->owner, &err);
+    tables->owner.fail(tables->owner.context, &err);
     return false;
 }
 
@@ -287,8 +287,19 @@ static void release_rows(void *rows)
     mr_held_rows_destroy(rows);
 }
 
-mr_side_tables *mr_side_tables_open(const mr_graph *graph, const mr_job_config *config, mr_job *owner, mr_error *err)
+static bool joins_a_table(const mr_graph *graph)
 {
+    for (uint32_t id = 0; id < graph->node_count; id++)
+        if (graph->nodes[id]->kind == MR_NODE_TABLE_JOIN)
+            return true;
+    return false;
+}
+
+bool mr_side_tables_open(const mr_graph *graph, const mr_job_config *config, mr_job_link owner, mr_side_tables **out,
+                         mr_error *err)
+{
+    if (!joins_a_table(graph))
+        return true;
     mr_side_tables *tables = MR_NEW(mr_side_tables);
     tables->config = *config;
     tables->owner = owner;
@@ -306,10 +317,12 @@ mr_side_tables *mr_side_tables_open(const mr_graph *graph, const mr_job_config *
         mr_grace_init(&table->shared.grace, config->worker_count);
     }
     tables->has_keeper = mr_thread_start(&tables->keeper, "mr-tables", keep, tables, err);
-    if (tables->has_keeper && ask(tables, (request){ LOAD, NULL, err }, config->stopping))
-        return tables;
+    if (tables->has_keeper && ask(tables, (request){ LOAD, NULL, err }, config->stopping)) {
+        *out = tables;
+        return true;
+    }
     mr_side_tables_close(tables);
-    return NULL;
+    return false;
 }
 
 const mr_side_table *mr_side_tables_find(const mr_side_tables *tables, const mr_node *join)

@@ -8,8 +8,9 @@
 typedef struct mr_side_tables mr_side_tables;
 
 /* Loads them all, lookup tables up to their end, and keeps them fresh. A later failure that must stop the pipeline
- * goes to mr_job_fail(owner). The config is the owner's. */
-mr_side_tables *mr_side_tables_open(const mr_graph *graph, const mr_job_config *config, mr_job *owner, mr_error *err);
+ * goes to the owner, whose config this is. *out stays NULL if the graph joins no table. */
+MR_MUST_USE bool mr_side_tables_open(const mr_graph *graph, const mr_job_config *config, mr_job_link owner,
+                                     mr_side_tables **out, mr_error *err);
 
 /* One join's table, as the workers read it: enter the grace, and then load `rows`. */
 typedef struct {

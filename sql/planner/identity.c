@@ -277,6 +277,17 @@ static void trace_columns(namer *self, const mr_node *node, const origins *input
     }
 }
 
+static void keep_lineage(const namer *self, mr_node *node, const origins *inputs)
+{
+    mr_arena *arena = self->planner->arena;
+    for (uint32_t input = 0; input < node->input_count; input++) {
+        uint32_t count = node->inputs[input]->schema->field_count;
+        node->lineage[input] = MR_ARENA_ARRAY(arena, const char *, count);
+        for (uint32_t i = 0; i < count; i++)
+            node->lineage[input][i] = mr_arena_string(arena, mr_bytes_of(inputs[input].columns[i]));
+    }
+}
+
 static origins visit(namer *self, mr_node *node)
 {
     origins *inputs = MR_ARENA_ARRAY(&self->scratch, origins, node->input_count);
@@ -288,6 +299,8 @@ static origins visit(namer *self, mr_node *node)
             own.sources = either(self, i ? own.sources : NULL, inputs[i].sources);
     }
     trace_columns(self, node, inputs, own.columns);
+    if (mr_node_is_keyed(node))
+        keep_lineage(self, node, inputs);
     if (mr_node_is_keyed(node) || node->kind == MR_NODE_WATERMARK)
         name_state(self, node, inputs, &own);
     return own;

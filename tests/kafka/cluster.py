@@ -57,6 +57,7 @@ class Cluster:
             "auto.create.topics.enable": "false",
             "broker.heartbeat.interval.ms": 300,
             "broker.session.timeout.ms": 4000,
+            "group.min.session.timeout.ms": 1000,
             "log.retention.ms": -1,
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": directory / "broker.pem",
@@ -137,6 +138,11 @@ class Cluster:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
+
+    def starts(self, topic):
+        asked = {TopicPartition(topic, number): OffsetSpec.earliest() for number in range(len(self.ends(topic)))}
+        answers = self.admin.list_offsets(asked)
+        return [answers[partition].result().offset for partition in asked]
 
     def put(self, topic, value, **fields):
         """Queue one record. A dict goes as JSON."""

@@ -33,11 +33,12 @@ def paused(process):
 
 
 class Running:
-    """A pipeline in the background, with its checkpoint in "state"."""
+    """A pipeline in the background."""
 
-    def __init__(self, millrace, sql, *flags, workers=2):
+    def __init__(self, millrace, sql, *flags, workers=2, checkpoint="state"):
         self.path = millrace.directory / f"log-{len(millrace.started)}"
-        flags = ["--checkpoint", "state", "--set", "checkpoint.interval=100ms", "--workers", workers, *flags]
+        chosen = [f"--{name}={value}" for name, value in (("checkpoint", checkpoint), ("workers", workers)) if value]
+        flags = ["--set", "checkpoint.interval=100ms", *chosen, *flags]
         with self.path.open("w") as log:
             self.process = millrace.start("run", *flags, "--cpus", "none", "-e", sql, stderr=log)
 

@@ -1,0 +1,34 @@
+/* connectors/kafka/tail.h: reads what has been committed to one partition of a topic of our own. One thread at a time.
+ */
+#pragma once
+
+#include "connectors/kafka/outage.h"
+
+/* Set the first three fields, and zero the rest. */
+typedef struct {
+    mr_kafka_client *client;
+    const char *topic;
+    int32_t partition;
+
+    int64_t position;            /* After `message`, or after the markers that the partition ends in. */
+    rd_kafka_message_t *message; /* Until the next call. */
+    rd_kafka_topic_t *handle;
+    rd_kafka_queue_t *queue;
+    mr_loop *loop;
+    _Atomic bool has_arrivals;
+    int64_t taken_bytes;
+    mr_kafka_outage trouble;
+} mr_kafka_tail;
+
+mr_kafka_client *mr_kafka_tail_connect(const mr_table *table, mr_error *err); /* Tails may share it. */
+
+/* These three block. `which` is RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. */
+MR_MUST_USE bool mr_kafka_tail_find(mr_kafka_tail *tail, int64_t which, const _Atomic bool *stopping, int64_t *offset,
+                                    mr_error *err);
+MR_MUST_USE bool mr_kafka_tail_start(mr_kafka_tail *tail, int64_t offset, mr_loop *woken, mr_error *err);
+void mr_kafka_tail_stop(mr_kafka_tail *tail); /* It may be started again, or never have been. */
+
+/* Gives ROW, EMPTY or FAILED. With a loop it never waits, and without one it waits a moment. */
+mr_read mr_kafka_tail_next(mr_kafka_tail *tail, mr_error *err);
+
+int64_t mr_kafka_tail_lag(const mr_kafka_tail *tail); /* As of the last fetch. */

@@ -1,0 +1,321 @@
+#include "connectors/kafka/transactor.h"
+
+#include <unistd.h>
+
+#include "connectors/kafka/cloud.h"
+
+enum { STEP_MS = 3000, PAUSE_US = 100 * 1000 };
+
+typedef enum { GOOD, SUSPECT, REFUSED } standing;
+
+void mr_kafka_load_spell(mr_buf *out, const mr_message *message)
+{
+    const uint64_t numbers[] = { htole64(message->partition),
+                                 htole64(message->timestamp_type >= 0 ? message->timestamp_us / MR_US_PER_MS : 0) };
+    mr_field_put(out, message->topic);
+    mr_field_put(out, message->key);
+    mr_field_put(out, message->value);
+    mr_field_put(out, (mr_bytes){ (const char *)numbers, sizeof numbers });
+    for (size_t i = 0; i < message->header_count; i++) {
+        mr_field_put(out, message->headers[i].name);
+        mr_field_put(out, message->headers[i].value);
+    }
+}
+
+bool mr_kafka_load_encode(const mr_kafka_sink *sink, size_t bytes_max, const mr_value *row, mr_arena *scratch,
+                          mr_buf *out, mr_error *err)
+{
+    mr_message message;
+    if (!mr_message_encode(sink->encoder, row, scratch, &message, err) ||
+        !mr_kafka_check_message(sink->table, &message, bytes_max, err) ||
+        (!sink->topic && !mr_kafka_check_row_topic(sink->table, message.topic, err)))
+        return false;
+    if (sink->topic)
+        message.topic = mr_bytes_of(sink->topic);
+    mr_kafka_load_spell(out, &message);
+    return true;
+}
+
+void mr_kafka_load_set(mr_kafka_load *load, mr_parcel_rows rows)
+{
+    load->rows = rows;
+    load->standings.size = 0;
+    for (mr_bytes row; mr_parcel_next(&rows, &row);)
+        mr_buf_byte(&load->standings, GOOD);
+}
+
+static const char *take_topic(mr_arena *scratch, mr_bytes *row)
+{
+    mr_arena_reset(scratch);
+    return mr_arena_string(scratch, mr_field_take(row));
+}
+
+rd_kafka_topic_partition_list_t *mr_kafka_load_topics(const mr_kafka_load *load)
+{
+    rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
+    mr_arena scratch = { 0 };
+    mr_parcel_rows rows = load->rows;
+    const char *row_standing = load->standings.data;
+    for (mr_bytes row; mr_parcel_next(&rows, &row); row_standing++) {
+        const char *topic = take_topic(&scratch, &row);
+        if (*row_standing != REFUSED && !rd_kafka_topic_partition_list_find(topics, topic, 0))
+            rd_kafka_topic_partition_list_add(topics, topic, 0);
+    }
+    mr_arena_free(&scratch);
+    return topics;
+}
+
+bool mr_transactor_explain(mr_transactor *self, rd_kafka_resp_err_t code, const char *reason, mr_error *err)
+{
+    const mr_table *table = self->sink->table;
+    self->is_fenced = code == RD_KAFKA_RESP_ERR__FENCED || code == RD_KAFKA_RESP_ERR_PRODUCER_FENCED ||
+                      code == RD_KAFKA_RESP_ERR_INVALID_PRODUCER_EPOCH;
+    if (self->is_fenced) {
+        mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "Kafka has fenced this process off %s", self->subject);
+        mr_error_cause(err,
+                       "Another process runs from a copy of this checkpoint, or this one stood still for too long.");
+        return mr_error_hint(err, "Nothing is lost or repeated. If no other process runs, start this one again.");
+    }
+    mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "could not write %s in a Kafka transaction", self->subject);
+    mr_error_cause(err, "%s.", reason);
+    if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE)
+        return mr_error_hint(err, "Raise max.message.bytes of the cluster's topics.");
+    if (mr_kafka_is_event_hubs(table))
+        return mr_error_hint(err, "Event Hubs has transactions only in the Premium and Dedicated tiers.");
+    return mr_error_hint(err, "It needs the right to write to the transactional id, and to read as the group, \"%s\".",
+                         self->sink->transactional_id);
+}
+
+static mr_transaction_outcome fail(mr_transactor *self, rd_kafka_resp_err_t code, const char *reason, mr_error *err)
+{
+    mr_transactor_explain(self, code, reason, err);
+    return MR_TRANSACTION_FAILED;
+}
+
+/* Makes a call of the transaction API until it has an outcome. */
+#define ATTEMPT(self, call, err)                                                                                       \
+    ({                                                                                                                 \
+        mr_transaction_outcome result_;                                                                                \
+        while (!judge(self, call, &result_, err)) {                                                                    \
+        }                                                                                                              \
+        result_;                                                                                                       \
+    })
+
+static bool judge(mr_transactor *self, rd_kafka_error_t *error, mr_transaction_outcome *result, mr_error *err)
+{
+    *result = MR_TRANSACTION_DONE;
+    if (!error)
+        return true;
+    rd_kafka_resp_err_t code = rd_kafka_error_code(error);
+    bool is_barred = code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+    bool again = rd_kafka_error_is_retriable(error) && !*self->closing;
+    char reason[256];
+    rd_kafka_resp_err_t fatal = rd_kafka_fatal_error(self->producer->handle, reason, sizeof reason);
+    if (fatal)
+        *result = fail(self, fatal, reason, err);
+    else if (again)
+        mr_kafka_outage_report(&self->sink->outage, self->producer, code);
+    else if (rd_kafka_error_txn_requires_abort(error) && !is_barred)
+        *result = MR_TRANSACTION_ABORTED;
+    else
+        *result = fail(self, code, rd_kafka_error_string(error), err);
+    rd_kafka_error_destroy(error);
+    return fatal || !again;
+}
+
+/* A record with no standing is our own. */
+static void note_failure(mr_transactor *self, char *row_standing, rd_kafka_resp_err_t code)
+{
+    mr_kafka_blame blame = mr_kafka_blame_for(self->sink, true, code);
+    if (row_standing && (blame == MR_BLAME_MESSAGE || blame == MR_BLAME_BATCH))
+        *row_standing = SUSPECT;
+    if (!self->failure || (blame != MR_BLAME_NOBODY && !self->failure_is_ours))
+        self->failure = code;
+    self->failure_is_ours |= !row_standing && blame == MR_BLAME_BATCH;
+}
+
+static void take_reports(mr_transactor *self)
+{
+    rd_kafka_event_t *report = mr_kafka_client_wait(self->producer, STEP_MS);
+    if (!report) {
+        mr_kafka_outage_report(&self->sink->outage, self->producer, RD_KAFKA_RESP_ERR__TIMED_OUT);
+        return;
+    }
+    for (const rd_kafka_message_t *result; (result = rd_kafka_event_message_next(report)); self->unreported--) {
+        if (result->err)
+            note_failure(self, result->_private, result->err);
+        else if (!result->_private && result->offset < 0) /* A broker need not say where a repeated batch went. */
+            note_failure(self, NULL, RD_KAFKA_RESP_ERR_DUPLICATE_SEQUENCE_NUMBER);
+        else if (!result->_private)
+            self->record_end = result->offset + 1;
+    }
+    rd_kafka_event_destroy(report);
+}
+
+/* Whether to offer the record again. */
+static bool must_wait(mr_transactor *self, char *row_standing, rd_kafka_resp_err_t code)
+{
+    if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && !*self->closing) {
+        take_reports(self);
+        return true;
+    }
+    self->unreported += !code;
+    if (code)
+        note_failure(self, row_standing, code);
+    return false;
+}
+
+static void produce(mr_transactor *self, mr_bytes row, char *row_standing)
+{
+    const char *topic = take_topic(&self->scratch, &row);
+    mr_bytes key = mr_field_take(&row), value = mr_field_take(&row), packed = mr_field_take(&row);
+    uint64_t numbers[2] = { 0 };
+    mr_copy(numbers, packed.data, MR_MIN(packed.size, sizeof numbers));
+    rd_kafka_headers_t *headers = row.size ? rd_kafka_headers_new(1) : NULL;
+    while (row.size) {
+        mr_bytes name = mr_field_take(&row), header = mr_field_take(&row);
+        rd_kafka_header_add(headers, name.data, (ssize_t)name.size, header.data, (ssize_t)header.size);
+    }
+    rd_kafka_resp_err_t code;
+    do
+        code = rd_kafka_producev(
+            self->producer->handle, RD_KAFKA_V_TOPIC(topic), RD_KAFKA_V_KEY(key.data, key.size),
+            RD_KAFKA_V_VALUE((void *)value.data, value.size), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+            RD_KAFKA_V_PARTITION((int32_t)le64toh(numbers[0])), RD_KAFKA_V_TIMESTAMP((int64_t)le64toh(numbers[1])),
+            RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(row_standing), RD_KAFKA_V_END);
+    while (must_wait(self, row_standing, code));
+    if (code && headers)
+        rd_kafka_headers_destroy(headers);
+}
+
+void mr_transactor_send_load(mr_transactor *self, mr_kafka_load *load)
+{
+    mr_parcel_rows rows = load->rows;
+    char *row_standing = load->standings.data;
+    for (mr_bytes row; !self->failure && mr_parcel_next(&rows, &row); row_standing++)
+        if (*row_standing != REFUSED)
+            produce(self, row, row_standing);
+}
+
+void mr_transactor_send_record(mr_transactor *self, rd_kafka_topic_t *topic, int32_t partition, mr_bytes key,
+                               mr_bytes value)
+{
+    for (bool again = !self->failure; again;) {
+        int result = rd_kafka_produce(topic, partition, RD_KAFKA_MSG_F_COPY, (void *)value.data, value.size, key.data,
+                                      key.size, NULL);
+        again = must_wait(self, NULL, result ? rd_kafka_last_error() : RD_KAFKA_RESP_ERR_NO_ERROR);
+    }
+}
+
+mr_transaction_outcome mr_transactor_flush(mr_transactor *self, mr_error *err)
+{
+    rd_kafka_flush(self->producer->handle, 0); /* Ends the lingering. */
+    while (self->unreported && !*self->closing)
+        take_reports(self);
+    char reason[256];
+    rd_kafka_resp_err_t fatal = rd_kafka_fatal_error(self->producer->handle, reason, sizeof reason);
+    if (fatal)
+        return fail(self, fatal, reason, err);
+    if (self->unreported || self->failure_is_ours ||
+        mr_kafka_blame_for(self->sink, true, self->failure) == MR_BLAME_SETUP)
+        return fail(self, self->failure, rd_kafka_err2str(self->failure), err);
+    return self->failure ? MR_TRANSACTION_ABORTED : MR_TRANSACTION_DONE;
+}
+
+mr_transaction_outcome mr_transactor_send_offsets(mr_transactor *self, const rd_kafka_topic_partition_list_t *offsets,
+                                                  mr_error *err)
+{
+    rd_kafka_consumer_group_metadata_t *group = rd_kafka_consumer_group_metadata_new(self->sink->transactional_id);
+    mr_transaction_outcome result =
+        ATTEMPT(self, rd_kafka_send_offsets_to_transaction(self->producer->handle, offsets, group, STEP_MS), err);
+    rd_kafka_consumer_group_metadata_destroy(group);
+    return result;
+}
+
+static mr_transaction_outcome begin(mr_transactor *self, mr_error *err)
+{
+    self->failure = RD_KAFKA_RESP_ERR_NO_ERROR;
+    return ATTEMPT(self, rd_kafka_begin_transaction(self->producer->handle), err);
+}
+
+static bool abort_transaction(mr_transactor *self, mr_error *err)
+{
+    return ATTEMPT(self, rd_kafka_abort_transaction(self->producer->handle, STEP_MS), err) != MR_TRANSACTION_FAILED;
+}
+
+/* A broker refuses a whole batch for one message, so each suspect is tried alone, in a transaction that is aborted. */
+static bool sift(mr_transactor *self, mr_kafka_load *load, mr_error *err)
+{
+    mr_parcel_rows rows = load->rows;
+    char *row_standing = load->standings.data;
+    for (mr_bytes row; mr_parcel_next(&rows, &row); row_standing++) {
+        if (*row_standing != SUSPECT)
+            continue;
+        *row_standing = GOOD;
+        if (begin(self, err) == MR_TRANSACTION_FAILED)
+            return false;
+        produce(self, row, row_standing);
+        if (mr_transactor_flush(self, err) == MR_TRANSACTION_FAILED || !abort_transaction(self, err))
+            return false;
+        if (*row_standing == GOOD)
+            continue;
+        if (!load->sink)
+            return mr_transactor_explain(self, self->failure, rd_kafka_err2str(self->failure), err);
+        *row_standing = REFUSED;
+        mr_field_take(&row);
+        mr_bytes key = mr_field_take(&row), value = mr_field_take(&row);
+        mr_error why;
+        mr_kafka_explain_refusal(load->sink->table, key, value, self->failure, &why);
+        self->job.refuse(self->job.context, load->sink->table, value, &why);
+    }
+    return true;
+}
+
+bool mr_transactor_run(mr_transactor *self, mr_kafka_load *loads, size_t load_count,
+                       mr_transaction_outcome (*fill)(void *context, mr_error *err), void *context, mr_error *err)
+{
+    for (;; usleep(PAUSE_US)) {
+        mr_transaction_outcome result = begin(self, err);
+        if (result == MR_TRANSACTION_DONE)
+            result = fill(context, err);
+        if (result == MR_TRANSACTION_DONE)
+            result = ATTEMPT(self, rd_kafka_commit_transaction(self->producer->handle, STEP_MS), err);
+        if (result == MR_TRANSACTION_DONE)
+            mr_kafka_outage_end(&self->sink->outage, self->producer);
+        if (result != MR_TRANSACTION_ABORTED)
+            return result == MR_TRANSACTION_DONE;
+        if (*self->closing)
+            return mr_transactor_explain(self, self->failure, "The transaction was aborted", err);
+        if (self->failure && mr_kafka_blame_for(self->sink, true, self->failure) == MR_BLAME_NOBODY)
+            mr_kafka_outage_report(&self->sink->outage, self->producer, self->failure);
+        if (!abort_transaction(self, err))
+            return false;
+        for (size_t i = 0; i < load_count; i++)
+            if (!sift(self, &loads[i], err))
+                return false;
+    }
+}
+
+bool mr_transactor_take_over(mr_transactor *self, mr_error *err)
+{
+    mr_kafka_attempts attempts = mr_kafka_attempts_begin(self->producer, self->sink->stopping);
+    for (rd_kafka_error_t *error; (error = rd_kafka_init_transactions(self->producer->handle, attempts.timeout_ms));) {
+        rd_kafka_resp_err_t code = rd_kafka_error_code(error);
+        bool again =
+            rd_kafka_error_is_retriable(error) || mr_transactor_explain(self, code, rd_kafka_error_string(error), err);
+        rd_kafka_error_destroy(error);
+        if (!again)
+            return false;
+        if (!mr_kafka_try_again(&attempts, code, err))
+            return mr_error_hint(err, "Check that the cluster has transactions: on fewer than three brokers they need "
+                                      "transaction.state.log.replication.factor lowered.");
+    }
+    return true;
+}
+
+void mr_transactor_close(mr_transactor *self)
+{
+    mr_kafka_producer_abandon(self->producer);
+    mr_kafka_client_close(self->producer);
+    mr_arena_free(&self->scratch);
+}

@@ -1,0 +1,59 @@
+/* connectors/kafka/transactor.h: a producer that sends one transaction at a time, and tries it again until it commits.
+ * All calls but the first two block, through any outage, until `closing` is set. One thread at a time. */
+#pragma once
+
+#include "connectors/journal/parcel.h"
+#include "connectors/kafka/sink.h"
+
+/* Both append a row for a load. Its fields are: topic, key, value, (partition, time in ms), and each header's name and
+ * value. That is stored format. Failure is a RECORD error. */
+void mr_kafka_load_spell(mr_buf *out, const mr_message *message);
+MR_MUST_USE bool mr_kafka_load_encode(const mr_kafka_sink *sink, size_t bytes_max, const mr_value *row,
+                                      mr_arena *scratch, mr_buf *out, mr_error *err);
+
+/* Rows for one transaction. One that Kafka refuses is left out of it and goes to the ledger. */
+typedef struct {
+    const mr_kafka_sink *sink; /* NULL if they are our own, so that a refusal is a failure. */
+    mr_parcel_rows rows;
+    mr_buf standings; /* A byte for each. The owner frees it. */
+} mr_kafka_load;
+
+void mr_kafka_load_set(mr_kafka_load *load, mr_parcel_rows rows);
+rd_kafka_topic_partition_list_t *mr_kafka_load_topics(const mr_kafka_load *load); /* Partition 0 of each. */
+
+typedef enum { MR_TRANSACTION_DONE, MR_TRANSACTION_ABORTED, MR_TRANSACTION_FAILED } mr_transaction_outcome;
+
+/* The owner sets the first five fields. */
+typedef struct {
+    mr_kafka_client *producer;
+    mr_kafka_sink *sink; /* That the producer was connected for. */
+    const char *subject; /* What it writes, for messages. */
+    const _Atomic bool *closing;
+    mr_job_link job;
+
+    bool is_fenced;
+    int64_t record_end; /* The offset after the last record of mr_transactor_send_record that was delivered. */
+    size_t unreported;
+    rd_kafka_resp_err_t failure;
+    bool failure_is_ours;
+    mr_arena scratch;
+} mr_transactor;
+
+/* Fences whoever had its transactional id, and settles their open transaction. */
+MR_MUST_USE bool mr_transactor_take_over(mr_transactor *self, mr_error *err);
+void mr_transactor_close(mr_transactor *self); /* With its producer, if it has one. */
+
+/* Calls `fill` in each attempt. That sends the loads and whatever else belongs with them, and ends with a flush. */
+MR_MUST_USE bool mr_transactor_run(mr_transactor *self, mr_kafka_load *loads, size_t load_count,
+                                   mr_transaction_outcome (*fill)(void *context, mr_error *err), void *context,
+                                   mr_error *err);
+void mr_transactor_send_load(mr_transactor *self, mr_kafka_load *load);
+void mr_transactor_send_record(mr_transactor *self, rd_kafka_topic_t *topic, int32_t partition, mr_bytes key,
+                               mr_bytes value);
+mr_transaction_outcome mr_transactor_flush(mr_transactor *self, mr_error *err);
+/* To the group that is named as the transactional id. */
+mr_transaction_outcome mr_transactor_send_offsets(mr_transactor *self, const rd_kafka_topic_partition_list_t *offsets,
+                                                  mr_error *err);
+
+bool mr_transactor_explain(mr_transactor *self, rd_kafka_resp_err_t code, const char *reason,
+                           mr_error *err); /* False. */

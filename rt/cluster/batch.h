@@ -1,0 +1,51 @@
+/* rt/cluster/batch.h: the value of a record in an exchange topic: what one task had piled up for another. Stored
+ * format, in which a number is a varint and a text is its size and its bytes:
+ *
+ *   batch      u64 XXH3 of the rest, version, flags, crossing, sender, term, text of times, two texts of columns, items
+ *   times      for each WATERMARK node: its id, the highest event time, and when the last record came
+ *   item       0, watermark                                       for what follows
+ *              1, text of "TABLE<tab>LABEL", or empty             the source partition of the rows that follow
+ *              2, port, offset, ordinal, arrival, sent, text of the key, text of the packed row
+ *              3                                                  the end of a step */
+#pragma once
+
+#include "base/varint.h"
+
+enum {
+    MR_BATCH_FROM_SOURCE = 1, /* Its rows come in the order of their offsets and ordinals… */
+    MR_BATCH_MAY_REPEAT = 2,  /* …so that one which has come before can be told. */
+    MR_BATCH_CAUGHT_UP = 4,   /* The sender has passed what its input held when it started. */
+};
+
+typedef struct {
+    uint64_t flags, crossing, sender;
+    uint64_t term; /* The epoch that the sender started from. */
+    mr_bytes times, columns[2], items;
+} mr_batch;
+
+typedef enum { MR_ITEM_WATERMARK, MR_ITEM_ORIGIN, MR_ITEM_ROW, MR_ITEM_STEP_END } mr_item_kind;
+
+typedef struct {
+    mr_item_kind kind;
+    int64_t watermark_us;
+    mr_bytes origin;
+    int64_t port, offset, ordinal, arrival_us, sent_us; /* The ordinal counts the rows of one record. */
+    mr_bytes key, row;
+} mr_item;
+
+typedef struct {
+    int64_t id, highest_us, last_record_us;
+} mr_batch_time;
+
+uint32_t mr_batch_id(const char *name);
+
+void mr_batch_write(mr_buf *out, const mr_batch *batch); /* Replaces what `out` holds. */
+void mr_item_append(mr_buf *items, const mr_item *item);
+void mr_batch_time_append(mr_buf *times, mr_batch_time time);
+
+typedef enum { MR_BATCH_OK, MR_BATCH_FOREIGN, MR_BATCH_NEWER } mr_batch_verdict;
+mr_batch_verdict mr_batch_read(mr_bytes value, mr_batch *batch);
+
+/* Both advance their input, and give false at its end. */
+bool mr_item_take(mr_bytes *items, mr_item *item);
+bool mr_batch_time_take(mr_bytes *times, mr_batch_time *time);

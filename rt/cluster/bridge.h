@@ -1,0 +1,65 @@
+/* rt/cluster/bridge.h: what joins a task's stages to those of the others. All of it runs on the task's worker.
+ *
+ *   stage ─► edge's ring ─► sender ─► a partition for each task ─► that task's inlet ─► ring ─► keyed stage
+ *                              └────────────── rows that stay in place ──────►┘
+ *
+ * Barriers stay within the task: a sender stops one, and an inlet puts one between two batches. */
+#pragma once
+
+#include "rt/cluster/batch.h"
+#include "rt/cluster/member.h"
+#include "rt/exchange.h"
+
+typedef struct mr_sender mr_sender;
+typedef struct mr_inlet mr_inlet;
+
+typedef struct mr_bridge {
+    mr_helper helper;
+    mr_cluster_task *task;
+    mr_worker *worker;
+    mr_arena arena;
+    mr_inlet **inlets; /* By junction. */
+    mr_sender **senders;
+    uint32_t inlet_count, sender_count;
+    uint32_t *time_ids; /* By node id, of WATERMARK nodes. */
+    int64_t now_ns;
+    int64_t news_interval_ns; /* The least time between two batches that are sent only to say how far a sender is. */
+    int64_t beat_ns;          /* The most between any two, if the graph has timers on the clock. Otherwise 0. */
+    uint64_t asked_in_epoch;
+
+    /* For the crossings that are not transactional. */
+    mr_kafka_client *producer;
+    _Atomic bool has_reports;
+    uint32_t unacknowledged[2]; /* Batches, by the parity of their epoch. */
+    size_t unacknowledged_bytes;
+    int64_t progress_ns;
+    mr_kafka_outage outage;
+    mr_buf scratch;
+    mr_error failure;
+} mr_bridge;
+
+/* bridge.c: the hooks of mr_job_task, and the producer. */
+MR_MUST_USE bool mr_bridge_attach(mr_job_task *hooks, mr_worker *worker, mr_error *err);
+bool mr_bridge_has_passed(const mr_job_task *hooks, uint64_t epoch);
+bool mr_bridge_relays(const mr_job_task *hooks, const mr_stage *source, const mr_node *keyed);
+void mr_bridge_produce(mr_bridge *bridge, rd_kafka_topic_t *topic, uint32_t receiver, mr_bytes batch, uint64_t epoch);
+
+static inline bool mr_crossing_is_relayed(const mr_crossing *crossing)
+{
+    return crossing->passage == MR_DIRECT && crossing->carries_rows;
+}
+
+/* sender.c: one for each crossing. */
+mr_sender *mr_sender_create(mr_bridge *bridge, uint32_t junction, uint32_t crossing);
+void mr_sender_poll(mr_sender *sender);
+uint64_t mr_sender_epoch(const mr_sender *sender); /* Whose barrier it met last. */
+void mr_sender_destroy(mr_sender *sender);
+
+/* inlet.c: one for each junction. */
+mr_inlet *mr_inlet_create(mr_bridge *bridge, uint32_t junction);
+MR_MUST_USE bool mr_inlet_start(mr_inlet *inlet, mr_error *err); /* Blocks. */
+void mr_inlet_poll(mr_inlet *inlet);
+bool mr_inlet_take_local(mr_inlet *inlet, uint32_t crossing, mr_bytes message); /* False if there is no room. */
+bool mr_inlet_is_caught_up(const mr_inlet *inlet);
+uint64_t mr_inlet_epoch(const mr_inlet *inlet);
+void mr_inlet_destroy(mr_inlet *inlet);

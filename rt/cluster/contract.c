@@ -1,0 +1,159 @@
+/* What the processes of a cluster must agree on, as its manifests say it. */
+#include "rt/cluster/columns.h"
+#include "rt/cluster/member.h"
+
+static const char *columns_owner(const mr_junction *junction, uint32_t port, mr_arena *arena)
+{
+    return mr_arena_format(arena, "columns:%s/%u", junction->name, port);
+}
+
+static const char *placement_of(const mr_cluster *cluster, const mr_junction *junction, mr_arena *arena)
+{
+    const mr_kafka_claim *claim = &junction->claims[0];
+    if (!claim->input)
+        return "by the hash of the whole key";
+    return mr_arena_format(arena, "by column %s, which %s spreads over %u partitions",
+                           claim->input->schema->fields[claim->column].name, claim->by_crc32 ? "crc32" : "murmur2",
+                           mr_cluster_width_of(cluster, claim->input));
+}
+
+void mr_contract_draw_up(mr_cluster *cluster)
+{
+    const mr_routes *routes = cluster->routes;
+    mr_marks *marks = &cluster->contract;
+    mr_marks_add(marks, MR_CLUSTER_MARKS, "tasks", cluster->task_count);
+    for (const mr_junction *at = routes->junctions; at != routes->junctions + routes->junction_count; at++) {
+        mr_marks_add(marks, mr_arena_format(&marks->arena, "placement:%s", at->name),
+                     placement_of(cluster, at, &marks->arena), 0);
+        for (uint32_t port = 0; !at->claims[0].input && at->stage->heads[0]->identity && port < MR_COUNT(at->columns); port++)
+            if (*at->columns[port])
+                mr_marks_add(marks, columns_owner(at, port, &marks->arena), at->columns[port], 0);
+    }
+}
+
+static const char *name_of_mark(const mr_manifest *manifest, const char *owner)
+{
+    for (uint32_t i = 0; i < manifest->mark_count; i++)
+        if (strcmp(manifest->marks[i].owner, owner) == 0)
+            return manifest->marks[i].name;
+    return NULL;
+}
+
+/* A column that one version's receivers need and the other's senders lack. */
+static const char *find_changed_column(const mr_junction *junction, const mr_manifest *manifest, mr_arena *arena)
+{
+    for (uint32_t port = 0; port < MR_COUNT(junction->columns); port++) {
+        const char *theirs = name_of_mark(manifest, columns_owner(junction, port, arena)),
+                   *ours = junction->columns[port];
+        const char *missing = theirs ? mr_columns_missing(theirs, ours, arena) : NULL;
+        if (missing || (theirs && (missing = mr_columns_missing(ours, theirs, arena))))
+            return missing;
+    }
+    return NULL;
+}
+
+static const char *describe_junction(const mr_junction *junction)
+{
+    const mr_node *keyed = junction->stage->heads[0];
+    return keyed->identity ? keyed->identity : keyed->query->name;
+}
+
+/* A change after which state would be in the wrong task. */
+static const char *find_move(const mr_cluster *cluster, const mr_manifest *manifest, mr_arena *arena)
+{
+    const mr_routes *routes = cluster->routes;
+    if (mr_cluster_mark(manifest, "tasks") != cluster->task_count)
+        return mr_arena_format(arena, "It has %" PRId64 " tasks, and topic %s has %u partitions.",
+                               mr_cluster_mark(manifest, "tasks"), routes->tasks_topic, cluster->task_count);
+    for (const mr_junction *at = routes->junctions; at != routes->junctions + routes->junction_count; at++) {
+        const char *theirs = name_of_mark(manifest, mr_arena_format(arena, "placement:%s", at->name));
+        const char *ours = placement_of(cluster, at, arena);
+        if (theirs && strcmp(theirs, ours) != 0)
+            return mr_arena_format(arena, "Keys are placed %s, and would be placed %s, for the state of %s.", theirs,
+                                   ours, describe_junction(at));
+    }
+    return NULL;
+}
+
+static const char *find_change(const mr_routes *routes, const mr_manifest *manifest, bool joining, mr_arena *arena)
+{
+    const char *change = mr_marks_misfit(&routes->topology, manifest, joining, arena);
+    for (uint32_t i = 0; joining && !change && i < routes->junction_count; i++) {
+        const char *column = find_changed_column(&routes->junctions[i], manifest, arena);
+        if (column)
+            change = mr_arena_format(
+                arena, "Column \"%s\" would be null in rows that pass between the two versions, on their way to %s.",
+                column, describe_junction(&routes->junctions[i]));
+    }
+    return change;
+}
+
+bool mr_contract_check(const mr_cluster *cluster, const mr_manifest *manifest, bool joining, mr_error *err)
+{
+    if (!manifest->epoch)
+        return true;
+    mr_arena arena = { 0 };
+    const char *move = find_move(cluster, manifest, &arena);
+    const char *change =
+        cluster->config.allow_state_change ? NULL : find_change(cluster->routes, manifest, joining, &arena);
+    if (move || change) {
+        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "the pipeline does not fit cluster \"%s\"",
+                     cluster->routes->name);
+        mr_error_cause(err, "%s", move ? move : change);
+        mr_error_hint(err,
+                      move ? "Start a cluster of another name."
+                           : "`millrace check --cluster --checkpoint` lists every change. Pass --allow-state-change "
+                             "to accept them, or start a cluster of another name.");
+    }
+    mr_arena_free(&arena);
+    return !move && !change;
+}
+
+bool mr_cluster_check_fit(const mr_cluster *cluster, bool *has_begun, mr_error *err)
+{
+    mr_arena arena = { 0 };
+    mr_stored_manifest manifest = { 0 };
+    bool ok = true;
+    for (uint32_t index = 0; ok && !manifest.shown.epoch && index < cluster->task_count; index++) {
+        mr_kafka_tail tail = { cluster->client, cluster->routes->tasks_topic, (int32_t)index };
+        ok = mr_read_last_manifest(&tail, cluster->config.stopping, &arena, &manifest, err);
+        mr_kafka_tail_stop(&tail);
+    }
+    ok = ok && mr_contract_check(cluster, &manifest.shown, true, err);
+    *has_begun = manifest.shown.epoch > 0;
+    mr_arena_free(&arena);
+    return ok;
+}
+
+/* The caches of tasks that have moved away may be of an older version. */
+static const char *find_newest_cache(const char *directory, mr_arena *arena, mr_manifest *newest)
+{
+    const char *found = NULL;
+    for (uint32_t i = 0; i < MR_KEY_GROUPS; i++) {
+        const char *path = mr_task_directory(directory, i, arena);
+        mr_manifest manifest;
+        if (mr_manifest_read(path, arena, &manifest, &(mr_error){ 0 }) &&
+            mr_cluster_mark(&manifest, "committed at") > mr_cluster_mark(newest, "committed at")) {
+            *newest = manifest;
+            found = path;
+        }
+    }
+    return found;
+}
+
+bool mr_cluster_compare(mr_buf *out, const mr_routes *routes, const char *directory, mr_error *err)
+{
+    mr_arena arena = { 0 };
+    mr_manifest manifest = { 0 };
+    const char *cache = find_newest_cache(directory, &arena, &manifest);
+    bool ok = cache ? mr_marks_compare(out, routes->topology.graph, cache, err)
+                    : mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "\"%s\" holds no task of a cluster", directory);
+    for (uint32_t i = 0; ok && i < routes->junction_count; i++) {
+        const char *column = find_changed_column(&routes->junctions[i], &manifest, &arena);
+        if (column)
+            mr_buf_printf(out, "  changed  column \"%s\", on its way to %s\n", column,
+                          describe_junction(&routes->junctions[i]));
+    }
+    mr_arena_free(&arena);
+    return ok;
+}

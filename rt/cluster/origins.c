@@ -1,0 +1,74 @@
+#include "rt/cluster/origins.h"
+
+#include <search.h>
+
+#define OFFSET "offset "
+#define ORDINAL "ordinal "
+enum { ID_DIGITS = 8 };
+
+static int by_key(const void *a, const void *b)
+{
+    return strcmp(((const mr_known_origin *)a)->key, ((const mr_known_origin *)b)->key);
+}
+
+/* The key is the crossing's id in hex, the table, a tab and the partition's label. */
+static mr_known_origin *find_by_key(mr_origins *origins, const char *key)
+{
+    mr_known_origin **known = tfind(&(mr_known_origin){ key }, &origins->tree, by_key);
+    if (known)
+        return *known;
+    mr_arena *arena = &origins->arena;
+    char *name = mr_arena_string(arena, mr_bytes_of(key + strnlen(key, ID_DIGITS))), *tab = strrchr(name, '\t');
+    mr_table *table = MR_ARENA_NEW(arena, mr_table);
+    table->name = name;
+    if (tab)
+        *tab = '\0';
+    mr_known_origin *origin = MR_ARENA_NEW(arena, mr_known_origin);
+    *origin = (mr_known_origin){
+        mr_arena_string(arena, mr_bytes_of(key)), { table, "", tab ? tab + 1 : "" }, -1, -1, origins->first
+    };
+    if (!tsearch(origin, &origins->tree, by_key))
+        mr_out_of_memory();
+    return origins->first = origin;
+}
+
+mr_known_origin *mr_origins_find(mr_origins *origins, uint32_t crossing, mr_bytes name)
+{
+    origins->key.size = 0;
+    mr_buf_printf(&origins->key, "%0*x", ID_DIGITS, crossing);
+    mr_buf_append(&origins->key, name.data, name.size);
+    return find_by_key(origins, mr_buf_string(&origins->key));
+}
+
+void mr_origins_save(const mr_origins *origins, mr_marks *marks, const char *owner)
+{
+    for (const mr_known_origin *origin = origins->first; origin; origin = origin->next) {
+        if (origin->offset < 0)
+            continue;
+        mr_marks_add(marks, owner, mr_arena_format(&marks->arena, OFFSET "%s", origin->key), origin->offset);
+        if (origin->ordinal)
+            mr_marks_add(marks, owner, mr_arena_format(&marks->arena, ORDINAL "%s", origin->key), origin->ordinal);
+    }
+}
+
+void mr_origins_restore(mr_origins *origins, const mr_mark *mark)
+{
+    if (strncmp(mark->name, OFFSET, strlen(OFFSET)) == 0) {
+        mr_known_origin *origin = find_by_key(origins, mark->name + strlen(OFFSET));
+        origin->offset = mark->value;
+        origin->ordinal = 0;
+    } else if (strncmp(mark->name, ORDINAL, strlen(ORDINAL)) == 0) {
+        find_by_key(origins, mark->name + strlen(ORDINAL))->ordinal = mark->value;
+    }
+}
+
+static void leave_in_arena(void *origin)
+{
+}
+
+void mr_origins_free(mr_origins *origins)
+{
+    tdestroy(origins->tree, leave_in_arena);
+    mr_buf_free(&origins->key);
+    mr_arena_free(&origins->arena);
+}

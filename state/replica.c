@@ -1,0 +1,45 @@
+#include "state/replica.h"
+
+#include "state/shared.h"
+
+mr_stored_manifest mr_store_next_manifest(mr_store *store, uint64_t epoch, const mr_mark *marks, uint32_t count)
+{
+    mr_stored_manifest manifest = store->current;
+    manifest.shown.epoch = epoch;
+    manifest.shown.marks = marks;
+    manifest.shown.mark_count = count;
+    manifest.changelog_end = mr_changelog_end(&store->changelog);
+    return manifest;
+}
+
+bool mr_store_next_changes(mr_store *store, uint64_t *position, mr_buf *changes, mr_error *err)
+{
+    uint64_t committed = MR_MAX(store->found.changelog_end, store->committed_end);
+    uint64_t end = mr_changelog_end(&store->changelog);
+    *position = MR_MAX(*position, committed);
+    changes->size = 0;
+    return *position == end || mr_changelog_read(&store->changelog, position, end, changes, err);
+}
+
+mr_store *mr_replica_open(const mr_store_config *config, mr_error *err)
+{
+    mr_store *store = mr_store_open(config, err);
+    if (!store || mr_applier_recover(store, err))
+        return store;
+    mr_store_close(store);
+    return NULL;
+}
+
+bool mr_replica_apply(mr_store *store, mr_bytes changes, mr_error *err)
+{
+    mr_applier_await_compaction(store, store->config.stopping);
+    return mr_applier_open_disk(store, err) && mr_disk_apply(store->disk, changes, store->applied_end, err);
+}
+
+bool mr_replica_adopt(mr_store *store, const mr_stored_manifest *manifest, mr_error *err)
+{
+    mr_stored_manifest local = *manifest;
+    local.changelog_end = store->found.changelog_end;
+    return (!store->disk || mr_disk_flush(store->disk, err)) &&
+           mr_manifest_save(store->config.directory, &local, store->changelog.sync, err);
+}

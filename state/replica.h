@@ -1,0 +1,16 @@
+/* state/replica.h: a store whose true copy is elsewhere, so that its directory is only a cache. All calls block. */
+#pragma once
+
+#include "state/format.h"
+#include "state/manifest.h"
+
+/* Just before mr_store_commit: the manifest that it will save, and the changes that it will commit. Start with a
+ * position of 0. Each call replaces `changes` with some megabytes of them, or with none at their end. */
+mr_stored_manifest mr_store_next_manifest(mr_store *store, uint64_t epoch, const mr_mark *marks, uint32_t count);
+MR_MUST_USE bool mr_store_next_changes(mr_store *store, uint64_t *position, mr_buf *changes, mr_error *err);
+
+/* Catching up: open the directory, apply the changes that follow its manifest, adopt the manifest that they lead to,
+ * and close it. After a crash on the way, the same changes may be applied again. */
+mr_store *mr_replica_open(const mr_store_config *config, mr_error *err);
+MR_MUST_USE bool mr_replica_apply(mr_store *store, mr_bytes changes, mr_error *err);
+MR_MUST_USE bool mr_replica_adopt(mr_store *store, const mr_stored_manifest *manifest, mr_error *err);
