@@ -1,5 +1,5 @@
 # BENCH=--help lists the options of each.
-.PHONY: bench bench-peers bench-nexmark bench-exactly-once bench-watching soak bench-instructions bench-programs
+.PHONY: bench bench-peers bench-nexmark bench-exactly-once bench-cluster bench-watching soak bench-instructions bench-programs
 bench: bench-programs ## millrace beside a bare librdkafka relay, on a real broker (about 5 minutes)
 	python3 bench/race.py --build $(BUILD) --queries transform aggregate $(BENCH)
 
@@ -11,6 +11,9 @@ bench-nexmark: program spark ## Nexmark, checked against Spark and timed beside 
 
 bench-exactly-once: bench-programs ## the latency behind an exactly-once sink
 	python3 bench/exactly_once.py $(BUILD)
+
+bench-cluster: bench-programs ## --cluster beside one process: latency, cost and hand-over (about 10 minutes)
+	$(PYTHON) bench/sharing.py --build $(BUILD) $(BENCH)
 
 bench-watching: bench-programs ## what --http costs
 	python3 bench/watching.py $(BUILD)
