@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -76,16 +77,32 @@ def launch(entrant: Entrant, *flags: str) -> None:
     entrant.launch(lambda route: [*millrace_command(entrant.build, entrant.workload.sql, route), *flags])
 
 
+@contextmanager
+def frozen(*processes: subprocess.Popen[bytes]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for process in processes:
+            process.send_signal(signal.SIGSTOP)
+            stack.callback(process.send_signal, signal.SIGCONT)
+        yield
+
+
 def compare_latency(build: Path, broker: Broker, directory: Path) -> None:
     with ExitStack() as stack:
         lone, shared = (enter(WORKLOADS["aggregate"], build, broker, stack) for _ in range(2))
         launch(lone)
-        members = [Member(shared, directory / f"latency-{number}") for number in range(TASKS)]
+        patient = "--set=cluster.sessionTimeout=1m"
+        members = [Member(shared, directory / f"latency-{number}", patient) for number in range(TASKS)]
         wait_for(lambda: all(member.task_count() == 1 for member in members))
-        for entrant in lone, shared:
-            entrant.latency(5000, 10)  # For the broker's compiler.
-        for rate in 1000, 20_000:
-            runs = [[entrant.latency(rate, 4)["latency_ms"] for entrant in (lone, shared)] for _ in range(ROUNDS)]
+
+        def measure(rate: int, seconds: int) -> list[dict[str, float]]:
+            with frozen(*(member.process for member in members)):
+                alone = lone.latency(rate, seconds)
+            with frozen(lone.process):
+                return [alone["latency_ms"], shared.latency(rate, seconds)["latency_ms"]]
+
+        measure(5000, 20)  # For the broker's compiler.
+        for rate in 1000, 5000, 20_000:
+            runs = [measure(rate, 2) for _ in range(2 * ROUNDS - 1)]
             ratios = [two["p50"] / one["p50"] for one, two in runs]
             print(f"{verdict(statistics.median(ratios) <= RATIO_MAX)} {rate:,}/s: median latency {spread(ratios, 2)}×")
             for side, name in enumerate(("one process", "a cluster of two")):

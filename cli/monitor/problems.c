@@ -80,7 +80,7 @@ static void find_restores(findings *self)
     for (uint32_t i = 0; now->tasks && i < now->worker_count; i++)
         if (now->tasks[i].phase == MR_TASK_RESTORING)
             FIND(self, "restoring",
-                 "Task %u is being restored, and its keys wait: %" PRId64 " of %" PRId64 " changes are in.", i,
+                 "Task %u is being restored: %" PRId64 " of %" PRId64 " changes are in.", i,
                  now->tasks[i].restored, now->tasks[i].to_restore);
 }
 

@@ -15,7 +15,8 @@ enum {
     RETRY_MS = 1000, /* Time to hear that the task has gone to another. */
     TIDY_MS = 5000,
     DRAIN_MS = 20000,
-    RELAY_MS = 10000, /* Of a process that is leaving. */
+    HEIRS_MS = 15000, /* How long a process that is leaving waits for them to be ready… */
+    RELAY_MS = 5000,  /* …and then to catch up. */
     SURVEY_MS = 200,
 };
 
@@ -184,10 +185,12 @@ static void follow_assignment(mr_cluster *cluster, uint32_t index)
     if (task && cluster->member.was_lost)
         mr_task_halt(task);
     else if (task && !is_ours)
-        mr_task_tell(task, &task->must_part);
+        mr_task_revoke(task);
     else if (task && task->must_part)
         mr_task_tell(task, &task->is_relieved); /* It has come back, and must start again. */
-    else if (!task && is_ours && !cluster->failed && mr_monotonic_ns() >= cluster->retry_ns[index] &&
+    else if (task)
+        task->is_revoked = false;
+    else if (is_ours && !cluster->failed && mr_monotonic_ns() >= cluster->retry_ns[index] &&
              !(cluster->tasks[index] = mr_task_start(cluster, index, &err)))
         fail(cluster, &err);
 }
@@ -279,10 +282,11 @@ static void commit_all(mr_cluster *cluster)
     }
 }
 
-static void relay_for_others(mr_cluster *cluster)
+/* Only while there are others. */
+static void run_on_for_others(mr_cluster *cluster, mr_task_phase until, int64_t patience_ms)
 {
-    int64_t deadline_ns = in_ms(RELAY_MS), survey_ns = 0;
-    for (; !cluster->failed && !all_have_reached(cluster, MR_TASK_ENDING) && mr_monotonic_ns() < deadline_ns;
+    int64_t deadline_ns = in_ms(patience_ms), survey_ns = 0;
+    for (; !cluster->failed && !all_have_reached(cluster, until) && mr_monotonic_ns() < deadline_ns;
          usleep(1000)) {
         if (mr_monotonic_ns() < survey_ns)
             continue;
@@ -298,9 +302,16 @@ static void relay_for_others(mr_cluster *cluster)
 
 bool mr_cluster_leave(mr_cluster *cluster, mr_job_totals *totals, mr_error *err)
 {
-    commit_all(cluster);
+    if (cluster->failed || !cluster->routes->changelog_topic)
+        commit_all(cluster);
+    for (uint32_t index = 0; index < cluster->task_count; index++)
+        if (cluster->tasks[index])
+            mr_task_revoke(cluster->tasks[index]);
     mr_kafka_member_leave(&cluster->member);
-    relay_for_others(cluster);
+    run_on_for_others(cluster, MR_TASK_RELAYING, HEIRS_MS);
+    if (!cluster->failed)
+        commit_all(cluster);
+    run_on_for_others(cluster, MR_TASK_ENDING, RELAY_MS);
     trim_exchanges(cluster);
     for (uint32_t index = 0; index < cluster->task_count; index++) {
         mr_cluster_task *task = cluster->tasks[index];

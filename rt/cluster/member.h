@@ -78,6 +78,7 @@ struct mr_cluster_task {
 
     _Atomic mr_task_phase phase;
     _Atomic int64_t restored, to_restore; /* In offsets of the changelog. */
+    _Atomic bool is_revoked; /* Part once its heir is ready. */
     _Atomic bool must_part;               /* Commit once more, and relay until relieved. */
     _Atomic bool must_halt;               /* End at once. */
     _Atomic bool is_relieved;
@@ -87,7 +88,8 @@ struct mr_cluster_task {
     pthread_mutex_t lock; /* For the rest. */
     pthread_cond_t changed;
     mr_job *job; /* While its worker runs. */
-    bool job_ended, failed;
+    _Atomic bool job_ended;
+    bool failed;
     mr_job_totals totals; /* Once it has no job. */
     mr_error error;
 
@@ -157,6 +159,18 @@ MR_MUST_USE bool mr_read_last_manifest(mr_kafka_tail *tail, const _Atomic bool *
                                        mr_stored_manifest *manifest, mr_error *err);
 MR_MUST_USE bool mr_task_restore(mr_cluster_task *task, mr_error *err);
 
+/* heir.c. The owner's wait also ends if the task comes back, or must end for another reason. */
+typedef struct {
+    mr_kafka_client *producer;
+    rd_kafka_topic_t *topic;
+    int32_t partition;
+    int64_t due_ns;
+} mr_heir;
+void mr_heir_open(mr_heir *heir, const mr_cluster_task *task);
+void mr_heir_say_ready(mr_heir *heir); /* As often as one likes. */
+void mr_heir_close(mr_heir *heir);     /* Or one that is zeroed. */
+void mr_task_await_heir(mr_cluster_task *task);
+
 /* commit.c */
 void mr_held_outputs_create(mr_cluster_task *task);
 void mr_held_outputs_free(mr_cluster_task *task);
@@ -166,6 +180,7 @@ MR_MUST_USE bool mr_task_commit(mr_job_task *hooks, mr_job *job, mr_marks *marks
 /* task.c. A task runs on a thread of its own, and is freed once it is done. */
 mr_cluster_task *mr_task_start(mr_cluster *cluster, uint32_t index, mr_error *err);
 void mr_task_tell(mr_cluster_task *task, _Atomic bool *flag); /* Sets one of its own. Any thread may. */
+void mr_task_revoke(mr_cluster_task *task);
 void mr_task_halt(mr_cluster_task *task);
 void mr_task_destroy(mr_cluster_task *task);
 

@@ -1,4 +1,4 @@
-/* Taking a task over: lets its last owner finish, fences that one, and brings the cache up to its last commit. */
+/* Taking a task over: fills the cache while its last owner runs on, lets that one finish, fences it, and reads the rest. */
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -8,6 +8,8 @@
 enum {
     HAND_OVER_MS = 2000, /* An owner that is still there has been told by now, and has had time for its last commit. */
     FIRST_LOOK_BACK = 4, /* Offsets, of which a commit takes two. */
+    WARM_MS = 100, /* A catching up that takes no longer leaves little for the next. */
+    WARMINGS_MAX = 8,
     CHANGES_BYTES = 16 << 20,
 };
 
@@ -67,7 +69,9 @@ typedef struct {
     mr_stored_manifest last;
     mr_store *cache;
     bool from_cache;
+    int64_t applied; /* The offset that the cache has come to. */
     mr_buf pending;
+    mr_heir heir;
 } restoring;
 
 /* A cache that is old may have missed a deletion that compaction has since removed. */
@@ -84,12 +88,16 @@ static bool is_usable(const restoring *self, const mr_manifest *cached)
 static bool open_cache(restoring *self, mr_error *err)
 {
     mr_cluster_task *task = self->task;
+    if (self->cache)
+        return true;
     const mr_store_config config = { task->directory, task->cluster->settings.state_memory, 1, &task->must_part,
                                      .no_sync = true };
     self->cache = mr_replica_open(&config, err);
     self->from_cache = self->cache && is_usable(self, mr_store_manifest(self->cache));
-    if (self->from_cache)
+    if (self->from_cache) {
+        self->applied = mr_cluster_mark(mr_store_manifest(self->cache), "changelog end");
         return true;
+    }
     if (!self->cache)
         mr_log(MR_LOG_NOTE, "discarding the cache of task %u: %s", task->hooks.index, err->what);
     mr_store_close(self->cache);
@@ -97,29 +105,36 @@ static bool open_cache(restoring *self, mr_error *err)
     return (self->cache = mr_replica_open(&config, err)) != NULL;
 }
 
-static int64_t first_needed(const restoring *self)
+static bool has_owner(const restoring *self)
 {
-    return self->from_cache ? mr_cluster_mark(mr_store_manifest(self->cache), "changelog end")
-                            : mr_cluster_mark(&self->last.shown, "changelog start");
+    return self->last.shown.epoch && !mr_cluster_mark(&self->last.shown, "last");
 }
 
 static bool await_last_commit(restoring *self, mr_error *err)
 {
     int64_t deadline_ns = mr_monotonic_ns() + HAND_OVER_MS * MR_KAFKA_NS_PER_MS;
-    while (self->last.shown.epoch && !mr_cluster_mark(&self->last.shown, "last") && mr_monotonic_ns() < deadline_ns)
+    while (has_owner(self) && mr_monotonic_ns() < deadline_ns) {
+        mr_heir_say_ready(&self->heir);
         if (self->task->must_part ? !give_up(err) : !take_manifest(&self->manifests, &self->arena, &self->last, err))
             return false;
+    }
     return true;
+}
+
+static bool read_manifests(restoring *self, mr_error *err)
+{
+    const _Atomic bool *stopping = &self->task->must_part;
+    int64_t end;
+    return mr_kafka_tail_find(&self->manifests, RD_KAFKA_OFFSET_END, stopping, &end, err) &&
+           read_up_to(&self->manifests, end, stopping, &self->arena, &self->last, err);
 }
 
 /* After this, the last manifest stays the last. */
 static bool fence(restoring *self, mr_error *err)
 {
     mr_cluster_task *task = self->task;
-    int64_t end;
     return (!task->must_part || give_up(err)) && mr_transactor_take_over(&task->transactor, err) &&
-           mr_kafka_tail_find(&self->manifests, RD_KAFKA_OFFSET_END, &task->must_part, &end, err) &&
-           read_up_to(&self->manifests, end, &task->must_part, &self->arena, &self->last, err);
+           read_manifests(self, err);
 }
 
 static bool apply_pending(restoring *self, mr_error *err)
@@ -133,8 +148,9 @@ static bool read_changes(restoring *self, int64_t from, int64_t to, mr_error *er
 {
     mr_cluster_task *task = self->task;
     mr_kafka_tail *tail = &self->changes;
-    task->to_restore = to - from;
-    if (!mr_kafka_tail_start(tail, from, NULL, err))
+    int64_t before = task->to_restore;
+    task->to_restore = before + to - from;
+    if (!tail->handle && !mr_kafka_tail_start(tail, from, NULL, err))
         return false;
     while (tail->position < to) {
         mr_read result = mr_kafka_tail_next(tail, err);
@@ -145,10 +161,11 @@ static bool read_changes(restoring *self, int64_t from, int64_t to, mr_error *er
             mr_change_append(
                 &self->pending,
                 (mr_change){ { record->key, record->key_len }, { record->payload, record->len }, !record->payload });
-        atomic_store_explicit(&task->restored, MR_MIN(tail->position, to) - from, memory_order_relaxed);
+        atomic_store_explicit(&task->restored, before + MR_MIN(tail->position, to) - from, memory_order_relaxed);
         if (self->pending.size >= CHANGES_BYTES && !apply_pending(self, err))
             return false;
     }
+    self->applied = to;
     return apply_pending(self, err);
 }
 
@@ -177,8 +194,25 @@ static bool catch_up(restoring *self, mr_error *err)
         standing->changelog_start = standing->changelog_end = end; /* What is there is none of this task's. */
         return true;
     }
-    int64_t from = MR_MAX(first_needed(self), standing->changelog_start);
+    int64_t from = MR_MAX(self->applied, standing->changelog_start);
     return from >= standing->changelog_end || read_changes(self, from, standing->changelog_end, err);
+}
+
+static bool warm_up(restoring *self, mr_error *err)
+{
+    if (!self->changes.topic || !has_owner(self))
+        return true;
+    mr_heir_open(&self->heir, self->task);
+    for (int i = 0; i < WARMINGS_MAX && has_owner(self); i++) {
+        int64_t began_ns = mr_monotonic_ns();
+        if (!open_cache(self, err) || !catch_up(self, err))
+            return false;
+        if (mr_monotonic_ns() - began_ns < WARM_MS * MR_KAFKA_NS_PER_MS)
+            break;
+        if (!read_manifests(self, err))
+            return false;
+    }
+    return true;
 }
 
 static void announce(const restoring *self, int64_t began_ns)
@@ -202,7 +236,7 @@ bool mr_task_restore(mr_cluster_task *task, mr_error *err)
                        { task->consumer, cluster->routes->changelog_topic, partition } };
     const mr_manifest *last = &self.last.shown;
     bool ok = mr_read_last_manifest(&self.manifests, &task->must_part, &self.arena, &self.last, err) &&
-              mr_contract_check(cluster, last, false, err) && await_last_commit(&self, err) && fence(&self, err);
+              mr_contract_check(cluster, last, false, err) && warm_up(&self, err) && await_last_commit(&self, err) && fence(&self, err);
     mr_kafka_tail_stop(&self.manifests);
     ok = ok && mr_contract_check(cluster, last, false, err) && open_cache(&self, err) && catch_up(&self, err) &&
          (!last->epoch || mr_replica_adopt(self.cache, &self.last, err));
@@ -213,6 +247,7 @@ bool mr_task_restore(mr_cluster_task *task, mr_error *err)
         announce(&self, began_ns);
     }
     mr_kafka_tail_stop(&self.changes);
+    mr_heir_close(&self.heir);
     mr_store_close(self.cache);
     mr_buf_free(&self.pending);
     mr_arena_free(&self.arena);

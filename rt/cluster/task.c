@@ -132,7 +132,11 @@ static bool run_job(mr_cluster_task *task, mr_error *err)
         return false;
     MR_JOB_ANNOUNCE(task, task->job = job);
     task->phase = MR_TASK_RUNNING;
-    MR_JOB_AWAIT(task, task->job_ended || task->must_part);
+    while (!task->job_ended && !task->must_part) {
+        MR_JOB_AWAIT(task, task->job_ended || task->must_part || task->is_revoked);
+        if (!task->job_ended && !task->must_part)
+            mr_task_await_heir(task);
+    }
     mr_job_stop(job);
     MR_JOB_AWAIT(task, task->job_ended || task->must_halt);
     if (task->must_halt)
@@ -195,6 +199,12 @@ void mr_task_tell(mr_cluster_task *task, _Atomic bool *flag)
 {
     if (!atomic_load(flag))
         MR_JOB_ANNOUNCE(task, *flag = true);
+}
+
+void mr_task_revoke(mr_cluster_task *task)
+{
+    bool has_state = task->cluster->routes->changelog_topic && task->phase != MR_TASK_RESTORING;
+    mr_task_tell(task, has_state ? &task->is_revoked : &task->must_part);
 }
 
 void mr_task_halt(mr_cluster_task *task)

@@ -99,7 +99,7 @@ def test_status_shows_who_owns_what_and_what_is_being_restored(millrace, kafka):
     assert "millrace_records_read_total" in first.metrics()
     second.kill()
     problem = first.status_when(lambda status: "restoring" in str(status["problems"]))["problems"][0]
-    assert "is being restored, and its keys wait" in str(problem)
+    assert "is being restored" in str(problem)
 
 
 def test_a_clock_timer_does_not_take_a_lost_task_for_silence(millrace, kafka):

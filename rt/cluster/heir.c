@@ -1,0 +1,57 @@
+/* A task that the group has moved runs on until its heir has restored nearly all of its state, so that the pause does
+ * not grow with the state. The heir says so with a record among the task's manifests. If that is lost, the heir takes
+ * the task all the same, as it would from an owner that had died. */
+#include "rt/cluster/member.h"
+
+#define READY MR_BYTES("ready")
+
+enum { REPEAT_MS = 100 }; /* The owner may not be listening yet. */
+
+void mr_heir_open(mr_heir *heir, const mr_cluster_task *task)
+{
+    static const mr_kafka_default defaults[] = { { "linger.ms", "0" }, { "acks", "1" }, { 0 } };
+    const mr_cluster *cluster = task->cluster;
+    *heir = (mr_heir){ .partition = (int32_t)task->hooks.index };
+    heir->producer =
+        mr_kafka_client_open(&cluster->table, RD_KAFKA_PRODUCER, defaults, MR_KAFKA_ANY_CPU, &(mr_error){ 0 });
+    if (heir->producer && (heir->topic = rd_kafka_topic_new(heir->producer->handle, cluster->routes->tasks_topic, NULL)))
+        mr_kafka_find_leaders(heir->producer, cluster->routes->tasks_topic);
+}
+
+void mr_heir_say_ready(mr_heir *heir)
+{
+    if (!heir->topic || mr_monotonic_ns() < heir->due_ns)
+        return;
+    heir->due_ns = mr_monotonic_ns() + REPEAT_MS * MR_KAFKA_NS_PER_MS;
+    rd_kafka_produce(heir->topic, heir->partition, 0, "", 0, READY.data, READY.size, NULL);
+}
+
+void mr_heir_close(mr_heir *heir)
+{
+    mr_kafka_producer_abandon(heir->producer);
+    if (heir->topic)
+        rd_kafka_topic_destroy(heir->topic);
+    mr_kafka_client_close(heir->producer);
+}
+
+void mr_task_await_heir(mr_cluster_task *task)
+{
+    const mr_cluster *cluster = task->cluster;
+    mr_error err;
+    mr_kafka_tail tail = { mr_kafka_tail_connect(&cluster->table, &err), cluster->routes->tasks_topic,
+                           (int32_t)task->hooks.index };
+    int64_t end;
+    bool is_due = !tail.client || !mr_kafka_tail_find(&tail, RD_KAFKA_OFFSET_END, &task->must_part, &end, &err) ||
+                  !mr_kafka_tail_start(&tail, end, NULL, &err);
+    while (!is_due && task->is_revoked && !task->must_part && !task->job_ended) {
+        mr_read result = mr_kafka_tail_next(&tail, &err);
+        is_due = result == MR_READ_FAILED ||
+                 (result == MR_READ_ROW && mr_bytes_equal((mr_bytes){ tail.message->key, tail.message->key_len }, READY));
+    }
+    if (is_due) {
+        mr_task_tell(task, &task->must_part);
+        mr_job_stop(task->job);
+    }
+    mr_kafka_tail_stop(&tail);
+    mr_kafka_client_close(tail.client);
+}
