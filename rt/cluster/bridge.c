@@ -5,6 +5,7 @@
 enum {
     NEWS_MS_FOR_EACH_TASK = 10, /* Every task tells every other, so the more there are, the less often. */
     BEAT_MS_MIN = 250,
+    QUEUEING_NS_MAX = 5 * 1000 * 1000,
     STALL_MS = 3000,
     HELD_BYTES_TO_COMMIT = 16 << 20,
     HELD_BYTES_MAX = 64 << 20,
@@ -46,6 +47,13 @@ void mr_bridge_produce(mr_bridge *bridge, rd_kafka_topic_t *topic, uint32_t rece
     bridge->unacknowledged_bytes += batch.size;
 }
 
+static void note_round_trip(mr_bridge *bridge, int64_t sample_ns)
+{
+    int64_t known_ns = bridge->quickest_ns;
+    bridge->quickest_ns = known_ns ? MR_MIN(sample_ns, known_ns + known_ns / 1024) : sample_ns;
+    bridge->queueing_ns += (MR_MIN(sample_ns - bridge->quickest_ns, QUEUEING_NS_MAX) - bridge->queueing_ns) / 16;
+}
+
 static void take_reports(mr_bridge *bridge)
 {
     atomic_store(&bridge->has_reports, false);
@@ -55,6 +63,7 @@ static void take_reports(mr_bridge *bridge)
                 fail_to_send(bridge, result->rkt, result->err);
                 continue;
             }
+            note_round_trip(bridge, rd_kafka_message_latency(result) * 1000);
             --*(uint32_t *)result->_private;
             bridge->unacknowledged_bytes -= result->len;
             bridge->progress_ns = bridge->now_ns;

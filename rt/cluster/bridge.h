@@ -33,6 +33,7 @@ typedef struct mr_bridge {
     uint32_t unacknowledged[2]; /* Batches, by the parity of their epoch. */
     size_t unacknowledged_bytes;
     int64_t progress_ns;
+    int64_t quickest_ns, queueing_ns; /* The least round trip of late, and the mean of what others took beyond it. */
     mr_kafka_outage outage;
     mr_buf scratch;
     mr_error failure;

@@ -1,5 +1,5 @@
 /* The sending end of a crossing: sorts an edge's messages into a pile for each task, and sends the piles as batches.
- * As in a Kafka sink, a pile goes at once when little is in flight, and otherwise grows until that is acknowledged.
+ * A pile goes at once when the broker is quick, and grows while it is not.
  * Every batch also carries the sender's news: its watermark, and what it knows of its inputs' times. */
 #include <stdlib.h>
 
@@ -11,6 +11,7 @@ enum {
     UNACKNOWLEDGED_BYTES_MAX = 8 << 20,
     LITTLE_IN_FLIGHT = 3,
     PILE_NS_MAX = 2 * 1000 * 1000, /* A distant broker's connection would otherwise stand idle. */
+    PAUSE_FOR_QUEUEING = 3, /* Times the delay that requests meet. */
     LOOKS_IN_AN_INTERVAL = 4,
 };
 
@@ -282,6 +283,14 @@ static bool take_message(mr_sender *self, mr_bytes message)
     return true;
 }
 
+/* Every task writes to every other, and a broker's cost is in requests. Where those queue, fewer arrive sooner. */
+static int64_t piles_due_ns(const mr_sender *self)
+{
+    const mr_bridge *bridge = self->bridge;
+    bool is_quiet = bridge->unacknowledged[0] + bridge->unacknowledged[1] < LITTLE_IN_FLIGHT;
+    return self->handed_ns + MR_MAX(is_quiet ? 0 : PILE_NS_MAX, PAUSE_FOR_QUEUEING * bridge->queueing_ns);
+}
+
 void mr_sender_poll(mr_sender *self)
 {
     mr_bridge *bridge = self->bridge;
@@ -299,11 +308,11 @@ void mr_sender_poll(mr_sender *self)
     if (!is_blocked)
         gather_news(self);
     if (self->has_piles && self->topic) {
-        if (bridge->unacknowledged[0] + bridge->unacknowledged[1] < LITTLE_IN_FLIGHT ||
-            bridge->now_ns >= self->handed_ns + PILE_NS_MAX)
+        int64_t due_ns = piles_due_ns(self);
+        if (bridge->now_ns >= due_ns)
             send_piles(self, false);
         else
-            mr_worker_wake_at(bridge->worker, self->handed_ns + PILE_NS_MAX);
+            mr_worker_wake_at(bridge->worker, due_ns);
     }
     if ((self->some_are_stale || bridge->beat_ns) && bridge->unacknowledged_bytes <= UNACKNOWLEDGED_BYTES_MAX)
         send_news(self);
