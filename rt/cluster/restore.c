@@ -99,7 +99,7 @@ static bool open_cache(restoring *self, mr_error *err)
         return true;
     }
     if (!self->cache)
-        mr_log(MR_LOG_NOTE, "discarding the cache of task %u: %s", task->hooks.index, err->what);
+        mr_log(MR_LOG_NOTE, "discarding the cache of task %u, which is unfinished or damaged. %s", task->hooks.index, err->cause);
     mr_store_close(self->cache);
     mr_dir_remove(task->directory);
     return (self->cache = mr_replica_open(&config, err)) != NULL;

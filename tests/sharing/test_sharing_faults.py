@@ -6,6 +6,7 @@ SHARING_FAULTS adds so many random faults, chosen by SHARING_SEED.
 import os
 import random
 import shutil
+import threading
 import time
 from collections import Counter
 
@@ -34,7 +35,7 @@ class Load:
     """Two events in three have a reply, and some replies come twice."""
 
     def __init__(self, kafka):
-        self.kafka, self.sent = kafka, 0
+        self.kafka, self.sent, self.lock = kafka, 0, threading.Lock()
         self.events, self.replies, self.names = kafka.topic(4), kafka.topic(3), kafka.topic(2)
         kafka.send(self.names, *({"k": k, "name": f"name-{k % 7}"} for k in range(KEYS)))
 
@@ -48,7 +49,8 @@ class Load:
         return sql + FUNCTION + ";".join(f"INSERT INTO {name} {query}" for name, query in QUERIES.items()), sinks
 
     def feed(self):
-        number, self.sent = self.sent, self.sent + 1
+        with self.lock:
+            number, self.sent = self.sent, self.sent + 1
         event = {"id": number, "k": number * 7 % KEYS, "ts": START + number // 100}
         self.kafka.put(self.events, event, partition=number % 4)
         for copy in range((number % 3 > 0) + (number % 5 == 1)):
@@ -61,8 +63,8 @@ class Load:
 
 
 class Faults:
-    def __init__(self, group, chance):
-        self.group, self.chance, self.members = group, chance, {}
+    def __init__(self, group, load, chance):
+        self.group, self.load, self.chance, self.members = group, load, chance, {}
 
     def join(self, *caches):
         self.members |= {cache: self.group.join(cache) for cache in caches}
@@ -90,10 +92,20 @@ class Faults:
         with paused(self.members[cache].process):
             time.sleep(self.chance.random() * 4)
 
+    def restart_broker(self):
+        """The load waits, or its own backlog would make rows late."""
+        with self.load.lock:
+            self.load.kafka.flush()
+            with self.load.kafka.down():
+                time.sleep(self.chance.random() * 2)
+            self.load.kafka.send(self.load.names, {"k": KEYS, "name": "unused"})
+
     def strike_at_random(self):
         """Without waiting for the last to heal."""
         cache = self.chance.choice("abc")
-        if cache not in self.members:
+        if self.chance.random() < 0.08:
+            self.restart_broker()
+        elif cache not in self.members:
             self.join(cache)
         elif len(self.members) > 1:
             self.chance.choice([self.kill, self.leave, self.lose_disk, self.freeze, self.stutter])(cache)
@@ -105,7 +117,7 @@ def test_from_one_process_to_three_to_two_gives_the_results_of_one(each_millrace
     load = Load(kafka)
     (sql, sinks), (lone_sql, lone_sinks) = load.pipeline(), load.pipeline()
     group = Group(each_millrace, kafka, "SET checkpoint.interval = 200ms;" + sql)
-    faults = Faults(group, random.Random(int(os.environ.get("SHARING_SEED", 1))))
+    faults = Faults(group, load, random.Random(int(os.environ.get("SHARING_SEED", 1))))
     with repeating(load.feed, 0.005):
         faults.join("a")
         faults.settle()
