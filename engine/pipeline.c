@@ -49,7 +49,8 @@ mr_pipeline *mr_pipeline_create(const mr_plan *plan, const mr_pipeline_options *
     *pipeline = (mr_pipeline){ plan, *options, placement, .rejects = mr_rejects_create(options->checkpoint, false) };
     pthread_mutex_init(&pipeline->lock, NULL);
     pthread_cond_init(&pipeline->changed, NULL);
-    if (!options->cluster || plan_cluster(pipeline, err))
+    if (options->cluster ? plan_cluster(pipeline, err)
+                         : !options->checkpoint || mr_cluster_check_no_cache(options->checkpoint, err))
         return pipeline;
     mr_pipeline_destroy(pipeline);
     return NULL;

@@ -79,8 +79,7 @@ static void find_restores(findings *self)
     const mr_report *now = &self->monitor->now;
     for (uint32_t i = 0; now->tasks && i < now->worker_count; i++)
         if (now->tasks[i].phase == MR_TASK_RESTORING)
-            FIND(self, "restoring",
-                 "Task %u is being restored: %" PRId64 " of %" PRId64 " changes are in.", i,
+            FIND(self, "restoring", "Task %u is being restored: %" PRId64 " of %" PRId64 " changes are in.", i,
                  now->tasks[i].restored, now->tasks[i].to_restore);
 }
 

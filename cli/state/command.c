@@ -8,6 +8,7 @@
 #include "expr/convert.h"
 #include "expr/time/time.h"
 #include "rt/checkpoint/marks.h"
+#include "rt/cluster/cluster.h"
 
 enum { DIGITS_OF_MILLISECONDS = 12 };
 
@@ -57,7 +58,7 @@ static bool rewind_to(const mr_arguments *arguments, const mr_manifest *manifest
         MR_CLI_REFUSE(err, "`rewind` needs --to-timestamp, with a time after 1970 that has passed");
         return mr_error_hint(err, "Write it like 2026-01-31T08:00:00Z, or in milliseconds since 1970.");
     }
-    mr_store *store = lock(arguments, err);
+    mr_store *store = mr_cluster_check_no_cache(arguments->paths.items[0], err) ? lock(arguments, err) : NULL;
     bool ok = store &&
               mr_marks_rewind(store, arguments->paths.items[0], time_us, arguments->pipeline.allow_state_change, err);
     mr_store_close(store);

@@ -202,7 +202,7 @@ rd_kafka_resp_err_t mr_kafka_describe(mr_kafka_client *client, const char *topic
 
 void mr_kafka_find_leaders(mr_kafka_client *client, const char *topic)
 {
-    const rd_kafka_metadata_t *metadata;
+    const rd_kafka_metadata_t *metadata = NULL;
     if (!mr_kafka_describe(client, topic, WARM_TIMEOUT_MS, &metadata))
         rd_kafka_metadata_destroy(metadata);
 }

@@ -52,15 +52,15 @@ static inline bool mr_crossing_is_relayed(const mr_crossing *crossing)
 
 /* sender.c: one for each crossing. */
 mr_sender *mr_sender_create(mr_bridge *bridge, uint32_t junction, uint32_t crossing);
-void mr_sender_poll(mr_sender *sender);
-uint64_t mr_sender_epoch(const mr_sender *sender); /* Whose barrier it met last. */
-void mr_sender_destroy(mr_sender *sender);
+void mr_sender_poll(mr_sender *self);
+uint64_t mr_sender_epoch(const mr_sender *self); /* Whose barrier it met last. */
+void mr_sender_destroy(mr_sender *self);
 
 /* inlet.c: one for each junction. */
 mr_inlet *mr_inlet_create(mr_bridge *bridge, uint32_t junction);
-MR_MUST_USE bool mr_inlet_start(mr_inlet *inlet, mr_error *err); /* Blocks. */
-void mr_inlet_poll(mr_inlet *inlet);
-bool mr_inlet_take_local(mr_inlet *inlet, uint32_t crossing, mr_bytes message); /* False if there is no room. */
-bool mr_inlet_is_caught_up(const mr_inlet *inlet);
-uint64_t mr_inlet_epoch(const mr_inlet *inlet);
-void mr_inlet_destroy(mr_inlet *inlet);
+MR_MUST_USE bool mr_inlet_start(mr_inlet *self, mr_error *err); /* Blocks. */
+void mr_inlet_poll(mr_inlet *self);
+bool mr_inlet_take_local(mr_inlet *self, uint32_t crossing, mr_bytes message); /* False if there is no room. */
+bool mr_inlet_is_caught_up(const mr_inlet *self);
+uint64_t mr_inlet_epoch(const mr_inlet *self);
+void mr_inlet_destroy(mr_inlet *self);

@@ -286,8 +286,7 @@ static void commit_all(mr_cluster *cluster)
 static void run_on_for_others(mr_cluster *cluster, mr_task_phase until, int64_t patience_ms)
 {
     int64_t deadline_ns = in_ms(patience_ms), survey_ns = 0;
-    for (; !cluster->failed && !all_have_reached(cluster, until) && mr_monotonic_ns() < deadline_ns;
-         usleep(1000)) {
+    for (; !cluster->failed && !all_have_reached(cluster, until) && mr_monotonic_ns() < deadline_ns; usleep(1000)) {
         if (mr_monotonic_ns() < survey_ns)
             continue;
         mr_arena arena = { 0 };

@@ -26,5 +26,8 @@ MR_MUST_USE bool mr_cluster_leave(mr_cluster *cluster, mr_job_totals *totals, mr
 void mr_cluster_add_totals(mr_cluster *cluster, mr_job_totals *sum);
 void mr_cluster_report(mr_cluster *cluster, mr_latencies *latencies, mr_report *out);
 
+/* Refuses a cluster's cache, or that of one of its tasks, which holds less than a checkpoint does. */
+MR_MUST_USE bool mr_cluster_check_no_cache(const char *directory, mr_error *err);
+
 /* For `check`: what mr_marks_compare says of a task that this cache holds, and which exchanged columns differ. */
 MR_MUST_USE bool mr_cluster_compare(mr_buf *out, const mr_routes *routes, const char *directory, mr_error *err);

@@ -25,7 +25,8 @@ void mr_contract_draw_up(mr_cluster *cluster)
     for (const mr_junction *at = routes->junctions; at != routes->junctions + routes->junction_count; at++) {
         mr_marks_add(marks, mr_arena_format(&marks->arena, "placement:%s", at->name),
                      placement_of(cluster, at, &marks->arena), 0);
-        for (uint32_t port = 0; !at->claims[0].input && at->stage->heads[0]->identity && port < MR_COUNT(at->columns); port++)
+        for (uint32_t port = 0; !at->claims[0].input && at->stage->heads[0]->identity && port < MR_COUNT(at->columns);
+             port++)
             if (*at->columns[port])
                 mr_marks_add(marks, columns_owner(at, port, &marks->arena), at->columns[port], 0);
     }
@@ -139,6 +140,20 @@ static const char *find_newest_cache(const char *directory, mr_arena *arena, mr_
         }
     }
     return found;
+}
+
+bool mr_cluster_check_no_cache(const char *directory, mr_error *err)
+{
+    mr_arena arena = { 0 };
+    mr_manifest own = { 0 };
+    bool is_cache = find_newest_cache(directory, &arena, &(mr_manifest){ 0 }) ||
+                    (mr_manifest_read(directory, &arena, &own, err) && mr_cluster_mark(&own, "tasks"));
+    mr_arena_free(&arena);
+    if (!is_cache)
+        return true;
+    mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "\"%s\" is a cluster's cache, not a checkpoint", directory);
+    mr_error_cause(err, "The cluster's positions and state are in Kafka.");
+    return mr_error_hint(err, "Run with --cluster to go on, or with another directory to start afresh.");
 }
 
 bool mr_cluster_compare(mr_buf *out, const mr_routes *routes, const char *directory, mr_error *err)

@@ -14,7 +14,8 @@ void mr_heir_open(mr_heir *heir, const mr_cluster_task *task)
     *heir = (mr_heir){ .partition = (int32_t)task->hooks.index };
     heir->producer =
         mr_kafka_client_open(&cluster->table, RD_KAFKA_PRODUCER, defaults, MR_KAFKA_ANY_CPU, &(mr_error){ 0 });
-    if (heir->producer && (heir->topic = rd_kafka_topic_new(heir->producer->handle, cluster->routes->tasks_topic, NULL)))
+    if (heir->producer &&
+        (heir->topic = rd_kafka_topic_new(heir->producer->handle, cluster->routes->tasks_topic, NULL)))
         mr_kafka_find_leaders(heir->producer, cluster->routes->tasks_topic);
 }
 
@@ -45,8 +46,9 @@ void mr_task_await_heir(mr_cluster_task *task)
                   !mr_kafka_tail_start(&tail, end, NULL, &err);
     while (!is_due && task->is_revoked && !task->must_part && !task->job_ended) {
         mr_read result = mr_kafka_tail_next(&tail, &err);
-        is_due = result == MR_READ_FAILED ||
-                 (result == MR_READ_ROW && mr_bytes_equal((mr_bytes){ tail.message->key, tail.message->key_len }, READY));
+        is_due =
+            result == MR_READ_FAILED ||
+            (result == MR_READ_ROW && mr_bytes_equal((mr_bytes){ tail.message->key, tail.message->key_len }, READY));
     }
     if (is_due) {
         mr_task_tell(task, &task->must_part);

@@ -78,7 +78,7 @@ struct mr_cluster_task {
 
     _Atomic mr_task_phase phase;
     _Atomic int64_t restored, to_restore; /* In offsets of the changelog. */
-    _Atomic bool is_revoked; /* Part once its heir is ready. */
+    _Atomic bool is_revoked;              /* Part once its heir is ready. */
     _Atomic bool must_part;               /* Commit once more, and relay until relieved. */
     _Atomic bool must_halt;               /* End at once. */
     _Atomic bool is_relieved;

@@ -1,4 +1,5 @@
-/* Taking a task over: fills the cache while its last owner runs on, lets that one finish, fences it, and reads the rest. */
+/* Taking a task over: fills the cache while its last owner runs on, lets that one finish, fences it, and reads the
+ * rest. */
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -8,7 +9,7 @@
 enum {
     HAND_OVER_MS = 2000, /* An owner that is still there has been told by now, and has had time for its last commit. */
     FIRST_LOOK_BACK = 4, /* Offsets, of which a commit takes two. */
-    WARM_MS = 100, /* A catching up that takes no longer leaves little for the next. */
+    WARM_MS = 100,       /* A catching up that takes no longer leaves little for the next. */
     WARMINGS_MAX = 8,
     CHANGES_BYTES = 16 << 20,
 };
@@ -99,7 +100,8 @@ static bool open_cache(restoring *self, mr_error *err)
         return true;
     }
     if (!self->cache)
-        mr_log(MR_LOG_NOTE, "discarding the cache of task %u, which is unfinished or damaged. %s", task->hooks.index, err->cause);
+        mr_log(MR_LOG_NOTE, "discarding the cache of task %u, which is unfinished or damaged. %s", task->hooks.index,
+               err->cause);
     mr_store_close(self->cache);
     mr_dir_remove(task->directory);
     return (self->cache = mr_replica_open(&config, err)) != NULL;
@@ -236,7 +238,8 @@ bool mr_task_restore(mr_cluster_task *task, mr_error *err)
                        { task->consumer, cluster->routes->changelog_topic, partition } };
     const mr_manifest *last = &self.last.shown;
     bool ok = mr_read_last_manifest(&self.manifests, &task->must_part, &self.arena, &self.last, err) &&
-              mr_contract_check(cluster, last, false, err) && warm_up(&self, err) && await_last_commit(&self, err) && fence(&self, err);
+              mr_contract_check(cluster, last, false, err) && warm_up(&self, err) && await_last_commit(&self, err) &&
+              fence(&self, err);
     mr_kafka_tail_stop(&self.manifests);
     ok = ok && mr_contract_check(cluster, last, false, err) && open_cache(&self, err) && catch_up(&self, err) &&
          (!last->epoch || mr_replica_adopt(self.cache, &self.last, err));

@@ -10,8 +10,9 @@ enum {
     BATCH_BYTES = 256 << 10,
     UNACKNOWLEDGED_BYTES_MAX = 8 << 20,
     LITTLE_IN_FLIGHT = 3,
-    PILE_NS_MAX = 2 * 1000 * 1000, /* A distant broker's connection would otherwise stand idle. */
-    PAUSE_FOR_QUEUEING = 3, /* Times the delay that requests meet. */
+    PILE_NS_MAX = 2 * 1000 * 1000,  /* A distant broker's connection would otherwise stand idle. */
+    PAUSE_FOR_QUEUEING = 3,         /* Times the delay that requests meet. */
+    NS_FOR_EACH_BATCH = 250 * 1000, /* Past the first few of a round, so that many tasks make no flood. */
     LOOKS_IN_AN_INTERVAL = 4,
 };
 
@@ -46,8 +47,8 @@ struct mr_sender {
     uint32_t *stepped; /* Those that are in a step. */
     uint32_t stepped_count;
     bool has_piles;
-    int64_t handed_ns;
-    mr_origin last; /* Of the row before. */
+    int64_t handed_ns, handed_count; /* Of the last round of piles. */
+    mr_origin last;                  /* Of the row before. */
     int64_t ordinal;
 
     int64_t watermark_us;
@@ -217,8 +218,10 @@ static void send_piles(mr_sender *self, bool at_barrier)
 {
     self->has_piles = false;
     self->handed_ns = self->bridge->now_ns;
+    self->handed_count = 0;
     for (uint32_t receiver = 0; receiver < self->task_count; receiver++) {
         const pile *from = &self->piles[receiver];
+        self->handed_count += from->items.size > 0;
         if (from->in_step && !at_barrier)
             self->has_piles = true;
         else if (from->items.size || (at_barrier && !self->topic && is_stale(self, receiver)))
@@ -288,7 +291,9 @@ static int64_t piles_due_ns(const mr_sender *self)
 {
     const mr_bridge *bridge = self->bridge;
     bool is_quiet = bridge->unacknowledged[0] + bridge->unacknowledged[1] < LITTLE_IN_FLIGHT;
-    return self->handed_ns + MR_MAX(is_quiet ? 0 : PILE_NS_MAX, PAUSE_FOR_QUEUEING * bridge->queueing_ns);
+    int64_t pause_ns =
+        MR_MAX(PAUSE_FOR_QUEUEING * bridge->queueing_ns, (self->handed_count - LITTLE_IN_FLIGHT) * NS_FOR_EACH_BATCH);
+    return self->handed_ns + MR_MAX(is_quiet ? 0 : PILE_NS_MAX, pause_ns);
 }
 
 void mr_sender_poll(mr_sender *self)

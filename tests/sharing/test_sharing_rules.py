@@ -100,12 +100,21 @@ def test_a_rolling_upgrade_keeps_the_state_and_another_pipeline_is_refused(millr
     assert {row["k"]: row["total"] for row in rows} == {key: sum(range(key, sent, 9)) for key in range(9)}
 
 
-def test_a_checkpoint_of_one_machine_is_refused(millrace, kafka):
+def test_a_checkpoint_and_a_cache_are_not_taken_for_each_other(millrace, kafka):
     source = kafka.topic()
     kafka.send(source, *numbered(3))
     group = Group(millrace, kafka, kafka.source(source) + "SELECT count(*) FROM source")
     millrace("run", "--available-now", "--checkpoint", "lone", "-e", group.sql)
     assert "is of a pipeline that runs on one machine" in group.refusal("--checkpoint", "lone")
+    member = group.join("cache")
+    member.status_when(lambda status: status["totals"]["read"] == 3)
+    member.stop()
+    assert "is a cluster's cache" in millrace("run", "--checkpoint", "cache", "-e", group.sql, status=2).stderr
+    assert (
+        "is a cluster's cache"
+        in millrace("state", "cache/task-0", "rewind", "--to-timestamp=2024-01-01", status=2).stderr
+    )
+    assert "3" in millrace("state", "cache/task-0", "dump", "--operator", 1).stdout
 
 
 def test_topics_that_would_lose_something_are_refused(millrace, kafka):
