@@ -12,7 +12,7 @@ bench-nexmark: program spark ## Nexmark, checked against Spark and timed beside 
 bench-exactly-once: bench-programs ## the latency behind an exactly-once sink
 	python3 bench/exactly_once.py $(BUILD)
 
-bench-cluster: bench-programs ## --cluster beside one process: latency, cost and hand-over (about 10 minutes)
+bench-cluster: bench-programs ## --cluster beside one process: latency, cost and hand-over (about 15 minutes)
 	$(PYTHON) bench/sharing.py --build $(BUILD) $(BENCH)
 
 bench-watching: bench-programs ## what --http costs

@@ -1,4 +1,4 @@
-"""Processors whose output comes only from timers."""
+"""Processors for the tests of --cluster."""
 
 from millrace.sql import Row
 from millrace.sql.streaming import StatefulProcessor
@@ -38,3 +38,18 @@ class Silence(StatefulProcessor):
 
     def handleExpiredTimer(self, key, timerValues, expiredTimerInfo):
         yield Row(id=key[0])
+
+
+class Running(StatefulProcessor):
+    """With initial state."""
+
+    def init(self, handle):
+        self.total = handle.getValueState("total", "total BIGINT")
+
+    def handleInitialState(self, key, initialState, timerValues):
+        self.total.update(((self.total.get() or (0,))[0] + initialState.total,))
+
+    def handleInputRows(self, key, rows, timerValues):
+        for row in rows:
+            self.total.update(((self.total.get() or (0,))[0] + row.id,))
+            yield Row(k=key[0], total=self.total.get()[0])
