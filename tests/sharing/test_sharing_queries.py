@@ -2,7 +2,6 @@
 
 import random
 
-from cluster import wait_for
 from members import Group, await_sharing, bag
 from pipelines import run
 
@@ -61,6 +60,5 @@ def test_operators_give_the_results_of_one_process(millrace, kafka):
     run(millrace, lone_sql, status=3)
     for sink, lone_sink, (_, query) in zip(sinks, lone_sinks, QUERIES, strict=True):
         expected = bag(kafka.rows(lone_sink))
-        wait_for(lambda sink=sink, count=expected.total(): sum(kafka.ends(sink)) >= count)
-        assert expected and bag(kafka.rows(sink)) == expected, query
+        assert expected and bag(kafka.rows(sink, expected.total())) == expected, query
     second.stop()
