@@ -73,8 +73,10 @@ static void reject(mr_task *task, const mr_query *query, mr_bytes raw)
 {
     const mr_job *job = task->stage->worker->job;
     mr_ctx *ctx = &task->ctx;
-    if (task->stage->only_relays)
+    if (task->stage->only_relays) {
+        task->stage->relay_has_ended |= job->config.settings->fail_on_error;
         return;
+    }
     mr_error why = ctx->error;
     mr_outlet *outlet = mr_outlet_to(task->stage, job->topology.rejected);
     mr_rejection rejection = rejection_of(&ctx->origin, query, &why, raw, &ctx->arena);

@@ -36,6 +36,7 @@ struct mr_stage {
     bool times_moved;           /* A tracker's watermark may have changed. */
     bool in_backlog;            /* Of a source: it has yet to pass what that held at the start. */
     bool only_relays;           /* See mr_job_task. */
+    bool relay_has_ended;       /* At a record that will stop the task's next owner. No later row may overtake it. */
     uint64_t epoch;             /* Whose barrier it passed last. */
     uint64_t rows, undecodable; /* Of its input. */
     mr_arena arena;

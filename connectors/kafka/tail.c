@@ -101,9 +101,12 @@ static bool take_error(mr_kafka_tail *tail, mr_error *err)
     switch (tail->message->err) {
     case RD_KAFKA_RESP_ERR__PARTITION_EOF:
         tail->position = MR_MAX(tail->position, tail->message->offset);
+        tail->has_fetched = true;
         return true;
     case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
     case RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE:
+        if ((tail->was_overtaken = tail->has_fetched))
+            return describe_failure(tail, "", "Its records were deleted meanwhile, as a task's next owner does", err);
         describe_failure(tail, "", "Records that the cluster needs have been deleted", err);
         return mr_error_hint(err, "Start a cluster of another name, and let nothing else delete from its topics.");
     case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
@@ -128,6 +131,7 @@ mr_read mr_kafka_tail_next(mr_kafka_tail *tail, mr_error *err)
     const rd_kafka_message_t *message = tail->message = rd_kafka_consume_queue(tail->queue, tail->loop ? 0 : WAIT_MS);
     if (MR_LIKELY(message && !message->err)) {
         tail->position = message->offset + 1;
+        tail->has_fetched = true;
         mr_kafka_note_taken(tail->client, &tail->taken_bytes, message->len);
         return MR_READ_ROW;
     }

@@ -18,6 +18,8 @@ typedef struct {
     _Atomic bool has_arrivals;
     int64_t taken_bytes;
     mr_kafka_outage trouble;
+    bool has_fetched;
+    bool was_overtaken; /* It failed because what it was reading has been deleted since it began. */
 } mr_kafka_tail;
 
 mr_kafka_client *mr_kafka_tail_connect(const mr_table *table, mr_error *err); /* Tails may share it. */

@@ -290,8 +290,10 @@ static void read_batches(mr_inlet *self)
             return;
         mr_error err;
         mr_read result = mr_kafka_tail_next(&self->tail, &err);
-        if (result == MR_READ_FAILED && !self->has_parted)
+        if (result == MR_READ_FAILED && !self->has_parted) {
             self->bridge->failure = err;
+            self->bridge->task->may_start_again = self->tail.was_overtaken; /* A real loss shows at the next start. */
+        }
         if (result != MR_READ_ROW)
             return;
         mr_worker_did_work(worker);

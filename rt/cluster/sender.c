@@ -259,12 +259,17 @@ static bool is_for_others(const mr_sender *self, const mr_envelope *envelope)
            mr_key_group_owner(mr_key_group(envelope->hash), self->task_count) != self->index;
 }
 
+static bool has_finished(const mr_sender *self)
+{
+    return self->has_parted && (!mr_crossing_is_relayed(self->crossing) || self->from->relay_has_ended);
+}
+
 /* False if it must wait. */
 static bool take_message(mr_sender *self, mr_bytes message)
 {
     const mr_envelope *envelope = (const mr_envelope *)message.data;
     bool stays = self->crossing->passage == MR_IN_PLACE || self->crossing->passage == MR_SEEDED;
-    if (self->has_parted && !mr_crossing_is_relayed(self->crossing))
+    if (has_finished(self))
         return true;
     if (stays && !is_for_others(self, envelope) &&
         !mr_inlet_take_local(self->inlet, (uint32_t)(self->crossing - self->junction->crossings), message))
@@ -307,8 +312,7 @@ void mr_sender_poll(mr_sender *self)
     }
     mr_ring_release(self->ring);
     /* Nothing is written before the task's first commit. */
-    if (!self->crossing->uses_topic || !atomic_load(&bridge->worker->job->reading) ||
-        (self->has_parted && !mr_crossing_is_relayed(self->crossing)))
+    if (!self->crossing->uses_topic || !atomic_load(&bridge->worker->job->reading) || has_finished(self))
         return;
     if (!is_blocked)
         gather_news(self);
