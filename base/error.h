@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
     mr_fault fault;
+    bool is_outage; /* EXTERNAL, but only because patience ran out: another try may work. */
     mr_span where;
     const char *code; /* Spark's error class, a string that lives for ever; or NULL. */
     char what[384];   /* Lower case, no full stop. Stands alone in a log. */

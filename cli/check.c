@@ -71,10 +71,8 @@ mr_plan *mr_cli_compile(const mr_arguments *arguments, mr_error *err)
 
 static bool compare_with_checkpoint(mr_buf *out, const mr_plan *plan, const char *directory, mr_error *err)
 {
-    static const mr_graph none = { .streaming = true };
-    const mr_graph *last = plan->graph_count ? &plan->graphs[plan->graph_count - 1] : &none;
     mr_buf_printf(out, "\ncheckpoint %s\n", directory);
-    return mr_marks_compare(out, last->streaming ? last : &none, directory, err);
+    return mr_marks_compare(out, mr_plan_streaming_graph(plan), directory, err);
 }
 
 static bool describe_cluster(mr_buf *out, const mr_plan *plan, const mr_pipeline_options *options, mr_error *err)

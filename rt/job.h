@@ -4,6 +4,8 @@
 
 #include "connectors/connector.h"
 
+enum { MR_DRAIN_SECONDS = 20 }; /* How long a stop waits for the rows under way. */
+
 typedef struct mr_job mr_job;
 typedef struct mr_rejects mr_rejects;
 

@@ -323,6 +323,14 @@ typedef struct {
     uint32_t table_count, input_count, query_count, routine_count, graph_count, note_count, warning_count;
 } mr_plan;
 
+/* An empty one if no query is streaming. */
+static inline const mr_graph *mr_plan_streaming_graph(const mr_plan *plan)
+{
+    static const mr_graph none = { .streaming = true };
+    bool has_one = plan->graph_count && plan->graphs[plan->graph_count - 1].streaming;
+    return has_one ? &plan->graphs[plan->graph_count - 1] : &none;
+}
+
 static inline bool mr_node_is_keyed(const mr_node *node)
 {
     return node->kind >= MR_NODE_AGGREGATE;

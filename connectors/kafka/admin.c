@@ -53,13 +53,7 @@ bool mr_kafka_count_partitions(mr_kafka_client *client, const char *topic, bool 
                                uint32_t *count, mr_error *err)
 {
     for (mr_kafka_attempts attempts = mr_kafka_attempts_begin(client, stopping);;) {
-        const rd_kafka_metadata_t *metadata;
-        rd_kafka_resp_err_t code = mr_kafka_describe(client, topic, attempts.timeout_ms, &metadata);
-        if (!code) {
-            code = metadata->topics[0].err;
-            *count = code ? 0 : (uint32_t)metadata->topics[0].partition_cnt;
-            rd_kafka_metadata_destroy(metadata);
-        }
+        rd_kafka_resp_err_t code = mr_kafka_partition_count(client, topic, attempts.timeout_ms, count);
         bool is_missing =
             code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
         if (!code || (is_missing && !awaited))

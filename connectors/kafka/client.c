@@ -200,11 +200,33 @@ rd_kafka_resp_err_t mr_kafka_describe(mr_kafka_client *client, const char *topic
     return code;
 }
 
+rd_kafka_resp_err_t mr_kafka_partition_count(mr_kafka_client *client, const char *topic, int timeout_ms,
+                                             uint32_t *count)
+{
+    const rd_kafka_metadata_t *metadata;
+    rd_kafka_resp_err_t code = mr_kafka_describe(client, topic, timeout_ms, &metadata);
+    *count = 0;
+    if (code)
+        return code;
+    if (!(code = metadata->topics[0].err))
+        *count = (uint32_t)metadata->topics[0].partition_cnt;
+    rd_kafka_metadata_destroy(metadata);
+    return code;
+}
+
 void mr_kafka_find_leaders(mr_kafka_client *client, const char *topic)
 {
     const rd_kafka_metadata_t *metadata = NULL;
     if (!mr_kafka_describe(client, topic, WARM_TIMEOUT_MS, &metadata))
         rd_kafka_metadata_destroy(metadata);
+}
+
+rd_kafka_topic_t *mr_kafka_open_topic(mr_kafka_client *client, const char *topic)
+{
+    rd_kafka_topic_t *handle = rd_kafka_topic_new(client->handle, topic, NULL);
+    if (handle)
+        mr_kafka_find_leaders(client, topic);
+    return handle;
 }
 
 /* Kafka's protocol takes the two ends as the times -2 and -1, so one request to each leader answers for them all. */

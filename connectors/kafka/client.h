@@ -63,9 +63,12 @@ void mr_kafka_client_forget_failure(mr_kafka_client *client);
 /* These block. Asks about one topic, or about all if it is NULL. The caller destroys the metadata. */
 rd_kafka_resp_err_t mr_kafka_describe(mr_kafka_client *client, const char *topic, int timeout_ms,
                                       const rd_kafka_metadata_t **out);
+rd_kafka_resp_err_t mr_kafka_partition_count(mr_kafka_client *client, const char *topic, int timeout_ms,
+                                             uint32_t *count);
 
 /* The library would find a topic's leaders by itself, but up to a second later. */
 void mr_kafka_find_leaders(mr_kafka_client *client, const char *topic);
+rd_kafka_topic_t *mr_kafka_open_topic(mr_kafka_client *client, const char *topic); /* And finds them. */
 
 /* Replaces each offset, which is a time in milliseconds, RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END, by the one
  * it stands for. A time after the last record gives RD_KAFKA_OFFSET_END. After an error the list means nothing. */

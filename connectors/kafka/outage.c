@@ -188,7 +188,9 @@ bool mr_kafka_try_again(mr_kafka_attempts *attempts, rd_kafka_resp_err_t code, m
     snprintf(how_long, sizeof how_long, " (%" PRIu32 " attempt%s in %" PRId64 " s)", attempts->count,
              attempts->count == 1 ? "" : "s", (waited_ms(attempts) + 500) / 1000);
     mr_kafka_client_poll(attempts->client);
-    return explain(attempts->client, code, how_long, err) && pause_before_retry(attempts, attempts->patience_ms, err);
+    bool may_pass = explain(attempts->client, code, how_long, err);
+    err->is_outage = may_pass;
+    return may_pass && pause_before_retry(attempts, attempts->patience_ms, err);
 }
 
 bool mr_kafka_refuse_topic(const mr_table *table, const char *topic, mr_error *err)

@@ -30,12 +30,8 @@ bool mr_kafka_tail_find(mr_kafka_tail *tail, int64_t which, const _Atomic bool *
         rd_kafka_topic_partition_list_t *asked = rd_kafka_topic_partition_list_new(1);
         rd_kafka_topic_partition_list_add(asked, tail->topic, tail->partition)->offset = which;
         /* The look-up would find the leader by itself, but up to a second later. */
-        const rd_kafka_metadata_t *metadata;
-        rd_kafka_resp_err_t code = mr_kafka_describe(tail->client, tail->topic, attempts.timeout_ms, &metadata);
-        if (!code) {
-            code = metadata->topics[0].err;
-            rd_kafka_metadata_destroy(metadata);
-        }
+        uint32_t count;
+        rd_kafka_resp_err_t code = mr_kafka_partition_count(tail->client, tail->topic, attempts.timeout_ms, &count);
         code = code ? code : mr_kafka_look_up(tail->client, asked, attempts.timeout_ms);
         *offset = asked->elems[0].offset;
         rd_kafka_topic_partition_list_destroy(asked);
@@ -66,12 +62,11 @@ bool mr_kafka_tail_start(mr_kafka_tail *tail, int64_t offset, mr_loop *woken, mr
 {
     tail->position = offset;
     tail->loop = woken;
-    if (!(tail->handle = rd_kafka_topic_new(tail->client->handle, tail->topic, NULL)))
+    if (!(tail->handle = mr_kafka_open_topic(tail->client, tail->topic)))
         return describe_failure(tail, "", rd_kafka_err2str(rd_kafka_last_error()), err);
     tail->queue = rd_kafka_queue_new(tail->client->handle);
     if (woken)
         rd_kafka_queue_cb_event_enable(tail->queue, on_arrival, tail);
-    mr_kafka_find_leaders(tail->client, tail->topic);
     return rd_kafka_consume_start_queue(tail->handle, tail->partition, offset, tail->queue) == 0 ||
            describe_failure(tail, "", rd_kafka_err2str(rd_kafka_last_error()), err);
 }

@@ -5,12 +5,10 @@
 #include "rt/rejects.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)
-enum { DRAIN_SECONDS = 20 };
-
 static bool explain_slow_drain(const mr_job *job, mr_error *err)
 {
     mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN,
-                 "could not finish the rows under way within %d seconds of the stop", DRAIN_SECONDS);
+                 "could not finish the rows under way within %d seconds of the stop", MR_DRAIN_SECONDS);
     mr_error_cause(err, "A sink has not acknowledged all of its rows.");
     if (job->config.checkpoint)
         mr_error_hint(err, "Nothing is lost: the next run goes on from the last checkpoint.");
@@ -29,7 +27,8 @@ static bool await_workers(mr_job *job, mr_error *err)
     pthread_mutex_lock(&job->lock);
     while (in_time && !job->failed && job->workers_at_epoch < job->config.worker_count) {
         if (job->stop_asked_ns)
-            in_time = mr_cond_wait_until(&job->changed, &job->lock, job->stop_asked_ns + DRAIN_SECONDS * NS_PER_SECOND);
+            in_time =
+                mr_cond_wait_until(&job->changed, &job->lock, job->stop_asked_ns + MR_DRAIN_SECONDS * NS_PER_SECOND);
         else
             pthread_cond_wait(&job->changed, &job->lock);
     }
@@ -69,7 +68,7 @@ static bool await_published(mr_job *job, mr_error *err)
         while (!sink->publishing.await(sink, mr_monotonic_ns() + NS_PER_SECOND / 10)) {
             pthread_mutex_lock(&job->lock);
             bool failed = job->failed;
-            bool late = job->stop_asked_ns && mr_monotonic_ns() > job->stop_asked_ns + DRAIN_SECONDS * NS_PER_SECOND;
+            bool late = job->stop_asked_ns && mr_monotonic_ns() > job->stop_asked_ns + MR_DRAIN_SECONDS * NS_PER_SECOND;
             pthread_mutex_unlock(&job->lock);
             if (failed || late)
                 return explain_slow_drain(job, err); /* A failure has its own cause already. */

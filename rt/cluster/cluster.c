@@ -14,7 +14,6 @@ enum {
     TEND_MS = 20,
     RETRY_MS = 1000, /* Time to hear that the task has gone to another. */
     TIDY_MS = 5000,
-    DRAIN_MS = 20000,
     HEIRS_MS = 15000, /* How long a process that is leaving waits for them to be ready… */
     RELAY_MS = 5000,  /* …and then to catch up. */
     SURVEY_MS = 200,
@@ -270,12 +269,13 @@ static void commit_all(mr_cluster *cluster)
     for (uint32_t index = 0; index < cluster->task_count; index++)
         if (cluster->tasks[index])
             mr_task_tell(cluster->tasks[index], &cluster->tasks[index]->must_part);
-    for (int64_t deadline_ns = in_ms(DRAIN_MS); !all_have_reached(cluster, MR_TASK_RELAYING); usleep(1000)) {
+    for (int64_t deadline_ns = in_ms(MR_DRAIN_SECONDS * INT64_C(1000)); !all_have_reached(cluster, MR_TASK_RELAYING);
+         usleep(1000)) {
         if (mr_monotonic_ns() < deadline_ns)
             continue;
         mr_error err;
         mr_error_set(&err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not commit within %d seconds of the stop",
-                     DRAIN_MS / 1000);
+                     MR_DRAIN_SECONDS);
         mr_error_hint(&err, "Nothing is lost: the tasks go on from their last commits.");
         fail(cluster, &err);
         return;

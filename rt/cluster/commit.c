@@ -117,7 +117,7 @@ static mr_transaction_outcome fill(void *context, mr_error *err)
     mr_stored_manifest manifest =
         mr_store_next_manifest(self->job->store, self->job->saved_epoch + 1, self->marks->items, self->marks->count);
     mr_manifest_encode(&manifest, &self->bytes);
-    mr_transactor_send_record(transactor, task->tasks_topic, (int32_t)task->hooks.index, MR_BYTES("manifest"),
+    mr_transactor_send_record(transactor, task->tasks_topic, (int32_t)task->hooks.index, MR_MANIFEST_KEY,
                               mr_buf_bytes(&self->bytes));
     return mr_transactor_flush(transactor, err);
 }

@@ -1,4 +1,7 @@
 /* What the processes of a cluster must agree on, as its manifests say it. */
+#include <dirent.h>
+#include <fnmatch.h>
+
 #include "rt/cluster/columns.h"
 #include "rt/cluster/member.h"
 
@@ -130,8 +133,11 @@ bool mr_cluster_check_fit(const mr_cluster *cluster, bool *has_begun, mr_error *
 static const char *find_newest_cache(const char *directory, mr_arena *arena, mr_manifest *newest)
 {
     const char *found = NULL;
-    for (uint32_t i = 0; i < MR_KEY_GROUPS; i++) {
-        const char *path = mr_task_directory(directory, i, arena);
+    DIR *listing = opendir(directory);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (fnmatch("task-[0-9]*", entry->d_name, 0) != 0)
+            continue;
+        const char *path = mr_arena_format(arena, "%s/%s", directory, entry->d_name);
         mr_manifest manifest;
         if (mr_manifest_read(path, arena, &manifest, &(mr_error){ 0 }) &&
             mr_cluster_mark(&manifest, "committed at") > mr_cluster_mark(newest, "committed at")) {
@@ -139,6 +145,8 @@ static const char *find_newest_cache(const char *directory, mr_arena *arena, mr_
             found = path;
         }
     }
+    if (listing)
+        closedir(listing);
     return found;
 }
 

@@ -14,9 +14,8 @@ void mr_heir_open(mr_heir *heir, const mr_cluster_task *task)
     *heir = (mr_heir){ .partition = (int32_t)task->hooks.index };
     heir->producer =
         mr_kafka_client_open(&cluster->table, RD_KAFKA_PRODUCER, defaults, MR_KAFKA_ANY_CPU, &(mr_error){ 0 });
-    if (heir->producer &&
-        (heir->topic = rd_kafka_topic_new(heir->producer->handle, cluster->routes->tasks_topic, NULL)))
-        mr_kafka_find_leaders(heir->producer, cluster->routes->tasks_topic);
+    if (heir->producer)
+        heir->topic = mr_kafka_open_topic(heir->producer, cluster->routes->tasks_topic);
 }
 
 void mr_heir_say_ready(mr_heir *heir)

@@ -20,6 +20,7 @@
  *   placement:JUNCTION      what decides which task has a key
  *   exchange:JUNCTION       as rt/cluster/inlet.c says */
 #define MR_CLUSTER_MARKS "cluster"
+#define MR_MANIFEST_KEY MR_BYTES("manifest")
 
 #define MR_CLUSTER_MESSAGE_BYTES "50331648" /* Room for a row as large as a record may be. */
 

@@ -26,7 +26,7 @@ static bool take_manifest(mr_kafka_tail *tail, mr_arena *arena, mr_stored_manife
     if (result != MR_READ_ROW)
         return result == MR_READ_EMPTY;
     const rd_kafka_message_t *record = tail->message;
-    if (!mr_bytes_equal((mr_bytes){ record->key, record->key_len }, MR_BYTES("manifest")))
+    if (!mr_bytes_equal((mr_bytes){ record->key, record->key_len }, MR_MANIFEST_KEY))
         return true;
     *manifest = (mr_stored_manifest){ 0 };
     if (mr_manifest_decode(tail->topic, (mr_bytes){ record->payload, record->len }, arena, manifest, err))

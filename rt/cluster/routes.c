@@ -92,11 +92,9 @@ static void add_junction(mr_routes *routes, const mr_stage_plan *stage)
 
 bool mr_routes_plan(mr_routes *routes, const mr_plan *plan, const char *name, mr_error *err)
 {
-    static const mr_graph none = { .streaming = true };
-    const mr_graph *last = plan->graph_count ? &plan->graphs[plan->graph_count - 1] : &none;
     *routes = (mr_routes){ .name = name };
     mr_topology *topology = &routes->topology;
-    mr_topology_build(topology, last->streaming ? last : &none);
+    mr_topology_build(topology, mr_plan_streaming_graph(plan));
     if (!mr_cluster_admits(topology, name, &routes->home, err))
         return false;
     routes->group = mr_arena_format(&topology->arena, "millrace-%s", name);

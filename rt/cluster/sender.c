@@ -40,6 +40,7 @@ struct mr_sender {
     const mr_stage *from;
     rd_kafka_topic_t *topic; /* Unless it is transactional, or uses none. */
     uint32_t task_count, index, empty_key_owner;
+    uint64_t flags; /* Those that all its batches have. */
     uint64_t epoch;
     bool has_parted;
 
@@ -102,12 +103,8 @@ static void gather_news(mr_sender *self)
 
 static mr_batch batch_of(mr_sender *self, const pile *from)
 {
-    mr_batch batch = { self->news.is_caught_up ? MR_BATCH_CAUGHT_UP : 0, self->crossing->id, self->index,
-                       self->bridge->task->term, .items = mr_buf_bytes(&from->items) };
-    if (self->from->plan->kind == MR_STAGE_SOURCE && self->crossing->carries_rows)
-        batch.flags |=
-            MR_BATCH_FROM_SOURCE |
-            (mr_option_bool(self->from->plan->input->table, "failOnDataLoss", true) ? MR_BATCH_MAY_REPEAT : 0);
+    mr_batch batch = { self->flags | (self->news.is_caught_up ? MR_BATCH_CAUGHT_UP : 0), self->crossing->id,
+                       self->index, self->bridge->task->term, .items = mr_buf_bytes(&from->items) };
     self->times.size = 0;
     for (uint32_t i = 0; i < self->from->tracker_count; i++) {
         const mr_tracker *tracker = &self->from->trackers[i];
@@ -350,10 +347,12 @@ mr_sender *mr_sender_create(mr_bridge *bridge, uint32_t junction, uint32_t cross
     self->watermark_us = MR_TIME_NONE;
     self->edition = 1;
     self->some_are_stale = true;
-    if (self->crossing->uses_topic && self->crossing->passage != MR_TRANSACTIONAL) {
-        self->topic = rd_kafka_topic_new(bridge->producer->handle, self->junction->topic, NULL);
-        mr_kafka_find_leaders(bridge->producer, self->junction->topic);
-    }
+    if (self->crossing->uses_topic && self->crossing->passage != MR_TRANSACTIONAL)
+        self->topic = mr_kafka_open_topic(bridge->producer, self->junction->topic);
+    if (self->from->plan->kind == MR_STAGE_SOURCE && self->crossing->carries_rows)
+        self->flags =
+            MR_BATCH_FROM_SOURCE |
+            (mr_option_bool(self->from->plan->input->table, "failOnDataLoss", true) ? MR_BATCH_MAY_REPEAT : 0);
     return self;
 }
 

@@ -29,14 +29,6 @@ static mr_sink *open_sink(mr_endpoints *endpoints, const mr_output *output, cons
     return cluster->config.endpoints->open_sink(cluster->config.endpoints, output, env, err);
 }
 
-static rd_kafka_topic_t *open_topic(mr_kafka_client *producer, const char *name)
-{
-    rd_kafka_topic_t *topic = name ? rd_kafka_topic_new(producer->handle, name, NULL) : NULL;
-    if (topic)
-        mr_kafka_find_leaders(producer, name);
-    return topic;
-}
-
 static bool connect_task(mr_cluster_task *task, mr_error *err)
 {
     const mr_cluster *cluster = task->cluster;
@@ -60,8 +52,9 @@ static bool connect_task(mr_cluster_task *task, mr_error *err)
                          &task->must_halt };
     if (!producer || !(task->consumer = mr_kafka_tail_connect(&cluster->table, err)))
         return false;
-    task->tasks_topic = open_topic(producer, routes->tasks_topic);
-    task->changelog_topic = open_topic(producer, routes->changelog_topic);
+    task->tasks_topic = mr_kafka_open_topic(producer, routes->tasks_topic);
+    if (routes->changelog_topic)
+        task->changelog_topic = mr_kafka_open_topic(producer, routes->changelog_topic);
     for (uint32_t i = 0; i < cluster->exact_sink_count; i++)
         if (cluster->exact_sinks[i].kafka.topic)
             mr_kafka_find_leaders(producer, cluster->exact_sinks[i].kafka.topic);
@@ -155,7 +148,7 @@ static void *run(void *argument)
     bool ok = connect_task(task, &task->error) && mr_task_restore(task, &task->error) && run_job(task, &task->error);
     bool never_ran = task->phase == MR_TASK_RESTORING;
     task->failed = !ok && !task->must_halt && !(never_ran && task->must_part);
-    task->may_start_again = task->may_start_again || task->transactor.is_fenced;
+    task->may_start_again = task->may_start_again || task->transactor.is_fenced || task->error.is_outage;
     task->phase = MR_TASK_ENDING;
     disconnect_task(task);
     task->is_done = true;

@@ -36,7 +36,6 @@ def repeating(action, seconds):
 
 class Member(Watched):
     def __init__(self, group, cache, sql, *flags):
-        self.cache = cache
         flags = ["--cluster", group.name, "--set", f"cluster.sessionTimeout={SESSION_SECONDS}s", *flags]
         super().__init__(group.millrace, sql, *flags, workers=None, checkpoint=cache)
 

@@ -128,3 +128,32 @@ def test_a_foreign_record_in_an_exchange_is_rejected(each_millrace, kafka):
     kafka.send(source, *numbered(40))
     check_counts(kafka, sink, 40)
     assert "was not written by this cluster" in (log := member.stop()) and "rejected 2" in log
+
+
+def test_taking_a_task_waits_out_an_outage(millrace, kafka):
+    source, sink = kafka.topic(2), kafka.topic(2)
+    impatient = kafka.source(source, **{"kafka.default.api.timeout.ms": "1000"})
+    group = Group(millrace, kafka, impatient + kafka.sink(sink, key="k", delivery="exactly-once") + COUNTS)
+    first = group.join("first")
+    kafka.send(source, *numbered(100))
+    check_counts(kafka, sink, 100)
+    first.kill()
+    second = group.join("second", "--set", "cluster.sessionTimeout=30s")
+    wait_for(lambda: "restoring" in second.phases())
+    with paused(kafka.broker.process):
+        second.wait_for_log("attempt")
+    kafka.send(source, *numbered(100, 200))
+    check_counts(kafka, sink, 200)
+    second.stop()
+
+
+def test_no_row_overtakes_the_bad_record_that_stops_a_cluster(millrace, kafka):
+    group, source, sink = counting(millrace, kafka, 2)
+    strict = ("--set", "errors.policy=fail")
+    first, second = group.join("first", *strict), group.join("second", *strict)
+    await_sharing(first, second)
+    for partition in range(2):
+        kafka.send(source, *numbered(20), "oops", *numbered(20), partition=partition)
+    for member in (first, second):
+        assert "offset 20" in member.end(1)
+    assert all(row["n"] <= 2 for row in kafka.committed_rows(sink))
