@@ -1,5 +1,6 @@
 /* connectors/files/parts.c: writes a stream, or a partitioned result, as a directory of parts. A part's name comes from
  * its parcel, so publishing one twice makes the same files. */
+#include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -60,7 +61,8 @@ static bool write_part(const parts_sink *self, const mr_parcel *parcel, const pl
     char *target = mr_arena_format(arena, "%s/%s", directory, name),
          *draft = mr_arena_format(arena, "%s/.%s.tmp", directory, name);
     if (access(target, F_OK) == 0)
-        return sync_upward(target, strlen(self->table->path), err);
+        return parcel->number <= parcel->last_recovered ? sync_upward(target, strlen(self->table->path), err)
+                                                        : mr_journal_refuse_old_copy(self->journal.table, err);
     if (!mr_dir_create(directory, err))
         return false;
     FILE *file = fopen(draft, "we");
@@ -102,6 +104,20 @@ static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
     return published;
 }
 
+static bool find_highest(mr_journal *journal, int64_t *number, mr_error *err)
+{
+    parts_sink *self = (parts_sink *)journal;
+    const char *prefix = mr_arena_format(&self->arena, "part-%s-", journal->id);
+    FTS *walk = fts_open((char *[]){ (char *)self->table->path, NULL }, FTS_LOGICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+    if (!walk)
+        return mr_error_system(err, "could not read \"%s\"", self->table->path);
+    for (const FTSENT *entry; (entry = fts_read(walk));)
+        if (strncmp(entry->fts_name, prefix, strlen(prefix)) == 0)
+            *number = MR_MAX(*number, (int64_t)strtoll(entry->fts_name + strlen(prefix), NULL, 10));
+    fts_close(walk);
+    return true;
+}
+
 static void release(mr_journal *journal)
 {
     mr_arena_free(&((parts_sink *)journal)->arena);
@@ -113,9 +129,12 @@ mr_sink *mr_parts_sink_open(const mr_output *output, const mr_connector_env *env
     const mr_file_table *table = output->connector_data;
     parts_sink *self = MR_NEW(parts_sink);
     self->table = table;
-    self->journal = (mr_journal){
-        .encode = encode, .publish = publish, .release = release, .preamble = mr_file_header(table, &self->arena)
-    };
+    self->journal = (mr_journal){ .encode = encode,
+                                  .publish = publish,
+                                  .find_highest = find_highest,
+                                  .release = release,
+                                  .table = table->codec->table,
+                                  .preamble = mr_file_header(table, &self->arena) };
     if (!mr_dir_create(table->path, err) ||
         (output->overwrite && !mr_files_list_replaced(table, &self->arena, &self->replaced, err))) {
         release(&self->journal);

@@ -212,11 +212,29 @@ static bool recover(struct mr_journal_state *state, mr_error *err)
     return true;
 }
 
+bool mr_journal_refuse_old_copy(const mr_table *table, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "table \"%s\" already has output that this checkpoint lacks",
+                 table->name);
+    mr_error_cause(err, "The checkpoint is an older copy of one that has gone on.");
+    return mr_error_hint(err, "Run from the newer one, or start over with `millrace state DIR rewind`.");
+}
+
+static bool check_resumable(mr_journal *journal, mr_error *err)
+{
+    const struct mr_journal_state *state = journal->state;
+    int64_t highest = 0, sealed = state->marks[SEALED].position;
+    if (journal->find_highest && !journal->find_highest(journal, &highest, err))
+        return false;
+    return highest <= sealed || mr_journal_refuse_old_copy(journal->table, err);
+}
+
 static bool prepare_directory(mr_journal *journal, const mr_connector_env *env, mr_error *err)
 {
     struct mr_journal_state *state = journal->state;
     state->directory = env->checkpoint ? directory_of(env->checkpoint, env->sink_name) : mr_dir_temporary(err);
-    if (!state->directory || !mr_dir_create(state->directory, err) || !recover(state, err))
+    if (!state->directory || (env->resuming && !check_resumable(journal, err)) ||
+        !mr_dir_create(state->directory, err) || !recover(state, err))
         return false;
     char *parent = mr_format("%s/..", state->directory);
     bool ready = state->is_temporary || mr_dir_sync(parent, err);

@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -75,6 +76,19 @@ def test_kills_lose_and_repeat_nothing(millrace, tmp_path, kind):
     run(millrace, sql, "--checkpoint", "state")
     rows = stored(tmp_path, kind)
     assert ids(rows) == list(range(files * 50)) and all(row["shop"] == f"shop{row['id'] % 3}" for row in rows)
+
+
+@pytest.mark.parametrize("kind", ["json", "parquet", "delta"])
+def test_an_older_copy_of_the_checkpoint_is_refused(millrace, tmp_path, kind):
+    sql = copy(kind, partitionBy="shop")
+    add_file(tmp_path, 0, 1)
+    run(millrace, sql, "--checkpoint", "state")
+    shutil.copytree(tmp_path / "state", tmp_path / "backup")
+    add_file(tmp_path, 1, 1)
+    run(millrace, sql, "--checkpoint", "state")
+    add_file(tmp_path, 2, 1)
+    assert "output that this checkpoint lacks" in run(millrace, sql, "--checkpoint", "backup", status=1).stderr
+    assert ids(stored(tmp_path, kind)) == [0, 1]
 
 
 @pytest.mark.parametrize("kind", ["json", "parquet"])

@@ -52,6 +52,17 @@ static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
     return mr_lake_finish(&self->host, &answer, err);
 }
 
+static bool find_highest(mr_journal *journal, int64_t *number, mr_error *err)
+{
+    lake_sink *self = (lake_sink *)journal;
+    mr_wire answer;
+    mr_wire_put_text(mr_lake_begin(&self->host, "highest", 1), mr_bytes_of(journal->id));
+    if (!mr_lake_finish(&self->host, &answer, err))
+        return false;
+    *number = mr_wire_take_int(&answer);
+    return true;
+}
+
 static void release(mr_journal *journal)
 {
     lake_sink *self = (lake_sink *)journal;
@@ -67,9 +78,12 @@ mr_sink *mr_lake_sink_open(const mr_output *output, const mr_connector_env *env,
                          output->connector_data,
                          .overwrite = output->overwrite };
     mr_json_write_type(&self->schema, output->schema);
-    self->journal = (mr_journal){
-        .encode = encode, .publish = publish, .release = release, .preamble = mr_buf_bytes(&self->schema)
-    };
+    self->journal = (mr_journal){ .encode = encode,
+                                  .publish = publish,
+                                  .find_highest = find_highest,
+                                  .release = release,
+                                  .table = output->table,
+                                  .preamble = mr_buf_bytes(&self->schema) };
     if (mr_lake_open(&self->host, "Sink", output->schema, err))
         return mr_journal_open(&self->journal, env, err) ? mr_journal_start(&self->journal, err) : NULL;
     release(&self->journal);

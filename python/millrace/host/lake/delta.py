@@ -79,10 +79,17 @@ class Source(sites.Source):
 
 
 class Sink(sites.Sink):
+    def existing(self) -> Any:
+        exists = deltalake.DeltaTable.is_deltatable(str(self.path.absolute()))
+        return deltalake.DeltaTable(self.path) if exists else None
+
+    def highest(self, journal: str) -> int:
+        table = self.existing()
+        return (table and table.transaction_version(f"millrace-{journal}")) or 0
+
     def write(self, journal: str, number: int, overwrite: bool) -> None:
         application = f"millrace-{journal}"
-        exists = deltalake.DeltaTable.is_deltatable(str(self.path.absolute()))
-        table = deltalake.DeltaTable(self.path) if exists else None
+        table = self.existing()
         first = table.version() + 1 if table else 0
         if table and (table.transaction_version(application) or 0) >= number:
             return

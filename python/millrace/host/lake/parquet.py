@@ -89,6 +89,10 @@ class Source(sites.Source):
 
 
 class Sink(sites.Sink):
+    def highest(self, journal: str) -> int:
+        numbers = (file.stem.rpartition("-")[2] for file in self.path.rglob(f"part-{journal}-*.parquet"))
+        return max(map(int, filter(str.isdecimal, numbers)), default=0)
+
     def write(self, journal: str, number: int, overwrite: bool) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         replaced = files_in(self.path) if overwrite else []

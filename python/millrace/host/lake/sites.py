@@ -75,6 +75,10 @@ class Sink(Table):
         """Publish what is pending, unless that parcel has been."""
         raise NotImplementedError
 
+    def highest(self, journal: str) -> int:
+        """The number of the last parcel that has been published, or 0."""
+        raise NotImplementedError
+
     def partition_columns(self) -> list[str]:
         names = {field.name.lower(): field.name for field in self.row_type}
         return [names[name.strip(" `").lower()] for name in self.options.get("partitionby", "").split(",") if name]
