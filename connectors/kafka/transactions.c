@@ -85,14 +85,6 @@ static bool ask_published(publisher *self, const mr_parcel *parcel, int64_t *num
     return !code || mr_transactor_explain(&self->transactor, code, rd_kafka_err2str(code), err);
 }
 
-static bool refuse_old_copy(const mr_table *table, mr_error *err)
-{
-    mr_error_set(err, MR_FAULT_EXTERNAL, table->where, "table \"%s\" already has output that this checkpoint lacks",
-                 table->name);
-    mr_error_cause(err, "The checkpoint is an older copy of one that has gone on.");
-    return mr_error_hint(err, "Run from the newer one, or start over with `millrace state DIR rewind`.");
-}
-
 static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
 {
     publisher *self = (publisher *)journal;
@@ -101,7 +93,7 @@ static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
     if (!journal->merges && self->published <= parcel->number && !ask_published(self, parcel, &self->published, err))
         return false;
     if (self->published >= parcel->number)
-        return self->published <= parcel->last_recovered || refuse_old_copy(self->sink.table, err);
+        return self->published <= parcel->last_recovered || mr_journal_refuse_old_copy(self->sink.table, err);
     bool sent = mr_transactor_run(&self->transactor, &self->load, 1, fill, self, err);
     journal->merges |= sent && self->has_sent; /* All that follow are new to Kafka. */
     return sent;
