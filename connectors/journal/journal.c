@@ -12,7 +12,7 @@
 #include "base/thread.h"
 #include "connectors/journal/state.h"
 
-enum { ID, SEALED };
+enum { ID, SEALED, PUBLISHED };
 enum { MERGED_BYTES = 4 << 20 };
 
 static char *directory_of(const char *checkpoint, const char *sink_name)
@@ -76,8 +76,12 @@ static bool seal_draft(mr_journal *journal, mr_draft *draft, mr_error *err)
 static bool seal(mr_sink *sink, uint64_t epoch, mr_error *err)
 {
     mr_journal *journal = MR_CONTAINER(sink, mr_journal, sink);
-    mr_draft *draft = &journal->state->drafts[epoch % 2];
-    return draft->size == journal->state->empty_size || seal_draft(journal, draft, err);
+    struct mr_journal_state *state = journal->state;
+    pthread_mutex_lock(&state->lock);
+    state->marks[PUBLISHED].position = state->published;
+    pthread_mutex_unlock(&state->lock);
+    mr_draft *draft = &state->drafts[epoch % 2];
+    return draft->size == state->empty_size || seal_draft(journal, draft, err);
 }
 
 static void committed(mr_sink *sink)
@@ -226,7 +230,15 @@ static bool check_resumable(mr_journal *journal, mr_error *err)
     int64_t highest = 0, sealed = state->marks[SEALED].position;
     if (journal->find_highest && !journal->find_highest(journal, &highest, err))
         return false;
-    return highest <= sealed || mr_journal_refuse_old_copy(journal->table, err);
+    if (highest > sealed)
+        return mr_journal_refuse_old_copy(journal->table, err);
+    /* A parcel that is missing from its directory has been published. Without the directory there is no such proof. */
+    if (MR_MAX(highest, state->marks[PUBLISHED].position) >= sealed || access(state->directory, F_OK) == 0)
+        return true;
+    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "the checkpoint has lost its directory \"%s\"", state->directory);
+    mr_error_cause(err, "It held output that is not known to have been published.");
+    return mr_error_hint(err, "Restore it, or start over with `millrace state DIR rewind`. To go on without that "
+                              "output, create the directory, empty.");
 }
 
 static bool prepare_directory(mr_journal *journal, const mr_connector_env *env, mr_error *err)
@@ -255,18 +267,22 @@ bool mr_journal_open(mr_journal *journal, const mr_connector_env *env, mr_error 
         .loops = env->loops,
         .worker_count = env->worker_count,
         .is_temporary = !env->checkpoint,
-        .marks = { { MR_JOURNAL_ID, (int64_t)((uint64_t)arc4random() << 31 ^ arc4random()) }, { MR_JOURNAL_SEALED } },
+        .marks = { { MR_JOURNAL_ID, (int64_t)((uint64_t)arc4random() << 31 ^ arc4random()) },
+                   { MR_JOURNAL_SEALED },
+                   { MR_JOURNAL_PUBLISHED, INT64_MAX } },
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
     for (uint32_t i = 0; i < env->position_count; i++)
-        state->marks[strcmp(env->positions[i].partition, MR_JOURNAL_ID) == 0 ? ID : SEALED].position =
-            env->positions[i].position;
+        for (mr_position *mark = state->marks; mark < state->marks + MR_COUNT(state->marks); mark++)
+            if (strcmp(env->positions[i].partition, mark->partition) == 0)
+                mark->position = env->positions[i].position;
     snprintf(journal->id, sizeof journal->id, "%016" PRIx64, (uint64_t)state->marks[ID].position);
     journal->job = env->job;
     journal->sink = (mr_sink){ .open_writer = mr_journal_open_writer, .close = close_journal };
     if (env->streaming)
-        journal->sink.publishing = (mr_publishing){ seal, committed, await_published, state->marks, 2 };
+        journal->sink.publishing =
+            (mr_publishing){ seal, committed, await_published, state->marks, MR_COUNT(state->marks) };
     else
         journal->sink.finish = publish_result;
     if (prepare_directory(journal, env, err))

@@ -42,6 +42,7 @@ bool mr_journal_refuse_old_copy(const mr_table *table, mr_error *err); /* Return
 /* The marks of a journal, which come back as the environment's positions. */
 #define MR_JOURNAL_ID "id"
 #define MR_JOURNAL_SEALED "sealed"
+#define MR_JOURNAL_PUBLISHED "published" /* At least so many. It may be absent. */
 
 /* Whether the sink of that name left committed output unpublished. */
 bool mr_journal_has_unpublished(const char *checkpoint, const char *sink_name, int64_t sealed);

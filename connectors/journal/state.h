@@ -23,7 +23,7 @@ struct mr_journal_state {
     char *directory;
     bool is_temporary, is_started;
     int64_t empty_size, recovered_up_to;
-    mr_position marks[2];
+    mr_position marks[3];
     pthread_t thread;
 
     pthread_mutex_t lock;

@@ -91,6 +91,20 @@ def test_an_older_copy_of_the_checkpoint_is_refused(millrace, tmp_path, kind):
     assert ids(stored(tmp_path, kind)) == [0, 1]
 
 
+def test_unpublished_output_that_was_deleted_is_missed(millrace, tmp_path):
+    sql = copy("json", partitionBy="shop")
+    add_file(tmp_path, 0, 1)
+    run(millrace, sql, "--checkpoint", "state")
+    shutil.rmtree(tmp_path / "state/output")
+    (tmp_path / "out/shop=shop1").write_text("in the way")
+    add_file(tmp_path, 1, 1)
+    assert "shop=shop1" in run(millrace, sql, "--checkpoint", "state", status=1).stderr
+    (tmp_path / "out/shop=shop1").unlink()
+    shutil.rmtree(tmp_path / "state/output")
+    for _ in range(2):
+        assert "has lost its directory" in run(millrace, sql, "--checkpoint", "state", status=1).stderr
+
+
 @pytest.mark.parametrize("kind", ["json", "parquet"])
 def test_a_partition_value_stays_a_name(millrace, tmp_path, kind):
     values = "VALUES (1, '../../x'), (2, 'a=b/c %41'), (3, NULL)"
