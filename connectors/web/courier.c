@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "base/thread.h"
+#include "connectors/web/repeats.h"
 #include "expr/encode.h"
 
 enum { HELD_BYTES_MAX = 1 << 20 };
@@ -32,8 +33,7 @@ typedef struct {
     mr_loop *loop;
     STAILQ_HEAD(, envelope) unsettled;
     size_t held_bytes;
-    mr_letter last; /* Only its origin and repeat. */
-    uint64_t last_hash;
+    mr_repeats repeats;
 } courier_writer;
 
 void mr_letter_refuse(mr_letter *letter, const mr_error *why)
@@ -87,16 +87,6 @@ static void *run_lane(void *argument)
     return NULL;
 }
 
-static uint32_t count_repeat(courier_writer *self, const mr_letter *letter)
-{
-    uint64_t hash = mr_key_of(letter->body).hash;
-    bool same = hash == self->last_hash && letter->origin.partition == self->last.origin.partition &&
-                letter->origin.offset == self->last.origin.offset;
-    self->last = (mr_letter){ .origin = letter->origin, .repeat = same ? self->last.repeat + 1 : 0 };
-    self->last_hash = hash;
-    return self->last.repeat;
-}
-
 static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origin *origin, mr_arena *arena,
                             mr_error *err)
 {
@@ -107,7 +97,7 @@ static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origi
     mr_letter letter = { .origin = *origin };
     if (!courier->encode(courier, row, arena, &letter, err))
         return MR_WRITE_BAD;
-    letter.repeat = count_repeat(self, &letter);
+    letter.repeat = mr_repeats_count(&self->repeats, origin, letter.body);
     envelope *sealed = mr_calloc(1, size_of(&letter));
     char *key = (char *)(sealed + 1), *body = key + letter.key.size;
     mr_copy(key, letter.key.data, letter.key.size);
@@ -155,6 +145,7 @@ static void close_writer(mr_writer *base)
     pthread_mutex_lock(&keeper->lock);
     STAILQ_CONCAT(&keeper->orphans, &self->unsettled);
     pthread_mutex_unlock(&keeper->lock);
+    mr_repeats_free(&self->repeats);
     free(self);
 }
 

@@ -9,7 +9,7 @@ typedef struct {
     mr_bytes key; /* With NULL data, any lane will do. */
     mr_bytes body;
     mr_origin origin;
-    uint32_t repeat;   /* How many of the same body and origin came just before it. */
+    uint32_t repeat;   /* How many of the same body and origin came before it. */
     mr_error *refusal; /* From mr_letter_refuse. */
     bool delivered;
 } mr_letter;

@@ -57,11 +57,11 @@ def test_a_replay_has_the_same_idempotency_keys(millrace, tmp_path):
     (tmp_path / "in.json").write_text('{"id":1}\n' * 3)
     source = "CREATE TABLE t (id INT) USING json OPTIONS ('path' = 'in.json');"
     with Site(lambda _: (200, "")) as site:
-        sql = source + hook(site.url) + "INSERT INTO hook SELECT id FROM STREAM t LATERAL VIEW explode(array(1, 1))"
+        sql = source + hook(site.url) + "INSERT INTO hook SELECT col FROM STREAM t LATERAL VIEW explode(array(1, 2, 1))"
         for workers in 1, 3:
             millrace("run", "--available-now", "--workers", workers, "-e", sql)
     keys = [request.headers["Idempotency-Key"] for request in site.requests]
-    assert len(set(keys[:6])) == 6 and sorted(keys[:6]) == sorted(keys[6:])
+    assert len(set(keys[:9])) == 9 and sorted(keys[:9]) == sorted(keys[9:])
 
 
 def test_a_dead_endpoint_blocks_until_it_is_back(millrace):
