@@ -89,12 +89,14 @@ bool mr_web_send(mr_web *web, const mr_web_request *request, mr_arena *arena, mr
     CURLcode code = curl_easy_perform(web->handle);
     curl_slist_free_all(headers);
     *reply = (mr_web_reply){ .body = { mr_buf_string(&under_way.body), under_way.body.size } };
-    if (code) {
+    long status = 0;
+    curl_easy_getinfo(web->handle, CURLINFO_RESPONSE_CODE, &status);
+    if (code && !(request->needs_only_status && status >= 200)) {
         mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not reach %s", request->what);
         return mr_error_cause(err, "%s.", curl_easy_strerror(code));
     }
     curl_off_t seconds = 0;
-    curl_easy_getinfo(web->handle, CURLINFO_RESPONSE_CODE, &reply->status);
+    reply->status = status;
     curl_easy_getinfo(web->handle, CURLINFO_RETRY_AFTER, &seconds);
     reply->retry_after_ms = MR_MIN(seconds, PAUSE_MAX_MS / 1000) * 1000;
     return true;

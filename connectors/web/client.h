@@ -19,8 +19,9 @@ typedef struct {
     const char *const *headers; /* "Name: value", ending with NULL. Or NULL. */
     mr_bytes body;
     const char *user_password, *ca_file;
-    int64_t timeout_ms; /* 0 is 10 seconds. */
-    bool is_local;      /* No proxy. */
+    int64_t timeout_ms;     /* 0 is 10 seconds. */
+    bool is_local;          /* No proxy. */
+    bool needs_only_status; /* So a body that is too long, or is cut short, does no harm. */
     /* Takes the body of a 200 as it comes, over HTTP/2. The timeout then bounds a silence. False ends the request. */
     bool (*take)(void *context, mr_bytes data);
     void *context;
@@ -32,7 +33,7 @@ typedef struct {
     int64_t retry_after_ms;
 } mr_web_reply;
 
-/* False if no whole answer came. */
+/* False if the answer did not come, as far as it is needed. */
 MR_MUST_USE bool mr_web_send(mr_web *web, const mr_web_request *request, mr_arena *arena, mr_web_reply *reply,
                              mr_error *err);
 /* The same, and also false for any status but 2xx. */

@@ -56,6 +56,9 @@ static bool declare(mr_plan *plan, mr_table *table, mr_error *err)
             return mr_option_refuse(table, option->name,
                                     "is no valid header: it holds a line break, or its name a colon or space", err);
     }
+    if (mr_option_find(table, HEADER_PREFIX "Idempotency-Key"))
+        return mr_option_refuse(table, HEADER_PREFIX "Idempotency-Key", "cannot be set: each row gets a key of its own",
+                                err);
     if (!url || ((*url->value || !url->variable) && !mr_web_is_url(url->value)))
         return mr_option_refuse(table, "url", "must be an address that starts with http:// or https://", err);
     if (mr_option_duration_us(table, "timeout", MR_US_PER_MS) < MR_US_PER_MS)
@@ -84,6 +87,7 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
                                                    : !strcasecmp(method, "PATCH") ? "PATCH"
                                                                                   : NULL,
                                          .headers = headers,
+                                         .needs_only_status = true,
                                          .ca_file = mr_option_text(table, "caFile", NULL),
                                          .timeout_ms = mr_option_duration_us(table, "timeout", 0) / MR_US_PER_MS };
     output->connector_data = planned;

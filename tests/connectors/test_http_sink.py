@@ -86,6 +86,12 @@ def test_a_row_that_the_endpoint_refuses_is_rejected_alone(millrace):
     assert len(site.requests) == 4
 
 
+def test_the_status_counts_however_long_the_answer_is(millrace):
+    with Site(lambda _: (200, "x" * (33 << 20) if len(site.requests) == 1 else "")) as site:
+        millrace("run", "-e", hook(site.url) + ROWS.format(1))
+    assert len(site.requests) == 1
+
+
 def test_a_silent_endpoint_times_out_and_is_tried_again(millrace):
     def answer(_):
         wait_for(lambda: len(site.requests) > 1)
@@ -101,6 +107,7 @@ def test_a_silent_endpoint_times_out_and_is_tried_again(millrace):
     [
         (hook("file:///x"), "starts with http"),
         (hook("http://127.0.0.1", **{"header.A": "b\\r\\nC: d"}), "no valid header"),
+        (hook("http://127.0.0.1", **{"header.idempotency-key": "a"}), "a key of its own"),
         (hook("http://127.0.0.1", key="lain"), "lane"),
     ],
 )
