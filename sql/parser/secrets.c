@@ -8,6 +8,7 @@ static const char *const secret_words[] = {
     "password", "passwd",       "passphrase", "secret",        "token",      "jaas",      "connectionstring",
     "key.pem",  "keystore.key", "credential", "authorization", "apikey",     "api.key",   "api-key",
     "api_key",  "accesskey",    "access.key", "account.key",   "privatekey", "user.info", "oauthbearer.config",
+    "userinfo",
 };
 
 /* Such an option says where a secret is, or how it is used. */
@@ -57,6 +58,12 @@ static void hide_password_in_url(const mr_token *token)
         mr_log_hide_span(token->where);
         mr_log_hide_text((mr_bytes){ colon + 1, (size_t)(at - colon - 1) });
     }
+}
+
+/* A webhook's address and headers often hold a token. But they are no secret elsewhere, as in a message. */
+static bool may_hold_secret(const char *option)
+{
+    return strcasecmp(option, "url") == 0 || strncasecmp(option, "header.", strlen("header.")) == 0;
 }
 
 static bool ends_value(const mr_token *token)
@@ -116,11 +123,12 @@ void mr_hide_secret_tokens(const mr_tokens *tokens)
         if (token->kind == MR_TOKEN_STRING)
             hide_password_in_url(token);
         token = read_name(token, &name);
-        if (!mr_is_secret_name(mr_buf_bytes(&name)))
+        bool is_secret = mr_is_secret_name(mr_buf_bytes(&name));
+        if (!is_secret && !(in_options && may_hold_secret(mr_buf_string(&name))))
             continue;
         token += mr_token_is(token, "=");
         for (; in_options ? !ends_value(token) : token->kind == MR_TOKEN_STRING; token++)
-            hide(token, in_options);
+            hide(token, in_options && is_secret);
     }
     mr_buf_free(&name);
     hide_keys(tokens);
@@ -130,6 +138,8 @@ void mr_hide_secret_lines(mr_bytes text)
 {
     for (size_t at = 0; at < text.size; at++) {
         size_t length = secret_word_at(text.data + at, text.size - at);
+        if (!length && text.size - at > 3 && memcmp(text.data + at, "://", 3) == 0)
+            length = 3;
         if (!length)
             continue;
         const char *line_end = memchr(text.data + at, '\n', text.size - at);

@@ -113,3 +113,17 @@ def test_a_silent_endpoint_times_out_and_is_tried_again(millrace):
 )
 def test_wrong_options(millrace, table, complaint):
     assert complaint in millrace("check", "-e", table + ROWS.format(1), status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "http OPTIONS (url 'http://127.0.0.1/hunter2', mehtod 'PUT')",
+        "http OPTIONS (heder 'a', 'header.Cookie' = 'hunter2')",
+        "http OPTIONS (url 'http://127.0.0.1/hunter2', method 'PUT)",
+        "kafka OPTIONS (schemaRegistryUserInfo 'u:hunter2', fromat 'avro')",
+    ],
+)
+def test_a_mistake_does_not_show_the_credentials_beside_it(millrace, options):
+    log = millrace("check", "-e", f"CREATE TABLE t USING {options}; SELECT 1", status=2).stderr
+    assert "OPTIONS" in log and "hunter2" not in log
