@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -17,16 +18,15 @@ enum { QUEUED_MAX = 4, LISTING_INTERVAL_MS = 100 };
 
 /* A file that has changed more recently may still be in the middle of its last line. */
 #define SETTLED_AFTER_US MR_US_PER_SECOND
-/* The position of a file that is never read again, since its bytes cannot be taken up midway. */
-#define FINISHED INT64_MAX
 
 typedef struct {
     mr_fed_file fed;
     mr_listed_file listed;
     mr_framing framing;
     int64_t framed;       /* Bytes that `framing` has been through. */
-    int64_t skip_to;      /* What lies before this was processed before a restart. */
-    int64_t size_settled; /* Its size when it was last read to the very end. */
+    int64_t skip_to;      /* What lies before this has been sent, perhaps before a restart. */
+    mr_bookmark bookmark; /* Only of a file that may be read on later. */
+    bool replaced;
 } file_state;
 
 struct mr_feeder {
@@ -38,6 +38,7 @@ struct mr_feeder {
     pthread_t thread;
     /* The thread's: */
     mr_arena arena;
+    mr_saved_files saved;
     void *files;    /* A search tree of file_state. */
     mr_buf waiting; /* Pointers to those that have something to read. */
     /* Shared: */
@@ -95,6 +96,8 @@ mr_batch *mr_feeder_exchange(mr_feeder *feeder, mr_batch *used, bool *caught_up)
     }
     *caught_up = !batch && feeder->idle;
     pthread_mutex_unlock(&feeder->mutex);
+    if (batch && batch->file && batch->file->partition.bookmark)
+        mr_bookmark_format(&batch->bookmark, batch->file->bookmark);
     return batch;
 }
 
@@ -134,27 +137,53 @@ static file_state *file_named(mr_feeder *feeder, const char *name)
     return file;
 }
 
-static bool is_settled(const mr_feeder *feeder, const mr_listed_file *listed)
+/* How long it must stay as it is to count as finished. Not above 0 once it does. */
+static int64_t time_to_settle_us(const mr_listed_file *listed)
 {
-    return !feeder->follows || !listed->regular ||
-           imaxabs(mr_clock_now_us(&(mr_clock){ 0 }) - listed->modified_us) > SETTLED_AFTER_US;
+    return SETTLED_AFTER_US - imaxabs(mr_clock_now_us(&(mr_clock){ 0 }) - listed->modified_us);
+}
+
+static bool may_grow(const mr_feeder *feeder, const file_state *file)
+{
+    return feeder->survives_file && file->listed.regular;
+}
+
+static void take_up(mr_feeder *feeder, file_state *file)
+{
+    uint64_t place = mr_bookmark_place(file->listed.path);
+    const mr_saved_file *saved = mr_saved_files_find(&feeder->saved, file->listed.path, place);
+    if (saved) {
+        file->bookmark = saved->bookmark;
+        file->fed.partition.position = file->skip_to = saved->position;
+    }
+    file->bookmark.place = place;
+    mr_bookmark_format(&file->bookmark, file->fed.bookmark);
+    file->fed.partition.bookmark = file->fed.bookmark;
+}
+
+static void set_replaced(file_state *file, bool replaced)
+{
+    if (replaced && !file->replaced)
+        mr_log(MR_LOG_WARNING, "\"%s\" has been replaced, and is not read again: give each new file a new name",
+               file->listed.path);
+    file->replaced = replaced;
 }
 
 static void notice_file(mr_feeder *feeder, file_state *file, const mr_listed_file *listed, mr_buf *found)
 {
     bool is_new = !file->listed.path;
-    const char *path = is_new ? mr_arena_string(&feeder->arena, mr_bytes_of(listed->path)) : file->listed.path;
-    bool replaced = listed->size < file->size_settled || (!is_new && listed->inode != file->listed.inode);
-    if (is_new)
-        file->fed.partition.label = mr_arena_format(&feeder->arena, "%s, line", path);
-    if (replaced && file->size_settled != FINISHED) {
-        mr_log(MR_LOG_WARNING, "\"%s\" has been replaced, and is not read again: give each new file a new name", path);
-        file->size_settled = FINISHED;
-    }
-    bool changed = is_new || listed->size != file->listed.size || is_settled(feeder, listed);
+    bool changed = is_new || listed->size != file->listed.size || listed->modified_us != file->listed.modified_us ||
+                   listed->inode != file->listed.inode;
     file->listed = *listed;
-    file->listed.path = path;
-    bool unread = listed->regular ? listed->size > file->size_settled && changed : is_new;
+    file->listed.path = file->fed.partition.name;
+    if (is_new)
+        file->fed.partition.label = mr_arena_format(&feeder->arena, "%s, line", listed->path);
+    if (is_new && may_grow(feeder, file))
+        take_up(feeder, file);
+    if (changed)
+        set_replaced(file, !mr_bookmark_fits_path(&file->bookmark, listed->path));
+    bool has_more = listed->size > (file->bookmark.ended ? file->bookmark.size : 0) && !file->replaced;
+    bool unread = may_grow(feeder, file) ? has_more && (changed || time_to_settle_us(listed) <= 0) : is_new;
     if (unread)
         mr_buf_append(&feeder->waiting, &file, sizeof file);
     if (unread || is_new)
@@ -194,6 +223,8 @@ static mr_batch *send_records(mr_feeder *feeder, file_state *file, mr_batch *bat
     for (mr_frame frame; mr_framing_next(&file->framing, &rest, final, &frame);) {
         mr_fed_record record = { frame.text.data - batch->text.data, frame.text.size, frame.line,
                                  file->framed + (rest.data - batch->text.data), frame.flaw };
+        if (codec->kind == MR_FORMAT_CSV && file->framed + (int64_t)record.start < file->skip_to)
+            record.flaw = "the row went on after it was read, when the file ended in the middle of it";
         bool is_row = frame.flaw || codec->kind != MR_FORMAT_CSV ||
                       mr_csv_header_offer(&file->fed.header, codec, file->listed.path, frame.text, &feeder->arena);
         if (file->fed.header.problem && !feeder->survives_file)
@@ -210,6 +241,7 @@ static mr_batch *send_records(mr_feeder *feeder, file_state *file, mr_batch *bat
     }
     mr_batch *next = new_batch(feeder, MR_BATCH_RECORDS, file);
     mr_buf_append(&next->text, rest.data, rest.size);
+    batch->bookmark = file->bookmark;
     send_batch(feeder, batch);
     return next;
 }
@@ -228,51 +260,88 @@ static bool check_header(mr_feeder *feeder, file_state *file, bool final, mr_err
     return false;
 }
 
-static bool read_text(mr_feeder *feeder, file_state *file, mr_text_input *input, bool settled, mr_error *err)
+/* Whether it is as it was listed, and has been for long enough. With `waits`, it is given the time. */
+static bool has_settled(const mr_feeder *feeder, const file_state *file, int fd, bool waits)
+{
+    int64_t left_us = time_to_settle_us(&file->listed);
+    if (left_us > 0 &&
+        (!waits || poll(&(struct pollfd){ feeder->stop_fd, POLLIN }, 1, (int)(left_us / MR_US_PER_MS)) > 0))
+        return false;
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_size == file->listed.size;
+}
+
+/* Whether to take the end of the file for the end of its last record. */
+static bool is_finished(const mr_feeder *feeder, const file_state *file, const mr_text_input *input, mr_buf *rest)
+{
+    if (!may_grow(feeder, file))
+        return true;
+    mr_framing framing = file->framing;
+    bool ends_midway = input->raw.size || mr_framing_next(&framing, &(mr_bytes){ mr_buf_string(rest), rest->size },
+                                                          true, &(mr_frame){ 0 });
+    if (feeder->follows || ends_midway)
+        return has_settled(feeder, file, input->fd, !feeder->follows);
+    return file->bookmark.size == file->listed.size;
+}
+
+/* The framing stays before the last record, which may yet go on. */
+static mr_batch *send_last_records(mr_feeder *feeder, file_state *file, mr_batch *batch)
+{
+    mr_framing framing = file->framing;
+    int64_t framed = file->framed;
+    batch = send_records(feeder, file, batch, true);
+    file->skip_to = MR_MAX(file->skip_to, file->framed);
+    file->framing = framing;
+    file->framed = framed;
+    file->bookmark.ended = true;
+    return batch;
+}
+
+static void send_done(mr_feeder *feeder, file_state *file)
+{
+    mr_batch *done = new_batch(feeder, MR_BATCH_DONE, file);
+    done->position = MR_MAX(file->skip_to, file->framed);
+    done->bookmark = file->bookmark;
+    send_batch(feeder, done);
+}
+
+static bool read_text(mr_feeder *feeder, file_state *file, mr_text_input *input, mr_error *err)
 {
     mr_batch *batch = new_batch(feeder, MR_BATCH_RECORDS, file);
-    bool healthy = !file->framed || mr_text_input_seek(input, file->framed, err);
+    bool healthy = true;
+    input->unwanted = file->framed;
     while (healthy && !input->ended && wait_idly(feeder, input->fd, -1)) {
         healthy = mr_text_input_read(input, &batch->text, err);
-        if (!healthy || (!settled && !mr_text_input_is_plain(input)))
+        set_replaced(file, may_grow(feeder, file) && !mr_bookmark_extend(&file->bookmark, input->fd));
+        if (!healthy || file->replaced)
             break;
         file->framed = MR_MAX(file->framed, input->passed_over);
-        /* If it has grown since it was listed, it is not settled after all. */
-        bool grown = feeder->follows && mr_text_input_is_plain(input) &&
-                     file->framed + (int64_t)batch->text.size > file->listed.size;
-        bool final = input->ended && settled && !grown;
-        batch = send_records(feeder, file, batch, final);
-        healthy = check_header(feeder, file, final, err);
-        if (final)
-            file->size_settled = mr_text_input_is_plain(input) && file->listed.regular ? file->framed : FINISHED;
+        batch = send_records(feeder, file, batch, false);
+        healthy = check_header(feeder, file, false, err);
+        if (healthy && input->ended && is_finished(feeder, file, input, &batch->text)) {
+            batch = send_last_records(feeder, file, batch);
+            healthy = mr_text_input_check_end(input, err) && check_header(feeder, file, true, err);
+        }
     }
-    batch->kind = MR_BATCH_DONE;
-    batch->position = MR_MAX(file->size_settled, file->framed);
-    if (healthy && !feeder->stopping)
-        send_batch(feeder, batch);
-    else
-        mr_batch_free(batch);
-    return healthy;
+    mr_batch_free(batch);
+    return healthy || file->replaced;
 }
 
 static bool read_file(mr_feeder *feeder, file_state *file, mr_error *err)
 {
     mr_text_input input;
     const char *encoding = mr_option_text(feeder->table->codec->table, "encoding", NULL);
-    if (!mr_text_input_open(&input, feeder->table->standard ? NULL : file->listed.path, encoding, err)) {
-        if (!feeder->survives_file || access(file->listed.path, F_OK) == 0)
-            return false;
-        /* It was renamed or removed while it waited its turn. */
-        mr_log_error(MR_LOG_WARNING, err);
-        mr_batch *done = new_batch(feeder, MR_BATCH_DONE, file);
-        done->position = file->framed;
-        send_batch(feeder, done);
-        return true;
+    bool healthy = true;
+    if (mr_text_input_open(&input, feeder->table->standard ? NULL : file->listed.path, encoding, err)) {
+        /* One that is half packed cannot be told from one that is damaged. */
+        if (!input.compressed || !feeder->follows || has_settled(feeder, file, input.fd, false))
+            healthy = read_text(feeder, file, &input, err);
+        mr_text_input_close(&input);
+    } else if ((healthy = feeder->survives_file && access(file->listed.path, F_OK) != 0)) {
+        mr_log_error(MR_LOG_WARNING, err); /* It was renamed or removed while it waited its turn. */
     }
-    bool settled = is_settled(feeder, &file->listed);
-    input.ended = !settled && input.compressed;
-    bool healthy = read_text(feeder, file, &input, settled, err);
-    mr_text_input_close(&input);
+    if (healthy && !feeder->stopping)
+        send_done(feeder, file);
     return healthy;
 }
 
@@ -340,10 +409,7 @@ mr_feeder *mr_feeder_start(const mr_input *input, const mr_connector_env *env, m
     pthread_cond_init(&feeder->room, NULL);
     STAILQ_INIT(&feeder->queue);
     STAILQ_INIT(&feeder->spent);
-    for (uint32_t i = 0; feeder->survives_file && i < env->position_count; i++) {
-        file_state *file = file_named(feeder, env->positions[i].partition);
-        file->fed.partition.position = file->skip_to = file->size_settled = env->positions[i].position;
-    }
+    feeder->saved = mr_saved_files_of(env, &feeder->arena);
     if ((feeder->stop_fd >= 0 || mr_error_system(err, "could not start reading table \"%s\"", input->table->name)) &&
         look_for_files(feeder, true, err) && mr_thread_start(&feeder->thread, "mr-files", run, feeder, err))
         return feeder;

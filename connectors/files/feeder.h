@@ -5,16 +5,18 @@
 
 #include <sys/queue.h>
 
+#include "connectors/files/bookmark.h"
 #include "connectors/files/files.h"
 #include "connectors/files/header.h"
 
 /* It lives as long as the feeder. */
 typedef struct {
-    mr_partition partition; /* Its position counts bytes. */
+    mr_partition partition; /* Its position counts bytes of text, once unpacked and in UTF-8. */
     mr_csv_header header;
     /* The worker's: */
     uint32_t index; /* Among the partitions. */
     bool unread;    /* Some of it is on its way. */
+    char bookmark[MR_BOOKMARK_TEXT_BYTES];
 } mr_fed_file;
 
 typedef struct {
@@ -43,6 +45,7 @@ typedef struct mr_batch {
     mr_buf text;
     mr_buf items; /* FOUND: mr_found_file. RECORDS: mr_fed_record. FAILED: an mr_error. */
     int64_t position;
+    mr_bookmark bookmark; /* It becomes the file's when the batch is taken. */
     STAILQ_ENTRY(mr_batch) link;
 } mr_batch;
 

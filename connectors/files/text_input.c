@@ -11,6 +11,8 @@
 
 enum { READ_BYTES = 128 << 10, UTF8_GROWTH_MAX = 4 };
 
+#define NOT_IN_ENCODING "Some of it is not text in the table's encoding."
+
 bool mr_text_input_open(mr_text_input *input, const char *path, const char *encoding, mr_error *err)
 {
     *input = (mr_text_input){ .name = path ? path : "standard input", .encoding = encoding };
@@ -73,14 +75,14 @@ static bool convert(mr_text_input *input, mr_buf *out, mr_error *err)
     size_t room = input->raw.size * UTF8_GROWTH_MAX;
     char *from = input->raw.data, *to = mr_buf_reserve(out, room);
     bool whole = iconv(input->converter, &from, &input->raw.size, &to, &room) != (size_t)-1;
-    if (!whole && (errno != EINVAL || input->ended))
-        return refuse(input, "Some of it is not text in the table's encoding.", err);
+    if (!whole && errno != EINVAL)
+        return refuse(input, NOT_IN_ENCODING, err);
     out->size = to - out->data;
     memmove(input->raw.data, from, input->raw.size); /* The start of a character. */
     return true;
 }
 
-bool mr_text_input_read(mr_text_input *input, mr_buf *out, mr_error *err)
+static bool read_text(mr_text_input *input, mr_buf *out, mr_error *err)
 {
     size_t skipped = 0;
     if (!read_raw(input, err))
@@ -92,6 +94,7 @@ bool mr_text_input_read(mr_text_input *input, mr_buf *out, mr_error *err)
         if (!begin(input, err))
             return false;
         skipped = input->passed_over;
+        input->unwanted -= MR_MIN(input->unwanted, input->passed_over);
     }
     if (input->converter)
         return convert(input, out, err);
@@ -100,10 +103,26 @@ bool mr_text_input_read(mr_text_input *input, mr_buf *out, mr_error *err)
     return true;
 }
 
-bool mr_text_input_seek(mr_text_input *input, int64_t file_offset, mr_error *err)
+bool mr_text_input_read(mr_text_input *input, mr_buf *out, mr_error *err)
 {
-    input->begun = true;
-    return lseek(input->fd, file_offset, SEEK_SET) >= 0 || mr_error_system(err, "could not read \"%s\"", input->name);
+    size_t start = out->size;
+    if (!read_text(input, out, err))
+        return false;
+    size_t dropped = MR_MIN(out->size - start, (size_t)input->unwanted);
+    if (!dropped)
+        return true;
+    out->size -= dropped;
+    memmove(out->data + start, out->data + start + dropped, out->size - start);
+    input->unwanted -= (int64_t)dropped;
+    /* Only text that is the file's own bytes can be passed over unread. */
+    if (!input->compressed && !input->converter && lseek(input->fd, input->unwanted, SEEK_CUR) >= 0)
+        input->unwanted = 0;
+    return true;
+}
+
+bool mr_text_input_check_end(const mr_text_input *input, mr_error *err)
+{
+    return !input->raw.size || refuse(input, NOT_IN_ENCODING, err);
 }
 
 void mr_text_input_close(mr_text_input *input)

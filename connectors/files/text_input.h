@@ -15,6 +15,7 @@ typedef struct {
     mr_buf raw;        /* Read, and not yet passed on. */
     bool begun, ended;
     int64_t passed_over; /* Bytes of the file that come before its text. */
+    int64_t unwanted;    /* Set before the first read: the bytes to leave out, which count `passed_over`. */
 } mr_text_input;
 
 /* A NULL path is standard input. With no `encoding`, it is UTF-8 unless a byte order mark says UTF-16. */
@@ -22,10 +23,5 @@ MR_MUST_USE bool mr_text_input_open(mr_text_input *input, const char *path, cons
 MR_MUST_USE bool mr_text_input_read(mr_text_input *input, mr_buf *out, mr_error *err); /* Appends, or sets `ended`. */
 void mr_text_input_close(mr_text_input *input);
 
-/* Whether its text is the file's own bytes, so that reading can go on later from any offset. */
-static inline bool mr_text_input_is_plain(const mr_text_input *input)
-{
-    return !input->compressed && !input->converter;
-}
-
-MR_MUST_USE bool mr_text_input_seek(mr_text_input *input, int64_t file_offset, mr_error *err);
+/* Fails if it has ended in the middle of a character. */
+MR_MUST_USE bool mr_text_input_check_end(const mr_text_input *input, mr_error *err);

@@ -4,8 +4,10 @@ import gzip
 import json
 import os
 import subprocess
+from contextlib import suppress
 
 import pytest
+from pipelines import Running
 
 COLUMNS = "id INT, full_name STRING, day DATE"
 CLEAN = 'id,full_name,day\n1,"Ng, Zoë",2024-01-31\n2,Bo,\n'
@@ -150,6 +152,95 @@ def test_a_stream_of_files_resumes_where_it_stopped(each_millrace, tmp_path):
         file.write("0,5\n")
     assert run() == [4, 5]
     assert run() == []
+
+
+def resume(millrace, path="in", using="json", options="", status=0):
+    sql = table(path, using, options=options) + "SELECT * FROM STREAM t"
+    return millrace("run", "-e", sql, "--available-now", "--checkpoint", "ckpt", status=status)
+
+
+def append(path, data, still=True):
+    """With `still`, as if it was long ago."""
+    with path.open("ab") as file:
+        file.write(data)
+    if still:
+        os.utime(path, (0, 0))
+
+
+def test_a_stream_knows_its_files_however_the_path_is_spelled(millrace, tmp_path):
+    put(tmp_path / "in/a@b.json", 1)
+    put(tmp_path / "other/a@b.json", 2)
+    assert ids_of(resume(millrace)) == [1]
+    for path in "./in/", tmp_path / "in", "other/../in/*.json", "in":
+        assert ids_of(resume(millrace, path)) == []
+    assert ids_of(resume(millrace, "other")) == [2]
+
+
+def test_a_path_that_leads_elsewhere_keeps_only_the_files_that_are_the_same(millrace, tmp_path):
+    for name, n in {"old/a": 1, "old/b": 2, "new/a": 1, "new/b": 3}.items():
+        put(tmp_path / name, n)
+    for target, expected in ("old", [1, 2]), ("new", [3]):
+        (tmp_path / "in").unlink(missing_ok=True)
+        (tmp_path / "in").symlink_to(target)
+        assert ids_of(resume(millrace)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "first", "second"),
+    [
+        ("a", ", 'encoding' = 'ISO-8859-1'", b"\xe9,id\n\xe9,1\n", b"\xe9,2\n"),
+        ("a", "", "é,id\né,1\n".encode("utf-16"), "é,2\n".encode("utf-16")[2:]),
+        ("a.gz", "", gzip.compress(b"id\n1\n"), gzip.compress(b"2\n")),
+    ],
+    ids=["Latin-1", "UTF-16", "gzip"],
+)
+def test_lines_are_added_to_any_kind_of_file(each_millrace, tmp_path, name, options, first, second):
+    append(tmp_path / name, first)
+    assert ids_of(resume(each_millrace, name, "csv", HEADER + options)) == [1]
+    append(tmp_path / name, second)
+    sql = table(name, "csv", options=HEADER + options) + "SELECT * FROM STREAM t"
+    process = each_millrace.start("run", "-e", sql, "--checkpoint", "ckpt", stdout=subprocess.PIPE)
+    assert json.loads(process.stdout.readline()) == {"id": 2}
+    append(tmp_path / name, second)
+    assert json.loads(process.stdout.readline()) == {"id": 2}
+    process.terminate()
+    assert (process.stdout.read(), process.wait(60)) == (b"", 0)
+
+
+def test_a_longer_file_in_the_place_of_one_is_not_read_from_its_middle(millrace, tmp_path):
+    append(tmp_path / "a", b"1\n")
+    sql = table("a", "csv") + table("out", name="out") + "INSERT INTO out SELECT * FROM STREAM t"
+    pipeline = Running(millrace, sql)
+    pipeline.wait_for(lambda: list(tmp_path.glob("out/part-*")))
+    with (tmp_path / "a").open("r+") as file:
+        file.write("12345\n")
+    pipeline.wait_for_log("has been replaced")
+    pipeline.stop()
+    assert "has been replaced" in millrace("run", "-e", sql, "--available-now", "--checkpoint", "state").stderr
+    assert [part.read_text() for part in tmp_path.glob("out/part-*")] == ['{"id":1}\n']
+
+
+def test_available_now_leaves_a_line_that_is_being_written(millrace, tmp_path):
+    append(tmp_path / "a", b"1\n0", still=False)
+    sql = table("a", "csv") + "SELECT * FROM STREAM t"
+    process = millrace.start("run", "-e", sql, "--available-now", "--checkpoint", "ckpt", stdout=subprocess.PIPE)
+    while process.poll() is None:
+        append(tmp_path / "a", b"0", still=False)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.01)
+    assert rows_of(process.stdout.read()) == [{"id": 1}]
+    append(tmp_path / "a", b"12", still=False)
+    assert ids_of(resume(millrace, "a", "csv")) == [12]
+
+
+def test_a_row_that_goes_on_after_it_was_read_is_rejected(millrace, tmp_path):
+    append(tmp_path / "a", b"12")
+    assert ids_of(resume(millrace, "a", "csv")) == [12]
+    append(tmp_path / "a", b"345\n6")
+    done = resume(millrace, "a", "csv", status=3)
+    assert ids_of(done) == [6] and "went on after it was read" in done.stderr
+    append(tmp_path / "a", b"\n7\n")
+    assert ids_of(resume(millrace, "a", "csv")) == [7]
 
 
 def test_a_stream_follows_new_files_and_waits_for_half_a_line(each_millrace, tmp_path):

@@ -26,7 +26,7 @@ def test_list_and_dump(each_millrace, tmp_path):
     windows = "SELECT count(*) FROM STREAM t WATERMARK ts DELAY OF INTERVAL 1 SECOND GROUP BY k, window(ts, '1 hour')"
     run(each_millrace, f"{TOTALS}; {windows}", "--checkpoint", "state")
     listing = each_millrace("state", "state", "list").stdout
-    assert "table t\n  in/a.json at " in listing and "watermark 2024-01-01T12:00:02.000Z" in listing
+    assert "table t\n  in/a.json@" in listing and "watermark 2024-01-01T12:00:02.000Z" in listing
     entries = printed(each_millrace("state", "state", "dump", "--operator", 1))
     assert [(entry["key"], *entry["value"].values()) for entry in entries] == [
         ({"k": "a"}, 2, 3),
