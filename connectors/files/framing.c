@@ -26,6 +26,7 @@ static void advance(mr_framing *framing, mr_bytes *text, size_t size, bool may_h
     for (size_t i = 0; may_hold_line_ends && i < size; i++) {
         framing->lines += text->data[i] == '\r' || (text->data[i] == '\n' && !framing->after_cr);
         framing->after_cr = text->data[i] == '\r';
+        framing->column = is_line_end(text->data[i]) ? 0 : framing->column + 1;
     }
     framing->after_cr &= may_hold_line_ends;
     *text = (mr_bytes){ text->data + size, text->size - size };
@@ -71,20 +72,46 @@ static size_t csv_record_size(const mr_csv_options *csv, mr_bytes text, size_t f
     return !final ? INCOMPLETE : quoted ? first_line : text.size;
 }
 
-static size_t object_size(mr_framing *framing, mr_bytes text)
+/* Whether the brace at `at` opens the next record, because this one was never closed. It must be where JSON allows no
+ * value, and where the layout puts records: otherwise it is more likely nested, and would make up a row. */
+static bool opens_next_record(const mr_framing *framing, mr_bytes text, size_t at)
 {
+    size_t before = at - 1, column = SIZE_MAX;
+    for (; before && isspace((unsigned char)text.data[before]); before--)
+        if (is_line_end(text.data[before]))
+            column = MR_MIN(column, at - before - 1);
+    char last = text.data[before];
+    if (last == ':' || last == '[' || (last == ',' && framing->brackets))
+        return false;
+    return column <= framing->column || (last == ',' && framing->in_array && framing->braces == 1);
+}
+
+/* An object, or whatever else an array holds in the place of one. */
+static size_t item_size(mr_framing *framing, mr_bytes text)
+{
+    bool is_object = text.data[0] == '{';
     size_t at = framing->no_end_in;
     for (; at < text.size; at++) {
         char byte = text.data[at];
+        bool is_nested = framing->braces || framing->brackets;
         if (framing->quoted) {
             at += byte == '\\';
             framing->quoted = byte != '"' && byte != '\n';
         } else if (byte == '"') {
             framing->quoted = true;
         } else if (byte == '{') {
-            framing->depth++;
-        } else if (byte == '}' && --framing->depth == 0) {
-            return at + 1;
+            if (is_nested && opens_next_record(framing, text, at))
+                return at;
+            framing->braces++;
+        } else if (byte == '}' && framing->braces) {
+            if (--framing->braces == 0 && is_object)
+                return at + 1;
+        } else if (byte == '[') {
+            framing->brackets++;
+        } else if (byte == ']' && framing->brackets) {
+            framing->brackets--;
+        } else if (!is_nested && (byte == ',' || byte == ']' || is_line_end(byte))) {
+            return at;
         }
     }
     framing->no_end_in = at;
@@ -101,7 +128,8 @@ static mr_framing_style style_of_json(mr_bytes text, bool final)
     if (at == text.size)
         return final ? MR_FRAMING_LINES : MR_FRAMING_UNDECIDED;
     char first = text.data[0], second = text.data[at];
-    bool objects = first == '[' ? second == '{' || second == ']' : first == '{' && line_ended && second == '"';
+    bool objects = first == '[' ? second == '{' || second == ']' || second == 'n' || line_ended
+                                : first == '{' && line_ended && second == '"';
     return objects ? MR_FRAMING_OBJECTS : MR_FRAMING_LINES;
 }
 
@@ -124,8 +152,8 @@ static void skip_between_records(mr_framing *framing, mr_bytes *text)
 static size_t record_size(mr_framing *framing, mr_bytes text, bool final, bool *one_line)
 {
     const mr_csv_options *csv = framing->csv;
-    *one_line = framing->style != MR_FRAMING_OBJECTS || text.data[0] != '{';
-    size_t size = *one_line ? line_size(framing, text) : object_size(framing, text);
+    *one_line = framing->style != MR_FRAMING_OBJECTS || (text.data[0] != '{' && !framing->in_array);
+    size_t size = *one_line ? line_size(framing, text) : item_size(framing, text);
     if (size == INCOMPLETE)
         return final ? text.size : INCOMPLETE;
     if (!csv || !csv->quote || text.data[0] == csv->comment || !memchr(text.data, csv->quote, size))
@@ -162,7 +190,7 @@ bool mr_framing_next(mr_framing *framing, mr_bytes *text, bool final, mr_frame *
         framing->discarding = size == INCOMPLETE;
     }
     advance(framing, text, MR_MIN(size, text->size), !one_line);
-    framing->no_end_in = framing->depth = 0;
+    framing->no_end_in = framing->braces = framing->brackets = 0;
     framing->quoted = false;
     return true;
 }

@@ -107,6 +107,32 @@ def test_json_as_people_save_it(millrace, content):
     assert rows_of(read(millrace, content, "json", "").stdout) == ROWS
 
 
+ITEMS = [{"id": n, "more": [{"id": 0}, {"id": 0}], "inner": {"id": 0}} for n in (1, 2, 3, 4)]
+
+
+def with_second(damage, indent, array):
+    first, second, *others = (json.dumps(item, indent=indent) for item in ITEMS)
+    items = [first, damage(second), *others]
+    if not array:
+        return "\n".join(items)
+    return "[\n" + ",\n".join(items) + "\n]" if indent else f"[{','.join(items)}]"
+
+
+@pytest.mark.parametrize(("indent", "array"), [(2, False), (2, True), (None, True)])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        pytest.param(lambda text: text[:-1], id="not closed"),
+        pytest.param(lambda text: "null", id="null"),
+        pytest.param(lambda text: text.replace('"inner":', '"inner"'), id="no colon"),
+        pytest.param(lambda text: text.replace("},", "}", 1), id="no comma"),
+    ],
+)
+def test_a_damaged_item_costs_only_itself(millrace, damage, indent, array):
+    done = read(millrace, with_second(damage, indent, array), "json", "", status=3)
+    assert ids_of(done) == [1, 3, 4] and "before its array does" not in done.stderr
+
+
 def test_a_file_cut_short_is_noticed(millrace):
     assert "before its array does" in read(millrace, json.dumps(ROWS)[:-1], "json", "", status=3).stderr
     packed = gzip.compress(LINES.encode())
