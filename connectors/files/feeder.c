@@ -225,8 +225,9 @@ static mr_batch *send_records(mr_feeder *feeder, file_state *file, mr_batch *bat
                                  file->framed + (rest.data - batch->text.data), frame.flaw };
         if (codec->kind == MR_FORMAT_CSV && file->framed + (int64_t)record.start < file->skip_to)
             record.flaw = "the row went on after it was read, when the file ended in the middle of it";
-        bool is_row = frame.flaw || codec->kind != MR_FORMAT_CSV ||
-                      mr_csv_header_offer(&file->fed.header, codec, file->listed.path, frame.text, &feeder->arena);
+        bool is_row =
+            frame.flaw || codec->kind != MR_FORMAT_CSV ||
+            mr_csv_header_offer(&file->fed.header, codec, file->listed.path, frame.text, rest, &feeder->arena);
         if (file->fed.header.problem && !feeder->survives_file)
             break;
         if (is_row && record.next_position > file->skip_to)

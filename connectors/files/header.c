@@ -2,6 +2,7 @@
 #include "connectors/files/header.h"
 
 #include "base/log.h"
+#include "connectors/files/framing.h"
 #include "expr/json/shape.h"
 
 enum { TITLES_MAX = 20 };
@@ -11,6 +12,7 @@ enum { TITLES_MAX = 20 };
 /* A record, seen as a header. */
 typedef struct {
     mr_csv_fields fields;
+    uint32_t width; /* With the empty fields at its end. */
     uint32_t *places;
     uint32_t matched, misplaced;
     const char *missing, *repeated; /* A column of each kind, if any. */
@@ -29,11 +31,13 @@ static mr_bytes simplified(mr_bytes name, mr_arena *arena)
     return mr_buf_bytes(&kept);
 }
 
-static uint32_t find_field(const mr_bytes *names, size_t count, mr_bytes name, bool *repeated)
+/* A field fills only one column. */
+static uint32_t claim_field(const mr_bytes *names, bool *taken, size_t count, mr_bytes name, bool *repeated)
 {
     uint32_t place = NOWHERE;
     for (uint32_t i = 0; i < count; i++) {
-        if (mr_names_match(names[i], name)) {
+        if (!taken[i] && mr_names_match(names[i], name)) {
+            taken[i] = true;
             *repeated |= place != NOWHERE;
             place = i;
         }
@@ -46,20 +50,25 @@ static candidate consider(const mr_type *schema, const mr_csv_options *options, 
     candidate c = { .places = MR_ARENA_ARRAY(arena, uint32_t, schema->field_count) };
     if (mr_csv_split(options, record, arena, &c.fields) != MR_CSV_WHOLE)
         c.fields.count = 0;
+    c.width = (uint32_t)c.fields.count;
     while (c.fields.count && mr_bytes_equal(c.fields.items[c.fields.count - 1], options->null_value))
         c.fields.count--;
     mr_bytes *simple = MR_ARENA_ARRAY(arena, mr_bytes, c.fields.count);
     for (size_t i = 0; i < c.fields.count; i++)
         simple[i] = simplified(c.fields.items[i], arena);
+    bool *repeated = MR_ARENA_ARRAY(arena, bool, schema->field_count),
+         *taken = MR_ARENA_ARRAY(arena, bool, c.fields.count);
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        c.places[i] =
+            claim_field(c.fields.items, taken, c.fields.count, mr_bytes_of(schema->fields[i].name), &repeated[i]);
     for (uint32_t i = 0; i < schema->field_count; i++) {
         mr_bytes name = mr_bytes_of(schema->fields[i].name);
-        bool repeated = false;
-        uint32_t place = find_field(c.fields.items, c.fields.count, name, &repeated);
-        c.places[i] = place != NOWHERE ? place : find_field(simple, c.fields.count, simplified(name, arena), &repeated);
+        if (c.places[i] == NOWHERE)
+            c.places[i] = claim_field(simple, taken, c.fields.count, simplified(name, arena), &repeated[i]);
         c.matched += c.places[i] != NOWHERE;
         c.misplaced += c.places[i] != NOWHERE && c.places[i] != i;
         c.missing = c.missing || c.places[i] != NOWHERE ? c.missing : name.data;
-        c.repeated = repeated ? name.data : c.repeated;
+        c.repeated = repeated[i] ? name.data : c.repeated;
     }
     return c;
 }
@@ -81,15 +90,16 @@ static bool is_padded(const mr_csv_fields *names)
     return names->count > 1;
 }
 
-static void adopt(mr_csv_header *header, const mr_codec *codec, const candidate *by_name, mr_bytes record,
+static void adopt(mr_csv_header *header, const mr_codec *codec, const candidate *c, bool by_name, mr_bytes record,
                   mr_arena *arena)
 {
     header->settled = true;
     header->text = (mr_bytes){ mr_arena_copy(arena, record.data, record.size), record.size };
-    header->field_count = by_name ? (uint32_t)by_name->fields.count : codec->schema->field_count;
+    header->field_count = by_name ? (uint32_t)c->fields.count : codec->schema->field_count;
+    header->width = header->field_count + c->width - (uint32_t)c->fields.count;
     if (by_name)
-        header->places = mr_arena_copy(arena, by_name->places, codec->schema->field_count * sizeof *header->places);
-    if (by_name && is_padded(&by_name->fields) && mr_option_bool(codec->table, "ignoreLeadingWhiteSpace", true)) {
+        header->places = mr_arena_copy(arena, c->places, codec->schema->field_count * sizeof *header->places);
+    if (by_name && is_padded(&c->fields) && mr_option_bool(codec->table, "ignoreLeadingWhiteSpace", true)) {
         header->padded = mr_arena_copy(arena, &codec->options, sizeof codec->options);
         header->padded->trim_leading = true;
     }
@@ -120,7 +130,18 @@ static char better_separator(const mr_codec *codec, const candidate *c, mr_bytes
     return 0;
 }
 
-static void seek_header(mr_csv_header *header, const mr_codec *codec, const char *file, mr_bytes record,
+/* A title may look like a header with other names, or with some missing. The real one is what tells. */
+static bool has_header_below(const mr_csv_header *header, const mr_codec *codec, mr_bytes below, mr_arena *scratch)
+{
+    mr_framing framing = mr_framing_for(codec);
+    mr_frame frame;
+    for (uint32_t n = header->titles + 1; n < TITLES_MAX && mr_framing_next(&framing, &below, true, &frame); n++)
+        if (!consider(codec->schema, &codec->options, frame.text, scratch).missing)
+            return true;
+    return false;
+}
+
+static void seek_header(mr_csv_header *header, const mr_codec *codec, const char *file, mr_bytes record, mr_bytes below,
                         mr_arena *arena, mr_arena *scratch)
 {
     const mr_table *table = codec->table;
@@ -128,9 +149,9 @@ static void seek_header(mr_csv_header *header, const mr_codec *codec, const char
     candidate c = consider(codec->schema, &codec->options, record, scratch);
     char separator = c.missing && !ruled_out ? better_separator(codec, &c, record, scratch) : 0;
     if (promised && mr_option_bool(table, "enforceSchema", false)) {
-        adopt(header, codec, NULL, record, arena);
+        adopt(header, codec, &c, false, record, arena);
     } else if (!ruled_out && !c.missing && !c.repeated) {
-        adopt(header, codec, &c, record, arena);
+        adopt(header, codec, &c, true, record, arena);
         if (header->titles)
             mr_log(MR_LOG_NOTE, "passed over %u %s above the header of \"%s\"", header->titles,
                    header->titles == 1 ? "line" : "lines", file);
@@ -141,8 +162,10 @@ static void seek_header(mr_csv_header *header, const mr_codec *codec, const char
         *header = (mr_csv_header){ .settled = true, .field_count = codec->schema->field_count };
     } else if (c.repeated) {
         mr_error_cause(fail(header, codec, file, arena), "It has column \"%s\" more than once.", c.repeated);
+    } else if (has_header_below(header, codec, below, scratch)) {
+        header->titles++;
     } else if (!header->titles && mr_option_bool(table, "enforceSchema", true) && is_renamed(codec, &c, scratch)) {
-        adopt(header, codec, NULL, record, arena);
+        adopt(header, codec, &c, false, record, arena);
         mr_log(MR_LOG_WARNING, "the header of \"%s\" has no column \"%s\", so the columns are taken in their order",
                file, c.missing);
     } else if (c.matched * 2 >= codec->schema->field_count) {
@@ -178,13 +201,13 @@ static bool is_empty_row(const mr_csv_options *options, mr_bytes record)
 }
 
 bool mr_csv_header_offer(mr_csv_header *header, const mr_codec *codec, const char *file, mr_bytes record,
-                         mr_arena *arena)
+                         mr_bytes below, mr_arena *arena)
 {
     if (is_empty_row(&codec->options, record) || (codec->options.comment && record.data[0] == codec->options.comment))
         return false;
     if (!header->settled) {
         mr_arena scratch = { 0 };
-        seek_header(header, codec, file, record, arena, &scratch);
+        seek_header(header, codec, file, record, below, arena, &scratch);
         mr_arena_free(&scratch);
     }
     return header->settled && !mr_bytes_equal(record, header->text);
@@ -199,15 +222,16 @@ const mr_value *mr_csv_header_decode(const mr_csv_header *header, const mr_codec
         mr_csv_explain(outcome, err);
         return NULL;
     }
-    while (fields.count > header->field_count &&
+    while (fields.count > header->field_count && fields.count <= header->width &&
            mr_bytes_equal(fields.items[fields.count - 1], codec->options.null_value))
         fields.count--;
     if (fields.count == header->field_count)
         return mr_codec_convert(codec, &fields, header->places, arena, err);
     if (!mr_codec_check_separator(codec, &fields, err))
         return NULL;
+    uint32_t expected = fields.count > header->width ? MR_MAX(header->width, header->field_count) : header->field_count;
     mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "the row has %zu %s, but the %s has %u", fields.count,
-                 fields.count == 1 ? "field" : "fields", header->text.size ? "header" : "table", header->field_count);
+                 fields.count == 1 ? "field" : "fields", header->text.size ? "header" : "table", expected);
     if (fields.count > header->field_count)
         mr_error_hint(err, "A value that holds the separator needs quotes around it.");
     return NULL;

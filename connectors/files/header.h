@@ -8,6 +8,7 @@ typedef struct {
     bool settled;
     uint32_t *places;       /* The field of each column; NULL if they are in order. */
     uint32_t field_count;   /* That a row must have. */
+    uint32_t width;         /* It may have so many, if the others are empty, as the header's are. */
     mr_bytes text;          /* Of the header, if there is one. */
     mr_csv_options *padded; /* The options to split by, if it has a space after each separator. */
     uint32_t titles;        /* Lines above it. */
@@ -15,9 +16,9 @@ typedef struct {
 } mr_csv_header;
 
 /* Offers the file's records in turn. Returns whether this one is a row: not a title, header, comment or empty one.
- * What the header keeps goes in the arena. */
+ * `below` is as much of the following text as has come. What the header keeps goes in the arena. */
 bool mr_csv_header_offer(mr_csv_header *header, const mr_codec *codec, const char *file, mr_bytes record,
-                         mr_arena *arena);
+                         mr_bytes below, mr_arena *arena);
 void mr_csv_header_end(mr_csv_header *header, const mr_codec *codec, const char *file, mr_arena *arena);
 
 /* NULL, with a RECORD error, if the record is bad. */

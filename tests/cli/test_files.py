@@ -50,6 +50,8 @@ SAVED_CSV = {
     "no last line end": (CLEAN.strip(), HEADER),
     "empty rows": (CLEAN.replace("\n", "\n\n,,\n"), HEADER),
     "title": ("Customers,,\nJanuary\n\n" + CLEAN, HEADER),
+    "title as wide as the table": ("Customers,Q1,North\n" + CLEAN, HEADER),
+    "separator at the end of each line": (CLEAN.replace("\n", ",\n"), HEADER),
     "header spelling": (CLEAN.replace("id,full_name", "ID, Full Name"), HEADER),
     "other order, extra column": ('day,x,id,full_name\n2024-01-31,x,1,"Ng, Zoë"\n,x,2,Bo\n', HEADER),
     "space after commas": ('id, full_name, day\n1, "Ng, Zoë", 2024-01-31\n2, Bo, \n', HEADER),
@@ -78,11 +80,17 @@ def test_csv_as_people_save_it(millrace, content, options):
         (CLEAN.encode("latin-1"), 3, "not UTF-8"),
         (CLEAN.replace("2024-01-31", "01/02/2024"), 3, "dateFormat"),
         (CLEAN.replace('"', ""), 3, "row has 4 fields, but the header has 3"),
+        (CLEAN + "3,Cy,,\n", 3, "row has 4 fields, but the header has 3"),
         (CLEAN + "3,Cy", 3, "row has 2 fields"),
     ],
 )
 def test_csv_that_needs_a_guess_names_the_cause(millrace, content, status, cause):
     assert cause in read(millrace, content, status=status).stderr
+
+
+def test_a_field_fills_only_one_column(millrace):
+    sql = table("-", "csv", "_id INT, id INT", HEADER) + "SELECT * FROM t"
+    assert 'no column "_id"' in millrace("run", "-e", sql, stdin="id,amount\n1,2\n", status=1).stderr
 
 
 def test_a_stray_quote_costs_one_line(millrace):
