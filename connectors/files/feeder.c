@@ -34,6 +34,7 @@ struct mr_feeder {
     mr_loop *loop;
     bool follows;         /* It looks for more until it is stopped. */
     bool survives_file;   /* A file with the wrong header has its rows rejected, and does not stop the pipeline. */
+    bool needs_header;    /* An empty file is one that is being written anew, and must not empty a refreshed table. */
     int stop_fd, news_fd; /* The second is inotify's, or -1. Listing from time to time finds what it misses. */
     pthread_t thread;
     /* The thread's: */
@@ -253,6 +254,9 @@ static bool check_header(mr_feeder *feeder, file_state *file, bool final, mr_err
     bool was_settled = header->settled;
     if (final)
         mr_csv_header_end(header, feeder->table->codec, file->listed.path, &feeder->arena);
+    if (final && feeder->needs_header && !header->settled)
+        return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "\"%s\" is empty, without even its header",
+                            file->listed.path);
     if (header->problem && feeder->survives_file && !was_settled)
         mr_log_error(MR_LOG_WARNING, header->problem);
     if (!header->problem || feeder->survives_file)
@@ -403,6 +407,7 @@ mr_feeder *mr_feeder_start(const mr_input *input, const mr_connector_env *env, m
     feeder->loop = env->loops[0];
     feeder->follows = input->streaming && !env->available_now;
     feeder->survives_file = input->streaming && !feeder->table->standard;
+    feeder->needs_header = input->refresh_us && mr_option_bool(input->table, "header", false);
     feeder->stop_fd = eventfd(0, EFD_CLOEXEC);
     feeder->news_fd = feeder->follows ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
     inotify_add_watch(feeder->news_fd, feeder->table->path, IN_CLOSE_WRITE | IN_MOVED_TO);

@@ -317,6 +317,20 @@ def test_standard_input_is_answered_line_by_line_and_joins_a_refreshed_table(eac
     assert process.wait(60) == 0
 
 
+def test_a_refresh_does_not_take_a_file_that_has_lost_its_header(millrace, tmp_path):
+    (tmp_path / "known.csv").write_text("id\n1\n")
+    put(tmp_path / "in/a.json", 1)
+    sql = table("in") + table("known.csv", "csv", options=HEADER + ", 'refreshInterval' = '20ms'", name="known")
+    pipeline = Running(
+        millrace, sql + table("out", name="o") + "INSERT INTO o SELECT id FROM STREAM t JOIN known USING (id)"
+    )
+    pipeline.wait_for(lambda: list(tmp_path.glob("out/part-*")))
+    (tmp_path / "known.csv").write_text("")
+    pipeline.wait_for_log("without even its header")
+    put(tmp_path / "in/b.json", 1)
+    pipeline.wait_for(lambda: len(list(tmp_path.glob("out/part-*"))) == 2)
+
+
 def test_a_closed_pipe_ends_the_run(millrace):
     reading, writing = os.pipe()
     os.close(reading)
