@@ -137,14 +137,16 @@ mr_csv_outcome mr_csv_split(const mr_csv_options *options, mr_bytes text, mr_are
         return split_escaped(s);
     bool in_quotes;
     mr_csv_outcome outcome = split_standard(s, &in_quotes);
-    if (outcome != MR_CSV_MALFORMED)
+    if (outcome == MR_CSV_WHOLE)
         return outcome;
-    if (!in_quotes) /* A quote inside a bare field, as in 5" pipe, is only text. */
-        return split_escaped(s);
     mr_csv_options as_spark_writes = *options;
     as_spark_writes.escape = '\\';
-    s.options = &as_spark_writes;
-    return memmem(first, text.size, "\\\"", 2) ? split_escaped(s) : outcome;
+    splitter spark = s;
+    spark.options = &as_spark_writes;
+    if (memmem(first, text.size, "\\\"", 2) && split_escaped(spark) == MR_CSV_WHOLE)
+        return MR_CSV_WHOLE;
+    /* A quote inside a bare field, as in 5" pipe, is only text. */
+    return outcome == MR_CSV_MALFORMED && !in_quotes ? split_escaped(s) : outcome;
 }
 
 bool mr_csv_explain(mr_csv_outcome outcome, mr_error *err)

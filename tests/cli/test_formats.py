@@ -86,6 +86,20 @@ def random_text(chance):
     return "".join(chance.choices("ab ,;\"'\\\n\t\x00\x1f\x7fé€😀#=", k=chance.randrange(1, 30)))
 
 
+@pytest.mark.parametrize(
+    ("field", "options", "expected"),
+    [
+        (r'"x\",\"y"', "", 'x","y'),
+        (r'"x\""', "", 'x"'),
+        (r'"C:\"', "", "C:\\"),
+        (r'"\\host,a"', "", r"\\host,a"),
+        (r'"a\\b,c"', r", 'escape' = '\\'", r"a\b,c"),
+    ],
+)
+def test_a_backslash_escapes_only_where_it_must(millrace, field, options, expected):
+    assert json.loads(select(millrace, "v STRING, n INT", field + ",1\n", "csv", options).stdout)["v"] == expected
+
+
 def test_any_text_survives_csv_and_json(each_millrace):
     chance = random.Random(7)
     rows = [{"n": n, "a": random_text(chance), "b": random_text(chance)} for n in range(3000)]
