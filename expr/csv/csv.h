@@ -26,6 +26,7 @@ typedef enum {
     MR_CSV_WHOLE,
     MR_CSV_UNCLOSED,  /* The text ends inside quotes. */
     MR_CSV_MALFORMED, /* Text follows a closing quote, or there are too many fields. */
+    MR_CSV_SEVERAL,   /* Only if strict: a line ends outside quotes. */
 } mr_csv_outcome;
 
 enum { MR_CSV_FIELDS_MAX = 20480 };

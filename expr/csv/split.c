@@ -9,12 +9,18 @@ typedef struct {
     mr_arena *arena;
     mr_csv_fields *fields;
     const char *at, *end;
+    bool has_line_end;
     mr_csv_outcome outcome;
 } splitter;
 
 static bool is_blank(char byte)
 {
     return (unsigned char)byte <= ' ';
+}
+
+static bool holds_line_end(mr_bytes text)
+{
+    return text.size && (memchr(text.data, '\n', text.size) || memchr(text.data, '\r', text.size));
 }
 
 static void add_field(splitter *s, mr_bytes field)
@@ -74,6 +80,8 @@ static mr_bytes read_bare(splitter *s)
     const char *stop = memmem(s->at, s->end - s->at, s->options->separator.data, s->options->separator.size);
     mr_bytes field = { s->at, (stop ? stop : s->end) - s->at };
     s->at += field.size;
+    if (s->has_line_end && holds_line_end(field))
+        s->outcome = MR_CSV_SEVERAL;
     while (s->options->trim_trailing && field.size && is_blank(field.data[field.size - 1]))
         field.size--;
     return field;
@@ -130,15 +138,15 @@ static mr_csv_outcome split_escaped(splitter s)
 mr_csv_outcome mr_csv_split(const mr_csv_options *options, mr_bytes text, mr_arena *arena, mr_csv_fields *out)
 {
     const char *first = text.size ? text.data : "";
-    splitter s = { options, arena, out, first, first + text.size, MR_CSV_WHOLE };
+    splitter s = { options, arena, out, first, first + text.size, options->values.strict && holds_line_end(text) };
     bool standard = options->values.strict && options->quote && options->escape == options->quote &&
                     options->separator.size == 1 && !options->trim_leading && !options->trim_trailing;
     if (!standard || !memchr(first, options->quote, text.size))
         return split_escaped(s);
     bool in_quotes;
     mr_csv_outcome outcome = split_standard(s, &in_quotes);
-    if (outcome == MR_CSV_WHOLE)
-        return outcome;
+    if (outcome == MR_CSV_WHOLE) /* libcsv does not say which fields had quotes. */
+        return s.has_line_end ? split_escaped(s) : outcome;
     mr_csv_options as_spark_writes = *options;
     as_spark_writes.escape = '\\';
     splitter spark = s;
@@ -151,6 +159,10 @@ mr_csv_outcome mr_csv_split(const mr_csv_options *options, mr_bytes text, mr_are
 
 bool mr_csv_explain(mr_csv_outcome outcome, mr_error *err)
 {
+    if (outcome == MR_CSV_SEVERAL) {
+        mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "malformed CSV: there is a line end outside quotes");
+        return mr_error_hint(err, "Send each row as a record of its own.");
+    }
     mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "malformed CSV: %s",
                  outcome == MR_CSV_UNCLOSED ? "a quote is never closed"
                                             : "text follows a closing quote, or there are over 20480 fields");

@@ -100,6 +100,21 @@ def test_a_backslash_escapes_only_where_it_must(millrace, field, options, expect
     assert json.loads(select(millrace, "v STRING, n INT", field + ",1\n", "csv", options).stdout)["v"] == expected
 
 
+def test_a_message_of_csv_is_one_row(millrace, tmp_path):
+    (tmp_path / "p.sql").write_text(
+        """CREATE TABLE t (id INT, n STRING) USING kafka
+           OPTIONS ('kafka.bootstrap.servers' = 'unused', 'subscribe' = 't', 'format' = 'csv');
+           CREATE TABLE o USING noop; INSERT INTO o SELECT * FROM t"""
+    )
+    steps = [
+        {"value": "1,a\n2,b", "rejected": 1},
+        {"value": '1,a\n2,"b"', "rejected": 1},
+        {"value": '1,"a\nb"\r\n', "expect": {"o": [{"id": 1, "n": "a\nb"}]}},
+    ]
+    (tmp_path / "p.test.jsonl").write_text("".join(json.dumps({"send": "t", **step}) + "\n" for step in steps))
+    millrace("test", "p.test.jsonl")
+
+
 def test_any_text_survives_csv_and_json(each_millrace):
     chance = random.Random(7)
     rows = [{"n": n, "a": random_text(chance), "b": random_text(chance)} for n in range(3000)]
