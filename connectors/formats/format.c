@@ -124,6 +124,9 @@ static const mr_value *check_not_null(const mr_codec *codec, const mr_value *row
 static void explain_misfit(const mr_codec *codec, const mr_field *column, mr_bytes text, mr_arena *arena, mr_error *err)
 {
     const char *hint = mr_scalar_hint(&codec->options.values, column->type, text);
+    if (mr_csv_is_date_as_number(&codec->options, column->type, text))
+        hint = "It looks like a year, a date or a spreadsheet's day. Set an option like 'timestampFormat' = "
+               "'yyyyMMdd'; or 'timestampUnit' = 'seconds', if it does count from 1970.";
     if (column->type->kind == MR_STRING)
         mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "field \"%s\" holds text that is not UTF-8", column->name);
     else

@@ -11,6 +11,7 @@ typedef struct {
     mr_bytes nan, infinity, negative_infinity;
     char quote, escape, comment; /* 0 for none. */
     bool trim_leading, trim_trailing;
+    bool counts_time; /* A timestampUnit is given, so any number in a timestamp is a count of it. */
     bool quote_all, quote_quotes, escape_formulas;
 } mr_csv_options;
 
@@ -38,6 +39,9 @@ bool mr_csv_explain(mr_csv_outcome outcome, mr_error *err); /* As a RECORD error
 /* False, with *out null, if the text does not fit. */
 MR_MUST_USE bool mr_csv_read_value(const mr_csv_options *options, const mr_type *type, mr_bytes text, mr_arena *arena,
                                    mr_value *out);
+
+/* Whether it is refused as a count since 1970, since it is more likely a year, yyyyMMdd or a spreadsheet's day. */
+bool mr_csv_is_date_as_number(const mr_csv_options *options, const mr_type *type, mr_bytes text);
 
 /* These write no line end. The first returns whether it marked any text so as not to be taken for a formula. */
 bool mr_csv_write_row(const mr_csv_options *options, const mr_type *schema, const mr_value *row, mr_arena *scratch,

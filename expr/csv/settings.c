@@ -39,6 +39,7 @@ bool mr_csv_options_read(const mr_option_source *source, mr_csv_options *options
     options->infinity = read_text(source, "positiveInf", "Inf");
     options->negative_infinity = read_text(source, "negativeInf", "-Inf");
     options->trim_leading = options->trim_trailing = !source->reading && !strict;
+    options->counts_time = read_text(source, "timestampUnit", "").size;
     options->quote_quotes = true;
     options->quote = '"';
     if (!read_character(source, "quote", &options->quote, err))

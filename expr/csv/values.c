@@ -48,13 +48,31 @@ static bool read_as_spark(const mr_csv_options *options, const mr_type *type, mr
     }
 }
 
+bool mr_csv_is_date_as_number(const mr_csv_options *options, const mr_type *type, mr_bytes text)
+{
+    static const struct {
+        double low, high;
+    } ranges[] = { { 1900, 2200 }, { 10000, 80000 }, { 19000101, 22000101 } }; /* The days are from 1927 to 2119. */
+    mr_value number;
+    if ((type->kind != MR_TIMESTAMP && type->kind != MR_TIMESTAMP_NTZ) || options->counts_time ||
+        options->values.timestamp_pattern ||
+        (type->kind == MR_TIMESTAMP_NTZ && options->values.timestamp_ntz_pattern) ||
+        (text.size && memchr(text.data, '-', text.size)) || !mr_value_parse(text, &mr_type_double, NULL, &number))
+        return false;
+    for (size_t i = 0; i < MR_COUNT(ranges); i++)
+        if (number.real >= ranges[i].low && number.real < ranges[i].high)
+            return true;
+    return false;
+}
+
 bool mr_csv_read_value(const mr_csv_options *options, const mr_type *type, mr_bytes text, mr_arena *arena,
                        mr_value *out)
 {
     bool strict = options->values.strict;
     bool absent =
         mr_bytes_equal(text, options->null_value) || (strict && type->kind != MR_STRING && !mr_trim_blanks(text).size);
-    bool fits = absent || (strict ? mr_scalar_read_strictly(&options->values, type, text, arena, out)
+    bool fits = absent || (strict ? !mr_csv_is_date_as_number(options, type, text) &&
+                                        mr_scalar_read_strictly(&options->values, type, text, arena, out)
                                   : read_as_spark(options, type, text, arena, out));
     out->null = absent || !fits;
     return fits;

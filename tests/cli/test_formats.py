@@ -115,6 +115,12 @@ def test_a_message_of_csv_is_one_row(millrace, tmp_path):
     millrace("test", "p.test.jsonl")
 
 
+@pytest.mark.parametrize("number", ["20240131", "45292.5", "2024"])
+def test_a_date_as_a_number_is_no_time_in_1970(millrace, number):
+    assert "'timestampFormat' = 'yyyyMMdd'" in select(millrace, "v TIMESTAMP", number, "csv", status=3).stderr
+    assert "1970-" in select(millrace, "v TIMESTAMP", number, "csv", ", 'timestampUnit' = 'seconds'").stdout
+
+
 def test_any_text_survives_csv_and_json(each_millrace):
     chance = random.Random(7)
     rows = [{"n": n, "a": random_text(chance), "b": random_text(chance)} for n in range(3000)]
