@@ -92,8 +92,17 @@ static bool read_epoch(const mr_json_options *options, mr_bytes text, mr_int128 
     return true;
 }
 
+/* CAST to DATE ignores whatever follows a space or a T. A table allows only a time there. */
+static bool has_stray_ending(mr_bytes text)
+{
+    return text.size && (memchr(text.data, ' ', text.size) || memchr(text.data, 'T', text.size)) &&
+           !mr_time_parse(text, &mr_type_timestamp, mr_zone_utc(), &(mr_value){ 0 });
+}
+
 static bool read_time_strictly(const mr_json_options *options, const mr_type *type, mr_bytes text, mr_value *out)
 {
+    if (type->kind == MR_DATE && !options->date_pattern && has_stray_ending(text))
+        return false;
     if (pattern_for(options, type) || starts_with_date(text))
         return mr_scalar_read_time(options, type, text, out);
     mr_int128 us;
