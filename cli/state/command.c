@@ -63,7 +63,8 @@ static bool rewind_to(const mr_arguments *arguments, const mr_manifest *manifest
               mr_marks_rewind(store, arguments->paths.items[0], time_us, arguments->pipeline.allow_state_change, err);
     mr_store_close(store);
     if (ok)
-        mr_log(MR_LOG_NOTE, "the next run starts with no state, from %s", arguments->state.timestamp);
+        mr_log(MR_LOG_NOTE, "the next run starts with no state: Kafka and Kinesis from %s, and files from their start",
+               arguments->state.timestamp);
     return ok;
 }
 

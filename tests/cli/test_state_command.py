@@ -36,6 +36,13 @@ def test_list_and_dump(each_millrace, tmp_path):
     assert window["key"]["window"]["end"] == timer["timer"]["at"] == "2024-01-01T13:00:00.000Z"
 
 
+def test_rewind_says_that_files_are_read_from_their_start(millrace, tmp_path):
+    add_rows(tmp_path, "a", ("a", 1))
+    run(millrace, TOTALS, "--checkpoint", "state")
+    assert "files from their start" in millrace("state", "state", "rewind", "--to-timestamp", "2025-01-01").stderr
+    assert printed(run(millrace, TOTALS, "--checkpoint", "state")) == [{"k": "a", "n": 1, "top": 1}]
+
+
 def test_dump_pages_through_every_kind_of_state(each_millrace, tmp_path):
     shutil.copytree(KEPT / "format-1", tmp_path, dirs_exist_ok=True)
     operators = {entry["operator"] for entry in printed(each_millrace("state", "state", "dump"))}
