@@ -156,6 +156,17 @@ def test_a_delta_stream_stops_at_changed_rows(millrace, tmp_path):
     assert "skipChangeCommits" in done.stderr
 
 
+def test_a_delta_stream_refuses_a_table_that_was_made_again(millrace, tmp_path):
+    for path in "out", "again":
+        write_deltalake(tmp_path / path, pa.table({"id": [1]}))
+    sql = table("delta", columns="(id INT)") + "SELECT * FROM STREAM out"
+    assert printed(run(millrace, sql, "--checkpoint", "state")) == [{"id": 1}]
+    assert printed(run(millrace, sql.replace("'out'", f"'{tmp_path}/out'"), "--checkpoint", "state")) == []
+    shutil.rmtree(tmp_path / "out")
+    (tmp_path / "again").rename(tmp_path / "out")
+    assert "holds another table" in run(millrace, sql, "--checkpoint", "state", status=1).stderr
+
+
 def test_a_file_that_is_not_parquet_is_named(millrace, tmp_path):
     (tmp_path / "out").write_text("id\n1\n")
     done = millrace("run", "-e", table("parquet", columns="(id INT)") + "SELECT * FROM out", status=1)

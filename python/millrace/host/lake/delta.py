@@ -1,4 +1,4 @@
-"""A Delta table. It is one partition, whose bookmark is a version and whose position counts that version's rows."""
+"""A Delta table. It is one partition, whose bookmark is ID/VERSION and whose position counts that version's rows."""
 
 import json
 import time
@@ -38,6 +38,28 @@ class Source(sites.Source):
     def schema(self) -> Any:
         return self.chosen().to_pyarrow_dataset().schema
 
+    def check_identity(self, identity: str) -> None:
+        if self.load().metadata().id != identity:
+            raise Refusal(
+                f'"{self.path}" holds another table than the one that was being read; '
+                "to read it from its start, use a new checkpoint or `millrace state DIR rewind`"
+            )
+
+    def resumed(self, saved: dict[str, Place], identity: str) -> Place | None:
+        """The same table may be at any path, but another one is new only if its path is."""
+        for name, (bookmark, position) in saved.items():
+            known, _, version = bookmark.rpartition("/")
+            if known == identity or Path(name).resolve() == self.path.resolve():
+                self.check_identity(known or identity)
+                return version, position
+        return None
+
+    def log_changed_at(self) -> int | None:
+        try:
+            return commit_file(self.path, 0).parent.stat().st_ctime_ns
+        except FileNotFoundError:
+            return None
+
     def added_by(self, version: int) -> set[str]:
         if not commit_file(self.path, version).exists():
             raise Refusal(f"its log no longer has version {version}, so rows would be lost")
@@ -57,25 +79,30 @@ class Source(sites.Source):
                 yield from fragment.to_batches(schema=dataset.schema, batch_size=BATCH_ROWS)
 
     def read(self, saved: dict[str, Place]) -> Iterator[list[Event]]:
-        latest = self.chosen().version()
+        checked_at, table = self.log_changed_at(), self.chosen()
+        latest, identity = table.version(), table.metadata().id
         start = self.options.get("startingversion", "").lower() if self.streaming else ""
         first = str(latest + 1) if start == "latest" else start or f"{SNAPSHOT}{latest}"
-        bookmark, position = saved.get(str(self.path), (first, 0))
-        yield [(ADDED, 0, bookmark, position, str(self.path))]
+        bookmark, position = self.resumed(saved, identity) or (first, 0)
+        yield [(ADDED, 0, f"{identity}/{bookmark}", position, str(self.path))]
         version = int(bookmark.removeprefix(SNAPSHOT))
         if version > latest + 1:
             raise Refusal(f"it has only reached version {latest}, but reading was to go on from {version}")
         while version <= latest or self.follows:
             if version > latest and not commit_file(self.path, version).exists():
                 time.sleep(LISTING_SECONDS)
-            if version <= latest or commit_file(self.path, version).exists():
+            is_there = version <= latest or commit_file(self.path, version).exists()
+            if (changed_at := self.log_changed_at()) != checked_at:
+                self.check_identity(identity)
+                checked_at = changed_at
+            if is_there:
                 names = None if bookmark.startswith(SNAPSHOT) else self.added_by(version)
-                yield from self.rows(0, (bookmark, position), self.batches(version, names))
+                yield from self.rows(0, (f"{identity}/{bookmark}", position), self.batches(version, names))
                 version += 1
                 bookmark, position = str(version), 0
             else:
-                yield [(CAUGHT_UP, 0, bookmark, position, None)]
-        yield [(CAUGHT_UP, 0, bookmark, position, None)]
+                yield [(CAUGHT_UP, 0, f"{identity}/{bookmark}", position, None)]
+        yield [(CAUGHT_UP, 0, f"{identity}/{bookmark}", position, None)]
 
 
 class Sink(sites.Sink):
