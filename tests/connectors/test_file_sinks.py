@@ -167,6 +167,16 @@ def test_a_delta_stream_refuses_a_table_that_was_made_again(millrace, tmp_path):
     assert "holds another table" in run(millrace, sql, "--checkpoint", "state", status=1).stderr
 
 
+def test_a_parquet_value_that_does_not_fit_costs_its_row(each_millrace, tmp_path):
+    prices = pa.array(map(Decimal, ["1.005", "0", "-9.999"]), pa.decimal128(4, 3))
+    pa.parquet.write_table(pa.table({"id": [1, 2**40, 3], "price": prices}), tmp_path / "out")
+    sql = table("parquet", columns="(id INT, price DECIMAL(10,2))") + "SELECT * FROM out"
+    done = each_millrace("run", "-e", sql, status=3)
+    assert printed(done) == [{"id": 1, "price": 1.01}, {"id": 3, "price": -10}]
+    assert "out, row 2" in done.stderr and 'Column "id"' in done.stderr and str(2**40) not in done.stderr
+    assert 'in "out", column "id"' in each_millrace("run", "-e", sql.replace("INT", "DATE"), status=1).stderr
+
+
 def test_a_file_that_is_not_parquet_is_named(millrace, tmp_path):
     (tmp_path / "out").write_text("id\n1\n")
     done = millrace("run", "-e", table("parquet", columns="(id INT)") + "SELECT * FROM out", status=1)

@@ -6,7 +6,7 @@
 #include "connectors/pump.h"
 #include "udf/lake/lake.h"
 
-enum { ADDED, ROWS, FINISHED, CAUGHT_UP, END };
+enum { ADDED, ROWS, BAD, FINISHED, CAUGHT_UP, END };
 
 typedef struct {
     mr_lake_host host;
@@ -33,6 +33,16 @@ static void put_rows(lake_source *self, mr_pumped *partition, mr_place place, mr
     }
 }
 
+static void put_bad_row(lake_source *self, mr_pumped *partition, mr_place place, mr_wire *in)
+{
+    mr_error why;
+    mr_wire_take_tuple(in);
+    mr_error_set(&why, MR_FAULT_RECORD, MR_NO_SPAN, "%s", mr_arena_string(&self->arena, mr_wire_take_bytes(in)));
+    mr_record record = { .raw = mr_wire_take_bytes(in), .offset = ++place.position };
+    if (!in->broken)
+        mr_pump_put(self->pump, partition, &record, &why, place);
+}
+
 /* Each is (kind, partition, bookmark, position, detail). */
 static void take_event(lake_source *self, mr_wire *in, uint64_t probe)
 {
@@ -52,6 +62,10 @@ static void take_event(lake_source *self, mr_wire *in, uint64_t probe)
     }
     if (kind == ROWS && partition) {
         put_rows(self, partition, place, in);
+        return;
+    }
+    if (kind == BAD && partition) {
+        put_bad_row(self, partition, place, in);
         return;
     }
     mr_wire_skip(in);

@@ -27,8 +27,16 @@ SQL_NAMES |= {"uint8": "SMALLINT", "uint16": "INT", "uint32": "BIGINT", "uint64"
 SQL_NAMES |= {"halffloat": "FLOAT", "float": "FLOAT", "double": "DOUBLE", "date32[day]": "DATE", "date64[ms]": "DATE"}
 
 
+class Misfit(Refusal):
+    """A column, or only some value in it, does not fit the declared type."""
+
+
 def is_list(kind: Any) -> bool:
     return bool(kinds.is_list(kind) or kinds.is_large_list(kind) or kinds.is_fixed_size_list(kind))
+
+
+def is_exact(kind: Any) -> bool:
+    return bool(kinds.is_decimal(kind) or kinds.is_integer(kind) or kinds.is_string(kind))
 
 
 def sql_type(kind: Any) -> str:
@@ -71,9 +79,8 @@ def field_values(array: Any, wanted: Any) -> list[Any]:
         try:
             columns.append([None] * len(array) if column is None else to_values(column, field.type))
         except (arrow.ArrowInvalid, arrow.ArrowNotImplementedError):
-            raise Refusal(
-                f'column "{field.name}" holds {column and column.type}, which does not fit {sql_type(field.type)}'
-            ) from None
+            held = f"a value of type {stored[field.name.lower()].type}"
+            raise Misfit(f'column "{field.name}" holds {held}, which does not fit {sql_type(field.type)}') from None
     return with_nulls(array, zip(*columns, strict=True))
 
 
@@ -91,6 +98,9 @@ def to_values(array: Any, wanted: Any) -> list[Any]:
         raise arrow.ArrowInvalid  # Its unit is anyone's guess.
     if kinds.is_timestamp(wanted):
         array = compute.cast(array, options=compute.CastOptions(wanted, allow_time_truncate=True)).cast(arrow.int64())
+    elif kinds.is_decimal(wanted) and array.type != wanted and is_exact(array.type):
+        wide = array.cast(arrow.decimal256(76, 38))
+        array = compute.round(wide, wanted.scale, round_mode="half_towards_infinity").cast(wanted)
     elif kinds.is_date(wanted):
         array = array.cast(wanted).cast(arrow.int32())
     else:

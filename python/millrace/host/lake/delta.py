@@ -97,7 +97,7 @@ class Source(sites.Source):
                 checked_at = changed_at
             if is_there:
                 names = None if bookmark.startswith(SNAPSHOT) else self.added_by(version)
-                yield from self.rows(0, (f"{identity}/{bookmark}", position), self.batches(version, names))
+                yield from self.rows(0, (f"{identity}/{bookmark}", position), self.batches(version, names), self.path)
                 version += 1
                 bookmark, position = str(version), 0
             else:

@@ -81,7 +81,7 @@ class Source(sites.Source):
             yield [(ADDED, known[file], *place, str(file)) for file, place in places.items()]
             for file, place in places.items():
                 if place[0] != DONE:
-                    yield from self.rows(known[file], place, self.batches(file))
+                    yield from self.rows(known[file], place, self.batches(file), file)
                 yield [(FINISHED, known[file], DONE, 0, None)]
             if not self.follows:
                 return

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from millrace.host.channel import Channel
-from millrace.host.lake.columns import arrow, field_values, sql_type, stored_type, to_array
+from millrace.host.lake.columns import Misfit, arrow, field_values, sql_type, stored_type, to_array
 from millrace.host.site import Declaration, Refusal, Site
 from millrace.sql import types
 
-ADDED, ROWS, FINISHED, CAUGHT_UP, END = range(5)
+ADDED, ROWS, BAD, FINISHED, CAUGHT_UP, END = range(6)
 BATCH_ROWS = 4096
 LISTING_SECONDS = 0.05
 
@@ -53,7 +53,19 @@ class Source(Table):
     def next(self) -> list[Event]:
         return next(self.events, [(END, 0, "", 0, None)])
 
-    def rows(self, partition: int, place: Place, batches: Iterable[Any]) -> Iterator[list[Event]]:
+    def convert(self, partition: int, bookmark: str, position: int, rows: Any) -> Iterator[Event]:
+        """Rows that do not fit are found by halving."""
+        try:
+            yield ROWS, partition, bookmark, position, field_values(rows, self.row_type)
+        except Misfit as misfit:
+            half = len(rows) // 2
+            if half:
+                yield from self.convert(partition, bookmark, position, rows[:half])
+                yield from self.convert(partition, bookmark, position + half, rows[half:])
+            else:
+                yield BAD, partition, bookmark, position, (str(misfit), as_json(rows))
+
+    def rows(self, partition: int, place: Place, batches: Iterable[Any], path: Path) -> Iterator[list[Event]]:
         """Pass over the rows that the place counts."""
         bookmark, skipped = place
         wanted, position = {field.name.lower() for field in self.row_type}, 0
@@ -62,7 +74,11 @@ class Source(Table):
                 raise Refusal(f"it has none of the declared columns, but: {', '.join(batch.schema.names)}")
             if position + len(batch) > skipped:
                 rest = batch.slice(max(skipped - position, 0)).to_struct_array()
-                yield [(ROWS, partition, bookmark, max(position, skipped), field_values(rest, self.row_type))]
+                try:
+                    field_values(rest[:0], self.row_type)
+                except Misfit as misfit:
+                    raise Refusal(f'in "{path}", {misfit}') from None
+                yield list(self.convert(partition, bookmark, max(position, skipped), rest))
             position += len(batch)
 
 
@@ -94,6 +110,14 @@ class Sink(Table):
     def commit(self, journal: str, number: int, overwrite: int) -> None:
         self.write(journal, number, bool(overwrite))
         self.pending.clear()
+
+
+def as_json(one_row: Any) -> str:
+    """For the record of a rejected row."""
+    try:
+        return json.dumps(one_row.to_pylist()[0], default=str)
+    except (ValueError, OverflowError):  # Python has no such time, or no such text.
+        return str(one_row)
 
 
 def sync(*paths: Path) -> None:
