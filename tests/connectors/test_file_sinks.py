@@ -118,6 +118,13 @@ def test_a_partition_value_stays_a_name(millrace, tmp_path, kind):
     assert [row.get("shop") for row in printed(done)] == ["../../x", "a=b/c %41", None]
 
 
+def test_parquet_partitioned_by_a_time_is_read_back(millrace):
+    start = "SET TIME ZONE 'Europe/Paris';" + table("parquet", partitionBy="t")
+    millrace("run", "-e", start + "INSERT INTO out SELECT 1 AS id, TIMESTAMP'2024-01-01 12:00:00.5' AS t")
+    done = millrace("run", "-e", start + "SELECT * FROM out")
+    assert printed(done) == [{"id": 1, "t": "2024-01-01T12:00:00.500+01:00"}]
+
+
 @pytest.mark.parametrize("kind", ["parquet", "delta"])
 def test_every_type_goes_out_and_comes_back(millrace, tmp_path, kind):
     millrace("run", "-e", table(kind) + "INSERT INTO out " + EVERY_TYPE)

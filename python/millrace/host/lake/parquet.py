@@ -3,12 +3,13 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from millrace.host.lake import sites
-from millrace.host.lake.columns import arrow, require
+from millrace.host.lake.columns import arrow, compute, require
 from millrace.host.lake.sites import ADDED, BATCH_ROWS, FINISHED, LISTING_SECONDS, Event, Place, sync
 from millrace.host.site import Refusal
 
@@ -17,6 +18,7 @@ parquet = require("pyarrow.parquet")
 NULL_NAME = "__HIVE_DEFAULT_PARTITION__"
 READING, DONE = "open", "done"
 UNFINISHED_SECONDS = 60
+LOCAL_TIME, INSTANT = arrow.timestamp("us"), arrow.timestamp("us", "UTC")
 
 
 def files_in(path: Path) -> list[Path]:
@@ -51,18 +53,26 @@ class Source(sites.Source):
         fields, values = list(parquet.read_schema(files[0])), [self.directory_values(file) for file in files]
         for name in values[0]:
             texts = arrow.array([each.get(name) for each in values], arrow.string())
-            for kind in (arrow.int32(), arrow.int64(), arrow.float64(), arrow.date32(), arrow.string()):
-                try:
-                    fields.append(arrow.field(name, texts.cast(kind).type))
+            for kind in (arrow.int32(), arrow.int64(), arrow.float64(), arrow.date32(), LOCAL_TIME, arrow.string()):
+                with suppress(arrow.ArrowInvalid):
+                    texts.cast(kind)
+                    fields.append(arrow.field(name, INSTANT if kind == LOCAL_TIME else kind))
                     break
-                except arrow.ArrowInvalid:
-                    continue
         return fields
 
+    def constant(self, name: str, text: str | None) -> Any:
+        """A time in a directory's name has no zone, and is in the session's."""
+        value = arrow.scalar(text, arrow.string())
+        if any(field.name.lower() == name.lower() and field.type == INSTANT for field in self.row_type):
+            with suppress(arrow.ArrowInvalid):
+                local = value.cast(LOCAL_TIME)
+                return compute.assume_timezone(local, self.zone, ambiguous="earliest", nonexistent="latest")
+        return value
+
     def batches(self, file: Path) -> Iterator[Any]:
-        constants = self.directory_values(file)
+        constants = {name: self.constant(name, text) for name, text in self.directory_values(file).items()}
         for batch in open_file(file).iter_batches(BATCH_ROWS):
-            extra = [arrow.repeat(arrow.scalar(value, arrow.string()), len(batch)) for value in constants.values()]
+            extra = [arrow.repeat(value, len(batch)) for value in constants.values()]
             yield arrow.record_batch([*batch.columns, *extra], [*batch.schema.names, *constants])
 
     def is_being_written(self, file: Path) -> bool:

@@ -45,8 +45,8 @@ class Source(Table):
     def describe(self) -> str:
         return sql_type(arrow.struct(self.schema()))
 
-    def start(self, streaming: int, follows: int, saved: Iterable[tuple[str, str, int]]) -> list[Event]:
-        self.streaming, self.follows = streaming, follows
+    def start(self, streaming: int, follows: int, zone: str, saved: Iterable[tuple[str, str, int]]) -> list[Event]:
+        self.streaming, self.follows, self.zone = streaming, follows, zone
         self.events = self.read({name: (bookmark, position) for name, bookmark, position in saved})
         return self.next()
 
