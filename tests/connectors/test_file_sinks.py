@@ -184,6 +184,21 @@ def test_a_parquet_value_that_does_not_fit_costs_its_row(each_millrace, tmp_path
     assert 'in "out", column "id"' in each_millrace("run", "-e", sql.replace("INT", "DATE"), status=1).stderr
 
 
+def test_a_parquet_stream_knows_its_files_and_says_what_it_passes_over(millrace, tmp_path):
+    def read(path, **options):
+        sql = table("parquet", columns="(id INT)", **options).replace("'out'", f"'{path}'")
+        return run(millrace, sql + "SELECT * FROM STREAM out", "--checkpoint", "state")
+
+    (tmp_path / "out/below").mkdir(parents=True)
+    for name, number in ("a", 1), ("below/b", 2):
+        pa.parquet.write_table(pa.table({"id": [number]}), tmp_path / f"out/{name}.parquet")
+    assert ids(printed(read("out/*.parquet"))) == [1]
+    pa.parquet.write_table(pa.table({"id": [3]}), tmp_path / "out/a.parquet")
+    done = read(tmp_path / "out")
+    assert not done.stdout and "has been replaced" in done.stderr and 'below" is passed over' in done.stderr
+    assert ids(printed(read("out", recursiveFileLookup="true"))) == [2]
+
+
 def test_a_file_that_is_not_parquet_is_named(millrace, tmp_path):
     (tmp_path / "out").write_text("id\n1\n")
     done = millrace("run", "-e", table("parquet", columns="(id INT)") + "SELECT * FROM out", status=1)

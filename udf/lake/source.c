@@ -1,13 +1,14 @@
 /* Passes the events of millrace.host.lake.sites.Source on to a pump. */
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "base/thread.h"
 #include "connectors/formats/format.h"
 #include "connectors/pump.h"
 #include "expr/time/time.h"
 #include "udf/lake/lake.h"
 
-enum { ADDED, ROWS, BAD, FINISHED, CAUGHT_UP, END };
+enum { ADDED, ROWS, BAD, FINISHED, CAUGHT_UP, WARNING, END };
 
 typedef struct {
     mr_lake_host host;
@@ -59,6 +60,10 @@ static void take_event(lake_source *self, mr_wire *in, uint64_t probe)
         const char *name = mr_arena_string(&self->arena, mr_wire_take_bytes(in));
         partition = mr_pump_add(self->pump, name, mr_arena_format(&self->arena, "%s, row", name), place);
         mr_buf_append(&self->partitions, &partition, sizeof partition);
+        return;
+    }
+    if (kind == WARNING) {
+        mr_log(MR_LOG_WARNING, "%s", mr_arena_string(&self->arena, mr_wire_take_bytes(in)));
         return;
     }
     if (kind == ROWS && partition) {

@@ -15,6 +15,7 @@ static const mr_option_spec common_options[] = {
 static const mr_option_spec parquet_options[] = {
     { MR_OPTION_INCLUDE, .included = common_options },
     { MR_OPTION_CHOICE, "compression", "none|snappy|gzip|lz4|zstd" },
+    { MR_OPTION_BOOLEAN, "recursiveFileLookup" },
     { 0 },
 };
 
@@ -77,6 +78,8 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
     mr_partitioning *partitioning = MR_ARENA_NEW(&plan->arena, mr_partitioning);
     output->connector_data = partitioning;
     output->by_epoch = output->append_only = true;
+    if (strpbrk(mr_option_text(output->table, "path", ""), "*?"))
+        return mr_option_refuse(output->table, "path", "must name a directory for writing", err);
     return check_types(output->table, output->schema, err) &&
            mr_partitioning_plan(plan, output->table, output->schema, partitioning, err);
 }

@@ -12,7 +12,7 @@ from millrace.host.lake.columns import Misfit, arrow, field_values, sql_type, st
 from millrace.host.site import Declaration, Refusal, Site
 from millrace.sql import types
 
-ADDED, ROWS, BAD, FINISHED, CAUGHT_UP, END = range(6)
+ADDED, ROWS, BAD, FINISHED, CAUGHT_UP, WARNING, END = range(7)
 BATCH_ROWS = 4096
 LISTING_SECONDS = 0.05
 
@@ -35,6 +35,17 @@ class Table(Site):
 
 
 class Source(Table):
+    def __init__(self, channel: Channel, declared: Declaration) -> None:
+        super().__init__(channel, declared)
+        self.streaming = 0
+        self.warned: set[str] = set()
+        self.warnings: list[Event] = []  # That are yet to be sent.
+
+    def warn(self, text: str) -> None:
+        if text not in self.warned:
+            self.warned.add(text)
+            self.warnings.append((WARNING, 0, "", 0, text))
+
     def schema(self) -> Any:
         raise NotImplementedError
 
@@ -51,7 +62,9 @@ class Source(Table):
         return self.next()
 
     def next(self) -> list[Event]:
-        return next(self.events, [(END, 0, "", 0, None)])
+        events = next(self.events, [(END, 0, "", 0, None)])
+        warnings, self.warnings = self.warnings, []
+        return warnings + events
 
     def convert(self, partition: int, bookmark: str, position: int, rows: Any) -> Iterator[Event]:
         """Rows that do not fit are found by halving."""
