@@ -74,7 +74,8 @@ typedef struct {
 /* For a connector's own threads. */
 typedef struct {
     void (*fail)(void *context, const mr_error *err);
-    void (*refuse)(void *context, const mr_table *table, mr_bytes raw, const mr_error *why); /* To the ledger. */
+    /* To the ledger. False if that has failed the job instead. */
+    bool (*refuse)(void *context, const mr_table *table, mr_bytes raw, const mr_error *why);
     void *context;
 } mr_job_link;
 

@@ -167,15 +167,17 @@ void mr_writer_refused(mr_writer *writer, const mr_origin *origin, mr_bytes raw,
     mr_arena_free(&arena);
 }
 
-void mr_job_refuse(void *job, const mr_table *table, mr_bytes raw, const mr_error *why)
+bool mr_job_refuse(void *job, const mr_table *table, mr_bytes raw, const mr_error *why)
 {
     mr_arena arena = { 0 };
     mr_rejection rejection = rejection_of(&(mr_origin){ 0 }, &(mr_query){ .name = table->name }, why, raw, &arena);
     rejection.keep = true;
     mr_error err;
-    if (!enter_in_ledger(job, &rejection, &err) || !mr_rejects_sync(((mr_job *)job)->config.rejects, &err))
+    bool kept = enter_in_ledger(job, &rejection, &err) && mr_rejects_sync(((mr_job *)job)->config.rejects, &err);
+    if (!kept)
         mr_job_fail(job, &err);
     mr_arena_free(&arena);
+    return kept;
 }
 
 static void drop_oldest_refusal(mr_worker *worker)

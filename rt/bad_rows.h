@@ -13,4 +13,4 @@ mr_bytes mr_refusal_take(mr_worker *worker, mr_ctx *ctx);
 void mr_refusals_free(mr_worker *worker);
 
 /* An mr_job_link's `refuse`. The row has left the workers, so it goes to the ledger alone. */
-void mr_job_refuse(void *job, const mr_table *table, mr_bytes raw, const mr_error *why);
+bool mr_job_refuse(void *job, const mr_table *table, mr_bytes raw, const mr_error *why);
