@@ -199,6 +199,25 @@ def test_a_parquet_stream_knows_its_files_and_says_what_it_passes_over(millrace,
     assert ids(printed(read("out", recursiveFileLookup="true"))) == [2]
 
 
+def test_rows_that_a_delta_table_refuses_are_rejected(each_millrace, tmp_path):
+    schema = pa.schema([pa.field("id", pa.int8(), nullable=False), ("shop", pa.string())])
+    DeltaTable.create(tmp_path / "out", schema).alter.add_constraint({"known": "shop <> 'hunter2'"})
+    (tmp_path / "in").write_text("id,shop\n1,a\n,b\n3,hunter2\n400,d\n5,e\n")
+    log = run(each_millrace, copy("delta"), "--checkpoint", "state", status=3).stderr
+    assert "is NOT NULL" in log and "constraint `known`" in log and "hunter2" not in log
+    assert ids(stored(tmp_path, "delta")) == [1, 5]
+    assert len((tmp_path / "state/rejected.jsonl").read_text().splitlines()) == 3
+
+
+def test_a_column_that_a_delta_table_lacks_is_refused_before_any_row_is_read(millrace, tmp_path):
+    write_deltalake(tmp_path / "out", pa.table({"id": [1], "shop": ["a"]}))
+    add_file(tmp_path, 0, 1)
+    wider = copy("delta").replace("*", "*, 1 AS extra")
+    assert "mergeSchema" in run(millrace, wider, "--checkpoint", "state", status=1).stderr
+    run(millrace, copy("delta"), "--checkpoint", "state")
+    assert ids(stored(tmp_path, "delta")) == [0, 1]
+
+
 def test_a_file_that_is_not_parquet_is_named(millrace, tmp_path):
     (tmp_path / "out").write_text("id\n1\n")
     done = millrace("run", "-e", table("parquet", columns="(id INT)") + "SELECT * FROM out", status=1)

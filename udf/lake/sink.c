@@ -14,18 +14,51 @@ typedef struct {
     mr_lake_host host;
     const mr_partitioning *partitioning;
     mr_buf schema;
+    mr_buf required; /* The size_t indexes of the columns that the destination keeps from being null. */
     bool overwrite;
 } lake_sink;
 
 static bool encode(mr_journal *journal, const mr_value *row, mr_arena *scratch, mr_buf *out, mr_error *err)
 {
-    const mr_partitioning *partitioning = ((lake_sink *)journal)->partitioning;
+    const lake_sink *self = (lake_sink *)journal;
+    const mr_partitioning *partitioning = self->partitioning;
+    const size_t *required = (const size_t *)self->required.data;
+    for (size_t i = 0; i < self->required.size / sizeof *required; i++)
+        if (row[required[i]].null)
+            return mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN,
+                                "column \"%s\" is null, but is NOT NULL in table \"%s\"",
+                                partitioning->schema->fields[required[i]].name, journal->table->name);
     mr_buf directory = { .arena = scratch };
     if (!mr_partitioning_split(partitioning, row, scratch, &directory, err))
         return false;
     mr_wire_put_tuple(out, 2);
     mr_wire_put_text(out, mr_buf_bytes(&directory));
     mr_wire_put_row(out, partitioning->schema, row);
+    return true;
+}
+
+/* The answer lists the rows that stood in the way. Once they are in the ledger, the others are offered again. */
+static bool commit(lake_sink *self, const mr_parcel *parcel, mr_error *err)
+{
+    const mr_job_link *job = &self->journal.job;
+    size_t count;
+    do {
+        mr_wire answer;
+        mr_buf *out = mr_lake_begin(&self->host, "commit", 3);
+        mr_wire_put_text(out, mr_bytes_of(parcel->journal_id));
+        mr_wire_put_int(out, parcel->number);
+        mr_wire_put_int(out, self->overwrite);
+        if (!mr_lake_finish(&self->host, &answer, err))
+            return false;
+        count = mr_wire_take_tuple(&answer);
+        for (size_t i = 0; i < count; i++) {
+            mr_wire_take_tuple(&answer);
+            mr_bytes cause = mr_wire_take_bytes(&answer);
+            mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "%.*s", (int)cause.size, cause.data);
+            if (!job->refuse(job->context, self->host.table, mr_wire_take_bytes(&answer), err))
+                return false;
+        }
+    } while (count);
     return true;
 }
 
@@ -45,11 +78,7 @@ static bool publish(mr_journal *journal, const mr_parcel *parcel, mr_error *err)
         if (!mr_lake_finish(&self->host, &answer, err))
             return false;
     } while (count);
-    mr_buf *out = mr_lake_begin(&self->host, "commit", 3);
-    mr_wire_put_text(out, mr_bytes_of(parcel->journal_id));
-    mr_wire_put_int(out, parcel->number);
-    mr_wire_put_int(out, self->overwrite);
-    return mr_lake_finish(&self->host, &answer, err);
+    return commit(self, parcel, err);
 }
 
 static bool find_highest(mr_journal *journal, int64_t *number, mr_error *err)
@@ -68,7 +97,22 @@ static void release(mr_journal *journal)
     lake_sink *self = (lake_sink *)journal;
     mr_lake_close(&self->host);
     mr_buf_free(&self->schema);
+    mr_buf_free(&self->required);
     free(self);
+}
+
+static bool prepare(lake_sink *self, mr_error *err)
+{
+    mr_wire answer;
+    mr_lake_begin(&self->host, "prepare", 0);
+    if (!mr_lake_finish(&self->host, &answer, err))
+        return false;
+    for (size_t left = mr_wire_take_tuple(&answer); left; left--) {
+        size_t index = (size_t)mr_wire_take_int(&answer);
+        if (index < self->partitioning->schema->field_count)
+            mr_buf_append(&self->required, &index, sizeof index);
+    }
+    return true;
 }
 
 mr_sink *mr_lake_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
@@ -84,7 +128,7 @@ mr_sink *mr_lake_sink_open(const mr_output *output, const mr_connector_env *env,
                                   .release = release,
                                   .table = output->table,
                                   .preamble = mr_buf_bytes(&self->schema) };
-    if (mr_lake_open(&self->host, "Sink", output->schema, err))
+    if (mr_lake_open(&self->host, "Sink", output->schema, err) && prepare(self, err))
         return mr_journal_open(&self->journal, env, err) ? mr_journal_start(&self->journal, err) : NULL;
     release(&self->journal);
     return NULL;

@@ -9,7 +9,8 @@ from urllib.parse import unquote
 
 from millrace.host.lake import sites
 from millrace.host.lake.columns import arrow, require
-from millrace.host.lake.sites import ADDED, BATCH_ROWS, CAUGHT_UP, LISTING_SECONDS, Event, Place, sync
+from millrace.host.lake.rehearsal import check_columns, empty_copy, sift
+from millrace.host.lake.sites import ADDED, BATCH_ROWS, CAUGHT_UP, LISTING_SECONDS, Event, Place, Rejection, sync
 from millrace.host.site import Refusal
 
 deltalake = require("deltalake")
@@ -114,23 +115,60 @@ class Sink(sites.Sink):
         table = self.existing()
         return (table and table.transaction_version(f"millrace-{journal}")) or 0
 
-    def write(self, journal: str, number: int, overwrite: bool) -> None:
+    def append(self, target: Any, batches: list[Any], mode: str = "append", properties: Any = None) -> None:
+        deltalake.write_deltalake(
+            target,
+            arrow.Table.from_batches(batches, arrow.schema(self.row_type)),
+            partition_by=self.partition_columns() or None,
+            mode=mode,
+            schema_mode="merge" if self.flag("mergeSchema") else None,
+            commit_properties=properties,
+        )
+
+    def check_fit(self, table: Any) -> None:
+        check_columns(table, [field.name for field in self.row_type], self.flag("mergeSchema"))
+        with empty_copy(table) as copy:
+            try:
+                self.append(copy, [])
+            except deltalake.exceptions.DeltaError as error:
+                raise Refusal(f"the query's columns do not fit it: {error}") from None
+
+    def prepare(self) -> list[int]:
+        if not (table := self.existing()):
+            return []
+        self.check_fit(table)
+        required = {field.name for field in table.schema().fields if not field.nullable}
+        return [index for index, field in enumerate(self.row_type) if field.name in required]
+
+    def take_out_refused(self, table: Any) -> list[Rejection]:
+        self.check_fit(table)
+        rejections: list[Rejection] = []
+        with empty_copy(table) as copy:
+            for batches in self.pending.values():
+                batches[:] = [
+                    kept
+                    for batch in batches
+                    for kept in sift(batch, lambda rows: self.append(copy, [rows]), rejections)
+                ]
+        return rejections
+
+    def write(self, journal: str, number: int, overwrite: bool) -> list[Rejection]:
         application = f"millrace-{journal}"
         table = self.existing()
         first = table.version() + 1 if table else 0
         if table and (table.transaction_version(application) or 0) >= number:
-            return
+            return []
         batches = [batch for group in self.pending.values() for batch in group]
-        deltalake.write_deltalake(
-            table or self.path,
-            arrow.Table.from_batches(batches, arrow.schema(self.row_type)),
-            partition_by=self.partition_columns() or None,
-            mode="overwrite" if overwrite else "append",
-            schema_mode="merge" if self.flag("mergeSchema") else None,
-            commit_properties=deltalake.CommitProperties(app_transactions=[deltalake.Transaction(application, number)]),
-        )
+        properties = deltalake.CommitProperties(app_transactions=[deltalake.Transaction(application, number)])
+        try:
+            self.append(table or self.path, batches, "overwrite" if overwrite else "append", properties)
+        except Exception:  # The library raises that very class, too.
+            if table and (rejections := self.take_out_refused(table)):
+                return rejections
+            raise
         while commit_file(self.path, first).exists():  # The library syncs nothing, and the parcel is about to go.
             files = [self.path / unquote(add["path"]) for add in actions(self.path, first, "add")]
             files.append(commit_file(self.path, first))
             sync(*files, *{file.parent for file in files}, self.path)
             first += 1
+        return []

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from millrace.host.lake import sites
 from millrace.host.lake.columns import arrow, compute, require
-from millrace.host.lake.sites import ADDED, BATCH_ROWS, FINISHED, LISTING_SECONDS, Event, Place, sync
+from millrace.host.lake.sites import ADDED, BATCH_ROWS, FINISHED, LISTING_SECONDS, Event, Place, Rejection, sync
 from millrace.host.site import Refusal
 
 parquet = require("pyarrow.parquet")
@@ -177,7 +177,7 @@ class Sink(sites.Sink):
         numbers = (file.stem.rpartition("-")[2] for file in self.path.rglob(f"part-{journal}-*.parquet"))
         return max(map(int, filter(str.isdecimal, numbers)), default=0)
 
-    def write(self, journal: str, number: int, overwrite: bool) -> None:
+    def write(self, journal: str, number: int, overwrite: bool) -> list[Rejection]:
         self.path.mkdir(parents=True, exist_ok=True)
         replaced = files_in(self.path) if overwrite else []
         for file in replaced:
@@ -198,3 +198,4 @@ class Sink(sites.Sink):
             sync(*target.parents[: directory.count("/") + 1])
         for file in replaced:
             file.unlink()
+        return []

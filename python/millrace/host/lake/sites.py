@@ -18,6 +18,7 @@ LISTING_SECONDS = 0.05
 
 Event = tuple[int, int, str, int, Any]  # kind, partition, bookmark, position, detail
 Place = tuple[str, int]
+Rejection = tuple[str, str]  # The cause, and the row as JSON.
 
 
 class Table(Site):
@@ -100,8 +101,12 @@ class Sink(Table):
         super().__init__(channel, declared)
         self.pending: dict[str, list[Any]] = defaultdict(list)  # Record batches, by directory.
 
-    def write(self, journal: str, number: int, overwrite: bool) -> None:
-        """Publish what is pending, unless that parcel has been."""
+    def prepare(self) -> list[int]:
+        """Refuse a query that the table cannot take. Returns the indexes of the columns that must not be null."""
+        return []
+
+    def write(self, journal: str, number: int, overwrite: bool) -> list[Rejection]:
+        """Publish what is pending, unless that parcel has been; or else take out the rows that prevent it."""
         raise NotImplementedError
 
     def highest(self, journal: str) -> int:
@@ -120,9 +125,12 @@ class Sink(Table):
         for directory, group in groups.items():
             self.pending[directory].append(arrow.RecordBatch.from_struct_array(to_array(group, self.row_type)))
 
-    def commit(self, journal: str, number: int, overwrite: int) -> None:
-        self.write(journal, number, bool(overwrite))
-        self.pending.clear()
+    def commit(self, journal: str, number: int, overwrite: int) -> list[Rejection]:
+        """If any rows are rejected, the others are still pending."""
+        rejections = self.write(journal, number, bool(overwrite))
+        if not rejections:
+            self.pending.clear()
+        return rejections
 
 
 def as_json(one_row: Any) -> str:
