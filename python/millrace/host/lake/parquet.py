@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -118,7 +119,8 @@ class Source(sites.Source):
         if any(field.name.lower() == name.lower() and field.type == INSTANT for field in self.row_type):
             with suppress(arrow.ArrowInvalid):
                 local = value.cast(LOCAL_TIME)
-                return compute.assume_timezone(local, self.zone, ambiguous="earliest", nonexistent="latest")
+                zone = re.sub(r"^(UTC|GMT|UT|Z)(?=[+-]|$)", "", self.zone) or "UTC"  # Arrow takes only a bare offset.
+                return compute.assume_timezone(local, zone, ambiguous="earliest", nonexistent="latest")
         return value
 
     def batches(self, file: Path) -> Iterator[Any]:
