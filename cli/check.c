@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "cli/cli.h"
 #include "expr/json/json.h"
-#include "rt/checkpoint/marks.h"
+#include "rt/checkpoint/twins.h"
 #include "rt/cluster/cluster.h"
 #include "sql/planner.h"
 #include "udf/catalog.h"
@@ -69,9 +69,10 @@ mr_plan *mr_cli_compile(const mr_arguments *arguments, mr_error *err)
     return plan;
 }
 
-static bool compare_with_checkpoint(mr_buf *out, const mr_plan *plan, const char *directory, mr_error *err)
+static bool compare_with_checkpoint(mr_buf *out, mr_plan *plan, const char *directory, mr_error *err)
 {
     mr_buf_printf(out, "\ncheckpoint %s\n", directory);
+    mr_twins_match(plan, directory);
     return mr_marks_compare(out, mr_plan_streaming_graph(plan), directory, err);
 }
 

@@ -67,7 +67,7 @@ static mr_sink *open_sink(mr_endpoints *self, const mr_output *output, const mr_
     return &((survey *)self)->sink;
 }
 
-static bool read_history(survey *self, const mr_plan *plan, mr_error *err)
+static bool read_history(survey *self, mr_plan *plan, mr_error *err)
 {
     static const mr_clock clock;
     static const _Atomic bool never;

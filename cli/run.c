@@ -101,7 +101,7 @@ static void watch(void *context, const mr_reporter *reporter, const mr_graph *gr
         mr_terminal_show_progress(reporter ? self->monitor : NULL);
 }
 
-static int run_plan(const mr_plan *plan, const mr_pipeline_options *options)
+static int run_plan(mr_plan *plan, const mr_pipeline_options *options)
 {
     mr_error err;
     mr_pipeline *pipeline = mr_pipeline_create(plan, options, &err);
@@ -113,8 +113,7 @@ static int run_plan(const mr_plan *plan, const mr_pipeline_options *options)
 }
 
 /* After a failure the page stays for a moment, so that whoever is watching learns of it. */
-static int run_and_serve(const mr_plan *plan, const mr_pipeline_options *options, const char *address,
-                         mr_monitor *monitor)
+static int run_and_serve(mr_plan *plan, const mr_pipeline_options *options, const char *address, mr_monitor *monitor)
 {
     sigset_t signals = awaited_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);

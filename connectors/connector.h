@@ -32,7 +32,8 @@ typedef struct {
     const mr_partition *partition; /* NULL for a row that a timer made. Other workers read only its names. */
     int64_t offset;
     int64_t arrival_us;
-    int64_t sent_us; /* Its record's own timestamp, or 0. */
+    int64_t sent_us;  /* Its record's own timestamp, or 0. */
+    int64_t front_us; /* How far the watermark would be if nothing unread held it back, at least; or 0. */
 } mr_origin;
 
 typedef struct {
@@ -99,6 +100,7 @@ typedef struct {
     bool available_now;           /* A source ends where its data ended when it was opened. */
     bool watched;                 /* Someone is looking at the partitions' `known_end`. */
     bool resuming;                /* The checkpoint knows it, so starting options do not apply. */
+    bool may_drop_positions;      /* Those of what it no longer reads. */
     int64_t rewound_to_us;        /* Or 0. It takes the place of the starting options. */
     const mr_position *positions;
     uint32_t position_count;

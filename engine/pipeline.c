@@ -7,13 +7,14 @@
 #include "base/thread.h"
 #include "engine/placement.h"
 #include "engine/progress.h"
+#include "rt/checkpoint/twins.h"
 #include "rt/cluster/cluster.h"
 #include "rt/rejects.h"
 
 enum { REPORT_INTERVAL_NS = 1000 * 1000 * 1000 };
 
 struct mr_pipeline {
-    const mr_plan *plan;
+    mr_plan *plan;
     mr_pipeline_options options;
     mr_placement placement;
     mr_clock clock;
@@ -40,7 +41,7 @@ static bool plan_cluster(mr_pipeline *pipeline, mr_error *err)
     return mr_routes_plan(&pipeline->routes, pipeline->plan, options->cluster, err);
 }
 
-mr_pipeline *mr_pipeline_create(const mr_plan *plan, const mr_pipeline_options *options, mr_error *err)
+mr_pipeline *mr_pipeline_create(mr_plan *plan, const mr_pipeline_options *options, mr_error *err)
 {
     mr_placement placement;
     if (!mr_place_workers(options, &placement, err))
@@ -188,9 +189,11 @@ static bool run_in_cluster(mr_pipeline *pipeline, const mr_graph *graph, mr_job_
 
 bool mr_pipeline_run(mr_pipeline *pipeline, mr_pipeline_totals *totals, mr_error *err)
 {
-    const mr_plan *plan = pipeline->plan;
+    mr_plan *plan = pipeline->plan;
     if (!pipeline->options.checkpoint && !pipeline->options.cluster)
         warn_of_no_checkpoint(plan);
+    else if (!pipeline->options.cluster)
+        mr_twins_match(plan, pipeline->options.checkpoint);
     *totals = (mr_pipeline_totals){ 0 };
     bool succeeded = mr_progress_open(&pipeline->progress, pipeline->options.progress, err);
     for (uint32_t i = 0; succeeded && !pipeline->stopping && i < plan->graph_count; i++) {

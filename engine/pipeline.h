@@ -28,7 +28,7 @@ typedef struct {
 typedef struct mr_pipeline mr_pipeline;
 
 /* Borrows the plan and the options' strings. Connects to nothing yet. */
-mr_pipeline *mr_pipeline_create(const mr_plan *plan, const mr_pipeline_options *options, mr_error *err);
+mr_pipeline *mr_pipeline_create(mr_plan *plan, const mr_pipeline_options *options, mr_error *err);
 void mr_pipeline_destroy(mr_pipeline *pipeline);
 
 /* Returns when the inputs have ended, or it has been stopped, or it has failed. Call once. */

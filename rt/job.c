@@ -135,7 +135,8 @@ static bool connect(mr_job *job, mr_error *err)
                                       .clock = config->clock,
                                       .stopping = config->stopping,
                                       .available_now = config->available_now,
-                                      .watched = config->watched };
+                                      .watched = config->watched,
+                                      .may_drop_positions = config->allow_state_change };
     for (uint32_t i = 0; i < job->topology.stage_count; i++) {
         const mr_stage_plan *stage = &job->topology.stages[i];
         if (stage->kind != MR_STAGE_SOURCE)

@@ -30,11 +30,13 @@ typedef struct {
 
     int64_t time_us; /* What rows are judged by: the watermark, or the clock. */
     int64_t fired_up_to_us;
-    uint32_t timers_running; /* Taken from the store, and not finished. */
+    int64_t passed_us, firing_to_us; /* The time that it passed on last, and where the timers since then have run to. */
+    uint32_t timers_running;         /* Taken from the store, and not finished. */
     bool timers_due;
 
     bool step_open, step_must_end, ending_step, input_ended;
     int64_t step_opened_us, step_open_max_us;
+    mr_origin step_record, step_timer; /* Of the rows in the open step, or zero. */
 } keyed_stage;
 
 static keyed_stage *stage_of(const mr_keyed_task *task)
@@ -136,6 +138,9 @@ static void run_message(keyed_stage *self, mr_task *task, const mr_envelope *env
     const char *key = (const char *)(envelope + 1);
     ctx->state.key = (mr_key){ { key, envelope->key_size }, envelope->hash };
     ctx->origin = envelope->origin;
+    if (envelope->kind == MR_MESSAGE_ROW && ctx->origin.partition && !self->node->on_clock &&
+        watermark_us > ctx->origin.front_us)
+        ctx->origin.front_us = watermark_us;
     ctx->eval.now_us = envelope->origin.arrival_us;
     ctx->port = envelope->port;
     ctx->watermark_us = watermark_us;
@@ -188,7 +193,8 @@ static void fire_timers(keyed_stage *self, mr_keyed_task *task)
         now_us = now_us ? now_us : clock_now_us(self);
         size_t size = sizeof(mr_envelope) + key.bytes.size;
         mr_envelope *timer = mr_arena_alloc(arena, size);
-        *timer = (mr_envelope){ MR_MESSAGE_TIMER, 0, key.bytes.size, time_us, key.hash, { .arrival_us = now_us } };
+        *timer = (mr_envelope){ MR_MESSAGE_TIMER, 0,        key.bytes.size,
+                                time_us,          key.hash, { .arrival_us = now_us, .front_us = self->passed_us } };
         mr_copy(timer + 1, key.bytes.data, key.bytes.size);
         self->timers_running++;
         self->stage.worker->progress++;
@@ -213,6 +219,7 @@ static void end_step(keyed_stage *self, mr_task *task)
     if (op->class->on_step_end)
         op->class->on_step_end(op, ctx);
     self->ending_step = self->step_open = self->step_must_end = false;
+    self->step_record = self->step_timer = (mr_origin){ 0 };
     mr_outlets_end_step(task);
     for (uint32_t i = 0; self->node->emit == MR_EMIT_WHOLE && i < self->stage.writer_count; i++)
         if (self->stage.writers[i]->end_table)
@@ -237,6 +244,41 @@ static void advance_time(keyed_stage *self, bool by_clock)
         self->time_us = self->inbox.watermark_us;
     else if (by_clock)
         self->time_us = MR_MAX(self->time_us, clock_now_us(self));
+}
+
+/* Rows from now on carry the time up to which everything has been emitted. What one move of the watermark makes due
+ * goes out as one step, unless the next move comes first. */
+static void pass_time_on(keyed_stage *self)
+{
+    const mr_node *node = self->node;
+    if (!self->stage.outlet_count || self->timers_running || (node->steps == MR_STEPS_END && !self->input_ended) ||
+        (node->on_clock && self->parking.count))
+        return;
+    int64_t done_us = node->on_clock ? self->inbox.watermark_us : self->fired_up_to_us;
+    if (!self->timers_due || node->on_clock || self->firing_to_us == self->passed_us)
+        self->firing_to_us = done_us;
+    if (self->timers_due && !node->on_clock) {
+        if (node->streaming && done_us == self->firing_to_us)
+            return;
+        done_us = MR_MIN(done_us, mr_add_saturating(mr_state_next_timer_us(self->op->state), -1));
+    }
+    if (done_us <= self->passed_us)
+        return;
+    self->passed_us = done_us;
+    if (done_us != MR_TIME_END)
+        done_us = mr_add_saturating(MR_MIN(done_us, MR_TIME_ANY - 1), -node->lag_us);
+    for (uint32_t i = 0; i < self->stage.outlet_count; i++)
+        mr_outlet_set_watermark(&self->stage.outlets[i], done_us);
+}
+
+/* Rows that piled up still make an update for each record, and for each move of the watermark that fired timers. */
+static bool joins_step(keyed_stage *self, const mr_origin *origin)
+{
+    mr_origin *open = origin->partition ? &self->step_record : &self->step_timer;
+    if (!open->arrival_us)
+        *open = *origin;
+    return origin->partition ? open->partition == origin->partition && open->offset == origin->offset
+                             : open->front_us == origin->front_us;
 }
 
 static void take_row(keyed_stage *self, mr_keyed_task *task, const mr_envelope *envelope, size_t size)
@@ -269,6 +311,13 @@ static void take_messages(keyed_stage *self, mr_keyed_task *task)
                 return;
             advance_time(self, false);
         }
+        if (envelope->kind == MR_MESSAGE_ROW && self->node->steps == MR_STEPS_SETTLED &&
+            !joins_step(self, &envelope->origin)) {
+            self->step_must_end = true;
+            self->stage.worker->progress++;
+            continue;
+        }
+        pass_time_on(self);
         if (envelope->kind == MR_MESSAGE_ROW) {
             take_row(self, task, envelope, size);
             continue;
@@ -302,23 +351,6 @@ static void judge_step(keyed_stage *self)
         if (!self->step_must_end)
             mr_worker_wake_at(worker, mr_monotonic_ns() + SETTLE_POLL_NS);
     }
-}
-
-/* Passes on the time up to which everything has been emitted. */
-static void forward_watermark(keyed_stage *self, mr_task *task)
-{
-    bool awaits_end = self->node->steps == MR_STEPS_END && !self->input_ended;
-    if (!self->stage.outlet_count || self->timers_running || awaits_end ||
-        (self->node->on_clock && self->parking.count))
-        return;
-    int64_t done_us = self->node->on_clock ? self->inbox.watermark_us : self->fired_up_to_us;
-    if (self->timers_due && !self->node->on_clock)
-        done_us = MR_MIN(done_us, mr_add_saturating(mr_state_next_timer_us(self->op->state), -1));
-    if (done_us != MR_TIME_END)
-        done_us = mr_add_saturating(MR_MIN(done_us, MR_TIME_ANY - 1), -self->node->lag_us);
-    for (uint32_t i = 0; i < self->stage.outlet_count; i++)
-        mr_outlet_set_watermark(&self->stage.outlets[i], MR_MAX(done_us, self->stage.outlets[i].watermark_us));
-    mr_outlets_send_watermarks(task);
 }
 
 static void pass_barrier_if_ready(keyed_stage *self, mr_task *task)
@@ -361,7 +393,8 @@ static void dispatch(keyed_stage *self, mr_keyed_task *task)
     judge_step(self);
     if (!end_step_if_due(self, task))
         return;
-    forward_watermark(self, &task->task);
+    pass_time_on(self);
+    mr_outlets_send_watermarks(&task->task);
     pass_barrier_if_ready(self, &task->task);
     if (follows_clock)
         wake_for_next_timer(self);
@@ -474,7 +507,7 @@ mr_stage *mr_keyed_stage_create(mr_worker *worker, const mr_stage_plan *plan)
     self->op = self->stage.chains[0];
     self->op->state = mr_shard_state(worker->shard, plan->state_index);
     self->woken_end = &self->woken;
-    self->time_us = self->fired_up_to_us = MR_TIME_NONE;
+    self->time_us = self->fired_up_to_us = self->passed_us = self->firing_to_us = MR_TIME_NONE;
     self->step_open_max_us = STEP_OPEN_MAX_US;
     return &self->stage;
 }

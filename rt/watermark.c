@@ -7,6 +7,9 @@ typedef struct {
     mr_op op;
     uint32_t tracker;
     int64_t max_future_us;
+    bool is_alone;   /* No other input has a say in its query's watermark. */
+    uint64_t record; /* The last that it saw a row of, and the front before that. */
+    int64_t front_us;
 } watermark_op;
 
 static void find_lowest(mr_stage *stage, mr_tracker *tracker)
@@ -54,6 +57,10 @@ static void watermark_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
         return;
     }
     tracker->saw_rows = true;
+    if (self->is_alone && self->record != task->stage->rows && tracker->highest_us != MR_TIME_NONE)
+        self->front_us = mr_add_saturating(tracker->highest_us, -op->node->watermark.delay_us);
+    self->record = task->stage->rows;
+    ctx->origin.front_us = self->front_us;
     if (!time->null && MR_UNLIKELY(time->integer > ctx->origin.arrival_us + self->max_future_us)) {
         warn_of_future(op, ctx, time->integer);
     } else if (!time->null) {
@@ -62,6 +69,17 @@ static void watermark_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
         raise_partition(task->stage, tracker, task->partition, time_us);
     }
     mr_emit(op, row, ctx);
+    ctx->origin.front_us = 0; /* The record may go on to other queries. */
+}
+
+static bool is_alone(const mr_graph *graph, const mr_node *watermark)
+{
+    for (uint32_t id = 0; id < graph->node_count; id++) {
+        const mr_node *other = graph->nodes[id];
+        if (other != watermark && other->kind == MR_NODE_WATERMARK && other->query == watermark->query)
+            return false;
+    }
+    return true;
 }
 
 mr_op *mr_watermark_op_create(mr_stage *stage, const mr_node *node)
@@ -81,7 +99,10 @@ mr_op *mr_watermark_op_create(mr_stage *stage, const mr_node *node)
         MR_ARENA_PUSH(&stage->arena, stage->trackers, stage->tracker_count, tracker);
     }
     watermark_op *self = MR_NEW(watermark_op);
-    *self = (watermark_op){ { .on_row = watermark_on_row, .node = node }, index, job->config.settings->max_future_us };
+    *self = (watermark_op){ { .on_row = watermark_on_row, .node = node },
+                            index,
+                            job->config.settings->max_future_us,
+                            is_alone(job->topology.graph, node) };
     return &self->op;
 }
 

@@ -191,8 +191,9 @@ typedef enum {
     MR_STEPS_NONE,
     MR_STEPS_EACH,    /* After each step that sent it rows, which must all come from one call upstream; or after each
                          on_step_end of the keyed operator before it. */
-    MR_STEPS_SETTLED, /* Once everything upstream is idle, if it got rows: steps that piled up end together. */
-    MR_STEPS_ALWAYS,  /* As SETTLED, after any record of its query, even one that was filtered out. */
+    MR_STEPS_SETTLED, /* Once everything upstream is idle, if it got rows; or before a row of another step. */
+    MR_STEPS_ALWAYS,  /* Once everything upstream is idle, after any record of its query, even one that was filtered
+                         out. Steps that piled up end together. */
     MR_STEPS_END,     /* Once, after a static input has ended and all timers have fired. */
 } mr_steps;
 
@@ -219,9 +220,12 @@ struct mr_node {
     bool *live;     /* The columns that anything downstream reads. The others may be left null. */
     mr_steps steps; /* The rest is for keyed nodes. */
     mr_emit_when emit;
-    bool on_clock;           /* Its timers follow the processing clock, not the watermark. */
-    int64_t lag_us;          /* The watermark that it passes on trails the one it has by this much. */
-    const char *identity;    /* Says whose state this is, in a checkpoint. WATERMARK nodes have one too. */
+    bool on_clock;        /* Its timers follow the processing clock, not the watermark. */
+    int64_t lag_us;       /* The watermark that it passes on trails the one it has by this much. */
+    const char *identity; /* Says whose state this is, in a checkpoint. WATERMARK nodes have one too. */
+    struct {
+        uint64_t kind, filters; /* Hashes: of the identity without its numbers, and of the filters upstream. */
+    } twin;
     const char *bound;       /* What bounds its state, for `check`. NULL when nothing does. */
     const char **lineage[2]; /* By input and column: where that comes from, as an identity would say it. */
 
@@ -255,8 +259,9 @@ struct mr_node {
             mr_expr **keys;
             uint32_t key_count;
             bool within_watermark;
-            mr_expr *time; /* Planner: a row is late when this is at or before the watermark. Or NULL. */
-            bool expires;  /* Planner: a key is forgotten at its first row's time plus delay_us. */
+            mr_expr *time;    /* Planner: a row is late when this is at or before the watermark. Or NULL. */
+            bool expires;     /* Planner: a key is forgotten at its first row's time plus delay_us. */
+            bool heeds_front; /* Planner: or when a row's origin shows that the watermark is only being held back. */
             int64_t delay_us;
         } dedup;
         struct {

@@ -16,15 +16,24 @@ typedef struct {
     mr_error *err;
 } opening;
 
-static void read_saved_positions(opening *at)
+static bool read_saved_positions(opening *at)
 {
     for (uint32_t i = 0; i < at->env->position_count; i++) {
         mr_kafka_entry entry;
-        if (mr_kafka_entry_of_position(&at->env->positions[i], &at->arena, &entry) &&
-            mr_kafka_subscribes_to_partition(&at->source->subscription, entry.topic, entry.partition))
+        if (!mr_kafka_entry_of_position(&at->env->positions[i], &at->arena, &entry))
+            continue;
+        if (mr_kafka_subscribes_to_partition(&at->source->subscription, entry.topic, entry.partition)) {
             MR_ARENA_PUSH(&at->arena, at->saved, at->saved_count, entry);
+        } else if (!at->env->may_drop_positions) {
+            mr_error_set(at->err, MR_FAULT_USAGE, at->source->table->where,
+                         "table \"%s\" no longer reads topic %s, partition %" PRId32, at->source->table->name,
+                         entry.topic, entry.partition);
+            mr_error_cause(at->err, "The checkpoint has a position there, which would be dropped.");
+            return mr_error_hint(at->err, "Pass --allow-state-change to accept that.");
+        }
     }
     mr_kafka_entries_sort(at->saved, at->saved_count);
+    return true;
 }
 
 /* Or another task's business. */
@@ -188,8 +197,7 @@ static bool open_client(mr_kafka_source *source, mr_error *err)
 static bool find_partitions(mr_kafka_source *source, const mr_connector_env *env, mr_error *err)
 {
     opening at = { source, env, .attempts = mr_kafka_attempts_begin(source->client, env->stopping), .err = err };
-    read_saved_positions(&at);
-    bool ok = list_partitions(&at) &&
+    bool ok = read_saved_positions(&at) && list_partitions(&at) &&
               mr_kafka_claim_check_width(source->table, env->portion.claimed, at.listing.widest, err) &&
               check_nothing_is_missing(&at) && add_partitions(&at);
     mr_arena_free(&at.arena);

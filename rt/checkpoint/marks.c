@@ -7,6 +7,7 @@
 #include "connectors/printable.h"
 #include "expr/time/time.h"
 #include "rt/checkpoint/layouts.h"
+#include "rt/checkpoint/twins.h"
 #include "rt/exchange.h"
 #include "rt/watermark.h"
 
@@ -100,6 +101,8 @@ void mr_marks_collect(mr_marks *marks, const mr_job *job)
         for (uint32_t tracker = 0; tracker < job->workers[0].stages[i]->tracker_count; tracker++)
             collect_tracker(marks, job, i, tracker);
     }
+    if (job->config.checkpoint)
+        mr_twins_save(marks, job->topology.graph);
     for (uint32_t i = 0; job->config.checkpoint && i < job->topology.graph->query_count; i++) {
         const mr_publishing *publishing = &job->sinks[i]->publishing;
         for (uint32_t j = 0; j < publishing->mark_count; j++)

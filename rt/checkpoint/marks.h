@@ -9,6 +9,7 @@
  *   stage:IDENTITY         watermark       that of a keyed operator
  *   sink:TABLE#N           the sink's      as connectors/journal/journal.h says; N counts the table's queries
  *   layout:IDENTITY        as rt/checkpoint/layouts.h says
+ *   twin:IDENTITY          as rt/checkpoint/twins.h says
  *   rewound                to              the time that every source starts from. Such a manifest has nothing else */
 #pragma once
 

@@ -67,7 +67,8 @@ void mr_item_append(mr_buf *items, const mr_item *item)
     } else if (item->kind == MR_ITEM_ORIGIN) {
         put_text(items, item->origin);
     } else if (item->kind == MR_ITEM_ROW) {
-        const int64_t numbers[] = { item->port, item->offset, item->ordinal, item->arrival_us, item->sent_us };
+        const int64_t numbers[] = { item->port,       item->offset,  item->ordinal,
+                                    item->arrival_us, item->sent_us, item->front_us };
         for (size_t i = 0; i < MR_COUNT(numbers); i++)
             mr_varint_append(items, (uint64_t)numbers[i]);
         put_text(items, item->key);
@@ -89,7 +90,8 @@ bool mr_item_take(mr_bytes *items, mr_item *item)
     case MR_ITEM_ROW:
         return take_signed(items, &item->port) && take_signed(items, &item->offset) &&
                take_signed(items, &item->ordinal) && take_signed(items, &item->arrival_us) &&
-               take_signed(items, &item->sent_us) && take_text(items, &item->key) && take_text(items, &item->row);
+               take_signed(items, &item->sent_us) && take_signed(items, &item->front_us) &&
+               take_text(items, &item->key) && take_text(items, &item->row);
     default:
         return kind == MR_ITEM_STEP_END;
     }

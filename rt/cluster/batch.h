@@ -5,7 +5,7 @@
  *   times      for each WATERMARK node: its id, the highest event time, and when the last record came
  *   item       0, watermark                                       for what follows
  *              1, text of "TABLE<tab>LABEL", or empty             the source partition of the rows that follow
- *              2, port, offset, ordinal, arrival, sent, text of the key, text of the packed row
+ *              2, port, offset, ordinal, arrival, sent, front, text of the key, text of the packed row
  *              3                                                  the end of a step */
 #pragma once
 
@@ -29,7 +29,7 @@ typedef struct {
     mr_item_kind kind;
     int64_t watermark_us;
     mr_bytes origin;
-    int64_t port, offset, ordinal, arrival_us, sent_us; /* The ordinal counts the rows of one record. */
+    int64_t port, offset, ordinal, arrival_us, sent_us, front_us; /* The ordinal counts the rows of one record. */
     mr_bytes key, row;
 } mr_item;
 

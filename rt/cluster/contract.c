@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fnmatch.h>
 
+#include "rt/checkpoint/twins.h"
 #include "rt/cluster/columns.h"
 #include "rt/cluster/member.h"
 
@@ -76,7 +77,10 @@ static const char *find_move(const mr_cluster *cluster, const mr_manifest *manif
             return mr_arena_format(arena, "Keys are placed %s, and would be placed %s, for the state of %s.", theirs,
                                    ours, describe_junction(at));
     }
-    return NULL;
+    const char *moved = mr_twins_find_moved(routes->topology.graph, manifest);
+    return moved
+               ? mr_arena_format(arena, "Queries into one sink must keep their places, and this has moved: %s.", moved)
+               : NULL;
 }
 
 static const char *find_change(const mr_routes *routes, const mr_manifest *manifest, bool joining, mr_arena *arena)

@@ -108,7 +108,8 @@ static bool take_row(mr_inlet *self, const mr_item *item)
                              item->port,
                              item->key.size,
                              .hash = mr_key_of(item->key).hash,
-                             { origin ? &origin->partition : NULL, item->offset, item->arrival_us, item->sent_us } };
+                             { origin ? &origin->partition : NULL, item->offset, item->arrival_us, item->sent_us,
+                               item->front_us } };
     mr_buf_append(message, &envelope, sizeof envelope);
     mr_buf_append(message, item->key.data, item->key.size);
     if (MR_UNLIKELY(self->maps[item->port])) {

@@ -178,6 +178,7 @@ static void add_row(mr_sender *self, const mr_envelope *envelope, size_t size)
                                self->ordinal,
                                origin->arrival_us,
                                origin->sent_us,
+                               origin->front_us,
                                { key, envelope->key_size },
                                { key + envelope->key_size, size - sizeof *envelope - envelope->key_size } });
     self->has_piles = true;

@@ -31,6 +31,15 @@ static int64_t expiry_of(const mr_node *node, int64_t time_us, const mr_ctx *ctx
     return mr_add_saturating(MR_MAX(time_us, MR_TIME_NONE + 1), node->dedup.delay_us);
 }
 
+/* On a backlog the watermark trails the rows, and a key's next incident would pass for a repeat of its last. So a key
+ * is also forgotten once the row's front has passed it, if the row is too new to be a repeat. */
+static bool is_forgotten(const mr_node *node, int64_t expiry_us, int64_t time_us, const mr_ctx *ctx)
+{
+    return expiry_us == MR_TIME_NONE || mr_time_has_passed(expiry_us, ctx->watermark_us) ||
+           (node->dedup.heeds_front && ctx->origin.front_us && expiry_us <= ctx->origin.front_us &&
+            time_us > expiry_us && time_us != MR_TIME_END);
+}
+
 static void dedup_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
     const mr_node *node = op->node;
@@ -48,11 +57,10 @@ static void dedup_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
             return;
         }
     }
-    int64_t expiry_us = read_expiry(op, ctx);
-    if (expiry_us != MR_TIME_NONE && !mr_time_has_passed(expiry_us, ctx->watermark_us))
+    if (!is_forgotten(node, read_expiry(op, ctx), time_us, ctx))
         return;
     mr_bytes entry = { 0 };
-    expiry_us = expiry_of(node, time_us, ctx);
+    int64_t expiry_us = expiry_of(node, time_us, ctx);
     if (expiry_us != MR_TIME_END) {
         entry = mr_subkey_number(ctx, entry, expiry_us);
         mr_state_set_timer(op->state, &ctx->state, expiry_us);

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     const char **columns;
     const char *sources;
+    uint64_t filters; /* A hash of those that its rows have passed. */
 } origins;
 
 static const char *shorten(namer *self, const char *text)
@@ -193,8 +194,16 @@ static void describe_join(namer *self, mr_buf *out, const mr_node *node, const o
     }
 }
 
-static void claim(namer *self, mr_node *node, const char *description)
+static uint64_t hash_of(const char *text)
 {
+    return mr_key_of(mr_bytes_of(text)).hash;
+}
+
+static void claim(namer *self, mr_node *node, const char *description, uint64_t filters)
+{
+    const char *sink = self->planner->query->root->sink->table->name;
+    node->twin.kind = hash_of(mr_arena_format(&self->scratch, "%s: %s", sink, description));
+    node->twin.filters = filters;
     uint32_t twins = 0;
     for (uint32_t i = 0; i < self->taken_count; i++)
         twins += strcmp(self->taken[i], description) == 0;
@@ -230,7 +239,7 @@ static void name_state(namer *self, mr_node *node, const origins *inputs, const 
         mr_buf_printf(&text, ": %s, %s", node->process.routine->declared.name, timers[node->process.routine->timers]);
     }
     if (node->streaming && (node->kind == MR_NODE_AGGREGATE || node->emit != MR_EMIT_WHOLE))
-        claim(self, node, mr_buf_string(&text));
+        claim(self, node, mr_buf_string(&text), own->filters);
 }
 
 /* One text for a column that is one of several things: under UNION or grouping sets. */
@@ -288,6 +297,18 @@ static void keep_lineage(const namer *self, mr_node *node, const origins *inputs
     }
 }
 
+static uint64_t hash_filters(namer *self, const mr_node *node, const origins *inputs)
+{
+    uint64_t hash = node->kind == MR_NODE_FILTER ? hash_of(trace(self, node->filter, inputs[0].columns)) : 0;
+    for (uint32_t input = 0; input < node->input_count; input++) {
+        hash = hash * 31 + inputs[input].filters;
+        const mr_conjuncts *own = node->kind == MR_NODE_JOIN ? &node->join.plan->sides[input].filter : NULL;
+        for (uint32_t i = 0; own && i < own->count; i++)
+            hash += hash_of(trace(self, own->exprs[i], inputs[input].columns));
+    }
+    return hash;
+}
+
 static origins visit(namer *self, mr_node *node)
 {
     origins *inputs = MR_ARENA_ARRAY(&self->scratch, origins, node->input_count);
@@ -299,6 +320,7 @@ static origins visit(namer *self, mr_node *node)
             own.sources = either(self, i ? own.sources : NULL, inputs[i].sources);
     }
     trace_columns(self, node, inputs, own.columns);
+    own.filters = hash_filters(self, node, inputs);
     if (mr_node_is_keyed(node))
         keep_lineage(self, node, inputs);
     if (mr_node_is_keyed(node) || node->kind == MR_NODE_WATERMARK)

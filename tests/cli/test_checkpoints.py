@@ -3,6 +3,8 @@
 import base64
 import json
 
+import pytest
+
 TABLE = "CREATE TABLE t (k STRING, v INT) USING json OPTIONS ('path' = '-');"
 COUNT = TABLE + "SELECT k, count(*) AS n FROM STREAM t GROUP BY k"
 
@@ -55,3 +57,18 @@ def test_policy_fail_stops_at_the_first(each_millrace):
     done = run(each_millrace, COUNT, "--set", "errors.policy=fail", stdin='oops\n{"k":"a"}\n', status=1)
     assert done.stdout == ""
     assert 'error: stopped at a record of table "t"' in done.stderr
+
+
+@pytest.mark.parametrize("joiner", ["; ", " UNION ALL "])
+def test_operators_that_differ_only_in_their_filters_keep_their_own_state(millrace, joiner):
+    def counts(keys, stdin, *flags):
+        queries = (f"SELECT '{k}' AS k, count(*) AS n FROM STREAM t WHERE k = '{k}'" for k in keys)
+        sql = TABLE + joiner.join(queries)
+        done = run(millrace, sql, *flags, stdin="".join(json.dumps({"k": k}) + "\n" for k in stdin))
+        return {row["k"]: row["n"] for row in map(json.loads, done.stdout.splitlines())}
+
+    assert counts("ab", "aaab") == {"a": 3, "b": 1}
+    assert counts("ba", "ab") == {"a": 4, "b": 2}
+    assert counts("cab", "abc", "--allow-state-change") == {"a": 5, "b": 3, "c": 1}
+    assert counts("b", "ab", "--allow-state-change") == {"b": 4}
+    assert counts("d", "d") == {"d": 5}

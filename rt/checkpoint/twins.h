@@ -1,0 +1,14 @@
+/* rt/checkpoint/twins.h: operators that feed the same sink and differ only in their filters are twins. Their identities
+ * number them in the order written, which an edit may change. So a checkpoint also holds what each one kept and what it
+ * was filtered by, as the marks "kind" and "filters" of the owner "twin:IDENTITY". */
+#pragma once
+
+#include "rt/checkpoint/marks.h"
+
+void mr_twins_save(mr_marks *marks, const mr_graph *graph);
+
+/* Gives each operator the identity that its state has in the checkpoint, if that can be read. */
+void mr_twins_match(mr_plan *plan, const char *directory);
+
+/* The identity of an operator whose state the manifest has under another, or NULL. */
+const char *mr_twins_find_moved(const mr_graph *graph, const mr_manifest *manifest);
