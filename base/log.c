@@ -68,6 +68,16 @@ static size_t secret_at(const char *text)
     return longest;
 }
 
+void mr_log_append_masked(mr_buf *out, const char *text)
+{
+    pthread_mutex_lock(&lock);
+    for (size_t hidden; *text; text += MR_MAX(hidden, 1)) {
+        hidden = secret_at(text);
+        mr_buf_append(out, hidden ? "****" : text, hidden ? strlen("****") : 1);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 /* Messages quote users' text, which must neither forge a line nor drive the terminal. */
 static void append_safely(mr_buf *out, const char *text)
 {

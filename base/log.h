@@ -21,6 +21,8 @@ void mr_log_hide_span(mr_span span);
 /* This text is a secret, so any message shows stars in its place. Copied. */
 void mr_log_hide_text(mr_bytes secret);
 
+void mr_log_append_masked(mr_buf *out, const char *text); /* For a message that is kept somewhere else. */
+
 /* A note that an outage is over: "SERVICE answers again for SUBJECT". */
 void mr_log_recovery(const char *service, const char *subject);
 

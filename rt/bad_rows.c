@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "expr/json/json.h"
 #include "rt/exchange.h"
 #include "rt/rejects.h"
@@ -41,7 +42,7 @@ static mr_rejection rejection_of(const mr_origin *origin, const mr_query *query,
     if (why->code)
         mr_buf_printf(&error, "[%s] ", why->code);
     size_t sentence = error.size;
-    mr_buf_printf(&error, "%s.%s%s", why->what, *why->cause ? " " : "", why->cause);
+    mr_log_append_masked(&error, mr_arena_format(arena, "%s.%s%s", why->what, *why->cause ? " " : "", why->cause));
     error.data[sentence] = (char)toupper((unsigned char)error.data[sentence]);
     return (mr_rejection){ .source = origin->partition || !query ? origin->partition->table->name : query->name,
                            .position = position_of(origin, arena),

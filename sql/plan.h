@@ -139,9 +139,10 @@ typedef struct {
 /* A frame's bound, from the current row. Preceding is negative. */
 typedef struct {
     bool unbounded;
-    int64_t rows; /* ROWS. */
-    mr_expr *key; /* RANGE: the order key moved by the offset, in the key's type. NULL for CURRENT ROW. */
-    int64_t us;   /* RANGE over a timestamp, by a day-time interval: the offset. */
+    int64_t rows;  /* ROWS. */
+    mr_expr *key;  /* RANGE: the order key moved by the offset, in the key's type. NULL for CURRENT ROW. */
+    int64_t us;    /* RANGE over a timestamp, by a day-time interval: the offset. */
+    int64_t units; /* RANGE by an integer: the offset. */
 } mr_frame_bound;
 
 typedef struct {

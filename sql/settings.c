@@ -112,12 +112,16 @@ static const char *why_not_ignored(const mr_option *option)
     if (strcasecmp(option->name, "spark.sql.streaming.multipleWatermarkPolicy") == 0 &&
         strcasecmp(option->value, "min") != 0)
         return "A query's watermark is always the least of its inputs'. See watermark.advanceWhenIdle.";
+    if (strcasecmp(option->name, "spark.sql.caseSensitive") == 0 && strcasecmp(option->value, "false") != 0)
+        return "Names always match in any letter case.";
     return NULL;
 }
 
 static bool apply_unknown(mr_plan *plan, const mr_option *option, mr_error *err)
 {
     const char *hint = why_not_ignored(option);
+    if (!hint && strcasecmp(option->name, "spark.sql.caseSensitive") == 0)
+        return true;
     for (size_t i = 0; !hint && i < MR_COUNT(tuning_prefixes); i++) {
         if (strncasecmp(option->name, tuning_prefixes[i], strlen(tuning_prefixes[i])) != 0)
             continue;

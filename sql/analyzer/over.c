@@ -148,6 +148,8 @@ static bool bind_range_bound(mr_analyzer *analyzer, const mr_over *over, int dir
     bound->key = mr_bind_cast(binder, moved, key->type, MR_CAST_EXPLICIT, offset->where);
     if (offset->type->kind == MR_DAY_TIME)
         bound->us = direction * MR_MAX(offset->constant.integer, -INT64_MAX);
+    else if (mr_type_is_integer(offset->type))
+        bound->units = direction * MR_MAX(offset->constant.integer, -INT64_MAX);
     return bound->key != NULL;
 }
 

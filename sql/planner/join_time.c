@@ -74,10 +74,7 @@ static int64_t unit_of(const mr_expr *expr)
         return named_unit(expr);
     if (expr->arg_count == 0 || expr->args[0]->type->kind != MR_TIMESTAMP)
         return 0;
-    if (expr->kind == MR_EXPR_CAST)
-        return expr->type->kind == MR_BIGINT || expr->type->kind == MR_DOUBLE ? MR_US_PER_SECOND : 0;
-    if (mr_expr_is_call(expr, "unix_seconds") || mr_expr_is_call(expr, "unix_timestamp") ||
-        mr_expr_is_call(expr, "to_unix_timestamp"))
+    if (mr_plan_counts_seconds(expr) || (expr->kind == MR_EXPR_CAST && expr->type->kind == MR_DOUBLE))
         return MR_US_PER_SECOND;
     return mr_expr_is_call(expr, "unix_millis") ? MR_US_PER_MS : mr_expr_is_call(expr, "unix_micros");
 }

@@ -1,8 +1,10 @@
 /* How OVER runs on a stream. There are three ways: over each whole result in complete mode; along the stream, when it
  * is ordered by time and looks only back; or over a partition at a time, when the watermark closes partitions. */
+#include "base/clock.h"
 #include "sql/planner/planning.h"
 
 #define OVER_CLASS "NON_TIME_WINDOW_NOT_SUPPORTED_IN_STREAMING"
+#define SECONDS_MAX (INT64_C(1) << 39) /* More than lies between any two times. */
 
 static bool is_timestamp(const mr_type *type)
 {
@@ -80,6 +82,24 @@ static bool order_by_completion(mr_planner *planner, mr_node *node, int64_t by_u
                 return false;
     }
     return *key != NULL;
+}
+
+/* PySpark's frames take only numbers, so its jobs order by CAST(ts AS BIGINT). That is the order of ts cut to seconds.
+ */
+static bool order_by_seconds_as_time(mr_planner *planner, mr_node *node)
+{
+    mr_expr **key = &node->over.order[0].expr;
+    for (uint32_t i = 0; i < node->over.call_count; i++) {
+        mr_frame_bound *bounds[] = { &node->over.calls[i].from, &node->over.calls[i].to };
+        for (size_t b = 0; b < MR_COUNT(bounds); b++) {
+            if (!bounds[b]->key)
+                continue;
+            bounds[b]->us = MR_MAX(MR_MIN(bounds[b]->units, SECONDS_MAX), -SECONDS_MAX) * MR_US_PER_SECOND;
+            mr_expr *second = MR_BIND(planner->binder, "timestamp_seconds", (*key)->where, *key);
+            bounds[b]->key = bounds[b]->us ? mr_plan_shift(planner, second, bounds[b]->us) : NULL;
+        }
+    }
+    return (*key = MR_BIND(planner->binder, "timestamp_seconds", (*key)->where, *key)) != NULL;
 }
 
 static bool plan_along_stream(mr_planner *planner, mr_node *node, mr_flow *flow)
@@ -161,6 +181,9 @@ bool mr_plan_over(mr_planner *planner, mr_node *node, mr_flow *flow)
     for (uint32_t i = 0; i < node->over.partition_count && !closing; i++)
         if (mr_time_of(node->over.partition[i], times).source == MR_EVENT_TIME)
             closing = node->over.partition[i];
+    if (!closing && node->over.order_count && mr_plan_counts_seconds(node->over.order[0].expr) &&
+        !order_by_seconds_as_time(planner, node))
+        return false;
     bool by_time = is_ordered_by_time(node, times);
     const mr_over_call *waits = by_time ? first_call_that_waits(node) : NULL;
     /* Over closed windows the rows come all at once anyway, and a closed partition leaves nothing behind. */

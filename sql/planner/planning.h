@@ -89,7 +89,9 @@ mr_time mr_time_of_window(const mr_expr *time, const mr_window *window, const mr
 mr_time mr_time_of_either(mr_time a, mr_time b);
 bool mr_time_is_binding(mr_time time); /* It is an event time that may make rows late, unasked. */
 int mr_time_declared_column(const mr_type *schema, const mr_time *columns); /* The input's event time, or -1. */
-mr_expr *mr_plan_instant(mr_planner *planner, mr_expr *time);               /* Itself, or a window's end. */
+bool mr_plan_counts_seconds(
+    const mr_expr *expr); /* Whole ones since 1970, of the TIMESTAMP that is its first argument. */
+mr_expr *mr_plan_instant(mr_planner *planner, mr_expr *time); /* Itself, or a window's end. */
 mr_expr *mr_plan_shift(mr_planner *planner, mr_expr *timestamp, int64_t by_us);
 const char *mr_plan_duration(mr_arena *arena, int64_t us);
 

@@ -24,6 +24,21 @@ static mr_time time_of_choice(const mr_expr *call, const mr_time *columns)
     return time;
 }
 
+bool mr_plan_counts_seconds(const mr_expr *expr)
+{
+    return expr->type->kind == MR_BIGINT && expr->arg_count && expr->args[0]->type->kind == MR_TIMESTAMP &&
+           (expr->kind == MR_EXPR_CAST || mr_expr_is_call(expr, "unix_seconds") ||
+            mr_expr_is_call(expr, "unix_timestamp") || mr_expr_is_call(expr, "to_unix_timestamp"));
+}
+
+static mr_time time_of_second(const mr_expr *time, const mr_time *columns)
+{
+    mr_time second = mr_time_of(time, columns);
+    second.complete_after_us += MR_US_PER_SECOND - 1;
+    second.declared = second.punctual = false;
+    return second.source == MR_EVENT_TIME ? second : (mr_time){ 0 };
+}
+
 mr_time mr_time_of(const mr_expr *expr, const mr_time *columns)
 {
     if (expr->kind == MR_EXPR_COLUMN)
@@ -34,6 +49,8 @@ mr_time mr_time_of(const mr_expr *expr, const mr_time *columns)
         return (mr_time){ .source = MR_CLOCK_TIME, .declared = true };
     if (mr_expr_is_call(expr, "coalesce"))
         return time_of_choice(expr, columns);
+    if (mr_expr_is_call(expr, "timestamp_seconds") && mr_plan_counts_seconds(expr->args[0]))
+        return time_of_second(expr->args[0]->args[0], columns);
     if (!mr_expr_is_call(expr, "window_time"))
         return (mr_time){ 0 };
     /* It is a microsecond short of the window's end, so what closes with the window is never late by it. */

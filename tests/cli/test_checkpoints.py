@@ -72,3 +72,9 @@ def test_operators_that_differ_only_in_their_filters_keep_their_own_state(millra
     assert counts("cab", "abc", "--allow-state-change") == {"a": 5, "b": 3, "c": 1}
     assert counts("b", "ab", "--allow-state-change") == {"b": 4}
     assert counts("d", "d") == {"d": 5}
+
+
+def test_a_secret_that_an_error_quotes_is_not_kept(millrace, tmp_path):
+    (tmp_path / "salt").write_text("pepper-and-salt")
+    run(millrace, TABLE + "SELECT CAST(concat(k, '${file:salt}') AS INT) FROM STREAM t", status=3)
+    assert "Cannot cast 'a****'" in (tmp_path / "ckpt/rejected.jsonl").read_text()

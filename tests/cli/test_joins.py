@@ -160,3 +160,10 @@ def test_a_refresh_keeps_the_last_good_copy(each_millrace, tmp_path):
     assert owner() == "bob"
     process.communicate(timeout=60)
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("join", ["a LEFT JOIN d", "d RIGHT JOIN a"])
+def test_where_on_the_kept_side_guards_the_condition_of_an_outer_join(millrace, join):
+    sql = f"""WITH a (k, x) AS (VALUES ('1', 1), ('zz', 2), ('3', 1)), d (id, n) AS (VALUES (1, 'one'))
+              SELECT k, n FROM {join} ON CAST(k AS INT) = id WHERE x = 1"""
+    assert millrace("run", "-e", sql).stdout == '{"k":"1","n":"one"}\n{"k":"3"}\n'
