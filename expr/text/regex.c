@@ -71,11 +71,11 @@ static void free_code(void *code)
     pcre2_code_free(code);
 }
 
-static pcre2_code *compile_code(mr_arena *arena, const char *source, const char **problem)
+static pcre2_code *compile_code(mr_arena *arena, const char *source, uint32_t options, const char **problem)
 {
     int status;
     size_t offset;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)source, PCRE2_ZERO_TERMINATED, PCRE2_UTF, &status, &offset, NULL);
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)source, PCRE2_ZERO_TERMINATED, options, &status, &offset, NULL);
     if (!code) {
         PCRE2_UCHAR message[128];
         pcre2_get_error_message(status, message, sizeof message);
@@ -94,8 +94,11 @@ const mr_regex *mr_regex_compile(mr_arena *arena, mr_bytes pattern, mr_error *er
     const char *problem = mr_regex_translate(arena, pattern, &regex->translation);
     if (!problem && !regex->translation.fixed_text.size) {
         const char *source = regex->translation.source;
-        regex->plain = compile_code(arena, source, &problem);
-        regex->timed = compile_code(arena, mr_arena_format(arena, "(?C%d)(?:%s)", MR_CALLOUT_TIME, source), &problem);
+        /* PCRE2 would not go back into a repeat when a callout after it fails. */
+        uint32_t options = PCRE2_UTF | (regex->translation.has_callouts ? PCRE2_NO_AUTO_POSSESS : 0);
+        regex->plain = compile_code(arena, source, options, &problem);
+        regex->timed =
+            compile_code(arena, mr_arena_format(arena, "(?C%d)(?:%s)", MR_CALLOUT_TIME, source), options, &problem);
     }
     if (!problem)
         return regex;

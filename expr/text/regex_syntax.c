@@ -187,6 +187,7 @@ static void put_lookbehind(translator *t, mr_buf *out, char sign)
         return;
     }
     int slot = t->lookbehind_count++;
+    t->result->has_callouts = true;
     bool listed = w.most - w.least < LOOKBEHIND_LENGTHS_MAX;
     if (slot >= MR_REGEX_LOOKBEHINDS_MAX || (!listed && t->result->group_count > groups_before)) {
         mr_regex_refuse(r, "Too many lookbehinds vary in length, or one that varies widely holds a capturing group");

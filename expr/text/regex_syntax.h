@@ -15,6 +15,7 @@ typedef struct {
     mr_bytes fixed_text; /* Not empty if the pattern is nothing but this. */
     int group_count;
     const char **group_names; /* From group 1. NULL for one that has none. */
+    bool has_callouts;
 } mr_regex_translation;
 
 /* Returns NULL, or what is wrong as a sentence. */
