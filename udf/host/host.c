@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "expr/json/json.h"
+#include "expr/time/time.h"
 #include "rt/stage.h"
 #include "udf/host/process.h"
 
@@ -89,6 +90,12 @@ static int receive(mr_host *host, int timeout_ms, mr_error *err)
 {
     mr_bytes parcel;
     int received = mr_process_receive(&host->process, timeout_ms, &parcel, err);
+    if (received > 0 && !parcel.size) {
+        host->deadline_ns = mr_monotonic_ns() + host->timeout_us * 1000;
+        if (host->worker)
+            mr_loop_watch(host->worker->loop, host->process.socket);
+        return 1;
+    }
     if (received > 0) {
         host->deadline_ns = 0;
         return take_replies(host, (mr_wire){ parcel }, err) ? 1 : -1;
@@ -163,11 +170,11 @@ static void put_type(mr_buf *out, const mr_type *type)
     mr_wire_put_text(out, mr_buf_bytes(&json));
 }
 
-/* (kind, handler, source or jar, input types, result type, options) */
+/* (kind, handler, source or jar, input types, result type, options, zone) */
 static mr_bytes describe(const mr_routine *routine, const mr_type *const *inputs, uint32_t input_count, mr_arena *arena)
 {
     mr_buf out = { .arena = arena };
-    mr_wire_put_tuple(&out, 6);
+    mr_wire_put_tuple(&out, 7);
     mr_wire_put_int(&out, routine->kind);
     mr_wire_put_text(&out, mr_bytes_of(routine->handler ? routine->handler : routine->declared.name));
     mr_wire_put_text(&out, mr_bytes_of(routine->source ? routine->source : ""));
@@ -180,6 +187,7 @@ static mr_bytes describe(const mr_routine *routine, const mr_type *const *inputs
         mr_wire_put_text(&out, mr_bytes_of(routine->declared.options[i].name));
         mr_wire_put_text(&out, mr_bytes_of(routine->declared.options[i].value));
     }
+    mr_wire_put_text(&out, mr_bytes_of(mr_zone_id(routine->declared.session->zone)));
     return mr_buf_bytes(&out);
 }
 

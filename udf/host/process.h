@@ -1,8 +1,9 @@
 /* udf/host/process.h: a child process that runs Python or Java, and the memory that it shares with us.
  *
  * The two take turns. One puts a parcel in the shared memory, growing it if need be, and sends the parcel's size as 8
- * bytes on a socket. The other does the same with its answer. The child has the socket as descriptor 0, the memory as
- * 3, and its own program as 4. What it prints goes to standard error. */
+ * bytes on a socket. The other does the same with its answer; meanwhile, a size of 0 says that a call has ended. The
+ * child has the socket as descriptor 0, the memory as 3, and its own program as 4. What it prints goes to standard
+ * error. */
 #pragma once
 
 #include <sys/types.h>

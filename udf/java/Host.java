@@ -193,7 +193,16 @@ public class Host {
             if (ByteBuffer.wrap(rung).order(ByteOrder.LITTLE_ENDIAN).getLong() > shared.capacity())
                 shared = memory.map(FileChannel.MapMode.READ_WRITE, 0, memory.size());
             var replies = new ByteArrayOutputStream();
-            write(replies, ((List<?>) read(shared.clear().order(ByteOrder.LITTLE_ENDIAN))).stream().map(it -> answer((List<?>) it)).toList());
+            var answers = new java.util.ArrayList<Object>();
+            long beat = System.nanoTime();
+            for (Object request : (List<?>) read(shared.clear().order(ByteOrder.LITTLE_ENDIAN))) {
+                answers.add(answer((List<?>) request));
+                if (System.nanoTime() - beat > 100_000_000) { // So that a long pile is not taken for a hang.
+                    beat = System.nanoTime();
+                    theirDoorbell.write(new byte[8]);
+                }
+            }
+            write(replies, answers);
             if (replies.size() > shared.capacity())
                 shared = memory.map(FileChannel.MapMode.READ_WRITE, 0, 2L * replies.size());
             shared.put(0, replies.toByteArray());

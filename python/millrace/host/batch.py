@@ -1,7 +1,7 @@
 """A scalar function of pandas Series or Arrow arrays. It gets the rows that have piled up, and never waits for more."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -39,25 +39,52 @@ class Batch(Scalar):
         self.size = max(int(declared.options.get("maxrecordsperbatch", 10_000)), 1)
         self.argument_types = [arrow_type(field.dataType) for field in declared.inputs[0]]
         self.result_type = arrow_type(declared.result)
-        self.write = values.nullable(self.write)
+        readers, writers = values.in_zone(declared.zone)
+        self.read = values.fields_reader(declared.inputs[0], readers)
+        self.write = values.nullable(values.writer(declared.result, writers))
+        hints = str(getattr(self.function, "__annotations__", {}))
+        self.iterates = inspect.isgeneratorfunction(self.function) or "Iterator" in hints
+        self.running: Iterator[Any] = iter(())
+        self.unread: list[Any] = []
 
     def column(self, cells: Sequence[Any], kind: Any) -> Any:
         array = self.arrow.array(cells, kind)
         if not self.pandas:
             return array
-        return (self.arrow.Table.from_struct_array(array) if self.arrow.types.is_struct(kind) else array).to_pandas()
+        whole = self.arrow.Table.from_struct_array(array) if self.arrow.types.is_struct(kind) else array
+        return whole.to_pandas(maps_as_pydicts="lossy")
+
+    def piles(self) -> Iterator[Any]:
+        while self.unread:
+            yield self.unread.pop()
+
+    def iterate(self, pile: Any) -> Any:
+        """The function goes on from pile to pile, so its set-up runs once. One that reads ahead is started again."""
+        self.unread[:] = [pile]
+        result = next(self.running, None)
+        if result is None:
+            self.running = iter(self.function(self.piles()))
+            result = next(self.running)
+        return result
+
+    def from_pandas(self, pandas: Any, result: Any) -> Any:
+        if isinstance(result, pandas.DataFrame):
+            if not any(isinstance(label, str) for label in result.columns):
+                result = result.set_axis([field.name for field in self.result_type], axis=1)
+            return self.arrow.Table.from_pandas(result, preserve_index=False)
+        if getattr(getattr(result, "dtype", None), "tz", None):
+            return self.arrow.array(result, self.arrow.timestamp("us", "UTC"), from_pandas=True)
+        return self.arrow.array(result, self.result_type, from_pandas=True)
 
     def results(self, batch: Sequence[Request]) -> list[Any]:
         rows = [self.read(payload) if self.read else payload for _, _, payload in batch]
         columns = [self.column(*each) for each in zip(zip(*rows, strict=True), self.argument_types, strict=True)]
-        if inspect.isgeneratorfunction(self.function):
-            [result] = self.function(iter([columns[0] if len(columns) == 1 else tuple(columns)]))
+        if self.iterates:
+            result = self.iterate(columns[0] if len(columns) == 1 else tuple(columns))
         else:
             result = self.function(*columns)
-        if self.pandas and isinstance(result, self.pandas.DataFrame):
-            result = self.arrow.Table.from_pandas(result, preserve_index=False)
-        elif self.pandas:
-            result = self.arrow.array(result, self.result_type, from_pandas=True)
+        if self.pandas:
+            result = self.from_pandas(self.pandas, result)
         if len(result) != len(batch):
             raise ValueError(f"it returned {len(result)} values for {len(batch)} rows")
         return list(map(self.write, result.to_pylist()))
@@ -67,6 +94,8 @@ class Batch(Scalar):
         try:
             results = self.results(batch)
         except Exception as error:
+            self.running = iter(())
+            self.channel.beat()
             if len(batch) == 1:
                 self.channel.raised(batch[0][0], error)
                 return
@@ -82,3 +111,5 @@ class Batch(Scalar):
         while requests and requests[0][1] == number and len(batch) < self.size:
             batch.append(requests.popleft())
         self.answer_all(batch)
+        if requests:
+            self.channel.beat()

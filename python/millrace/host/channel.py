@@ -6,12 +6,14 @@ import os
 import re
 import traceback
 from collections import deque
+from time import monotonic
 from typing import Any
 
 MEMORY_FD = 3
 FORMAT = 2  # Of marshal. It has no references, so equal values have equal bytes.
 DONE, RAISED, ASKS = range(3)
 TRACEBACK_CHARACTERS = 370
+BEAT_SECONDS = 0.1
 
 Request = tuple[int, int, Any]  # ticket, site, payload
 
@@ -27,11 +29,21 @@ class Channel:
         self.memory = mmap.mmap(MEMORY_FD, 0)
         self.requests: deque[Request] = deque()
         self.replies: list[tuple[int, int, Any]] = []
+        self.beat_due = 0.0
+
+    def beat(self) -> None:
+        """Say that a call has ended, so that a long pile is not taken for a hang."""
+        self.beat_due = monotonic() + BEAT_SECONDS
+        try:
+            os.write(self.doorbell, bytes(8))
+        except ConnectionError:
+            raise Closed from None
 
     def receive(self) -> tuple[Request, ...]:
         rung = os.read(self.doorbell, 8)
         if not rung:
             raise Closed
+        self.beat_due = monotonic() + BEAT_SECONDS
         if int.from_bytes(rung, "little") > len(self.memory):
             self.memory = mmap.mmap(MEMORY_FD, 0)
         requests: tuple[Request, ...] = marshal.loads(self.memory)

@@ -1,9 +1,11 @@
 """The host's life: it opens the sites that its worker names, and serves their requests until the worker ends."""
 
+import ast
 import functools
 import importlib
 import json
 import linecache
+import os
 import signal
 import sys
 import textwrap
@@ -21,13 +23,17 @@ KINDS: dict[int, type[Site]] = {0: Scalar, 2: Table, 3: Processor, 4: Sink}  # B
 OWN_SITE = 5  # The code is itself a site.
 
 
-def inline_module(source: str) -> ModuleType:
-    """Code from the SQL, which may be indented as a whole."""
+def inline_module(source: str, parameters: list[str] | None = None) -> ModuleType:
+    """Code from the SQL, which may be indented as a whole. With parameters, it is the body of `function`."""
     module = ModuleType(f"inline_{len(sys.modules)}")
     sys.modules[module.__name__] = module
     filename, text = f"<{module.__name__}>", textwrap.dedent(source)
     linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
-    exec(compile(text, filename, "exec"), vars(module))
+    tree: Any = ast.parse(text, filename)
+    if parameters is not None:
+        body, tree = tree.body, ast.parse(f"def function({', '.join(parameters)}): pass")
+        tree.body[0].body = body
+    exec(compile(tree, filename, "exec"), vars(module))
     return module
 
 
@@ -38,8 +44,7 @@ def inline_code(source: str, handler: str, parameters: list[str]) -> Any:
     except SyntaxError as error:
         if "outside function" not in error.msg:
             raise
-        body = "".join(f" {line}" for line in textwrap.dedent(source).splitlines(True))
-        return inline_module(f"def function({', '.join(parameters)}):\n{body}").function
+        return inline_module(source, parameters).function
     return functools.reduce(getattr, handler.split("."), module)
 
 
@@ -56,14 +61,14 @@ class Opener(Site):
         self.sites: list[Site] = []
 
     def answer(self, payload: Any) -> object:
-        kind, handler, source, inputs, result, options = payload
+        kind, handler, source, inputs, result, options, zone = payload
         schemas: list[Any] = [types.from_json(json.loads(text)) for text in inputs]
         parameters = schemas[0].names if schemas else []
         code = inline_code(source, handler, parameters) if source else imported_code(handler)
         if not schemas:  # It is only being checked.
             return 0, None
         named = dict(zip(map(str.lower, options[::2]), options[1::2], strict=True))
-        declared = Declaration(code, schemas, types.from_json(json.loads(result)), named)
+        declared = Declaration(code, schemas, types.from_json(json.loads(result)), named, zone)
         self.sites.append(
             (Batch if "batch" in named else code if kind == OWN_SITE else KINDS[kind])(self.channel, declared)
         )
@@ -71,7 +76,9 @@ class Opener(Site):
 
 
 def serve() -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager signals every process, and the engine must drain.
+    # A service manager signals every process, and the engine must drain. Our own children are to end as usual.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     channel = Channel()
     opener = Opener(channel)
     requests = channel.requests

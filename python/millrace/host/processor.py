@@ -1,6 +1,7 @@
 """Runs a StatefulProcessor. See udf/host/processor_op.c."""
 
 import inspect
+from time import monotonic
 from typing import Any
 
 from millrace.host import values
@@ -22,7 +23,7 @@ class Processor(Site):
         self.handle = Handle(is_asynchronous(self.processor.handleInputRows), self.finish)
         self.read_key = values.fields_reader(declared.inputs[0])
         self.read_row, self.read_initial = map(values.row_reader, declared.inputs[1:])
-        self.write = values.row_writer(declared.result)
+        self.write = values.named_row_writer(declared.result)
         self.waiting: dict[int, tuple[Call, Reading]] = {}
         self.number = -1
         self.run_alone(getattr(self.processor, "init", lambda handle: None)(self.handle))
@@ -104,3 +105,5 @@ class Processor(Site):
                     self.channel.replies.append((call.ticket, DONE, (call.steps, rows)))
             except Exception as error:
                 self.channel.raised(call.ticket, error)
+            if monotonic() > self.channel.beat_due:
+                self.channel.beat()

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 
 from millrace.host import values
@@ -16,6 +17,7 @@ class Declaration:
     inputs: list[Any]  # StructTypes.
     result: Any  # A DataType.
     options: dict[str, str]  # By lower-case name.
+    zone: str  # The session's.
 
 
 class Refusal(Exception):
@@ -42,6 +44,8 @@ class Site:
                 reply((ticket, RAISED, (str(refusal), "")))
             except Exception as error:
                 self.channel.raised(ticket, error)
+            if monotonic() > self.channel.beat_due:
+                self.channel.beat()
 
     def close(self) -> None:
         pass
@@ -89,19 +93,30 @@ class Sink(Site):
         self.writer: Any = instance_of(declared.code) if hasattr(declared.code, "process") else None
         self.process = self.writer.process if self.writer else declared.code
         self.read = values.row_reader(declared.inputs[0])
-        self.wants_rows = True
+        self.wants_rows, self.is_open = True, False
+        self.error: Exception | None = None
 
     def answer(self, payload: Any) -> None:
         verb, value = payload
+        self.is_open = verb != self.CLOSE
         if verb == self.PROCESS and self.wants_rows:
-            self.process(self.read(value))
+            try:
+                self.process(self.read(value))
+            except Exception as error:
+                self.error = error
+                raise
         elif verb == self.OPEN and hasattr(self.writer, "open"):
             self.wants_rows = False  # Unless it returns, and says so.
             self.wants_rows = self.writer.open(*value)
             if self.wants_rows is None:
                 raise TypeError("open() must return True, or False to skip the rows until the next checkpoint")
         elif verb == self.CLOSE and hasattr(self.writer, "close"):
+            self.error = None
             self.writer.close(None)
+
+    def close(self) -> None:
+        if self.is_open and hasattr(self.writer, "close"):
+            self.writer.close(self.error or RuntimeError("the pipeline failed before these rows were committed"))
 
 
 def parse_struct(schema: Any) -> types.StructType:

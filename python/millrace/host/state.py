@@ -13,6 +13,7 @@ from typing import Any
 from millrace.host import values
 from millrace.host.channel import FORMAT
 from millrace.host.site import parse_struct
+from millrace.sql.row import row_class
 
 PUT, APPEND, MAP_PUT, MAP_REMOVE, CLEAR, REGISTER_TIMER, DELETE_TIMER, MAP_GET, FIRST, ENTRIES, TIMERS = range(11)
 VALUE, LIST, MAP = range(3)
@@ -61,6 +62,7 @@ class Codec:
     def __init__(self, schema: Any) -> None:
         columns = parse_struct(schema)
         self.write, self.read = values.row_writer(columns), values.fields_reader(columns)
+        self.name = row_class(tuple(columns.names))._of
 
     def encode(self, row: Any) -> bytes:
         return marshal.dumps(self.write(row), FORMAT)
@@ -193,7 +195,7 @@ class MapState(Variable):
         return self._handle.reading(read())
 
     def getValue(self, key: Any) -> Any:
-        return self._look_up(key, lambda stored: stored and self._codec.decode(stored))
+        return self._look_up(key, lambda stored: stored and self._codec.name(self._codec.decode(stored)))
 
     def containsKey(self, key: Any) -> Any:
         return self._look_up(key, bool)

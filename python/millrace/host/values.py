@@ -2,14 +2,17 @@
 
 import datetime as dt
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from millrace.sql import types
 from millrace.sql.row import row_class
 
 Convert = Callable[[Any], Any]
+Leaves = dict[type, Convert]  # For the types that hold no others.
 
 EPOCH = dt.datetime(1970, 1, 1)
 UTC_EPOCH = EPOCH.replace(tzinfo=dt.UTC)
@@ -39,14 +42,14 @@ def as_real(value: Any) -> float:
     return float(value)
 
 
-READERS: dict[type, Convert] = {
+READERS: Leaves = {
     types.DecimalType: Decimal,
     types.DateType: lambda days: dt.date.fromordinal(days + FIRST_DAY),
     types.TimestampType: local_time,
     types.TimestampNTZType: lambda micros: EPOCH + micros * MICROSECOND,
     types.DayTimeIntervalType: lambda micros: micros * MICROSECOND,
 }
-WRITERS: dict[type, Convert] = {
+WRITERS: Leaves = {
     types.NullType: lambda value: None,
     types.StringType: lambda value: value if type(value) is str else as_text(value),
     types.BinaryType: lambda value: bytes(memoryview(value)),
@@ -59,6 +62,22 @@ WRITERS: dict[type, Convert] = {
     types.TimestampNTZType: lambda value: (value - EPOCH) // MICROSECOND,
     types.DayTimeIntervalType: lambda value: value // MICROSECOND,
 }
+
+
+def in_zone(name: str) -> tuple[Leaves, Leaves]:
+    """Readers and writers for which a time that names no zone is in that one."""
+    offset = re.search(r"[+-]\d\d:\d\d(:\d\d)?$|^Z$", name)
+    zone = (
+        dt.UTC if name in ("UTC", "UT") else (offset and dt.datetime.strptime(offset[0], "%z").tzinfo) or ZoneInfo(name)
+    )
+
+    def read(micros: int) -> dt.datetime:
+        return (UTC_EPOCH + micros * MICROSECOND).astimezone(zone).replace(tzinfo=None)
+
+    def write(time: dt.datetime) -> int:
+        return (time.replace(tzinfo=time.tzinfo or zone) - UTC_EPOCH) // MICROSECOND
+
+    return READERS | {types.TimestampType: read}, WRITERS | {types.TimestampType: write}
 
 
 def as_integer(value: Any) -> int:
@@ -83,30 +102,32 @@ def nullable(convert: Convert | None) -> Convert:
     return (lambda value: None if value is None else convert(value)) if convert else lambda value: value
 
 
-def fields_reader(schema: types.StructType) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
-    return each([reader(field.dataType) for field in schema])
+def fields_reader(
+    schema: types.StructType, leaves: Leaves = READERS
+) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
+    return each([reader(field.dataType, leaves) for field in schema])
 
 
-def row_reader(schema: types.StructType) -> Convert:
-    make, convert = row_class(tuple(schema.names))._of, fields_reader(schema)
+def row_reader(schema: types.StructType, leaves: Leaves = READERS) -> Convert:
+    make, convert = row_class(tuple(schema.names))._of, fields_reader(schema, leaves)
     return (lambda values: make(convert(values))) if convert else make
 
 
-def reader(kind: types.DataType) -> Convert | None:
+def reader(kind: types.DataType, leaves: Leaves = READERS) -> Convert | None:
     """For a value that is not null. None if the wire's form is already right."""
     if isinstance(kind, types.StructType):
-        return row_reader(kind)
+        return row_reader(kind, leaves)
     if isinstance(kind, types.ArrayType):
-        element = nullable(reader(kind.elementType))
+        element = nullable(reader(kind.elementType, leaves))
         return lambda items: list(map(element, items))
     if isinstance(kind, types.MapType):
-        key, value = nullable(reader(kind.keyType)), nullable(reader(kind.valueType))
+        key, value = nullable(reader(kind.keyType, leaves)), nullable(reader(kind.valueType, leaves))
         return lambda items: dict(zip(map(key, items[::2]), map(value, items[1::2]), strict=True))
-    return READERS.get(type(kind))
+    return leaves.get(type(kind))
 
 
-def row_writer(schema: types.StructType) -> Convert:
-    names, writers = schema.names, [writer(field.dataType) for field in schema]
+def row_writer(schema: types.StructType, leaves: Leaves = WRITERS) -> Convert:
+    names, writers = schema.names, [writer(field.dataType, leaves) for field in schema]
 
     def write(row: Any) -> tuple[Any, ...]:
         if not isinstance(row, tuple | list):
@@ -118,14 +139,26 @@ def row_writer(schema: types.StructType) -> Convert:
     return write
 
 
-def writer(kind: types.DataType) -> Convert:
+def named_row_writer(schema: types.StructType) -> Convert:
+    """For a processor's results, where a Row's names count and its order does not."""
+    names, write = schema.names, row_writer(schema)
+    is_flat = "struct<" not in schema.simpleString()[1:]
+
+    def write_named(row: Any) -> Any:
+        fields = getattr(row, "__fields__", None)
+        return write(row if fields is None or (is_flat and fields == names) else row.asDict(True))
+
+    return write_named
+
+
+def writer(kind: types.DataType, leaves: Leaves = WRITERS) -> Convert:
     """For a value that is not null."""
     if isinstance(kind, types.StructType):
-        return row_writer(kind)
+        return row_writer(kind, leaves)
     if isinstance(kind, types.ArrayType):
-        element = nullable(writer(kind.elementType))
+        element = nullable(writer(kind.elementType, leaves))
         return lambda items: list(map(element, items))
     if isinstance(kind, types.MapType):
-        key, value = nullable(writer(kind.keyType)), nullable(writer(kind.valueType))
+        key, value = nullable(writer(kind.keyType, leaves)), nullable(writer(kind.valueType, leaves))
         return lambda entries: [part for pair in dict(entries).items() for part in (key(pair[0]), value(pair[1]))]
-    return WRITERS.get(type(kind), as_integer)
+    return leaves.get(type(kind), as_integer)
