@@ -209,3 +209,13 @@ def test_a_lookup_table_is_loaded_first_and_kept_fresh(each_millrace, kafka):
     pipeline.wait_for(sees_the_change)
     pipeline.stop()
     assert kafka.ends(sink) == kafka.ends(payments)
+
+
+def test_dropping_a_topic_from_the_subscription_needs_consent(millrace, kafka):
+    kept, dropped = kafka.topic(), kafka.topic()
+    kafka.send(dropped, *numbered(2))
+    flags = "--checkpoint=state", "--available-now"
+    assert len(printed(run(millrace, kafka.source(f"{kept},{dropped}") + "SELECT id FROM source", *flags))) == 2
+    sql = kafka.source(kept) + "SELECT id FROM source"
+    assert f"no longer reads topic {dropped}" in run(millrace, sql, *flags, status=2).stderr
+    run(millrace, sql, *flags, "--allow-state-change")
