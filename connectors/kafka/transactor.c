@@ -264,9 +264,9 @@ static bool sift(mr_transactor *self, mr_kafka_load *load, mr_error *err)
         *row_standing = REFUSED;
         mr_field_take(&row);
         mr_bytes key = mr_field_take(&row), value = mr_field_take(&row);
-        mr_error why;
-        mr_kafka_explain_refusal(load->sink->table, key, value, self->failure, &why);
-        self->job.refuse(self->job.context, load->sink->table, value, &why);
+        mr_kafka_explain_refusal(load->sink->table, key, value, self->failure, err);
+        if (!self->job.refuse(self->job.context, load->sink->table, value, err))
+            return false;
     }
     return true;
 }

@@ -69,7 +69,10 @@ def test_a_row_that_the_broker_refuses_holds_up_no_other(millrace, kafka, tmp_pa
     source, sink = kafka.topic(), kafka.topic(cleanup_policy="compact")
     kafka.send(source, *numbered(5))
     query = "INSERT INTO sink SELECT id, nullif(id, 2) AS k FROM source"
-    run(millrace, copy(kafka, source, sink, query, key="k"), "--checkpoint", "state", status=3)
+    sql = copy(kafka, source, sink, query, key="k")
+    run(millrace, sql, "--checkpoint", "state", "--set", "errors.policy=fail", status=1)
+    assert 3 not in ids(kafka.committed_rows(sink))
+    run(millrace, sql, "--checkpoint", "state", status=3)
     assert ids(kafka.committed_rows(sink)) == [0, 1, 3, 4]
     assert len((tmp_path / "state/rejected.jsonl").read_text().splitlines()) == 1
 
