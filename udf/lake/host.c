@@ -1,5 +1,6 @@
 /* Blocking calls to the Python side. The parcels are those of millrace.host.channel, with one request in each. */
 #include "expr/json/json.h"
+#include "expr/time/time.h"
 #include "udf/lake/lake.h"
 
 enum { OPENER = -1, SITE_KIND = 5, STOP_CHECK_MS = 100 };
@@ -54,7 +55,7 @@ bool mr_lake_open(mr_lake_host *host, const char *site, const mr_type *schema, m
     mr_arena arena = { 0 };
     mr_buf type = { .arena = &arena }, *out = begin_request(host, OPENER);
     mr_json_write_type(&type, schema ? schema : mr_type_struct(&arena, NULL, 0));
-    mr_wire_put_tuple(out, 6);
+    mr_wire_put_tuple(out, 7);
     mr_wire_put_int(out, SITE_KIND);
     mr_wire_put_text(out, mr_bytes_of(mr_arena_format(&arena, "millrace.host.lake.%s.%s", table->connector, site)));
     mr_wire_put_null(out);
@@ -66,6 +67,7 @@ bool mr_lake_open(mr_lake_host *host, const char *site, const mr_type *schema, m
         mr_wire_put_text(out, mr_bytes_of(table->options[i].name));
         mr_wire_put_text(out, mr_bytes_of(table->options[i].value));
     }
+    mr_wire_put_text(out, mr_bytes_of(mr_zone_id(table->session->zone)));
     mr_arena_free(&arena);
     return mr_lake_finish(host, &(mr_wire){ 0 }, err);
 }

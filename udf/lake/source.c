@@ -5,7 +5,6 @@
 #include "base/thread.h"
 #include "connectors/formats/format.h"
 #include "connectors/pump.h"
-#include "expr/time/time.h"
 #include "udf/lake/lake.h"
 
 enum { ADDED, ROWS, BAD, FINISHED, CAUGHT_UP, WARNING, END };
@@ -119,10 +118,9 @@ static void stop(void *owner)
 
 static bool start(lake_source *self, const mr_connector_env *env, mr_error *err)
 {
-    mr_buf *out = mr_lake_begin(&self->host, "start", 4);
+    mr_buf *out = mr_lake_begin(&self->host, "start", 3);
     mr_wire_put_int(out, self->input->streaming);
     mr_wire_put_int(out, self->input->streaming && !env->available_now);
-    mr_wire_put_text(out, mr_bytes_of(mr_zone_id(self->input->table->session->zone)));
     mr_wire_put_tuple(out, env->position_count);
     for (uint32_t i = 0; i < env->position_count; i++) {
         mr_place place;

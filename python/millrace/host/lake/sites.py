@@ -38,6 +38,7 @@ class Table(Site):
 class Source(Table):
     def __init__(self, channel: Channel, declared: Declaration) -> None:
         super().__init__(channel, declared)
+        self.zone = declared.zone
         self.streaming = 0
         self.warned: set[str] = set()
         self.warnings: list[Event] = []  # That are yet to be sent.
@@ -57,8 +58,8 @@ class Source(Table):
     def describe(self) -> str:
         return sql_type(arrow.struct(self.schema()))
 
-    def start(self, streaming: int, follows: int, zone: str, saved: Iterable[tuple[str, str, int]]) -> list[Event]:
-        self.streaming, self.follows, self.zone = streaming, follows, zone
+    def start(self, streaming: int, follows: int, saved: Iterable[tuple[str, str, int]]) -> list[Event]:
+        self.streaming, self.follows = streaming, follows
         self.events = self.read({name: (bookmark, position) for name, bookmark, position in saved})
         return self.next()
 
