@@ -1,10 +1,14 @@
-"""Builds the engine from this checkout, and puts it in the Python package."""
+"""Builds the engine from this checkout, and puts it in the Python package.
 
+python/ links to this file and to pyproject.toml, so that pip can be given either directory.
+"""
+
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
-from setuptools import Distribution, setup
+from setuptools import Distribution, find_packages, setup
 from setuptools.command.build_py import build_py
 
 CHECKOUT = Path(__file__).resolve().parent
@@ -25,4 +29,9 @@ class PlatformDistribution(Distribution):
         return True
 
 
-setup(cmdclass={"build_py": BuildWithEngine}, distclass=PlatformDistribution)
+setup(
+    packages=find_packages(CHECKOUT / "python"),
+    package_dir={"": os.path.relpath(CHECKOUT / "python")},
+    cmdclass={"build_py": BuildWithEngine},
+    distclass=PlatformDistribution,
+)

@@ -1,5 +1,7 @@
 """PySpark's streaming API on the millrace engine: import `millrace` where a job imports `pyspark`."""
 
+from millrace.conf import SparkConf as SparkConf
+
 __version__ = "0.1.0"
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from millrace.errors import AnalysisException, PySparkException
+from millrace.errors import AnalysisException, ParseException, PySparkException, PythonException
 
 REFUSED = 2
 
@@ -40,7 +40,10 @@ def run(command: str, sql: str = "", *flags: str) -> str:
         env=environment(),
     )
     if done.returncode:
-        raise (AnalysisException if done.returncode == REFUSED else PySparkException)(error_text(done.stderr))
+        text = error_text(done.stderr)
+        if done.returncode == REFUSED:
+            raise (ParseException if "[PARSE_" in text else AnalysisException)(text)
+        raise (PythonException if "Traceback:" in text else PySparkException)(text)
     sys.stderr.writelines(line for line in done.stderr.splitlines(True) if command == "run" and line[:5] != "note:")
     return done.stdout
 

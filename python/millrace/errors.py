@@ -17,6 +17,14 @@ class AnalysisException(PySparkException):
     """The engine refuses a query."""
 
 
+class ParseException(AnalysisException):
+    """The text is not SQL."""
+
+
+class PythonException(PySparkException):
+    """A user's function raised."""
+
+
 class StreamingQueryException(PySparkException):
     """A query failed while it ran."""
 

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 from millrace.errors import unsupported
 from millrace.sql import types
 from millrace.sql.statements import Needs, literal, string
+from millrace.sql.tokens import OF_FRAME
 from millrace.sql.types import quoted_name
 
 if TYPE_CHECKING:
     from millrace.sql.window import WindowSpec
-
-OF_FRAME = re.compile("\ud800([0-9]+)\ud800")  # Stands where df["x"] may need the name of its side of a join.
 
 
 def operator(form: str) -> Callable[["Column", object], "Column"]:
@@ -22,10 +21,6 @@ def operator(form: str) -> Callable[["Column", object], "Column"]:
 class Column:
     def __init__(self, sql: str, needs: Needs = frozenset(), names: tuple[str, ...] = (), order: str = "") -> None:
         self._sql, self._needs, self._names, self._order = sql, needs, names, order
-
-    def _in(self, sides: Mapping[int, str]) -> str:
-        """Its SQL, where these frames' columns are qualified so."""
-        return OF_FRAME.sub(lambda found: sides.get(int(found[1]), ""), self._sql)
 
     def _item(self) -> "Column":
         """With its alias, for a list of columns."""
@@ -76,7 +71,7 @@ class Column:
         raise ValueError("a Column is no bool: use & for and, | for or, and ~ for not")
 
     def __repr__(self) -> str:
-        return f"Column<'{self._item()._in({})}'>"
+        return f"Column<'{re.sub(OF_FRAME, '', self._item()._sql)}'>"
 
     def getField(self, name: str) -> "Column":
         return combine("{}.{}", self, Column(quoted_name(name)))

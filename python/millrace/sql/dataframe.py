@@ -1,31 +1,34 @@
-"""A frame is a FROM clause. Each transformation wraps it in a query, which the engine analyzes at once."""
+"""PySpark's DataFrame: its transformations as steps, and its actions."""
 
-import itertools
-import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from millrace import engine
-from millrace.errors import AnalysisException, Partial, unsupported
-from millrace.sql import functions, results, types
+from millrace.errors import AnalysisException, Partial
+from millrace.sql import functions, results, steps, types
+from millrace.sql.attributes import Attribute, Resolver, ambiguous, reference_to
 from millrace.sql.column import Column, call, column_of, columns_of, combine, flattened, joined, named, value_of
+from millrace.sql.relation import NOTHING, Relation
 from millrace.sql.row import Row
-from millrace.sql.statements import Needs, options_clause, script, string
+from millrace.sql.statements import options_clause, script, string
+from millrace.sql.tokens import without_comments
 from millrace.sql.types import quoted_name
 
 if TYPE_CHECKING:
     from millrace.sql.group import GroupedData
     from millrace.sql.readwriter import DataFrameWriter
-    from millrace.sql.session import SparkSession
     from millrace.sql.streaming.writer import DataStreamWriter
 
 JOINS = {"inner": "INNER", "cross": "CROSS", "left": "LEFT", "right": "RIGHT", "full": "FULL", "outer": "FULL"}
 JOINS |= {"semi": "LEFT SEMI", "leftsemi": "LEFT SEMI", "anti": "LEFT ANTI", "leftanti": "LEFT ANTI"}
 JOINS |= {f"{side}outer": JOINS[side] for side in ("left", "right", "full")}
-STAR = Column("*")
-_numbers = itertools.count()
+
+
+def reference(attribute: Attribute) -> Column:
+    return reference_to([attribute], quoted_name(attribute.name))
 
 
 class DataFrame(Partial):
@@ -37,64 +40,34 @@ class DataFrame(Partial):
         "sample": "Use filter(rand() < fraction).",
     }
 
-    def __init__(
-        self, session: "SparkSession", source: str, needs: Needs, parents: tuple["DataFrame", ...] = ()
-    ) -> None:
-        self.sparkSession, self._source, self._needs = session, source, needs
-        self._number = next(_numbers)
-        self._lineage: frozenset[int] = frozenset({self._number}).union(*(each._lineage for each in parents))
-        self._streaming: bool = any(each._streaming for each in parents)
-        self._alias = ""
-        self._sides: dict[int, str] = {}  # Of a join: how to qualify the columns of each frame that went into it.
-        self._conditions: list[str] = []  # Filters on a join, which keep its sides' names in reach.
+    def __init__(self, relation: Relation, streaming: bool = False) -> None:
+        self.sparkSession, self._relation, self._streaming = relation.session, relation, streaming
+        self._attributes = relation.attributes
 
-    def _query(self, items: Column = STAR, rest: Column = Column(""), head: str = "SELECT") -> str:  # noqa: B008
-        source = f"{self._source} AS {self._alias}" if self._alias else self._source
-        where = " WHERE " + " AND ".join(self._conditions) if self._conditions else ""
-        return f"{head} {items._in(self._sides)} FROM {source}{where} {rest._in(self._sides)}"
+    def _derive(self, relation: Relation, *others: "DataFrame") -> "DataFrame":
+        return DataFrame(relation, any(each._streaming for each in (self, *others)))
 
-    def _derive(self, source: str, needs: Needs = frozenset(), *others: "DataFrame", alias: str = "") -> "DataFrame":
-        frame = DataFrame(
-            self.sparkSession, source, self._needs.union(needs, *(each._needs for each in others)), (self, *others)
-        )
-        frame._alias = alias
-        return frame
+    def _query(self) -> Column:
+        return self._relation.query(self.columns)
 
-    def _analyzed(self) -> "DataFrame":
-        assert self.schema is not None
-        return self
-
-    def _select(self, items: list[Column], rest: Column = Column(""), head: str = "SELECT") -> "DataFrame":  # noqa: B008
-        listed = joined([each._item() for each in items])
-        alias = self._alias if any(each._sql.startswith("*") for each in items) else ""
-        return self._derive(
-            f"({self._query(listed, rest, head)})", listed._needs | rest._needs, alias=alias
-        )._analyzed()
-
-    def _script(self, *last: str) -> str:
-        return script(self._needs, *last)
-
-    def _by_position(self, form: str = "{}") -> str:
+    def _by_position(self, form: str = "{}") -> Column:
         """Its query, with the columns named c0, c1 and so on."""
-        names = [f"c{number}" for number in range(len(self.schema))]
-        items = ", ".join(f"{form.format(name)} AS {name}" for name in names)
-        return f"SELECT {items} FROM ({self._query()}) AS results({', '.join(names)})"
+        return self._relation.query([f"c{number}" for number in range(len(self.columns))], form)
 
     def _lines(self, form: str = "{}", rest: str = "") -> list[str]:
         if self._streaming:
             raise AnalysisException("a query on a stream is run with writeStream.start()")
-        sink = f"CREATE TABLE sink USING console {options_clause(results.EXACT_TIMES)}"
-        sql = self._script(sink, f"INSERT INTO sink {self._by_position(form)} {rest}")
+        sink, query = f"CREATE TABLE sink USING console {options_clause(results.EXACT_TIMES)}", self._by_position(form)
+        sql = script(query._needs, sink, f"INSERT INTO sink {query._sql} {rest}")
         return engine.run("run", sql, *self.sparkSession._flags()).split("\n")[:-1]
 
     @cached_property
     def schema(self) -> Any:
-        printed = engine.run("check", self._script(self._query()), "--schema", *self.sparkSession._flags())
-        return types.from_json(json.loads(printed))
+        return types.StructType(list(map(types.StructField, self.columns, self._relation.kinds)))
 
     @property
     def columns(self) -> list[str]:
-        return list(self.schema.names)
+        return [each.name for each in self._attributes]
 
     @property
     def dtypes(self) -> list[tuple[str, str]]:
@@ -112,7 +85,19 @@ class DataFrame(Partial):
             return self.filter(item)
         if isinstance(item, list | tuple):
             return self.select(*item)
-        return Column(f"\ud800{self._number}\ud800" + named(self.columns[item] if isinstance(item, int) else item)._sql)
+        if isinstance(item, int):
+            return reference(self._attributes[item])
+        found, fields = Resolver(self._attributes, [self._relation.using_keys]).find(named(item)._sql)
+        if found and not fields and item.endswith("*"):
+            return reference_to(found, "*")
+        if len(found) > 1:
+            raise ambiguous(item)
+        if not found:
+            self.select(item)  # It raises, unless the source has such a column that * leaves out.
+            return named(item)
+        return reference_to(
+            found, ".".join("*" if part == "*" else quoted_name(part) for part in (found[0].name, *fields))
+        )
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and name != "schema" and name in self.columns:
@@ -120,67 +105,59 @@ class DataFrame(Partial):
         return super().__getattr__(name)
 
     def select(self, *cols: Any) -> "DataFrame":
-        return self._select(columns_of(cols))
+        return self._derive(steps.selected(self._relation, columns_of(cols)))
 
     def selectExpr(self, *expr: str) -> "DataFrame":
-        return self._select([Column(text) for text in flattened(expr)])
+        return self.select([Column(without_comments(text)) for text in flattened(expr)])
 
     def filter(self, condition: Column | str) -> "DataFrame":
-        test = combine("({})", Column(condition) if isinstance(condition, str) else condition)
-        frame = self._derive(self._source, test._needs, alias=self._alias)
-        frame._sides, frame._conditions = self._sides, [*self._conditions, test._in(self._sides)]
-        return frame._analyzed()
+        test = Column(without_comments(condition)) if isinstance(condition, str) else condition
+        return self._derive(steps.filtered(self._relation, test))
 
     where = filter
-
-    def _reshaped(self, change: Callable[[str], Column | None], added: list[Column]) -> "DataFrame":
-        """`change` gives what takes a column's place, or None to drop it."""
-        if len(set(map(str.lower, self.columns))) < len(self.columns):
-            unsupported("changing a frame whose column names repeat", "First select() the columns of each side.")
-        frame = self._select([each for each in map(change, self.columns) if each is not None] + added)
-        frame._alias = self._alias
-        return frame
 
     def withColumns(self, colsMap: Mapping[str, Column]) -> "DataFrame":
         given = {name.lower(): column.alias(name) for name, column in colsMap.items()}
         added = [column for name, column in given.items() if name not in map(str.lower, self.columns)]
-        if len(added) == len(given):
-            return self._select([STAR, *added])
-        return self._reshaped(lambda name: given.get(name.lower(), Column(quoted_name(name))), added)
+        return self.select([given.get(each.name.lower(), reference(each)) for each in self._attributes] + added)
 
     def withColumn(self, colName: str, col: Column) -> "DataFrame":
         return self.withColumns({colName: col})
 
     def withColumnsRenamed(self, colsMap: Mapping[str, str]) -> "DataFrame":
-        renamed = {old.lower(): new for old, new in colsMap.items()}
-        return self.toDF(*(renamed.get(name.lower(), name) for name in self.columns))
+        names = {old.lower(): new for old, new in colsMap.items()}
+        columns = [(reference(each), names.get(each.name.lower())) for each in self._attributes]
+        return self.select([column if name is None else column.alias(name) for column, name in columns])
 
     def withColumnRenamed(self, existing: str, new: str) -> "DataFrame":
         return self.withColumnsRenamed({existing: new})
 
     def toDF(self, *cols: str) -> "DataFrame":
-        return self._derive(f"(SELECT * FROM ({self._query()}) AS t({', '.join(map(quoted_name, cols))}))")._analyzed()
+        if len(cols) != len(self._attributes):
+            raise AnalysisException(f"toDF() names {len(cols)} columns, but the frame has {len(self._attributes)}")
+        return self.select([reference(each).alias(name) for each, name in zip(self._attributes, cols, strict=True)])
 
     def drop(self, *cols: Any) -> "DataFrame":
-        known = set(map(str.lower, self.columns))
-        names = {each.lower() for each in cols if isinstance(each, str)} & known
-        columns = [each for each in cols if isinstance(each, Column)]
-        frame = self._select([combine("* EXCEPT ({})", joined(columns))]) if columns else self
-        kept = [(number, name) for number, name in enumerate(frame.columns) if name.lower() not in names]
-        items = ", ".join(f"c{number} AS {quoted_name(name)}" for number, name in kept)
-        return (
-            frame._derive(f"(SELECT {items} FROM ({frame._by_position()}))", alias=self._alias)._analyzed()
-            if names
-            else frame
-        )
+        """What the frame does not have is passed over."""
+        names, dropped = {each.lower() for each in cols if isinstance(each, str)}, list[Attribute]()
+        resolver = Resolver(self._attributes, self._relation.hidden)
+        for column in (each for each in cols if isinstance(each, Column)):
+            try:
+                dropped += resolver.whole(column)
+            except AnalysisException as error:
+                if error.getCondition() != "MISSING_ATTRIBUTES":
+                    raise
+        kept = [each for each in self._attributes if each not in dropped and each.name.lower() not in names]
+        return self.select(list(map(reference, kept)))
 
     def alias(self, alias: str) -> "DataFrame":
-        return self._derive(f"({self._query()})", alias=quoted_name(alias))
+        attributes = [Attribute(each.name, alias, each) for each in self._attributes]
+        return self._derive(steps.renamed(self._relation, attributes))
 
     def withWatermark(self, eventTime: str, delayThreshold: str) -> "DataFrame":
-        delay = f"INTERVAL {string(delayThreshold)}"
-        source = f"(SELECT * FROM ({self._query()}) WATERMARK {named(eventTime)._sql} DELAY OF {delay})"
-        return self._derive(source, alias=self._alias)._analyzed()
+        time = Resolver(self._attributes, []).bind(named(eventTime))
+        clause = combine("WATERMARK {} DELAY OF INTERVAL {}", time, Column(string(delayThreshold)))
+        return self._derive(steps.with_clause(self._relation, rest=clause))
 
     def groupBy(self, *cols: Any) -> "GroupedData":
         from millrace.sql.group import GroupedData
@@ -198,32 +175,20 @@ class DataFrame(Partial):
     def agg(self, *exprs: Any) -> "DataFrame":
         return self.groupBy().agg(*exprs)
 
-    def _side(self, others: frozenset[int]) -> tuple[str, dict[int, str]]:
-        """As one side of a join. A frame that went into both sides belongs to the side that it is."""
-        if self._sides and not self._conditions:
-            return f"({self._source})", self._sides
-        alias = self._alias or f"side_{next(_numbers)}"
-        return f"({self._query()}) AS {alias}", dict.fromkeys(self._lineage - others | {self._number}, f"{alias}.")
-
     def join(self, other: "DataFrame", on: Any = None, how: str = "inner") -> "DataFrame":
         kind = JOINS.get((how or "inner").lower().replace("_", ""))
         if not kind:
             raise AnalysisException(f"there is no join {how!r}: the kinds are {', '.join(JOINS)}")
-        (left, left_sides), (right, right_sides) = self._side(other._lineage), other._side(self._lineage)
-        keys, sides = flattened((on,)) if on is not None else [], {**right_sides, **left_sides}
-        if keys and isinstance(keys[0], str):
-            condition = Column(f"USING ({', '.join(map(quoted_name, keys))})")
-        else:
-            condition = combine("ON {}", joined(keys, " AND ")) if keys else Column("")
-        frame = self._derive(f"{left} {kind} JOIN {right} {condition._in(sides)}", condition._needs, other)
-        frame._sides = sides
-        return frame._analyzed()
+        keys = flattened((on,)) if on is not None else []
+        using = keys if keys and isinstance(keys[0], str) else []
+        condition = combine("ON {}", joined(keys, " AND ")) if keys and not using else NOTHING
+        return self._derive(steps.join_of(self._relation, kind, other._relation, using, condition), other)
 
     def crossJoin(self, other: "DataFrame") -> "DataFrame":
         return self.join(other, how="cross")
 
     def _set_operation(self, operation: str, other: "DataFrame") -> "DataFrame":
-        return self._derive(f"(({self._query()}) {operation} ({other._query()}))", frozenset(), other)._analyzed()
+        return self._derive(steps.combined(self._relation, operation, other._relation), other)
 
     def union(self, other: "DataFrame") -> "DataFrame":
         return self._set_operation("UNION ALL", other)
@@ -248,11 +213,14 @@ class DataFrame(Partial):
         return aligned(self).union(aligned(other))
 
     def distinct(self) -> "DataFrame":
-        return self._select([STAR], head="SELECT DISTINCT")
+        relation = replace(self._relation, hidden=[], is_grouped=False)  # One more column would keep more rows.
+        return self._derive(steps.with_clause(relation, head="SELECT DISTINCT"))
 
     def _distinct_on(self, subset: list[str] | None, how: str) -> "DataFrame":
-        keys = ", ".join(map(quoted_name, self.columns if subset is None else subset))
-        return self._select([STAR], head=f"SELECT DISTINCT ON ({keys}) {how}")
+        resolver, keys = Resolver(self._attributes, []), list[str]()
+        for name in dict.fromkeys(self.columns) if subset is None else subset:
+            keys += list(map(resolver.bound, resolver.find(quoted_name(name))[0])) or [quoted_name(name)]
+        return self._derive(steps.with_clause(self._relation, head=f"SELECT DISTINCT ON ({', '.join(keys)}) {how}"))
 
     def dropDuplicates(self, subset: list[str] | None = None) -> "DataFrame":
         return self.distinct() if subset is None else self._distinct_on(subset, "")
@@ -265,13 +233,13 @@ class DataFrame(Partial):
     def orderBy(self, *cols: Any, ascending: Any = True) -> "DataFrame":
         keys = columns_of(cols)
         directions = ascending if isinstance(ascending, list) else [ascending] * len(keys)
-        ordered = [(key if rises else key.desc())._key() for key, rises in zip(keys, directions, strict=True)]
-        return self._select([STAR], combine("ORDER BY {}", joined(ordered)))
+        ordered = [key if rises else key.desc() for key, rises in zip(keys, directions, strict=True)]
+        return self._derive(steps.ordered(self._relation, ordered))
 
     sort = orderBy
 
     def limit(self, num: int) -> "DataFrame":
-        return self._select([STAR], Column(f"LIMIT {num:d}"))
+        return self._derive(steps.with_clause(self._relation, rest=Column(f"LIMIT {num:d}")))
 
     def dropna(self, how: str = "any", thresh: int | None = None, subset: Any = None) -> "DataFrame":
         names = flattened((subset,)) if subset else self.columns
@@ -317,7 +285,8 @@ class DataFrame(Partial):
     persist = unpersist = repartition = coalesce = hint = cache
 
     def createOrReplaceTempView(self, name: str) -> None:
-        self.sparkSession._define(f"VIEW {quoted_name(name)} AS {self._query()}", self)
+        query = self._query()
+        self.sparkSession._define("VIEW", name, f"AS {query._sql}", query._needs)
 
     createTempView = createOrReplaceTempView
 
@@ -342,9 +311,9 @@ class DataFrame(Partial):
     def toPandas(self) -> Any:
         return import_module("pandas").DataFrame.from_records(self.collect(), columns=self.columns)
 
-    def show(self, n: int = 20, truncate: bool | int = True) -> None:
+    def show(self, n: int = 20, truncate: bool | int = True, vertical: bool = False) -> None:
         lines = self._lines("CAST({} AS STRING)", f"LIMIT {n + 1:d}")
-        print(results.table(self.columns, lines, n, results.truncation(truncate)))
+        print(results.table(self.columns, lines, n, results.truncation(truncate), vertical))
 
     def printSchema(self) -> None:
         def describe(name: str, kind: types.DataType, depth: int) -> None:
@@ -362,7 +331,8 @@ class DataFrame(Partial):
         print()
 
     def explain(self, *ignored: object) -> None:
-        print(engine.run("check", self._script(self._query()), *self.sparkSession._flags()))
+        query = self._query()
+        print(engine.run("check", script(query._needs, query._sql), *self.sparkSession._flags()))
 
     @property
     def write(self) -> "DataFrameWriter":

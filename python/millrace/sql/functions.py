@@ -9,7 +9,7 @@ from typing import Any
 
 from millrace import engine, errors
 from millrace.sql import column as _column
-from millrace.sql import statements, types
+from millrace.sql import statements, tokens, types
 from millrace.sql import udf as _udf
 from millrace.sql.column import Column
 
@@ -30,11 +30,26 @@ window timeColumn windowDuration! slideDuration! startTime! | session_window tim
 lag col offset default! | lead col offset default! | nth_value col offset ignoreNulls | first col ignorenulls |
 last col ignorenulls | percentile_approx col percentage accuracy | approx_count_distinct col rsd | sha2 col numBits |
 raise_error errMsg! | assert_true col errMsg! | rand seed | randn seed | json_tuple col field! |
-schema_of_json json! | timestamp_diff unit! start end | timestamp_add unit! quantity ts
+schema_of_json json! | timestamp_diff unit! start end | timestamp_add unit! quantity ts |
+trim col trim | ltrim col trim | rtrim col trim | btrim str trim | convert_timezone sourceTz targetTz sourceTs |
+try_to_date col format! | array_insert arr pos value! | mask col upperChar lowerChar digitChar otherChar |
+str_to_map text pairDelim keyValueDelim | make_dt_interval days hours mins secs | overlay src replace pos len |
+make_interval years months weeks days hours mins secs | make_ym_interval years months | listagg col delimiter! |
+string_agg col delimiter! | percentile col percentage frequency | approx_percentile col percentage accuracy |
+transform col f | filter col f | exists col f | forall col f | aggregate col initialValue merge finish |
+reduce col initialValue merge finish | zip_with left right f | transform_keys col f | transform_values col f |
+map_filter col f | map_zip_with col1 col2 f | array_sort col comparator | slice x start length |
+sequence start stop step
 """
 _PARAMETERS = {name: parameters for name, *parameters in map(str.split, _SIGNATURES.split("|"))}
 _SQL_NAMES = {"create_map": "map", "pow": "power", "timestamp_diff": "timestampdiff", "timestamp_add": "timestampadd"}
 _SQL_NAMES |= {"toDegrees": "degrees", "toRadians": "radians", "stddev_samp": "stddev", "negate": "negative"}
+_SQL_NAMES |= {"mean": "avg"}
+# What stands in for an argument that a later one passes over.
+_DEFAULTS: dict[str, tuple[object, ...]] = {"mask": (None, "X", "x", "n"), "str_to_map": (None, ","), "lag": (None, 1)}
+_DEFAULTS |= {"lead": (None, 1), "make_dt_interval": (0,) * 3, "make_interval": (0,) * 6, "make_ym_interval": (0,)}
+# `import *` must not hide Python's own names behind functions that PySpark does not export.
+_ONLY_IN_SQL = {"int", "float", "map", "range", "len", "any", "date", "random", "decimal", "chr"}
 _TAKE_LISTS = ("array", "create_map", "map_concat")
 _variables = itertools.count()
 
@@ -46,7 +61,8 @@ def _ENGINE_NAMES() -> frozenset[str]:
 
 
 def _lambda(function: Callable[..., Any]) -> Column:
-    names = [Column(f"x_{next(_variables)}") for _ in inspect.signature(function).parameters]
+    parameters = inspect.signature(function).parameters.values()
+    names = [Column(f"x_{next(_variables)}") for each in parameters if each.kind is not each.VAR_KEYWORD]
     return _column.combine("({}) -> {}", _column.joined(names), _column.value_of(function(*names)))
 
 
@@ -66,9 +82,14 @@ def _function(name: str) -> Callable[..., Column]:
             errors.unsupported(f"the argument {next(iter(named))} of {name}() by name", "Give it by position.")
         while given and given[-1] is None:
             given.pop()
-        if name in ("window", "lag", "lead") and len(given) > 2:  # Defaults that a later argument passes over.
-            given[1:3] = [1 if given[1] is None else given[1], given[1] if given[2] is None else given[2]]
-        columns = (_argument(name, position, value) for position, value in enumerate(given))
+        defaults = (None, None, given[1]) if name == "window" and len(given) > 2 else _DEFAULTS.get(name, ())
+        for position, default in enumerate(defaults[: len(given)]):
+            given[position] = lit(default) if given[position] is None else given[position]
+        columns = [_argument(name, position, value) for position, value in enumerate(given)]
+        if name in ("trim", "ltrim", "rtrim"):  # SQL takes the characters first.
+            columns.reverse()
+        if name == "convert_timezone" and given[0] is None:
+            del columns[0]
         return _column.call(_SQL_NAMES.get(name, name), *columns)
 
     function.__name__ = name
@@ -77,7 +98,7 @@ def _function(name: str) -> Callable[..., Column]:
 
 def __getattr__(name: str) -> Any:
     if name == "__all__":
-        return [*sorted(_ENGINE_NAMES() - {"int", "float", "map", "range"} - set(_SQL_NAMES)), *_SQL_NAMES, *_OWN]
+        return [*sorted(_ENGINE_NAMES() - _ONLY_IN_SQL - set(_SQL_NAMES)), *_SQL_NAMES, *_OWN]
     if name.startswith("_"):
         raise AttributeError(name)
     if _SQL_NAMES.get(name, name) not in _ENGINE_NAMES():
@@ -96,10 +117,8 @@ class PandasUDFType:
 
 def expr(str: str) -> Column:
     """Parentheses keep it whole inside a larger expression, but cannot go around an alias, a star or a generator."""
-    aliased = re.fullmatch(r"(?is)(.*\S)\s+AS\s+(\w+|`[^`]+`)\s*", str)
-    if aliased:
-        return expr(aliased[1]).alias(aliased[2].strip("`"))
-    return Column(str if re.fullmatch(r"\s*[\w.`*]+\s*|\s*\w+\([^()]*\)\s*", str) else f"({str})")
+    text, names = tokens.split_alias(tokens.without_comments(str))
+    return Column(text if re.fullmatch(r"[\w.`*]+|\w+\([^()]*\)", text) else f"({text})").alias(*names)
 
 
 def when(condition: Column, value: Any) -> Column:
@@ -118,12 +137,28 @@ def sum_distinct(col: Any) -> Column:
     return _column.combine("sum(DISTINCT {})", _column.column_of(col))
 
 
-def asc(col: Any) -> Column:
-    return _column.column_of(col).asc()
+def _sorting(method: Callable[[Column], Column]) -> Callable[[Any], Column]:
+    return lambda col: method(_column.column_of(col))
 
 
-def desc(col: Any) -> Column:
-    return _column.column_of(col).desc()
+asc = asc_nulls_first = _sorting(Column.asc)
+desc = desc_nulls_last = _sorting(Column.desc)
+asc_nulls_last, desc_nulls_first = _sorting(Column.asc_nulls_last), _sorting(Column.desc_nulls_first)
+
+
+def _matching(operator: str) -> Callable[..., Column]:
+    def function(str: Any, pattern: Any, escapeChar: Any = None) -> Column:
+        escape = Column("") if escapeChar is None else _column.combine(" ESCAPE {}", lit(escapeChar))
+        return _column.combine(f"({{}} {operator} {{}}{{}})", *_column.columns_of((str, pattern)), escape)
+
+    return function
+
+
+like, ilike, rlike = map(_matching, ("LIKE", "ILIKE", "RLIKE"))
+
+
+def bitwise_not(col: Any) -> Column:
+    return _column.combine("(~ {})", _column.column_of(col))
 
 
 def broadcast(df: Any) -> Any:
@@ -158,4 +193,5 @@ def to_csv(col: Any, options: Mapping[str, object] | None = None) -> Column:
 
 countDistinct, sumDistinct = count_distinct, sum_distinct
 _OWN = """col column lit udf pandas_udf arrow_udf udtf PandasUDFType expr when struct count_distinct countDistinct
-    sum_distinct sumDistinct asc desc broadcast Column""".split()  # noqa: SIM905
+    sum_distinct sumDistinct asc desc asc_nulls_first asc_nulls_last desc_nulls_first desc_nulls_last like ilike rlike
+    bitwise_not broadcast Column""".split()  # noqa: SIM905

@@ -1,12 +1,15 @@
 """What follows groupBy."""
 
+import re
 from typing import Any
 
 from millrace.errors import Partial
-from millrace.sql import types
-from millrace.sql.column import Column, call, combine, flattened, joined, named
+from millrace.sql import steps, types
+from millrace.sql.column import Column, call, columns_of, combine, flattened, joined, named
 from millrace.sql.dataframe import DataFrame
+from millrace.sql.relation import Relation
 from millrace.sql.statements import declare
+from millrace.sql.tokens import OF_FRAME
 from millrace.sql.types import quoted_name
 from millrace.sql.udf import definition, table_of
 
@@ -39,9 +42,11 @@ class GroupedData(Partial):
     def agg(self, *exprs: Any) -> DataFrame:
         aggregates = flattened(exprs)
         if len(exprs) == 1 and isinstance(exprs[0], dict):
-            aggregates = [call(function, named(name)) for name, function in exprs[0].items()]
+            aggregates = [call("avg" if how == "mean" else how, named(name)) for name, how in exprs[0].items()]
         grouping = combine(f"GROUP BY {self._form}", joined(self._keys)) if self._keys else Column("")
-        return self._frame._select([*self._keys, *aggregates], grouping)
+        return self._frame._derive(
+            steps.selected(self._frame._relation, columns_of((self._keys + aggregates,)), grouping)
+        )
 
     def count(self) -> DataFrame:
         return self.agg(Column("count(1)").alias("count"))
@@ -52,8 +57,10 @@ class GroupedData(Partial):
         """A key that is computed becomes a column, as in Spark."""
         computed = [key for key in self._keys if key._names]
         frame = self._frame.withColumns({key._names[0]: key for key in computed}) if computed else self._frame
-        keys = ", ".join(quoted_name(key._names[0]) if key._names else key._in({}) for key in self._keys)
-        return Column(f"TABLE({frame._query()}) PARTITION BY ({keys})", frame._needs)
+        keys = ", ".join(
+            quoted_name(key._names[0]) if key._names else re.sub(OF_FRAME, "", key._sql) for key in self._keys
+        )
+        return combine("TABLE({}) PARTITION BY ({})", frame._query(), Column(keys))
 
     def transformWithState(
         self,
@@ -70,4 +77,6 @@ class GroupedData(Partial):
         text = definition(statefulProcessor, parameters, table_of(outputStructType), options)
         function = declare("FUNCTION", f"{type(statefulProcessor).__name__}_processor", text)
         called = call(function.name, *tables)
-        return self._frame._derive(called._sql, called._needs | {function})._analyzed()
+        return self._frame._derive(
+            Relation.of(self._frame.sparkSession, Column(called._sql, called._needs | {function}))
+        )

@@ -9,7 +9,7 @@ from millrace import engine
 from millrace.errors import AnalysisException, Partial, unsupported
 from millrace.sql import inference, types
 from millrace.sql.dataframe import DataFrame
-from millrace.sql.statements import declare, option_text, options_clause
+from millrace.sql.statements import declare, option_text, options_clause, script
 from millrace.sql.types import quoted_name
 
 if TYPE_CHECKING:
@@ -67,9 +67,7 @@ class DataFrameReader(Options):
         name = f"{self._format}_{re.sub('[^0-9A-Za-z]+', '_', place)[-40:].strip('_')}_{zlib.crc32(place.encode()):08x}"
         listed = f"({columns.toDDL()})" if isinstance(columns, types.StructType) else ""
         table = declare("TABLE", name, f"{listed} USING {quoted_name(self._format)} {options_clause(given)}")
-        frame = DataFrame(self._session, f"{'STREAM ' * self._streaming}{table.name}", frozenset({table}))
-        frame._streaming = self._streaming
-        return frame._analyzed()
+        return self._session._frame(f"{'STREAM ' * self._streaming}{table.name}", frozenset({table}), self._streaming)
 
     def csv(self, path: Any, schema: Any = None, **options: object) -> DataFrame:
         return self.load(path, "csv", schema, **options)
@@ -108,8 +106,9 @@ class DataFrameWriter(WriterOptions):
                 return
             raise AnalysisException(f'[PATH_ALREADY_EXISTS] {self._options["path"]} exists: set mode("overwrite")')
         sink = f"CREATE TABLE sink USING {quoted_name(self._format)} {options_clause(self._options)}"
-        insert = f"INSERT {'OVERWRITE' if self._mode == 'overwrite' else 'INTO'} sink {self._frame._query()}"
-        engine.run("run", self._frame._script(sink, insert), *self._frame.sparkSession._flags())
+        query = self._frame._query()
+        insert = f"INSERT {'OVERWRITE' if self._mode == 'overwrite' else 'INTO'} sink {query._sql}"
+        engine.run("run", script(query._needs, sink, insert), *self._frame.sparkSession._flags())
 
     def csv(self, path: Any, mode: str | None = None, **options: object) -> None:
         self.save(path, "csv", mode, **options)

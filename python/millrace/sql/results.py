@@ -34,6 +34,7 @@ def value_from(parsed: Any, kind: types.DataType) -> Any:
     readers: dict[type, Any] = {types.DateType: dt.date.fromisoformat, types.BinaryType: base64.b64decode}
     readers |= {types.TimestampNTZType: dt.datetime.fromisoformat, types.DecimalType: Decimal}
     readers |= {types.FloatType: float, types.DoubleType: float}
+    readers[types.BooleanType] = lambda truth: truth in (True, "true")  # A map's key is text.
     return int(parsed) if isinstance(kind, types.IntegralType) else readers.get(type(kind), lambda same: same)(parsed)
 
 
@@ -52,7 +53,18 @@ def width_of(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
 
 
-def table(names: Sequence[str], lines: Sequence[str], limit: int, truncate: int) -> str:
+def records(names: list[str], rows: list[list[str]]) -> str:
+    """Each row as a block, with a line to each column."""
+    left, right = (max([3, *map(width_of, cells)]) for cells in (names, [cell for row in rows for cell in row]))
+    lines = [] if rows else ["(0 rows)"]
+    for number, row in enumerate(rows):
+        lines.append(f"-RECORD {number}".ljust(left + right + 5, "-"))
+        for name, cell in zip(names, row, strict=True):
+            lines.append(f" {name}{' ' * (left - width_of(name))} | {cell}{' ' * (right - width_of(cell))} ")
+    return "".join(line + "\n" for line in lines)
+
+
+def table(names: Sequence[str], lines: Sequence[str], limit: int, truncate: int, vertical: bool = False) -> str:
     """From rows whose cells are strings."""
 
     def shown(cell: str | None) -> str:
@@ -64,10 +76,12 @@ def table(names: Sequence[str], lines: Sequence[str], limit: int, truncate: int)
         return padding + cell if truncate else cell + padding
 
     rows = [list(map(shown, cells)) for cells in [names, *(cells_of(line, len(names)) for line in lines[:limit])]]
+    more = f"only showing top {limit} row{'s' * (limit != 1)}" if len(lines) > limit else ""
+    if vertical:
+        return records(rows[0], rows[1:]) + more
     widths = [max(3, *map(width_of, column)) for column in zip(*rows, strict=True)]
     rule = "+" + "+".join("-" * width for width in widths) + "+\n"
     header, *body = ("|" + "|".join(map(padded, row, widths)) + "|\n" for row in rows)
-    more = f"only showing top {limit} row{'s' * (limit != 1)}" if len(lines) > limit else ""
     return "".join([rule, header, rule, *body, rule, more])
 
 

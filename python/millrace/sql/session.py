@@ -8,11 +8,24 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from millrace.errors import Partial, unsupported
-from millrace.sql import inference, results, types
+from millrace.conf import SparkConf
+from millrace.errors import AnalysisException, Partial, unsupported
+from millrace.sql import inference, results, tokens, types
+from millrace.sql.column import Column, value_of
 from millrace.sql.dataframe import DataFrame
 from millrace.sql.readwriter import DataFrameReader
-from millrace.sql.statements import Statement, declare, literal, option_text, options_clause, string
+from millrace.sql.relation import Relation, own_name, schema_of
+from millrace.sql.statements import (
+    Needs,
+    Statement,
+    declare,
+    literal,
+    next_order,
+    option_text,
+    options_clause,
+    reserve,
+    string,
+)
 from millrace.sql.streaming.query import StreamingQueryManager
 from millrace.sql.types import quoted_name
 from millrace.sql.udf import UserDefinedFunction
@@ -41,10 +54,16 @@ class Builder(Partial):
         return Builder()
 
     def config(
-        self, key: str | None = None, value: object = None, *, map: Mapping[str, object] | None = None
+        self,
+        key: str | None = None,
+        value: object = None,
+        conf: SparkConf | None = None,
+        *,
+        map: Mapping[str, object] | None = None,
     ) -> "Builder":
-        self._settings |= {key: value} if key else dict(map or {})
-        return self
+        given: dict[str, object] = {key: value} if key else dict(conf.getAll() if conf else map or {})
+        self._settings |= given
+        return self.master(str(given["spark.master"])) if "spark.master" in given else self
 
     def appName(self, name: str) -> "Builder":
         return self
@@ -74,12 +93,12 @@ class Registry(Partial):
         if any(each.kind is each.VAR_POSITIONAL for each in parameters):
             unsupported("registering a function of *args", "Name each parameter, or call it on columns.")
         count = sum(each.default is each.empty for each in parameters) - is_class
-        self._session._define(f"FUNCTION {quoted_name(name)} {function._definition(count)}")
+        self._session._define("FUNCTION", name, function._definition(count))
         return function
 
     def registerJavaFunction(self, name: str, javaClassName: str, returnType: object = None) -> None:
         jars = self._session.conf.get("spark.jars", "").replace(",", ":")
-        self._session._define(f"FUNCTION {quoted_name(name)} AS {string(javaClassName)} USING JAR {string(jars)}")
+        self._session._define("FUNCTION", name, f"AS {string(javaClassName)} USING JAR {string(jars)}")
 
 
 class Context(Partial):
@@ -98,7 +117,6 @@ class SparkSession(Partial):
         self.streams, self.sparkContext = StreamingQueryManager(), Context()
         self.udf = self.udtf = Registry(self)
         self._defined: frozenset[Statement] = frozenset()
-        self._streaming_views: set[str] = set()
         self._directory = tempfile.TemporaryDirectory(prefix="millrace-")
 
     @classmethod
@@ -115,10 +133,20 @@ class SparkSession(Partial):
         workers = [f"--workers={settings.pop('workers')}"] if "workers" in settings else []
         return [*(f"--set={key}={value}" for key, value in settings.items()), *workers]
 
-    def _define(self, definition: str, frame: DataFrame | None = None) -> None:
-        self._defined |= {Statement("", f"CREATE OR REPLACE {definition}"), *(frame._needs if frame else ())}
-        if frame and frame.isStreaming:
-            self._streaming_views.add(definition.split("`")[1].lower())
+    def _define(self, kind: str, name: str, definition: str, needs: Needs = frozenset()) -> None:
+        reserve(name)
+        self._defined |= {Statement(name.lower(), f"CREATE OR REPLACE {kind} {quoted_name(name)} {definition}"), *needs}
+
+    def _frame(self, source: str, needs: Needs = frozenset(), streaming: bool = False) -> DataFrame:
+        return DataFrame(Relation.of(self, Column(source, needs)), streaming)
+
+    def _reads_a_stream(self, view: str, needs: Needs) -> bool:
+        """The engine refuses STREAM before a view that reads none."""
+        try:
+            schema_of(self, Column(f"SELECT 1 FROM STREAM {view}", needs))
+        except AnalysisException:
+            return False
+        return True
 
     def _new_path(self, prefix: str) -> Path:
         return Path(tempfile.mkdtemp(prefix=prefix, dir=self._directory.name))
@@ -132,44 +160,60 @@ class SparkSession(Partial):
                 columns = ", ".join(f"c{n} {field.dataType._sql()}" for n, field in enumerate(frame.schema))
                 options = options_clause({"path": path, **results.EXACT_TIMES})
                 table = declare("TABLE", f"{name}_rows", f"({columns}) USING json {options}")
-                DataFrame(self, table.name, frozenset({table})).toDF(*frame.columns).createOrReplaceTempView(name)
+                self._frame(table.name, frozenset({table})).toDF(*frame.columns).createOrReplaceTempView(name)
 
-    def sql(self, sqlQuery: str) -> DataFrame:
-        text = sqlQuery.strip().rstrip(";")
+    def _placeholder(self, value: object) -> str:
+        """What {name} stands for in sql()."""
+        if not isinstance(value, DataFrame):
+            return re.sub(tokens.OF_FRAME, "", value_of(value)._sql)
+        name = f"frame_{next_order()}"
+        value.createOrReplaceTempView(name)
+        return name
+
+    def sql(
+        self, sqlQuery: str, args: Mapping[str, object] | list[object] | None = None, **kwargs: object
+    ) -> DataFrame:
+        text = sqlQuery.format(**{k: self._placeholder(v) for k, v in kwargs.items()}) if kwargs else sqlQuery
+        if args:
+            named, positional = ({}, args) if isinstance(args, list) else (args, [])
+            by_name = {name: f" {value_of(value)._sql} " for name, value in named.items()}
+            text = tokens.substituted(text, by_name, (f" {value_of(value)._sql} " for value in positional))
+        text = text.strip().rstrip(";")
         words = set(re.findall(r"\w+", text.lower()))
         self._show_memory_sinks(words)
         setting = re.fullmatch(r"(?is)SET\s+([\w.]+)\s*=\s*(.*)", text)
         creates = re.match(
             r"(?is)CREATE\s+(?:OR\s+REPLACE\s+)?(?:TEMP\w*\s+)?\w+\s+(?:IF\s+NOT\s+EXISTS\s+)?`?(\w+)", text
         )
-        is_stream = bool(words & {*self._streaming_views, "stream"})
         if setting:
             self.conf.set(setting[1], setting[2].strip("'"))
         elif creates:
-            defined = self._defined | {Statement("", text)}
-            DataFrame(self, "range(0)", defined)._analyzed()
+            defined = self._defined | {Statement(creates[1].lower(), text)}
+            self._frame("range(0)", defined)
             self._defined = defined
-            self._streaming_views |= {creates[1].lower()} if is_stream or words & {"kafka", "rate"} else set()
         elif re.match(r"(?i)INSERT\b", text):
             unsupported("INSERT in spark.sql()", "Use write or writeStream, or run the SQL with `millrace run`.")
         if setting or creates:
             return self.range(0)
-        name = quoted_name(f"query_{len(self._defined)}_{id(text):x}")
-        view = Statement(name, f"CREATE VIEW {name} AS {text}")  # It binds names as they are now.
-        frame = DataFrame(self, name, self._defined | {view})
-        frame._streaming = is_stream
-        return frame._analyzed()
+        name = own_name("query")
+        needs = self._defined | {Statement(name, f"CREATE VIEW {name} AS {text}")}  # It binds names as they are now.
+        return self._frame(name, needs, self._reads_a_stream(name, needs))
 
     def table(self, tableName: str) -> DataFrame:
-        return self.sql(f"SELECT * FROM {tableName}")
+        return self.sql(f"SELECT * FROM {tableName}").alias(tableName.strip("`"))
 
     def range(self, start: int, end: int | None = None, step: int = 1, numPartitions: object = None) -> DataFrame:
         bounds = (0, start) if end is None else (start, end)
-        return DataFrame(self, f"range({bounds[0]:d}, {bounds[1]:d}, {step:d})", frozenset())
+        return self._frame(f"range({bounds[0]:d}, {bounds[1]:d}, {step:d})")
 
     def createDataFrame(self, data: Iterable[Any], schema: Any = None) -> DataFrame:
         if hasattr(data, "itertuples"):
-            data, schema = data.astype(object).itertuples(index=False, name=None), schema or list(data.columns)  # type: ignore[attr-defined]
+            table: Any = data
+            cells = table.astype(object)
+            cells = cells.where(
+                table.notna() | cells.map(lambda cell: isinstance(cell, float)), None
+            )  # NaN is a value.
+            data, schema = cells.itertuples(index=False, name=None), schema or list(table.columns)
         rows = [dict(sorted(row.items())) if isinstance(row, dict) else row for row in data]
         names = list(schema) if isinstance(schema, list | tuple) else []
         columns: Any = types.parse(schema) if schema is not None and not names else None
@@ -182,8 +226,8 @@ class SparkSession(Partial):
         elif not isinstance(columns, types.StructType):
             columns, rows = types.StructType().add("value", columns), [(row,) for row in rows]
         listed = ", ".join(f"(0, CAST({literal(row, columns)} AS {columns._sql()}))" for row in rows or [None])
-        frame = DataFrame(self, f"(SELECT r.* FROM VALUES {listed} AS t(unused, r) WHERE {bool(rows)})", frozenset())
-        return frame.toDF(*names, *columns.names[len(names) :])
+        frame = self._frame(f"(SELECT r.* FROM VALUES {listed} AS t(unused, r) WHERE {bool(rows)})")
+        return frame.toDF(*names, *columns.names[len(names) :]) if names else frame
 
     @property
     def read(self) -> DataFrameReader:

@@ -10,15 +10,19 @@ from typing import Any
 
 from millrace.sql.types import DataType, quoted_name
 
-_order = itertools.count()
+next_order = itertools.count().__next__
 _named: dict[tuple[str, str], "Statement"] = {}
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Statement:
-    order: int = field(init=False, default_factory=_order.__next__)
     name: str
     sql: str
+    is_step: bool = False  # Then it is no statement, but a query for WITH.
+    order: int = field(default_factory=next_order)
+
+    def __lt__(self, other: "Statement") -> bool:
+        return (self.order, self.name) < (other.order, other.name)
 
 
 Needs = frozenset[Statement]
@@ -31,6 +35,11 @@ def declare(kind: str, name: str, definition: str) -> Statement:
         unique = quoted_name(f"{name}_{taken + 1}" if taken else name)
         _named[name, definition] = Statement(unique, f"CREATE {kind} {unique} {definition}")
     return _named[name, definition]
+
+
+def reserve(name: str) -> None:
+    """The session has registered it, so declare() must not give it out."""
+    _named.setdefault((name, ""), Statement(name, ""))
 
 
 def script(needs: Iterable[Statement], *last: str) -> str:
@@ -54,6 +63,8 @@ def options_clause(options: Mapping[str, object]) -> str:
 def literal(value: Any, kind: DataType | None = None) -> str:
     """A type is needed only to tell a struct's fields from a map's entries."""
     fields = getattr(kind, "fields", None)
+    if type(value).__module__ == "numpy":
+        value = value.tolist()
     if value is None or isinstance(value, bool):
         return {None: "NULL", True: "true", False: "false"}[value]
     if fields is not None:
@@ -71,6 +82,7 @@ def literal(value: Any, kind: DataType | None = None) -> str:
     if isinstance(value, bytes | bytearray):
         return f"X'{value.hex()}'"
     if isinstance(value, dt.datetime):
+        value = value.to_pydatetime() if hasattr(value, "to_pydatetime") else value
         is_local = kind is not None and kind.typeName() == "timestamp_ntz"
         return f"TIMESTAMP_NTZ '{value}'" if is_local else f"TIMESTAMP '{value.astimezone()}'"
     if isinstance(value, dt.date):

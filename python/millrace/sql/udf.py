@@ -67,11 +67,10 @@ class UserDefinedTableFunction(UserDefinedFunction):
         return table_of(self.returnType)
 
     def __call__(self, *arguments: Any, **named: Any) -> "DataFrame":
-        from millrace.sql.dataframe import DataFrame
         from millrace.sql.session import SparkSession
 
         called = self._called_on(list(map(value_of, arguments)))
-        return DataFrame(SparkSession.builder.getOrCreate(), called._in({}), called._needs)
+        return SparkSession.builder.getOrCreate()._frame(called._sql, called._needs)
 
 
 def decorator(batch: str | None) -> Callable[..., Any]:

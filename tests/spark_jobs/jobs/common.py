@@ -52,3 +52,16 @@ def run(frame, mode):
     query = frame.writeStream.format("memory").queryName("out").outputMode(mode).trigger(availableNow=True).start()
     query.awaitTermination()
     print_sorted(spark.sql("SELECT * FROM out").collect())
+
+
+def show(*frames):
+    for frame in frames:
+        print(frame.columns, *sorted(str(tuple(row)) for row in frame.collect()))
+
+
+def files(**texts):
+    path = directory()
+    for name, text in texts.items():
+        with open(f"{path}/{name}", "w") as file:
+            file.write(text)
+    return path

@@ -1,6 +1,7 @@
 """df.writeStream."""
 
 import itertools
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ from millrace.errors import AnalysisException
 from millrace.sql import results
 from millrace.sql.dataframe import DataFrame
 from millrace.sql.readwriter import WriterOptions
-from millrace.sql.statements import options_clause
+from millrace.sql.statements import options_clause, script
 from millrace.sql.streaming.query import StreamingQuery
 from millrace.sql.types import quoted_name
 from millrace.sql.udf import pickled
@@ -88,7 +89,9 @@ class DataStreamWriter(WriterOptions):
         frame, options, connector = self._frame, dict(self._options), self._format
         session, query = frame.sparkSession, frame._query()
         directory = session._new_path("query")
-        checkpoint = options.pop("checkpointlocation", str(directory / "checkpoint")).removeprefix("file://")
+        parent = session.conf.get("spark.sql.streaming.checkpointLocation") if connector != "memory" else None
+        default = f"{parent}/{self._name or uuid.uuid4()}" if parent else str(directory / "checkpoint")
+        checkpoint = options.pop("checkpointlocation", default).removeprefix("file://")
         consume = self._keeper() if connector == "memory" else self._printer(options)
         if connector in ("console", "memory"):
             query = frame._by_position("CAST({} AS STRING)" if connector == "console" else "{}")
@@ -96,7 +99,7 @@ class DataStreamWriter(WriterOptions):
         sink = (
             f"CREATE TABLE sink USING {quoted_name(connector)} {options_clause({**options, 'outputMode': self._mode})}"
         )
-        sql = frame._script(sink, f"INSERT INTO sink {query}")
+        sql = script(query._needs, sink, f"INSERT INTO sink {query._sql}")
         engine.run("check", sql, *session._flags())
         (directory / "query.sql").write_text(sql, encoding="utf-8")
         flags = [*session._flags(), f"--checkpoint={checkpoint}", *(["--available-now"] if self._available_now else [])]
