@@ -350,10 +350,10 @@ mr_sender *mr_sender_create(mr_bridge *bridge, uint32_t junction, uint32_t cross
     self->some_are_stale = true;
     if (self->crossing->uses_topic && self->crossing->passage != MR_TRANSACTIONAL)
         self->topic = mr_kafka_open_topic(bridge->producer, self->junction->topic);
-    if (self->from->plan->kind == MR_STAGE_SOURCE && self->crossing->carries_rows)
+    const mr_input *input = self->from->plan->input; /* VALUES and range() have none. */
+    if (input && self->from->plan->kind == MR_STAGE_SOURCE && self->crossing->carries_rows)
         self->flags =
-            MR_BATCH_FROM_SOURCE |
-            (mr_option_bool(self->from->plan->input->table, "failOnDataLoss", true) ? MR_BATCH_MAY_REPEAT : 0);
+            MR_BATCH_FROM_SOURCE | (mr_option_bool(input->table, "failOnDataLoss", true) ? MR_BATCH_MAY_REPEAT : 0);
     return self;
 }
 
