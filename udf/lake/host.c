@@ -28,10 +28,12 @@ bool mr_lake_finish(mr_lake_host *host, mr_wire *answer, mr_error *err)
 {
     *answer = (mr_wire){ 0 };
     int received = mr_process_send(&host->process, mr_buf_bytes(&host->request), err) ? 0 : -1;
-    while (!received && !(received = mr_process_receive(&host->process, STOP_CHECK_MS, &answer->rest, err)))
-        if (host->stopping && *host->stopping)
+    while (received >= 0 && !answer->rest.size) { /* An empty parcel only says that the process is alive. */
+        received = mr_process_receive(&host->process, STOP_CHECK_MS, &answer->rest, err);
+        if (!received && host->stopping && *host->stopping)
             return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "stopped while using table \"%s\"",
                                 host->table->name);
+    }
     if (received < 0)
         return false;
     mr_wire_take_tuple(answer);
