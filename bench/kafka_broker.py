@@ -1,21 +1,28 @@
 """Starts and stops scripts/kafka-broker, for the benchmark and the tests."""
 
+import itertools
 import os
 import socket
 import subprocess
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 
 SCRIPT = Path(__file__).resolve().parent.parent / "scripts/kafka-broker"
 START_SECONDS = 180
+PORTS = range(10_000, 32_000)
+_turns = itertools.count(os.getpid() * 211)  # Processes that run side by side start far apart.
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    """Below the ports that the kernel gives out, one of which a client could take before the server binds it."""
+    ports: list[int] = []
+    while len(ports) < count:
+        port = PORTS[next(_turns) % len(PORTS)]
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.append(port)
+    return ports
 
 
 def classpath() -> str:
