@@ -170,8 +170,8 @@ static void put_type(mr_buf *out, const mr_type *type)
     mr_wire_put_text(out, mr_buf_bytes(&json));
 }
 
-/* (kind, handler, source or jar, input types, result type, options, zone) */
-static mr_bytes describe(const mr_routine *routine, const mr_type *const *inputs, uint32_t input_count, mr_arena *arena)
+mr_bytes mr_site_describe(const mr_routine *routine, const mr_type *const *inputs, uint32_t input_count,
+                          mr_arena *arena)
 {
     mr_buf out = { .arena = arena };
     mr_wire_put_tuple(&out, 7);
@@ -218,7 +218,7 @@ bool mr_site_open(mr_site *site, const mr_routine *routine, const mr_type *const
                   mr_arena *arena, mr_error *err)
 {
     return (site->host = host_for(routine, err)) &&
-           open_site(site, routine, describe(routine, inputs, input_count, arena), arena, err);
+           open_site(site, routine, mr_site_describe(routine, inputs, input_count, arena), arena, err);
 }
 
 bool mr_site_probe(const mr_plan *plan, const mr_routine *routine, mr_arena *arena, mr_wire *description, mr_error *err)
@@ -226,7 +226,7 @@ bool mr_site_probe(const mr_plan *plan, const mr_routine *routine, mr_arena *are
     mr_site site = { start_host(routine, &plan->settings, err) };
     if (!site.host)
         return false;
-    bool opened = open_site(&site, routine, describe(routine, NULL, 0, arena), arena, err);
+    bool opened = open_site(&site, routine, mr_site_describe(routine, NULL, 0, arena), arena, err);
     *description = site.description;
     close_host(&site.host->helper);
     return opened;

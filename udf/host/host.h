@@ -50,3 +50,7 @@ MR_MUST_USE bool mr_reply_succeeded(mr_request *request, millrace_call *call);
 
 /* A value of that type from the reply. False if it does not fit. */
 MR_MUST_USE bool mr_reply_take(mr_wire *reply, const mr_type *type, millrace_call *call, mr_value *out);
+
+/* What opens a site: (kind, handler, source or jar, input types, result type, options, zone). */
+mr_bytes mr_site_describe(const mr_routine *routine, const mr_type *const *inputs, uint32_t input_count,
+                          mr_arena *arena);

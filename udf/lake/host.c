@@ -1,6 +1,5 @@
 /* Blocking calls to the Python side. The parcels are those of millrace.host.channel, with one request in each. */
-#include "expr/json/json.h"
-#include "expr/time/time.h"
+#include "udf/host/host.h"
 #include "udf/lake/lake.h"
 
 enum { OPENER = -1, SITE_KIND = 5, STOP_CHECK_MS = 100 };
@@ -55,21 +54,13 @@ bool mr_lake_open(mr_lake_host *host, const char *site, const mr_type *schema, m
         return false;
     }
     mr_arena arena = { 0 };
-    mr_buf type = { .arena = &arena }, *out = begin_request(host, OPENER);
-    mr_json_write_type(&type, schema ? schema : mr_type_struct(&arena, NULL, 0));
-    mr_wire_put_tuple(out, 7);
-    mr_wire_put_int(out, SITE_KIND);
-    mr_wire_put_text(out, mr_bytes_of(mr_arena_format(&arena, "millrace.host.lake.%s.%s", table->connector, site)));
-    mr_wire_put_null(out);
-    mr_wire_put_tuple(out, 1);
-    mr_wire_put_text(out, mr_buf_bytes(&type));
-    mr_wire_put_text(out, MR_BYTES("\"void\""));
-    mr_wire_put_tuple(out, 2 * (size_t)table->option_count);
-    for (uint32_t i = 0; i < table->option_count; i++) {
-        mr_wire_put_text(out, mr_bytes_of(table->options[i].name));
-        mr_wire_put_text(out, mr_bytes_of(table->options[i].value));
-    }
-    mr_wire_put_text(out, mr_bytes_of(mr_zone_id(table->session->zone)));
+    const mr_routine routine = { .declared = *table,
+                                 .kind = (mr_routine_kind)SITE_KIND,
+                                 .handler =
+                                     mr_arena_format(&arena, "millrace.host.lake.%s.%s", table->connector, site) };
+    schema = schema ? schema : mr_type_struct(&arena, NULL, 0);
+    mr_bytes description = mr_site_describe(&routine, &schema, 1, &arena);
+    mr_buf_append(begin_request(host, OPENER), description.data, description.size);
     mr_arena_free(&arena);
     return mr_lake_finish(host, &(mr_wire){ 0 }, err);
 }
