@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from millrace.errors import unsupported
 from millrace.sql import types
 from millrace.sql.statements import Needs, literal, string
-from millrace.sql.tokens import OF_FRAME
+from millrace.sql.tokens import without_frames
 from millrace.sql.types import quoted_name
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Column:
         raise ValueError("a Column is no bool: use & for and, | for or, and ~ for not")
 
     def __repr__(self) -> str:
-        return f"Column<'{re.sub(OF_FRAME, '', self._item()._sql)}'>"
+        return f"Column<'{without_frames(self._item()._sql)}'>"
 
     def getField(self, name: str) -> "Column":
         return combine("{}.{}", self, Column(quoted_name(name)))

@@ -100,7 +100,7 @@ class DataFrame(Partial):
         )
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and name != "schema" and name in self.columns:
+        if not name.startswith("_") and name in self.columns:
             return self[quoted_name(name)]
         return super().__getattr__(name)
 

@@ -1,15 +1,13 @@
 """What follows groupBy."""
 
-import re
 from typing import Any
 
 from millrace.errors import Partial
 from millrace.sql import steps, types
 from millrace.sql.column import Column, call, columns_of, combine, flattened, joined, named
 from millrace.sql.dataframe import DataFrame
-from millrace.sql.relation import Relation
 from millrace.sql.statements import declare
-from millrace.sql.tokens import OF_FRAME
+from millrace.sql.tokens import without_frames
 from millrace.sql.types import quoted_name
 from millrace.sql.udf import definition, table_of
 
@@ -57,9 +55,7 @@ class GroupedData(Partial):
         """A key that is computed becomes a column, as in Spark."""
         computed = [key for key in self._keys if key._names]
         frame = self._frame.withColumns({key._names[0]: key for key in computed}) if computed else self._frame
-        keys = ", ".join(
-            quoted_name(key._names[0]) if key._names else re.sub(OF_FRAME, "", key._sql) for key in self._keys
-        )
+        keys = ", ".join(quoted_name(key._names[0]) if key._names else without_frames(key._sql) for key in self._keys)
         return combine("TABLE({}) PARTITION BY ({})", frame._query(), Column(keys))
 
     def transformWithState(
@@ -77,6 +73,4 @@ class GroupedData(Partial):
         text = definition(statefulProcessor, parameters, table_of(outputStructType), options)
         function = declare("FUNCTION", f"{type(statefulProcessor).__name__}_processor", text)
         called = call(function.name, *tables)
-        return self._frame._derive(
-            Relation.of(self._frame.sparkSession, Column(called._sql, called._needs | {function}))
-        )
+        return self._frame.sparkSession._frame(called._sql, called._needs | {function}, self._frame._streaming)

@@ -165,7 +165,7 @@ class SparkSession(Partial):
     def _placeholder(self, value: object) -> str:
         """What {name} stands for in sql()."""
         if not isinstance(value, DataFrame):
-            return re.sub(tokens.OF_FRAME, "", value_of(value)._sql)
+            return tokens.without_frames(value_of(value)._sql)
         name = f"frame_{next_order()}"
         value.createOrReplaceTempView(name)
         return name
@@ -210,10 +210,8 @@ class SparkSession(Partial):
         if hasattr(data, "itertuples"):
             table: Any = data
             cells = table.astype(object)
-            cells = cells.where(
-                table.notna() | cells.map(lambda cell: isinstance(cell, float)), None
-            )  # NaN is a value.
-            data, schema = cells.itertuples(index=False, name=None), schema or list(table.columns)
+            is_value = table.notna() | cells.map(lambda cell: isinstance(cell, float))  # NaN is one, and NaT is not.
+            data, schema = cells.where(is_value, None).itertuples(index=False, name=None), schema or list(table.columns)
         rows = [dict(sorted(row.items())) if isinstance(row, dict) else row for row in data]
         names = list(schema) if isinstance(schema, list | tuple) else []
         columns: Any = types.parse(schema) if schema is not None and not names else None

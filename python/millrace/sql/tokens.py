@@ -21,9 +21,14 @@ def without_comments(text: str) -> str:
     return TOKEN.sub(lambda token: " " if token[0].startswith(("--", "/*")) else token[0], text).strip()
 
 
+def without_frames(text: str) -> str:
+    """With df["x"] as the plain name x."""
+    return re.sub(OF_FRAME, "", text)
+
+
 def parts_of(token: str) -> list[str]:
     """Of a name such as a.`b c` or a.*, without quotes. Other tokens have none."""
-    parts = re.findall(rf"{NAME}|\*", re.sub(OF_FRAME, "", token)) if re.fullmatch(PATH, token) else []
+    parts = re.findall(rf"{NAME}|\*", without_frames(token)) if re.fullmatch(PATH, token) else []
     return [part[1:-1].replace("``", "`") if part[0] == "`" else part for part in parts]
 
 

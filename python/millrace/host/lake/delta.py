@@ -106,14 +106,21 @@ class Source(sites.Source):
         yield [(CAUGHT_UP, 0, f"{identity}/{bookmark}", position, None)]
 
 
+def application_of(journal: str) -> str:
+    return f"millrace-{journal}"
+
+
+def last_published(table: Any, journal: str) -> int:
+    return (table and table.transaction_version(application_of(journal))) or 0
+
+
 class Sink(sites.Sink):
     def existing(self) -> Any:
         exists = deltalake.DeltaTable.is_deltatable(str(self.path.absolute()))
         return deltalake.DeltaTable(self.path) if exists else None
 
     def highest(self, journal: str) -> int:
-        table = self.existing()
-        return (table and table.transaction_version(f"millrace-{journal}")) or 0
+        return last_published(self.existing(), journal)
 
     def append(self, target: Any, batches: list[Any], mode: str = "append", properties: Any = None) -> None:
         deltalake.write_deltalake(
@@ -153,13 +160,13 @@ class Sink(sites.Sink):
         return rejections
 
     def write(self, journal: str, number: int, overwrite: bool) -> list[Rejection]:
-        application = f"millrace-{journal}"
         table = self.existing()
         first = table.version() + 1 if table else 0
-        if table and (table.transaction_version(application) or 0) >= number:
+        if table and last_published(table, journal) >= number:
             return []
         batches = [batch for group in self.pending.values() for batch in group]
-        properties = deltalake.CommitProperties(app_transactions=[deltalake.Transaction(application, number)])
+        transaction = deltalake.Transaction(application_of(journal), number)
+        properties = deltalake.CommitProperties(app_transactions=[transaction])
         try:
             self.append(table or self.path, batches, "overwrite" if overwrite else "append", properties)
         except Exception:  # The library raises that very class, too.
