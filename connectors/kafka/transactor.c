@@ -210,10 +210,11 @@ void mr_transactor_send_record(mr_transactor *self, rd_kafka_topic_t *topic, int
 mr_transaction_outcome mr_transactor_flush(mr_transactor *self, mr_error *err)
 {
     rd_kafka_flush(self->producer->handle, 0); /* Ends the lingering. */
-    while (self->unreported && !*self->closing)
-        take_reports(self);
     char reason[256];
-    rd_kafka_resp_err_t fatal = rd_kafka_fatal_error(self->producer->handle, reason, sizeof reason);
+    rd_kafka_resp_err_t fatal; /* After one, some reports may never come. */
+    while (!(fatal = rd_kafka_fatal_error(self->producer->handle, reason, sizeof reason)) && self->unreported &&
+           !*self->closing)
+        take_reports(self);
     if (fatal)
         return fail(self, fatal, reason, err);
     if (self->unreported || self->failure_is_ours ||
