@@ -107,14 +107,34 @@ static bool has_each_number(int query, int64_t count)
     return has_wanted_rows(query);
 }
 
+static bool copies_are_right(void)
+{
+    return has_each_number(COPIES, RECORDS);
+}
+
+static bool firsts_are_right(void)
+{
+    return has_each_number(FIRSTS, RECORDS / 2);
+}
+
+static bool pairs_are_right(void)
+{
+    return has_each_number(PAIRS, RECORDS / 2 - 1);
+}
+
 const char *find_wrong_output(void)
 {
-    return !has_each_number(COPIES, RECORDS)          ? "copies"
-           : !totals_are_right()                      ? "totals"
-           : !windows_are_right()                     ? "windows"
-           : !has_each_number(FIRSTS, RECORDS / 2)    ? "firsts"
-           : !ticks_are_right()                       ? "ticks"
-           : !has_each_number(PAIRS, RECORDS / 2 - 1) ? "pairs"
-           : !leaders_are_right()                     ? "leaders"
-                                                      : NULL;
+    static const struct {
+        const char *name;
+        bool (*is_right)(void);
+    } checks[QUERIES] = {
+        [COPIES] = { "copies", copies_are_right },    [TOTALS] = { "totals", totals_are_right },
+        [WINDOWS] = { "windows", windows_are_right }, [FIRSTS] = { "firsts", firsts_are_right },
+        [TICKS] = { "ticks", ticks_are_right },       [PAIRS] = { "pairs", pairs_are_right },
+        [LEADERS] = { "leaders", leaders_are_right },
+    };
+    for (const int *query = world->queries; query < world->queries + world->query_count; query++)
+        if (!checks[*query].is_right())
+            return checks[*query].name;
+    return NULL;
 }

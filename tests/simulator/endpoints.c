@@ -157,8 +157,7 @@ static void leave_two_phase(mr_two_phase_sink *two_phase)
 static mr_sink *open_sink(mr_endpoints *self, const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
     static mr_sink slow = { .open_writer = open_slow_writer };
-    static int opened;
-    int query = opened++ % QUERIES;
+    int query = world->queries[world->sinks_opened++ % world->query_count];
     mr_two_phase_sink *two_phase = &sinks[query];
     if (query == COPIES)
         return &slow;

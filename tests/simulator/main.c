@@ -30,23 +30,29 @@
 #define TIMED "events WATERMARK ts DELAY OF INTERVAL 1 SECOND"
 
 enum { PATIENCE_SECONDS = 60 }; /* Of real time, for a thread that never reaches a preemption point. */
+enum { ALL_QUERIES = (1 << QUERIES) - 1 };
 
-static const char sql[] =
+static const char tables[] =
     "CREATE TABLE events (id BIGINT, k BIGINT, ts TIMESTAMP, padding INT) USING memory;"
-    "CREATE TABLE updates USING memory; CREATE TABLE finals USING memory OPTIONS ('outputMode' = 'append');"
-    "INSERT INTO updates SELECT id, 0 AS a, 0 AS b FROM events;"
-    "INSERT INTO updates SELECT k, count(*), sum(id) FROM events GROUP BY k, space(padding);"
-    "INSERT INTO finals SELECT k, unix_seconds(window.start), sum(id + 1) FROM " TIMED
-    " GROUP BY k, window(ts, '5 seconds');"
-    "INSERT INTO finals SELECT DISTINCT ON (id DIV 2) id DIV 2, 0 AS a, 0 AS b FROM events;"
-    "INSERT INTO finals SELECT k, count(*), sum(id) FROM events GROUP BY k, window(current_timestamp(), '1 second');"
-    "INSERT INTO finals SELECT a.id DIV 2, 0 AS a, 0 AS b FROM " TIMED " a JOIN " TIMED " b"
-    "  ON a.id DIV 2 = b.id DIV 2 AND a.id < b.id AND b.ts BETWEEN a.ts - INTERVAL 1 SECOND AND a.ts + INTERVAL 1 "
-    "SECOND;"
-    "CREATE VIEW top AS SELECT n, total FROM (SELECT k, count(*) AS n FROM events GROUP BY k)"
-    "  JOIN (SELECT k, sum(id) AS total FROM events GROUP BY k) USING (k) ORDER BY total DESC, k LIMIT 10;"
-    "INSERT INTO finals SELECT rest, total, array_position(array('insert', 'update', 'delete'), _op)"
-    "  FROM changes(TABLE(SELECT n % 4 AS rest, sum(total) AS total FROM top GROUP BY n % 4) PARTITION BY rest)";
+    "CREATE TABLE updates USING memory; CREATE TABLE finals USING memory OPTIONS ('outputMode' = 'append');";
+
+static const char *const statements[QUERIES] = {
+    [COPIES] = "INSERT INTO updates SELECT id, 0 AS a, 0 AS b FROM events;",
+    [TOTALS] = "INSERT INTO updates SELECT k, count(*), sum(id) FROM events GROUP BY k, space(padding);",
+    [WINDOWS] = "INSERT INTO finals SELECT k, unix_seconds(window.start), sum(id + 1) FROM " TIMED
+                " GROUP BY k, window(ts, '5 seconds');",
+    [FIRSTS] = "INSERT INTO finals SELECT DISTINCT ON (id DIV 2) id DIV 2, 0 AS a, 0 AS b FROM events;",
+    [TICKS] = "INSERT INTO finals SELECT k, count(*), sum(id) FROM events"
+              "  GROUP BY k, window(current_timestamp(), '1 second');",
+    [PAIRS] = "INSERT INTO finals SELECT a.id DIV 2, 0 AS a, 0 AS b FROM " TIMED " a JOIN " TIMED " b"
+              "  ON a.id DIV 2 = b.id DIV 2 AND a.id < b.id"
+              "  AND b.ts BETWEEN a.ts - INTERVAL 1 SECOND AND a.ts + INTERVAL 1 SECOND;",
+    [LEADERS] =
+        "CREATE VIEW top AS SELECT n, total FROM (SELECT k, count(*) AS n FROM events GROUP BY k)"
+        "  JOIN (SELECT k, sum(id) AS total FROM events GROUP BY k) USING (k) ORDER BY total DESC, k LIMIT 10;"
+        "INSERT INTO finals SELECT rest, total, array_position(array('insert', 'update', 'delete'), _op)"
+        "  FROM changes(TABLE(SELECT n % 4 AS rest, sum(total) AS total FROM top GROUP BY n % 4) PARTITION BY rest);",
+};
 
 shared_world *world;
 statistics *stats;
@@ -122,6 +128,7 @@ static int live(uint64_t rng, bool is_last)
 {
     life self = { rng, is_last };
     alarm(PATIENCE_SECONDS);
+    world->sinks_opened = 0;
     disk_begin_life();
     if (!scheduler_run(~rng, run_engine, &self)) {
         printf("seed %" PRIu64 ": these threads make no progress\n", world->seed);
@@ -184,8 +191,38 @@ static void *map_shared(size_t size)
     return memory;
 }
 
+/* A query that runs beside others is woken and checkpointed for their sake too, which can hide a fault of its own. So
+ * most seeds run one query, some run two, and the rest run them all. */
+static uint32_t choose_queries(uint64_t *rng)
+{
+    uint32_t one = 1u << pick(rng, QUERIES), another = 1u << pick(rng, QUERIES);
+    int64_t odds = pick(rng, 8);
+    return odds == 0 ? ALL_QUERIES : odds <= 2 ? one | another : one;
+}
+
+static void compile(uint32_t chosen)
+{
+    mr_buf sql = { 0 };
+    mr_buf_text(&sql, tables);
+    for (int query = 0; query < QUERIES; query++) {
+        if (chosen & 1u << query) {
+            mr_buf_text(&sql, statements[query]);
+            world->queries[world->query_count++] = query;
+        }
+    }
+    mr_error err;
+    plan = mr_sql_compile(&(mr_sql_request){ mr_buf_bytes(&sql), .catalog = &mr_connector_catalog }, &err);
+    if (!plan) {
+        mr_log_error(MR_LOG_ERROR, &err);
+        _exit(2);
+    }
+    for (uint32_t i = 0; i < world->query_count; i++)
+        ((mr_output *)plan->queries[i]->root->sink)->by_epoch = world->queries[i] != COPIES;
+    mr_buf_free(&sql);
+}
+
 /* Each seed works in a directory of its own, so that its paths are the same in every run. */
-static char *create_world(uint64_t seed)
+static char *create_world(uint64_t seed, uint32_t queries)
 {
     mr_error err;
     char *directory = mr_dir_temporary(&err);
@@ -196,6 +233,7 @@ static char *create_world(uint64_t seed)
     MR_ASSERT(chdir(directory) == 0);
     world = map_shared(sizeof *world);
     world->seed = seed;
+    compile(queries);
     bucket_create();
     world->clock = (mr_clock){ true, 1700000000 * MR_US_PER_SECOND };
     return directory;
@@ -205,6 +243,7 @@ static void destroy_world(char *directory)
 {
     MR_ASSERT(fchdir(starting_directory) == 0);
     bucket_destroy();
+    mr_plan_free(plan);
     munmap(world, sizeof *world);
     mr_dir_remove(directory);
     free(directory);
@@ -212,8 +251,8 @@ static void destroy_world(char *directory)
 
 static void run_seed(uint64_t seed)
 {
-    char *directory = create_world(seed);
     uint64_t rng = seed;
+    char *directory = create_world(seed, choose_queries(&rng));
     world->key_padding = pick(&rng, 16) ? 0 : 30000;
     const char *problem = NULL, *query = NULL;
     for (int64_t lives = 3 + pick(&rng, 4); !problem && lives > 0; lives--)
@@ -231,7 +270,7 @@ static void run_seed(uint64_t seed)
  * symbols bound and RocksDB's tables of options built. */
 static bool warm_up(void)
 {
-    char *directory = create_world(0);
+    char *directory = create_world(0, ALL_QUERIES);
     world->released = RECORDS;
     int status = live(0, true);
     if (status == LIFE_FAILED)
@@ -296,15 +335,10 @@ int main(int argc, char **argv)
         else
             is_valid = false;
     }
-    mr_error err;
-    plan = mr_sql_compile(&(mr_sql_request){ mr_bytes_of(sql), .catalog = &mr_connector_catalog }, &err);
-    if (!plan || !is_valid) {
-        fprintf(stderr, "%s\n",
-                plan ? "usage: simulator FIRST COUNT [--bucket] [--trace] [--no-sync] [--no-wake-ups]" : err.what);
+    if (!is_valid) {
+        fprintf(stderr, "usage: simulator FIRST COUNT [--bucket] [--trace] [--no-sync] [--no-wake-ups]\n");
         _exit(2);
     }
-    for (uint32_t i = COPIES + 1; i < QUERIES; i++)
-        ((mr_output *)plan->queries[i]->root->sink)->by_epoch = true;
     setlinebuf(stdout); /* A crash flushes nothing. */
     starting_directory = open(".", O_PATH);
     stats = map_shared(sizeof *stats);

@@ -20,19 +20,19 @@ def trace(first, count):
 
 
 def test_nothing_is_lost_or_repeated():
-    done = simulate(1, 25)
-    assert done.returncode == 0 and "25 seeds, 0 failed" in done.stdout, done.stdout + done.stderr
+    done = simulate(1, 40)
+    assert done.returncode == 0 and "40 seeds, 0 failed" in done.stdout, done.stdout + done.stderr
     assert re.search(r"io_uring: [1-9]\d* cancelled syncs, [1-9]\d* completions out of order", done.stdout)
 
 
 def test_nor_with_the_checkpoint_in_a_bucket():
-    done = simulate(1, 6, "--bucket")
-    assert done.returncode == 0 and "6 seeds, 0 failed" in done.stdout, done.stdout + done.stderr
+    done = simulate(1, 12, "--bucket")
+    assert done.returncode == 0 and "12 seeds, 0 failed" in done.stdout, done.stdout + done.stderr
     assert re.search(r"^requests:( [1-9]\d* \w+,?)+\n[1-9]\d* commits with RocksDB", done.stdout, re.MULTILINE)
 
 
 def test_it_catches_an_engine_that_skips_its_syncs():
-    done = simulate(1, 4, "--no-sync")
+    done = simulate(1, 8, "--no-sync")
     assert done.returncode == 1 and "seed " in done.stdout
 
 
@@ -45,6 +45,7 @@ def test_a_deadlock_is_reported_with_its_seed_and_threads():
 def test_a_seed_gives_one_trace_whatever_ran_before_it():
     first, second = trace(1, 1), trace(2, 1)
     assert first != second
-    assert trace(1, 2) == first + second
-    threads = {line.split()[1].split("/")[0] for line in first + second}
+    together = trace(1, 4)
+    assert together[: len(first + second)] == first + second
+    threads = {line.split()[1].split("/")[0] for line in together}
     assert threads >= {"mr-worker-0", "mr-worker-1", "mr-checkpoint", "mr-applier", "io_uring"}

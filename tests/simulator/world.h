@@ -42,11 +42,14 @@ typedef struct {
 
 typedef struct {
     uint64_t seed;
+    int queries[QUERIES]; /* Those that this seed runs. */
+    uint32_t query_count;
     int64_t key_padding; /* Bytes. Large keys make several changelog writes overlap. */
     mr_clock clock;
     int64_t released; /* The records with lower ids exist. */
 
     /* This life: */
+    uint32_t sinks_opened;
     fault_kind fault;
     /* The fault waits for so many steps of one kind in one place. */
     step_kind kind;
