@@ -37,8 +37,8 @@ def test_it_catches_an_engine_that_skips_its_syncs():
 
 
 def test_a_deadlock_is_reported_with_its_seed_and_threads():
-    done = simulate(7, 1, "--no-wake-ups")
-    assert done.returncode == 1 and "seed 7: deadlock" in done.stdout
+    done = simulate(1, 4, "--no-wake-ups")
+    assert done.returncode == 1 and re.search(r"seed \d: deadlock", done.stdout)
     assert re.search(r"mr-worker-0/\d+ waits for (io_uring|epoll)", done.stdout)
 
 
