@@ -1,5 +1,6 @@
 #include "rt/reorder.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -47,7 +48,6 @@ typedef struct {
  * rt/shuffle_items.h, whose ordinals are the arrivals. */
 typedef struct {
     place first;
-    char key[KEY_BYTES_MAX];
     /* The chunk that is being written: */
     mr_buf chunk;
     place chunk_first;
@@ -143,13 +143,28 @@ static mr_bytes key_of(const mr_envelope *envelope)
     return (mr_bytes){ (const char *)(envelope + 1), envelope->key_size };
 }
 
+/* A key group's chunks are stored under the first of these keys that falls in it. */
+static char group_keys[MR_KEY_GROUPS][KEY_BYTES_MAX];
+
+static void find_group_keys(void)
+{
+    for (uint32_t attempt = 0, found = 0; found < MR_KEY_GROUPS; attempt++) {
+        char key[KEY_BYTES_MAX] = "";
+        snprintf(key, sizeof key, "held rows %u", attempt);
+        char *slot = group_keys[mr_key_group(mr_key_of(mr_bytes_of(key)).hash)];
+        if (!*slot) {
+            memcpy(slot, key, sizeof key);
+            found++;
+        }
+    }
+}
+
 static mr_section section_of(const mr_reorder *self, stored_group *group, mr_ctx *ctx)
 {
-    uint32_t number = (uint32_t)(group - self->groups);
-    for (uint32_t attempt = 0; !*group->key || mr_key_group(mr_key_of(mr_bytes_of(group->key)).hash) != number;)
-        snprintf(group->key, sizeof group->key, "held rows %u", attempt++);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_group_keys);
     mr_arena_reset(&ctx->arena);
-    ctx->state.key = mr_key_of(mr_bytes_of(group->key));
+    ctx->state.key = mr_key_of(mr_bytes_of(group_keys[group - self->groups]));
     return (mr_section){ self->op->state, ctx, MR_SPACE_HELD };
 }
 

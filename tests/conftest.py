@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # A sanitizer's finding must not look like one of millrace's own exit statuses.
 # Checking all that memmem might read would make a loop of searches quadratic.
 COMMON = "exitcode=66 intercept_memmem=0"
-os.environ.setdefault("ASAN_OPTIONS", COMMON)
+os.environ.setdefault("ASAN_OPTIONS", f"{COMMON} malloc_context_size=6")
 os.environ.setdefault("UBSAN_OPTIONS", "exitcode=66 print_stacktrace=1")
 os.environ.setdefault("TSAN_OPTIONS", f"{COMMON} halt_on_error=1 suppressions='{ROOT}/tests/tsan.supp'")
 os.environ["MILLRACE_PYTHON"] = sys.executable
