@@ -27,7 +27,7 @@ void mr_expire_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     const mr_op *last = op;
     while (last->next)
         last = last->next;
-    if (last->node->kind == MR_NODE_CHANGES && last->node->steps == MR_STEPS_NONE)
+    if (last->node->kind == MR_NODE_CHANGES && last->node->steps == MR_STEPS_NONE && op->node->steps != MR_STEPS_WHOLE)
         mr_forget_change(op, row, ctx);
     else
         mr_emit_change(op, row, NULL, ctx);

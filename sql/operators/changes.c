@@ -41,6 +41,23 @@ static void use_columns(mr_planner *planner, mr_node *node, const uint32_t *colu
                       mr_plan_column(planner, node->inputs[0], columns[i]));
 }
 
+/* The keyed operator whose changes reach the node, if only one chain leads there. */
+static mr_node *last_keyed(const mr_node *node)
+{
+    do
+        node = node->inputs[node->inputs[0]->changes != MR_RETRACTIONS && node->input_count > 1];
+    while (!mr_node_is_keyed(node) && node->input_count);
+    return (mr_node *)node;
+}
+
+/* Whether it can wait for the end of a step itself, and then change each of the keys that it keeps only once. */
+static bool can_emit_by_steps(const mr_node *keyed)
+{
+    if (keyed->kind == MR_NODE_TOP_N)
+        return keyed->top_n.limit > 1 && keyed->schema->field_count > keyed->inputs[0]->schema->field_count;
+    return keyed->kind == MR_NODE_AGGREGATE && keyed->steps == MR_STEPS_NONE;
+}
+
 /* A node that is given no key takes the result's own. */
 static bool plan_key(mr_planner *planner, mr_node *node, const char *whose, mr_flow *flow)
 {
@@ -53,7 +70,11 @@ static bool plan_key(mr_planner *planner, mr_node *node, const char *whose, mr_f
 
     node->emit = MR_EMIT_UPDATES;
     node->bound = "none";
-    if (flow->rows == MR_ROWS_CHANGING && !(flow->changes_once && uniqueness == MR_UNIQUE_AS_KEPT)) {
+    bool must_wait = flow->rows == MR_ROWS_CHANGING && !(flow->changes_once && uniqueness == MR_UNIQUE_AS_KEPT);
+    if (must_wait && node->changes == MR_UPSERTS && uniqueness == MR_UNIQUE_AS_KEPT &&
+        can_emit_by_steps(last_keyed(node))) {
+        last_keyed(node)->steps = MR_STEPS_WHOLE; /* Passing rows are then never made, and the sink's need no copy. */
+    } else if (must_wait) {
         node->steps = MR_STEPS_WHOLE;
         node->by_key.expires = mr_plan_expiry(planner, node->by_key.keys, node->by_key.key_count, flow->times, false);
         node->bound =
@@ -126,7 +147,9 @@ static void visit_exprs(const mr_node *node, const mr_expr_visitor *visitor)
 static void explain(mr_buf *out, const mr_node *node)
 {
     mr_explain_exprs(out, " by ", node->by_key.keys, node->by_key.key_count);
-    mr_buf_text(out, node->steps == MR_STEPS_WHOLE ? ", once a record has had all of its effects" : "");
+    bool waits =
+        node->steps == MR_STEPS_WHOLE || (mr_plan_takes_retractions(node) && last_keyed(node)->steps == MR_STEPS_WHOLE);
+    mr_buf_text(out, waits ? ", once a record has had all of its effects" : "");
 }
 
 static mr_node *describe_state(mr_tracer *tracer, mr_buf *out, mr_node *node, const mr_lineage *inputs, mr_lineage *own)

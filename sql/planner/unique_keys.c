@@ -368,6 +368,8 @@ static void learn_from_top_n(search *self, const mr_node *node, const facts *inp
         if (node->top_n.ranks[i - first] == MR_RANK_ROW_NUMBER) {
             depend(self, partition, own->row);
             add_to(self, &self->dependencies[self->dependency_count - 1].from, own->columns[i]);
+            if (!own->has_kept_by && node->top_n.limit > 1)
+                keep_by(self, own, self->dependencies[self->dependency_count - 1].from);
         }
 }
 

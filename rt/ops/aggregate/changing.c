@@ -17,7 +17,7 @@
 #include "rt/ttl.h"
 
 enum { ROWS, REJECTED_ROWS, SERIAL, FLAGS, COUNTS };
-enum { IS_EMITTED = 1, IS_FAILING = 2, IS_PENDING = 4 };
+enum { IS_EMITTED = 1, IS_FAILING = 2, IS_PENDING = 4, PENDING_SHIFT = 3 }; /* Above those: its index in `pending`. */
 
 typedef struct {
     mr_key key;
@@ -183,7 +183,7 @@ static void publish_pending(changing_groups *self, mr_ctx *ctx)
 {
     head group = load(self, ctx);
     mr_value *results = mr_values_alloc(&ctx->arena, self->results.field_count + 1);
-    group.counts[FLAGS] &= ~IS_PENDING;
+    group.counts[FLAGS] &= IS_EMITTED | IS_FAILING;
     publish(&group, mr_retractable_results(&group.group, results) ? results : NULL);
 }
 
@@ -212,16 +212,20 @@ static void on_step_end(mr_op *op, mr_ctx *ctx)
     forget_pending(self);
 }
 
-static void defer(head *self)
+/* The result will have the origin of the group's last change. */
+static void defer(head *self, bool is_failing)
 {
     changing_groups *op = self->op;
     mr_ctx *ctx = self->group.ctx;
-    if (!(self->counts[FLAGS] & IS_PENDING)) {
-        pending_group pending = { ctx->state.key, ctx->origin };
-        pending.key.bytes.data = mr_arena_copy(&op->step_arena, pending.key.bytes.data, pending.key.bytes.size);
-        MR_ARENA_PUSH(&op->step_arena, op->pending, op->pending_count, pending);
+    int64_t *flags = &self->counts[FLAGS];
+    if (!(*flags & IS_PENDING)) {
+        *flags |= (int64_t)op->pending_count << PENDING_SHIFT | IS_PENDING;
+        mr_key key = ctx->state.key;
+        key.bytes.data = mr_arena_copy(&op->step_arena, key.bytes.data, key.bytes.size);
+        MR_ARENA_PUSH(&op->step_arena, op->pending, op->pending_count, (pending_group){ key });
     }
-    self->counts[FLAGS] |= IS_PENDING;
+    op->pending[*flags >> PENDING_SHIFT].origin = ctx->origin;
+    *flags = (*flags & ~IS_FAILING) | (is_failing ? IS_FAILING : 0);
     store(self);
 }
 
@@ -268,7 +272,7 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
     }
     own.counts[ROWS] += (after != NULL) - (before != NULL);
     if (defers)
-        defer(&own);
+        defer(&own, !has_results);
     else
         publish(&own, has_results ? results : NULL);
 }
@@ -276,7 +280,13 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
 /* A group that closes stays in the result. */
 static void on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
-    head own = load((changing_groups *)op, ctx);
+    changing_groups *self = (changing_groups *)op;
+    head own = load(self, ctx);
+    if (own.counts[FLAGS] & IS_PENDING) {
+        ctx->origin = self->pending[own.counts[FLAGS] >> PENDING_SHIFT].origin;
+        publish_pending(self, ctx);
+        own = load(self, ctx);
+    }
     if (own.counts[FLAGS] & IS_EMITTED)
         mr_forget_change(op, output_row(&own, mr_unpack_row(&own.emitted, &own.op->results, &ctx->arena)), ctx);
     mr_forget_key(op, ctx);

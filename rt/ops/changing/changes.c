@@ -128,6 +128,7 @@ static void emit_touched(mr_op *op, mr_ctx *ctx)
     mr_touched_clear(touched);
 }
 
+/* A checkpoint may bring timers even to a node that sets none. */
 static void forget_key(mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
     mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
@@ -139,6 +140,7 @@ const mr_op_class *mr_changes_class(const mr_node *node)
                                          .route = route,
                                          .on_row = mr_on_insert,
                                          .on_change = emit,
+                                         .on_timer = forget_key,
                                          .on_checkpoint = on_checkpoint,
                                          .start = start,
                                          .destroy = destroy };

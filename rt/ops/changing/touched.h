@@ -13,6 +13,7 @@ typedef struct mr_touched_key {
     mr_buf row;
     bool has_row;
     mr_origin origin;
+    uint64_t changes;
 } mr_touched_key;
 
 typedef struct {
