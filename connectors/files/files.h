@@ -21,8 +21,6 @@ typedef struct {
 mr_source *mr_file_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
 mr_sink *mr_file_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
 mr_sink *mr_parts_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
-mr_bytes mr_file_header(const mr_file_table *table,
-                        mr_arena *arena); /* The line that a written file starts with, if any. */
 /* Whether rows with that header may be added to a file that has this start. */
 MR_MUST_USE bool mr_file_check_header(const char *path, mr_bytes header, mr_bytes start, mr_error *err);
 

@@ -87,7 +87,8 @@ static bool infers_separator(const mr_codec *codec)
     return infers(codec) && !mr_option_find(codec->table, "sep") && !mr_option_find(codec->table, "delimiter");
 }
 
-bool mr_csv_has_header(const mr_codec *codec, bool otherwise)
+/* The option `header`, or else the dialect's default. */
+static bool has_header(const mr_codec *codec, bool otherwise)
 {
     return mr_option_bool(codec->table, "header", otherwise && infers(codec));
 }
@@ -221,7 +222,7 @@ static void refuse_names(mr_csv_header *header, const candidate *c, const char *
     mr_error *problem = fail(header, file, arena);
     mr_error_cause(problem, "It has no column \"%s\".", c->missing);
     mr_error_hint(problem, "To take the columns in their order, set 'enforceSchema' = 'true'.%s",
-                  mr_csv_has_header(header->codec, false) ? "" : " If that line is a row, set 'header' = 'false'.");
+                  has_header(header->codec, false) ? "" : " If that line is a row, set 'header' = 'false'.");
 }
 
 static void seek_header(mr_csv_header *header, const char *file, mr_bytes record, mr_bytes below, mr_arena *arena,
@@ -229,7 +230,7 @@ static void seek_header(mr_csv_header *header, const char *file, mr_bytes record
 {
     const mr_codec *codec = header->codec;
     uint32_t count = codec->schema->field_count;
-    bool promised = mr_csv_has_header(codec, false), possible = mr_csv_has_header(codec, true);
+    bool promised = has_header(codec, false), possible = has_header(codec, true);
     bool in_order = mr_option_bool(codec->table, "enforceSchema", !infers(codec));
     candidate c = consider_separators(codec, record, scratch);
     bool may_be_row = !promised && is_plainly_a_row(header, record, scratch);
@@ -339,4 +340,14 @@ const mr_value *mr_csv_header_decode(const mr_csv_header *header, mr_bytes recor
     mr_codec_explain_width(codec, &fields, header->text.size ? "header" : "table", expected, err);
     mr_csv_hint_escape(&codec->options, record, err);
     return NULL;
+}
+
+mr_bytes mr_csv_header_line(const mr_codec *codec, mr_arena *arena)
+{
+    mr_buf header = { .arena = arena };
+    if (mr_option_bool(codec->table, "header", false)) {
+        mr_csv_write_header(&codec->options, codec->schema, &header);
+        mr_buf_byte(&header, '\n');
+    }
+    return mr_buf_bytes(&header);
 }

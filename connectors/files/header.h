@@ -19,7 +19,9 @@ typedef struct {
  * `below` is as much of the text right after it as has come. What the header keeps goes in the arena. */
 bool mr_csv_header_offer(mr_csv_header *header, const char *file, mr_bytes record, mr_bytes below, mr_arena *arena);
 void mr_csv_header_end(mr_csv_header *header, const char *file, mr_arena *arena);
-bool mr_csv_has_header(const mr_codec *codec, bool otherwise); /* The option, or the dialect's default. */
 
 /* NULL, with a RECORD error, if the record is bad. */
 const mr_value *mr_csv_header_decode(const mr_csv_header *header, mr_bytes record, mr_arena *arena, mr_error *err);
+
+/* The line that a written file starts with. It is empty unless the table has the option `header`. */
+mr_bytes mr_csv_header_line(const mr_codec *codec, mr_arena *arena);

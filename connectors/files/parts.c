@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "connectors/aws/parallel.h"
+#include "connectors/files/header.h"
 #include "connectors/files/objects.h"
 #include "connectors/two_phase/sink.h"
 
@@ -192,7 +193,7 @@ mr_sink *mr_parts_sink_open(const mr_output *output, const mr_connector_env *env
                                            .find_highest = find_highest,
                                            .release = release,
                                            .table = table->codec->table,
-                                           .preamble = mr_file_header(table, &self->arena) };
+                                           .preamble = mr_csv_header_line(table->codec, &self->arena) };
     if (!prepare(self, output, env, err)) {
         release(&self->two_phase);
         return NULL;

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "connectors/files/files.h"
+#include "connectors/files/header.h"
 #include "connectors/files/spark_log.h"
 #include "connectors/printable.h"
 #include "connectors/text_sink.h"
@@ -129,16 +130,6 @@ static bool open_pending_file(file_sink *self, const mr_file_table *table, bool 
     return take_over(self, overwrite, err);
 }
 
-mr_bytes mr_file_header(const mr_file_table *table, mr_arena *arena)
-{
-    mr_buf header = { .arena = arena };
-    if (mr_option_bool(table->codec->table, "header", false)) {
-        mr_csv_write_header(&table->codec->options, table->codec->schema, &header);
-        mr_buf_byte(&header, '\n');
-    }
-    return mr_buf_bytes(&header);
-}
-
 mr_sink *mr_file_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
     const mr_file_table *table = output->connector_data;
@@ -152,7 +143,7 @@ mr_sink *mr_file_sink_open(const mr_output *output, const mr_connector_env *env,
                                  .async.append = encode,
                                  .lay_out = table->standard && isatty(STDOUT_FILENO) ? make_printable : NULL,
                                  .async.release = release };
-    self->text.async.preamble = mr_file_header(table, &self->arena);
+    self->text.async.preamble = mr_csv_header_line(table->codec, &self->arena);
     if (table->standard || open_pending_file(self, table, output->overwrite, err))
         return mr_text_sink_start(&self->text, env, err);
     release(&self->text.async);

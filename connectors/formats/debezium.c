@@ -27,11 +27,6 @@ struct mr_debezium {
     _Atomic bool is_key_checked; /* A message's key has been seen to hold the whole PRIMARY KEY. */
 };
 
-bool mr_is_debezium(const mr_table *table)
-{
-    return strncasecmp(mr_option_text(table, "format", ""), "debezium-", strlen("debezium-")) == 0;
-}
-
 static bool plan_json(mr_plan *plan, mr_debezium *self, const mr_type *event, mr_error *err)
 {
     const mr_table *table = self->table;

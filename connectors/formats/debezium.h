@@ -25,7 +25,6 @@ typedef struct {
 
 extern const mr_option_spec mr_debezium_options[];
 
-bool mr_is_debezium(const mr_table *table);
 mr_debezium *mr_debezium_create(mr_plan *plan, const mr_table *table, mr_error *err);
 void mr_debezium_expect_gaps(mr_debezium *self); /* As mr_message_decoder_expect_gaps. */
 

@@ -253,3 +253,8 @@ mr_format_kind mr_format_of(const mr_table *table)
         kind--;
     return kind;
 }
+
+bool mr_is_debezium(const mr_table *table)
+{
+    return strncasecmp(mr_option_text(table, "format", ""), "debezium-", strlen("debezium-")) == 0;
+}

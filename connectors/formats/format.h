@@ -49,6 +49,7 @@ void mr_codec_encode(const mr_codec *codec, const mr_value *row, mr_arena *scrat
 bool mr_hint_separator(mr_error *err, char separator); /* Returns false. */
 
 mr_format_kind mr_format_of(const mr_table *table); /* Its `format`, or what its change events are in. */
+bool mr_is_debezium(const mr_table *table);
 
 /* NULL, with a RECORD error, if a column that is declared NOT NULL is null. */
 const mr_value *mr_row_check_not_null(const mr_table *table, const mr_value *row, mr_error *err);

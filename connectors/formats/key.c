@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "connectors/formats/debezium.h"
+#include "connectors/formats/registry_options.h"
 
 static mr_key_format format_of(const mr_table *table)
 {

@@ -115,7 +115,7 @@ const mr_json *mr_kinesis_try(mr_kinesis_call *call, const char *operation, cons
     return NULL;
 }
 
-const mr_json *mr_kinesis_insist(mr_kinesis_call *call, const char *operation, const char *body)
+const mr_json *mr_kinesis_retry(mr_kinesis_call *call, const char *operation, const char *body)
 {
     mr_arena_mark mark = mr_arena_here(call->arena);
     for (mr_retry retry = { 0 };; mr_arena_rewind(call->arena, mark)) {
@@ -138,4 +138,13 @@ const char *mr_kinesis_stream_member(mr_arena *arena, const char *name_or_arn)
 {
     return mr_arena_format(arena, "\"Stream%s\":%s", strncmp(name_or_arn, "arn:", 4) == 0 ? "ARN" : "Name",
                            mr_kinesis_quote(arena, name_or_arn));
+}
+
+const mr_json *mr_kinesis_get_records(const char *stream, const char *iterator, int64_t limit, mr_kinesis_call *call)
+{
+    bool by_arn = strncmp(stream, "arn:", 4) == 0;
+    return mr_kinesis_retry(call, "GetRecords",
+                            mr_arena_format(call->arena, "{\"ShardIterator\":%s,\"Limit\":%" PRId64 "%s%s}",
+                                            mr_kinesis_quote(call->arena, iterator), limit, by_arn ? "," : "",
+                                            by_arn ? mr_kinesis_stream_member(call->arena, stream) : ""));
 }

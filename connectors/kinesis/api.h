@@ -34,8 +34,10 @@ typedef struct {
 } mr_kinesis_call;
 
 const mr_json *mr_kinesis_try(mr_kinesis_call *call, const char *operation, const char *body); /* NULL on failure. */
-const mr_json *mr_kinesis_insist(mr_kinesis_call *call, const char *operation,
-                                 const char *body); /* Retries for as long as the failure is throttling or an outage. */
+/* These two retry for as long as the failure is throttling or an outage. */
+const mr_json *mr_kinesis_retry(mr_kinesis_call *call, const char *operation, const char *body);
+const mr_json *mr_kinesis_get_records(const char *stream, const char *iterator, int64_t limit, mr_kinesis_call *call);
+
 void mr_kinesis_note_exception(mr_kinesis_call *call, const char *operation, const char *type, const char *message);
 bool mr_kinesis_raised(const mr_kinesis_call *call, const char *exception);
 

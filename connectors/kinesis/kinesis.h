@@ -78,9 +78,6 @@ MR_MUST_USE bool mr_kinesis_find_end(mr_kinesis_shard *shard, mr_kinesis_call *c
 /* Reads until the shard has ended, has given what is available now, or has failed or been stopped. */
 mr_shard_outcome mr_kinesis_read_shard(mr_kinesis_shard *shard, mr_kinesis_call *call);
 
-const mr_json *mr_kinesis_get_records(const mr_kinesis_shard *shard, const char *iterator, int64_t limit,
-                                      mr_kinesis_call *call);
-
 /* retention.c. A checkpoint holds these, in this order and with commas between. Format 1 has the bookmark alone. */
 typedef struct {
     const char *bookmark;
@@ -89,15 +86,14 @@ typedef struct {
 
 mr_source_place mr_kinesis_place(mr_kinesis_shard *shard); /* Borrows from the shard until the next call. */
 mr_kinesis_saved mr_kinesis_read_place(mr_source_place place, mr_arena *arena);
-void mr_kinesis_start_over(mr_kinesis_shard *shard);
 MR_MUST_USE bool mr_kinesis_describe_stream(mr_kinesis_stream *stream, mr_arena *arena, mr_kinesis_call *call);
 /* Records have been lost: fails or warns, as failOnDataLoss says. */
-MR_MUST_USE bool mr_kinesis_bear_loss(const mr_kinesis_source *source, mr_error *loss);
+MR_MUST_USE bool mr_kinesis_report_loss(const mr_kinesis_source *source, mr_error *loss);
 /* Before an answer's records are taken. `after_a_gap` says that the shard has not been watched for a while. */
 MR_MUST_USE bool mr_kinesis_check_retention(mr_kinesis_shard *shard, bool after_a_gap, mr_kinesis_call *call);
 void mr_kinesis_note_empty_answer(mr_kinesis_shard *shard, const mr_json *answer);
 /* Asks for a checkpoint from time to time, so that one records that a shard was quiet. */
-void mr_kinesis_save_now_and_then(mr_kinesis_shard *shard);
+void mr_kinesis_checkpoint_if_due(mr_kinesis_shard *shard);
 
 mr_source *mr_kinesis_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
 MR_MUST_USE bool mr_kinesis_plan_write(mr_plan *plan, mr_output *output, mr_error *err);

@@ -22,7 +22,7 @@ static int64_t scaled(const mr_json *object, const char *name, double factor)
 bool mr_kinesis_describe_stream(mr_kinesis_stream *stream, mr_arena *arena, mr_kinesis_call *call)
 {
     const char *body = mr_arena_format(call->arena, "{%s}", mr_kinesis_stream_member(call->arena, stream->name));
-    const mr_json *answer = mr_kinesis_insist(call, "DescribeStreamSummary", body),
+    const mr_json *answer = mr_kinesis_retry(call, "DescribeStreamSummary", body),
                   *summary = mr_json_member(answer, "StreamDescriptionSummary");
     const char *arn = mr_json_text_of(summary, "StreamARN");
     stream->arn = mr_arena_string(arena, mr_bytes_of(arn ? arn : ""));
@@ -33,7 +33,7 @@ bool mr_kinesis_describe_stream(mr_kinesis_stream *stream, mr_arena *arena, mr_k
     return answer;
 }
 
-bool mr_kinesis_bear_loss(const mr_kinesis_source *source, mr_error *loss)
+bool mr_kinesis_report_loss(const mr_kinesis_source *source, mr_error *loss)
 {
     if (mr_option_bool(source->service.table, "failOnDataLoss", true))
         return mr_error_hint(loss, "To go on from the oldest record that is left, set 'failOnDataLoss' = 'false'.");
@@ -52,10 +52,10 @@ static presence find_last_record(const mr_kinesis_shard *shard, const mr_kinesis
     const char *body = mr_arena_format(
         arena, "{%s,\"ShardId\":%s,\"ShardIteratorType\":\"AT_SEQUENCE_NUMBER\",\"StartingSequenceNumber\":\"%s\"}",
         mr_kinesis_stream_member(arena, shard->stream->name), mr_kinesis_quote(arena, shard->id), shard->bookmark);
-    const char *iterator = mr_json_text_of(mr_kinesis_insist(&call, "GetShardIterator", body), "ShardIterator");
+    const char *iterator = mr_json_text_of(mr_kinesis_retry(&call, "GetShardIterator", body), "ShardIterator");
     presence found = mr_kinesis_raised(&call, "InvalidArgumentException") ? REFUSED : UNKNOWN;
     for (int page = 0; iterator && found == UNKNOWN && page < PAGES_MAX; page++) {
-        const mr_json *answer = mr_kinesis_get_records(shard, iterator, 1, &call),
+        const mr_json *answer = mr_kinesis_get_records(shard->stream->name, iterator, 1, &call),
                       *records = mr_json_member(answer, "Records");
         const char *first = records && records->count ? mr_json_text_of(records->items, "SequenceNumber") : NULL;
         iterator = mr_json_text_of(answer, "NextShardIterator");
@@ -68,6 +68,12 @@ static presence find_last_record(const mr_kinesis_shard *shard, const mr_kinesis
     return found;
 }
 
+static void start_over(mr_kinesis_shard *shard)
+{
+    snprintf(shard->bookmark, sizeof shard->bookmark, "%s", MR_KINESIS_OLDEST);
+    shard->position = shard->arrival_ms = 0;
+}
+
 bool mr_kinesis_check_retention(mr_kinesis_shard *shard, bool after_a_gap, mr_kinesis_call *call)
 {
     int64_t now_ms = mr_kinesis_now_ms(call->service), horizon_ms = now_ms - shard->stream->retention_ms;
@@ -77,7 +83,7 @@ bool mr_kinesis_check_retention(mr_kinesis_shard *shard, bool after_a_gap, mr_ki
     presence found = shard->arrival_ms ? find_last_record(shard, call) : UNKNOWN;
     if (found == REFUSED && shard->arrival_ms < horizon_ms)
         /* The last record's sequence number has expired, and all before it too. */
-        mr_kinesis_start_over(shard);
+        start_over(shard);
     bool left_early = found == GONE && shard->arrival_ms > horizon_ms + CLOCK_ERROR_MS; /* The retention was cut. */
     if (found == PRESENT || (is_covered && !left_early))
         return true;
@@ -92,7 +98,7 @@ bool mr_kinesis_check_retention(mr_kinesis_shard *shard, bool after_a_gap, mr_ki
                        (double)(now_ms - shard->read_to_ms) / HOUR_MS, (double)shard->stream->retention_ms / HOUR_MS);
     shard->read_to_ms = now_ms;
     shard->arrival_ms = 0;
-    return mr_kinesis_bear_loss(shard->source, &call->why);
+    return mr_kinesis_report_loss(shard->source, &call->why);
 }
 
 void mr_kinesis_note_empty_answer(mr_kinesis_shard *shard, const mr_json *answer)
@@ -104,19 +110,13 @@ void mr_kinesis_note_empty_answer(mr_kinesis_shard *shard, const mr_json *answer
         shard->read_to_ms = MR_MAX(shard->read_to_ms, shard->asked_ms - behind_ms);
 }
 
-void mr_kinesis_save_now_and_then(mr_kinesis_shard *shard)
+void mr_kinesis_checkpoint_if_due(mr_kinesis_shard *shard)
 {
     int64_t due_ms = shard->source->save_due_ms;
     int64_t period_ms = MR_MIN(shard->stream->retention_ms / 10, (int64_t)SAVE_PERIOD_MAX_MS);
     if (shard->asked_ms >= due_ms &&
         atomic_compare_exchange_strong(&shard->source->save_due_ms, &due_ms, shard->asked_ms + period_ms) && due_ms)
         mr_threaded_source_checkpoint(shard->source->threaded);
-}
-
-void mr_kinesis_start_over(mr_kinesis_shard *shard)
-{
-    snprintf(shard->bookmark, sizeof shard->bookmark, "%s", MR_KINESIS_OLDEST);
-    shard->position = shard->arrival_ms = 0;
 }
 
 mr_source_place mr_kinesis_place(mr_kinesis_shard *shard)

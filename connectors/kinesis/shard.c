@@ -126,7 +126,7 @@ static mr_shard_outcome put_answer(mr_kinesis_shard *shard, const mr_json *answe
     mr_source_place place = mr_kinesis_place(shard);
     if (!mr_threaded_source_caught_up(shard->source->threaded, shard->partition, probe, &place))
         return MR_SHARD_FAILED;
-    mr_kinesis_save_now_and_then(shard);
+    mr_kinesis_checkpoint_if_due(shard);
     return shard->source->until_us ? MR_SHARD_ENOUGH : MR_SHARD_GOES_ON;
 }
 
@@ -140,7 +140,7 @@ static const char *get_iterator(const mr_kinesis_shard *shard, bool at_end, mr_k
                                : start_members(shard, "ShardIteratorType", "StartingSequenceNumber", arena));
     const mr_json *answer;
     /* Kinesis refuses a starting time until its own clock has reached it. */
-    for (mr_retry retry = { 0 }; !(answer = mr_kinesis_insist(call, "GetShardIterator", body));)
+    for (mr_retry retry = { 0 }; !(answer = mr_kinesis_retry(call, "GetShardIterator", body));)
         if (*shard->bookmark != 't' || !mr_kinesis_raised(call, "InvalidArgumentException") ||
             !mr_retry_pause(&retry, &call->why, 0, call->web->stopping))
             return NULL;
@@ -156,17 +156,6 @@ bool mr_kinesis_find_end(mr_kinesis_shard *shard, mr_kinesis_call *call)
     return iterator;
 }
 
-const mr_json *mr_kinesis_get_records(const mr_kinesis_shard *shard, const char *iterator, int64_t limit,
-                                      mr_kinesis_call *call)
-{
-    const char *stream = shard->stream->name;
-    bool by_arn = strncmp(stream, "arn:", 4) == 0;
-    return mr_kinesis_insist(call, "GetRecords",
-                             mr_arena_format(call->arena, "{\"ShardIterator\":%s,\"Limit\":%" PRId64 "%s%s}",
-                                             mr_kinesis_quote(call->arena, iterator), limit, by_arn ? "," : "",
-                                             by_arn ? mr_kinesis_stream_member(call->arena, stream) : ""));
-}
-
 static mr_shard_outcome poll_shard(mr_kinesis_shard *shard, mr_kinesis_call *call)
 {
     const mr_table *table = shard->source->service.table;
@@ -180,7 +169,7 @@ static mr_shard_outcome poll_shard(mr_kinesis_shard *shard, mr_kinesis_call *cal
         uint64_t probe = mr_threaded_source_probe(shard->source->threaded);
         shard->asked_ms = mr_kinesis_now_ms(call->service);
         const char *iterator = kept ? kept : get_iterator(shard, false, call);
-        const mr_json *answer = iterator ? mr_kinesis_get_records(shard, iterator, limit, call) : NULL;
+        const mr_json *answer = iterator ? mr_kinesis_get_records(shard->stream->name, iterator, limit, call) : NULL;
         const char *next = mr_json_text_of(answer, "NextShardIterator");
         free(kept);
         kept = next ? mr_strdup(next) : NULL;

@@ -135,7 +135,7 @@ static void deliver(mr_async_sink *async, mr_web *web, mr_sink_request **batch, 
     mr_sink_request **requests = mr_arena_copy(&arena, batch, count * sizeof *batch);
     mr_arena_mark mark = mr_arena_here(&arena);
     const mr_json *answer;
-    for (mr_retry retry = { 0 }; (answer = mr_kinesis_insist(&call, "PutRecords", request_for(&call, requests, count)));
+    for (mr_retry retry = { 0 }; (answer = mr_kinesis_retry(&call, "PutRecords", request_for(&call, requests, count)));
          mr_arena_rewind(&arena, mark))
         if (!(count = take_results(&call, mr_json_member(answer, "Records"), requests, count)) ||
             !mr_retry_pause(&retry, &call.why, 0, &async->closing))

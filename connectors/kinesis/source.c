@@ -53,7 +53,7 @@ static bool list_shards(mr_kinesis_source *self, const mr_kinesis_stream *stream
     const mr_json **found = NULL;
     size_t count = 0;
     for (const char *which = mr_kinesis_stream_member(call->arena, stream->name); which;) {
-        const mr_json *page = mr_kinesis_insist(call, "ListShards", mr_arena_format(call->arena, "{%s}", which)),
+        const mr_json *page = mr_kinesis_retry(call, "ListShards", mr_arena_format(call->arena, "{%s}", which)),
                       *shards = mr_json_member(page, "Shards");
         if (!page)
             return false;
@@ -158,14 +158,14 @@ static bool register_consumer(mr_kinesis_source *self, mr_kinesis_stream *stream
     const char *body = mr_arena_format(arena, "{\"StreamARN\":%s,\"ConsumerName\":%s}",
                                        mr_kinesis_quote(arena, stream->arn), mr_kinesis_quote(arena, name));
     do {
-        const mr_json *answer = mr_kinesis_insist(call, "DescribeStreamConsumer", body),
+        const mr_json *answer = mr_kinesis_retry(call, "DescribeStreamConsumer", body),
                       *consumer = mr_json_member(answer, "ConsumerDescription");
         const char *status = mr_json_text_of(consumer, "ConsumerStatus"),
                    *found = mr_json_text_of(consumer, "ConsumerARN");
         if (status && found && strcmp(status, "ACTIVE") == 0)
             return (stream->consumer = mr_arena_string(&self->arena, mr_bytes_of(found)));
         if (!answer && (!mr_kinesis_raised(call, "ResourceNotFoundException") ||
-                        !mr_kinesis_insist(call, "RegisterStreamConsumer", body)))
+                        !mr_kinesis_retry(call, "RegisterStreamConsumer", body)))
             return false;
     } while (mr_sleep_unless(call->web->stopping, CONSUMER_WAIT_MS));
     return mr_error_set(&call->why, MR_FAULT_EXTERNAL, MR_NO_SPAN, "stopped while consumer \"%s\" was being registered",
@@ -226,7 +226,7 @@ static bool restore_places(mr_kinesis_source *self, const mr_kinesis_stream *str
                          "stream \"%s\" of table \"%s\" is not the one that the checkpoint has read", stream->name,
                          self->service.table->name);
             mr_error_cause(err, "It has been deleted and made again, or is in another region or account.");
-            return mr_kinesis_bear_loss(self, err);
+            return mr_kinesis_report_loss(self, err);
         }
         if (shard) {
             snprintf(shard->bookmark, sizeof shard->bookmark, "%s", saved.bookmark);
@@ -235,7 +235,7 @@ static bool restore_places(mr_kinesis_source *self, const mr_kinesis_stream *str
             shard->arrival_ms = saved.arrival_ms;
         } else if (strcmp(saved.bookmark, MR_KINESIS_ENDED) != 0) {
             mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "shard %s has expired, and was not read to its end", name);
-            if (!mr_kinesis_bear_loss(self, err))
+            if (!mr_kinesis_report_loss(self, err))
                 return false;
         }
     }

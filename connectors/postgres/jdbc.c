@@ -96,6 +96,12 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
     return true;
 }
 
+static mr_sink *open_sink(const mr_output *output, const mr_connector_env *env, mr_error *err)
+{
+    return output->by_epoch || !env->streaming ? mr_pg_transactions_open(output, env, err)
+                                               : mr_pg_sink_open(output, env, err);
+}
+
 const mr_connector mr_jdbc_connector = {
     .name = "jdbc",
     .options = options,
@@ -103,7 +109,7 @@ const mr_connector mr_jdbc_connector = {
     .read = plan_read,
     .write = plan_write,
     .open_source = mr_pg_source_open,
-    .open_sink = mr_pg_sink_open,
+    .open_sink = open_sink,
     .default_mode = MR_MODE_APPEND,
     .takes_upserts = true,
 };

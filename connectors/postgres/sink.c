@@ -88,8 +88,6 @@ bool mr_pg_sink_prepare(const mr_output *output, const _Atomic bool *stopping, m
 
 mr_sink *mr_pg_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
-    if (output->by_epoch || !env->streaming)
-        return mr_pg_transactions_open(output, env, err);
     postgres_sink *self = MR_NEW(postgres_sink);
     self->async = (mr_async_sink){ .channel_count = (uint32_t)mr_option_int(output->table, "numPartitions", 1),
                                    .batch_max = (uint32_t)mr_option_int(output->table, "batchsize", MR_PG_BATCH_ROWS),
