@@ -53,19 +53,11 @@ static void begin_entry(mr_buf *out, const char *member, mr_bytes name)
     mr_json_write_string(out, name);
 }
 
-static bool is_first_scan(const mr_graph *graph, const mr_node *node)
-{
-    for (uint32_t id = 0; node->kind == MR_NODE_SCAN && id < node->id; id++)
-        if (graph->nodes[id]->kind == MR_NODE_SCAN && graph->nodes[id]->scan == node->scan)
-            return false;
-    return node->kind == MR_NODE_SCAN;
-}
-
 static void write_operators(mr_buf *out, const mr_graph *graph, const mr_report *now, const mr_report *before)
 {
     mr_buf_text(out, ",\"sources\":[");
     for (uint32_t id = 0; id < graph->node_count; id++) {
-        if (!is_first_scan(graph, graph->nodes[id]) || !graph->nodes[id]->scan->streaming)
+        if (!mr_is_first_scan(graph, graph->nodes[id]) || !graph->nodes[id]->scan->streaming)
             continue;
         begin_entry(out, "description", mr_bytes_of(graph->nodes[id]->scan->table->name));
         mr_buf_printf(out, ",\"numInputRows\":%" PRIu64 "}", now->nodes[id].emitted - before->nodes[id].emitted);

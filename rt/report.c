@@ -199,3 +199,11 @@ void mr_job_report(mr_job *job, mr_latencies *latencies, mr_report *out)
     if (job->store)
         mr_store_sizes(job->store, &out->rocksdb_bytes, &out->changelog_bytes);
 }
+
+bool mr_is_first_scan(const mr_graph *graph, const mr_node *node)
+{
+    for (uint32_t id = 0; node->kind == MR_NODE_SCAN && id < node->id; id++)
+        if (graph->nodes[id]->kind == MR_NODE_SCAN && graph->nodes[id]->scan == node->scan)
+            return false;
+    return node->kind == MR_NODE_SCAN;
+}

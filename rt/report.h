@@ -76,3 +76,6 @@ void mr_report_begin(mr_report *report, const mr_graph *graph, uint32_t worker_c
 /* Adds how a running job's timers, state, joined tables and sinks stand. */
 void mr_report_add_waits(mr_report *sum, const mr_report *part, const mr_graph *graph);
 void mr_report_sort_partitions(mr_report *report);
+
+/* Whether the node is the first SCAN of its input. Several queries may scan one input, which is reported once. */
+bool mr_is_first_scan(const mr_graph *graph, const mr_node *node);

@@ -76,14 +76,6 @@ const mr_table *mr_source_under(const mr_node *node)
     return node->kind == MR_NODE_SCAN ? node->scan->table : &values;
 }
 
-bool mr_is_first_scan(const mr_graph *graph, const mr_node *node)
-{
-    for (uint32_t id = 0; node->kind == MR_NODE_SCAN && id < node->id; id++)
-        if (graph->nodes[id]->kind == MR_NODE_SCAN && graph->nodes[id]->scan == node->scan)
-            return false;
-    return node->kind == MR_NODE_SCAN;
-}
-
 /* Keeps the time of the first report in a run of those for which something holds. */
 static void note_since(const mr_monitor *monitor, int64_t *since_ns, bool holds)
 {

@@ -117,7 +117,6 @@ static inline double mr_seconds_since(int64_t moment_ns) /* 0 for 0. */
 
 const mr_node *mr_leaf_under(const mr_node *node);
 const mr_table *mr_source_under(const mr_node *node);
-bool mr_is_first_scan(const mr_graph *graph, const mr_node *node); /* Of its input. */
 
 /* warnings.c */
 void mr_monitor_review_warnings(mr_monitor *monitor); /* After each report: drops the outages that it shows are over. */

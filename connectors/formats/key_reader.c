@@ -10,12 +10,24 @@
 
 enum { UUID_BYTES = 16 };
 
+/* One way to read a JSON key, with the decoders for the Kafka Connect schemas that such keys have come with. */
+typedef struct {
+    const mr_json_decoder *decoder;
+    mr_connect_schemas *schemas;
+} json_layout;
+
 struct mr_key_reader {
     mr_key_layout key;
     const mr_type *only; /* The column's type, if there is one column. */
-    const mr_json_decoder *object, *bare;
+    json_layout object, bare;
     const mr_deserializer *deserializer;
 };
+
+static json_layout json_layout_of(mr_arena *arena, const mr_type *type, const mr_json_options *options)
+{
+    const mr_json_decoder *decoder = mr_json_decoder_create(arena, type, options);
+    return (json_layout){ decoder, mr_connect_schemas_create(arena, decoder) };
+}
 
 const mr_key_reader *mr_key_reader_create(mr_plan *plan, const mr_key_layout *key, mr_error *err)
 {
@@ -30,8 +42,9 @@ const mr_key_reader *mr_key_reader_create(mr_plan *plan, const mr_key_layout *ke
     mr_json_options options = { .strict = true, .zone = key->table->session->zone };
     if (key->format == MR_KEY_JSON && !mr_codec_json_options(plan, key->table, true, &options, err))
         return NULL;
-    self->object = mr_json_decoder_create(&plan->arena, key->type, &options);
-    self->bare = self->only ? mr_json_decoder_create(&plan->arena, self->only, &options) : NULL;
+    self->object = json_layout_of(&plan->arena, key->type, &options);
+    if (self->only)
+        self->bare = json_layout_of(&plan->arena, self->only, &options);
     return self;
 }
 
@@ -50,13 +63,16 @@ static bool is_bare(const mr_key_reader *self, mr_bytes text, mr_arena *arena)
 static bool read_json(const mr_key_reader *self, mr_bytes text, mr_arena *arena, mr_value *out, mr_error *err)
 {
     mr_connect_envelope envelope;
-    bool is_wrapped = mr_connect_envelope_find(text, arena, &envelope);
-    text = is_wrapped ? envelope.payload : text;
-    bool bare = is_bare(self, text, arena);
-    const mr_json_decoder *decoder = bare ? self->bare : self->object;
+    bool is_wrapped = mr_connect_schemas_find(self->object.schemas, text, arena, &envelope);
+    mr_bytes payload = is_wrapped ? envelope.payload : text;
+    bool bare = is_bare(self, payload, arena);
+    const json_layout *layout = bare ? &self->bare : &self->object;
+    const mr_json_decoder *decoder = layout->decoder;
+    /* An envelope's decoder belongs to the schemas that it was looked up in, so a bare key is looked up again. */
+    if (is_wrapped && (!bare || mr_connect_schemas_find(layout->schemas, text, arena, &envelope)))
+        decoder = mr_connect_schemas_decoder(layout->schemas, &envelope, arena);
     mr_value read;
-    if (!mr_json_decode(is_wrapped ? mr_connect_decoder(decoder, envelope.schema, arena) : decoder, text, arena, &read,
-                        err))
+    if (!mr_json_decode(decoder, payload, arena, &read, err))
         return false;
     bool has_any = false;
     for (uint32_t i = 0; i < self->key.columns.count; i++) {

@@ -208,12 +208,8 @@ static bool create_commits(publisher *self, mr_error *err)
 mr_sink *mr_pg_transactions_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
     const mr_table *table = output->table;
-    if (env->streaming && !env->checkpoint) {
-        mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, "delivery"),
-                     "exactly-once delivery needs a checkpoint");
-        mr_error_hint(err, "Pass --checkpoint DIR.");
+    if (!mr_two_phase_require_checkpoint(table, env, err))
         return NULL;
-    }
     publisher *self = MR_NEW(publisher);
     self->batch_max = (size_t)mr_option_int(table, "batchsize", MR_PG_BATCH_ROWS);
     self->stopping = env->streaming ? &self->two_phase.closing : env->stopping;

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "connectors/options.h"
 #include "connectors/two_phase/state.h"
 
 enum { ID, SEALED, PUBLISHED };
@@ -226,6 +227,14 @@ static bool recover(struct mr_two_phase_state *state, mr_error *err)
     }
     closedir(listing);
     return true;
+}
+
+bool mr_two_phase_require_checkpoint(const mr_table *table, const mr_connector_env *env, mr_error *err)
+{
+    if (!env->streaming || env->checkpoint)
+        return true;
+    mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, "delivery"), "exactly-once delivery needs a checkpoint");
+    return mr_error_hint(err, "Pass --checkpoint DIR.");
 }
 
 bool mr_two_phase_refuse_old_copy(const mr_table *table, mr_error *err)

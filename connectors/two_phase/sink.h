@@ -34,6 +34,9 @@ struct mr_two_phase_sink {
     struct mr_two_phase_state *state;
 };
 
+/* For a table whose option `delivery` asks for exactly once: refuses a stream that runs with no checkpoint. */
+MR_MUST_USE bool mr_two_phase_require_checkpoint(const mr_table *table, const mr_connector_env *env, mr_error *err);
+
 /* Recovers what the last run left, and sets `id`. After a failure of either, `release` has been called. */
 MR_MUST_USE bool mr_two_phase_open(mr_two_phase_sink *self, const mr_connector_env *env, mr_error *err);
 mr_sink *mr_two_phase_start(mr_two_phase_sink *self, mr_error *err);

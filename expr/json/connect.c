@@ -54,11 +54,6 @@ static bool find_envelope(const kept_schema *kept, mr_bytes text, mr_arena *aren
     return !scan.problem && out->schema.size && out->payload.size && mr_json_expect_end(&scan);
 }
 
-bool mr_connect_envelope_find(mr_bytes text, mr_arena *arena, mr_connect_envelope *out)
-{
-    return find_envelope(NULL, text, arena, out);
-}
-
 static void adapt(mr_json_shape *shape, const mr_json *schema, mr_arena *arena)
 {
     mr_logical_type logical =

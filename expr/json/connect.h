@@ -10,9 +10,6 @@ typedef struct {
 
 typedef struct mr_connect_schemas mr_connect_schemas;
 
-/* False unless the text is an object with those two members and no other. */
-bool mr_connect_envelope_find(mr_bytes text, mr_arena *arena, mr_connect_envelope *out);
-
 /* A decoder for the payload, which reads the schema's logical types. It lives as long as the arena and `decoder`. */
 const mr_json_decoder *mr_connect_decoder(const mr_json_decoder *decoder, mr_bytes schema, mr_arena *arena);
 
@@ -21,8 +18,9 @@ const mr_json_decoder *mr_connect_decoder(const mr_json_decoder *decoder, mr_byt
 mr_connect_schemas *mr_connect_schemas_create(mr_arena *arena, const mr_json_decoder *decoder);
 bool mr_connect_schemas_any(const mr_connect_schemas *schemas);
 
-/* As mr_connect_envelope_find and mr_connect_decoder. */
+/* False unless the text is an object with the members "schema" and "payload" and no other. */
 bool mr_connect_schemas_find(const mr_connect_schemas *schemas, mr_bytes text, mr_arena *arena,
                              mr_connect_envelope *out);
+/* As mr_connect_decoder, for an envelope that was found with the same `schemas`. */
 const mr_json_decoder *mr_connect_schemas_decoder(mr_connect_schemas *schemas, const mr_connect_envelope *envelope,
                                                   mr_arena *arena);

@@ -212,12 +212,8 @@ static bool connect_producer(publisher *self, bool resuming, mr_error *err)
 mr_sink *mr_kafka_transactions_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
     const mr_table *table = output->table;
-    if (env->streaming && !env->checkpoint) {
-        mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, "delivery"),
-                     "exactly-once delivery needs a checkpoint");
-        mr_error_hint(err, "Pass --checkpoint DIR.");
+    if (!mr_two_phase_require_checkpoint(table, env, err))
         return NULL;
-    }
     publisher *self = MR_NEW(publisher);
     self->two_phase = (mr_two_phase_sink){ .encode = encode, .publish = publish, .release = release };
     self->sink = (mr_kafka_sink){ .table = table,
