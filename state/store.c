@@ -7,15 +7,18 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/stop.h"
 #include "state/privacy.h"
 #include "state/replica.h"
 #include "state/shared.h"
 
-enum { LOCK_RETRY_US = 20 * 1000, SEGMENT_SIZE = 8 << 20 };
+enum { LOCK_RETRY_MS = 20, SEGMENT_SIZE = 8 << 20 };
 
-/* It tries again and again, because a blocking flock could not be ended by a stop. */
+/* The lock is polled, because a stop could not end a blocking flock. A stop ends the pause between tries at once. */
 static bool lock_directory(mr_store *store, mr_error *err)
 {
+    static const _Atomic bool never;
+    const _Atomic bool *stopping = store->config.stopping ? store->config.stopping : &never;
     const char *directory = store->config.directory;
     store->lock_fd = open(mr_arena_format(&store->arena, "%s/lock", directory), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     for (bool told = false; store->lock_fd < 0 || flock(store->lock_fd, LOCK_EX | LOCK_NB) != 0; told = true) {
@@ -23,12 +26,12 @@ static bool lock_directory(mr_store *store, mr_error *err)
             mr_error_system(err, "could not lock checkpoint directory \"%s\"", directory);
             return mr_error_hint(err, "Pass --checkpoint a directory that you can write to.");
         }
-        if (store->config.stopping && atomic_load(store->config.stopping))
+        if (atomic_load(stopping))
             return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN,
                                 "checkpoint directory \"%s\" is in use by another process", directory);
         if (!told)
             mr_log(MR_LOG_NOTE, "checkpoint directory \"%s\" is in use by another process; waiting for it", directory);
-        usleep(LOCK_RETRY_US);
+        mr_sleep_unless(stopping, LOCK_RETRY_MS);
     }
     return true;
 }
