@@ -215,6 +215,15 @@ static bool analyze_identifier(const mr_scope *scope, mr_context context, const 
     return analyze_table(context, &table, out);
 }
 
+/* The built-in functions that take a table. Each makes the node of its operator, or gives NULL on error. */
+static const struct {
+    const char *name;
+    mr_node *(*call)(mr_context context, const mr_ast_expr *call);
+} table_functions[] = {
+    { "changes", mr_call_changes },
+    { "recent", mr_call_recent },
+};
+
 static bool analyze_function(mr_context context, const mr_ast_relation *ast, mr_relation *out)
 {
     mr_block block;
@@ -229,13 +238,12 @@ static bool analyze_function(mr_context context, const mr_ast_relation *ast, mr_
     }
     if (!defined && mr_is_identifier_clause(ast->expr))
         return analyze_identifier(&scope, context, ast, out);
-    if (!defined && strcasecmp(ast->expr->name, "changes") == 0) {
-        *out = mr_relation_of(context.analyzer, mr_call_changes(context, ast->expr), "changes");
-        return out->node != NULL;
-    }
-    if (!defined && strcasecmp(ast->expr->name, "recent") == 0) {
-        *out = mr_relation_of(context.analyzer, mr_analyze_recent(&scope, context, ast->expr), "recent");
-        return out->node != NULL;
+    for (size_t i = 0; !defined && i < MR_COUNT(table_functions); i++) {
+        if (strcasecmp(ast->expr->name, table_functions[i].name) == 0) {
+            *out =
+                mr_relation_of(context.analyzer, table_functions[i].call(context, ast->expr), table_functions[i].name);
+            return out->node != NULL;
+        }
     }
     *out = (mr_relation){ .node = mr_add_one_row(context.analyzer, ast->where) };
     if (!out->node)

@@ -9,12 +9,14 @@ static bool read_interval(mr_analyzer *analyzer, const mr_expr *expr, const char
                                         "%s must be more than zero", what));
 }
 
-mr_node *mr_analyze_recent(const mr_scope *scope, mr_context context, const mr_ast_expr *call)
+mr_node *mr_call_recent(mr_context context, const mr_ast_expr *call)
 {
     mr_analyzer *analyzer = context.analyzer;
+    mr_block block;
+    mr_scope scope = mr_block_begin(&block, context, (mr_relation){ 0 }, "FROM");
     mr_ast_expr *const *args = call->args.items;
     bool has_table = call->args.count == 2 && args[0]->kind == MR_AST_TABLE_ARGUMENT && !args[0]->args.count;
-    mr_expr *interval = has_table ? mr_analyze_expr(scope, args[1]) : NULL;
+    mr_expr *interval = has_table ? mr_analyze_expr(&scope, args[1]) : NULL;
     if (has_table && !interval)
         return NULL;
     if (!has_table || mr_type_is_number(interval->type)) {

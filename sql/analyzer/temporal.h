@@ -4,7 +4,7 @@
 #include "sql/analyzer/analyzer.h"
 
 /* These two give NULL on error. */
-mr_node *mr_analyze_recent(const mr_scope *scope, mr_context context, const mr_ast_expr *call);
+mr_node *mr_call_recent(mr_context context, const mr_ast_expr *call);
 mr_node *mr_make_cool_down(mr_analyzer *analyzer, mr_node *dedup, const mr_ast_expr *interval);
 
 /* `joined` is the analyzed join of `left` and `table`, or nodes on top of it. That join becomes an AS_OF_JOIN. */
