@@ -8,7 +8,6 @@
 #include "cli/describe/csv.h"
 #include "cli/describe/infer.h"
 #include "connectors/formats/json_subject.h"
-#include "connectors/formats/registry_options.h"
 #include "expr/text/utf8.h"
 
 enum { KEY, VALUE, TOPIC, PARTITION, OFFSET, TIMESTAMP, TIMESTAMP_TYPE, HEADERS }; /* Of a table with no format. */
@@ -41,58 +40,6 @@ static size_t keep_message(void *context, mr_read result, const mr_record *recor
                            header_count };
     MR_ARENA_PUSH(arena, self->messages, self->count, message);
     return message.key.size + message.value.size;
-}
-
-static bool is_for_client(const char *option)
-{
-    return strncasecmp(option, "kafka.", strlen("kafka.")) == 0
-               ? strcasecmp(option, "kafka.group.id") != 0
-               : mr_bytes_among(mr_bytes_of(option), "subscribe|client|connectionString");
-}
-
-static bool is_for_registry(const char *option)
-{
-    for (const mr_option_spec *setting = mr_registry_options; setting->included; setting++)
-        for (const mr_option_spec *spec = setting->included; spec->name; spec++)
-            if (strcasecmp(spec->name, option) == 0)
-                return true;
-    return false;
-}
-
-static mr_draft with_options(const mr_draft *table, bool (*is_wanted)(const char *option))
-{
-    mr_draft bare = { table->arena, table->name, table->connector };
-    for (uint32_t i = 0; i < table->option_count; i++)
-        if (is_for_client(table->options[i].name) || (is_wanted && is_wanted(table->options[i].name)))
-            mr_draft_set(&bare, table->options[i].name, table->options[i].value);
-    return bare;
-}
-
-static bool is_for_values(const char *option)
-{
-    return !mr_bytes_among(mr_bytes_of(option), "format|key|keyFormat") && strncasecmp(option, "key", 3) != 0;
-}
-
-/* The registry refuses a schema of another type than was asked for, so each is tried. */
-const mr_type *mr_registered_columns(const mr_draft *table, const char *subject, const char **format, mr_error *err)
-{
-    static const char *const formats[] = { "avro", "protobuf", "json" };
-    for (size_t i = 0; i < MR_COUNT(formats); i++) {
-        if (*format && !strcasestr(*format, formats[i]))
-            continue;
-        mr_draft trial = with_options(table, subject ? is_for_registry : is_for_values);
-        mr_draft_set(&trial, "format", formats[i]);
-        if (subject)
-            mr_draft_set(&trial, "schemaRegistrySubject", subject);
-        const mr_input *input = mr_draft_compile(&trial, err);
-        if (input) {
-            *format = formats[i];
-            return mr_type_struct(table->arena, input->schema->fields, input->visible_count);
-        }
-        if (!strstr(err->what, ", not ") && !strstr(err->cause, ", not "))
-            break;
-    }
-    return NULL;
 }
 
 static bool has_keys(const mr_topic_sample *self)
@@ -295,9 +242,8 @@ static bool judge(mr_described *found, const mr_topic_sample *sample, mr_error *
 
 bool mr_describe_topic(mr_described *found, mr_error *err)
 {
-    mr_draft *table = &found->table, raw = with_options(table, NULL);
-    mr_topic_sample sample = { table,
-                               .has_registry = with_options(table, is_for_registry).option_count > raw.option_count };
+    mr_draft *table = &found->table, raw = mr_draft_for_client(table);
+    mr_topic_sample sample = { table, .has_registry = mr_draft_has_registry(table) };
     mr_draft_set(&raw, "includeHeaders", "true");
     const mr_input *input = mr_draft_compile(&raw, err);
     if (!input || !mr_sample_read(input, keep_message, &sample, &found->is_whole, err) ||

@@ -17,8 +17,11 @@ static inline bool mr_has_schema_id(mr_bytes part)
     return part.size >= HEADER_BYTES && (part.data[0] == 0 || (part.data[0] == 1 && part.size >= GUID_HEADER_BYTES));
 }
 
+/* schemas.c */
+mr_draft mr_draft_for_client(const mr_draft *table); /* A copy with only the options that reach the topic. */
+bool mr_draft_has_registry(const mr_draft *table);
 /* The columns of a subject's latest schema, or with NULL of the table's own. It sets *format, unless that is given. */
 const mr_type *mr_registered_columns(const mr_draft *table, const char *subject, const char **format, mr_error *err);
 
-/* Adds keyFormat, and any columns that only the keys have. Returns the names of the key's columns. */
+/* keys.c: adds keyFormat, and any columns that only the keys have. Returns the names of the key's columns. */
 mr_words mr_infer_key_format(const mr_topic_sample *sample);

@@ -137,6 +137,13 @@ static const char *version_path(const mr_registry *registry, const char *subject
                            mr_web_escape(registry->arena, version));
 }
 
+/* A registry leaves the type of an Avro schema out of its answer. */
+static const char *type_of(const mr_json *answer)
+{
+    const char *type = mr_json_text_of(answer, "schemaType");
+    return type ? type : "AVRO";
+}
+
 typedef struct {
     const char **paths;
     size_t count, bytes;
@@ -192,11 +199,11 @@ static bool fetch(mr_registry *registry, const char *path, const char *query, vi
         (mr_bytes){ 0 });
     if (!json)
         return false;
-    const char *text = mr_json_text_of(json, "schema"), *type = mr_json_text_of(json, "schemaType"),
-               *id = mr_json_text_of(json, "id"), *version = mr_json_text_of(json, "version");
+    const char *text = mr_json_text_of(json, "schema"), *type = type_of(json), *id = mr_json_text_of(json, "id"),
+               *version = mr_json_text_of(json, "version");
     if (!text || (seen->bytes += strlen(text)) > MR_SCHEMA_BYTES_MAX)
         return refuse_answer(registry, text ? "is over 16 MiB" : "has no text");
-    if (strcmp(type = type ? type : "AVRO", type_names[registry->format]) != 0)
+    if (strcmp(type, type_names[registry->format]) != 0)
         return refuse_answer(registry,
                              mr_arena_format(registry->arena, "is %s, not %s", type, type_names[registry->format]));
     mr_bytes part = mr_bytes_of(text);
@@ -253,16 +260,35 @@ void mr_registry_close(mr_registry *registry)
     mr_buf_free(&registry->token);
 }
 
+/* After a failed call: says so plainly if the subject is not there. Returns false. */
+static bool refuse_subject(const mr_registry *registry, const char *subject)
+{
+    if (!registry->absent)
+        return false;
+    mr_error_set(registry->err, MR_FAULT_USAGE, registry->table->where, "the schema registry has no subject \"%s\"",
+                 subject);
+    return mr_error_hint(registry->err, "Name another in \"schemaRegistrySubject\".");
+}
+
 bool mr_registry_latest(mr_registry *registry, const char *subject, mr_registered *out)
 {
-    if (get(registry, version_path(registry, subject, "latest"), "deleted=false", out))
-        return true;
-    if (registry->absent) {
-        mr_error_set(registry->err, MR_FAULT_USAGE, registry->table->where, "the schema registry has no subject \"%s\"",
-                     subject);
-        mr_error_hint(registry->err, "Name another in \"schemaRegistrySubject\".");
+    return get(registry, version_path(registry, subject, "latest"), "deleted=false", out) ||
+           refuse_subject(registry, subject);
+}
+
+bool mr_registry_find_format(mr_registry *registry, const char *subject)
+{
+    const char *path = mr_arena_format(registry->arena, "%s?deleted=false", version_path(registry, subject, "latest"));
+    const mr_json *json = call(registry, path, (mr_bytes){ 0 });
+    if (!json)
+        return refuse_subject(registry, subject);
+    for (size_t format = 0; format < MR_COUNT(type_names); format++) {
+        if (type_names[format] && strcmp(type_of(json), type_names[format]) == 0) {
+            registry->format = (mr_format_kind)format;
+            return true;
+        }
     }
-    return false;
+    return refuse_answer(registry, "is neither Avro, Protobuf nor JSON Schema");
 }
 
 static const char *submit(mr_registry *registry, const char *subject, const mr_registered *schema, size_t index,
@@ -298,7 +324,7 @@ static const char *submit(mr_registry *registry, const char *subject, const mr_r
                           const char *wanted)
 {
     mr_buf body = { .arena = registry->arena };
-    if ((registry->format == MR_FORMAT_PROTOBUF)) {
+    if (registry->format == MR_FORMAT_PROTOBUF) {
         mr_buf_text(&body, "{\"schemaType\":\"PROTOBUF\",\"schema\":\"");
         mr_base64_encode(&body, schema->parts[index]);
         mr_buf_text(&body, "\",\"references\":[");

@@ -32,6 +32,9 @@ MR_MUST_USE bool mr_registry_get(mr_registry *registry, mr_bytes id, const char 
 MR_MUST_USE bool mr_registry_latest(mr_registry *registry, const char *subject, mr_registered *out);
 MR_MUST_USE bool mr_registry_version(mr_registry *registry, const char *subject, int64_t version, mr_registered *out);
 
+/* Sets the client's `format` to that of the subject's latest schema. */
+MR_MUST_USE bool mr_registry_find_format(mr_registry *registry, const char *subject);
+
 /* Registers part `index` and those that it imports, or only looks them up if the table says so. Sets the id. */
 MR_MUST_USE bool mr_registry_put(mr_registry *registry, const char *subject, mr_registered *schema, size_t index);
 void mr_registry_close(mr_registry *registry);
