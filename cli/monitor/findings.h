@@ -40,6 +40,7 @@ static inline const char *mr_plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
+bool mr_warning_is_current(const mr_warning *warning);
 bool mr_sink_is_full(const mr_findings *self, uint32_t query);
 bool mr_is_in_outage(const mr_findings *self, const mr_table *table);
 
