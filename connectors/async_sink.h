@@ -31,7 +31,7 @@ struct mr_async_sink {
     uint32_t channel_count, batch_max; /* 0 means 1. */
     size_t batch_bytes_max;
     bool counts_repeats;
-    bool keeps_order_in_batch; /* So a batch may hold several requests with one key. */
+    bool keeps_order_in_batch; /* `deliver` keeps a batch's order, so it may get several requests with one key. */
 
     /* On a worker: makes one request of a row, by setting its key and body. Failure is a RECORD error. */
     bool (*encode)(mr_async_sink *self, const mr_value *row, mr_arena *arena, mr_sink_request *request, mr_error *err);
@@ -59,11 +59,11 @@ struct mr_async_sink {
     void *context;
 };
 
-mr_sink *mr_async_sink_start(mr_async_sink *self, const mr_connector_env *env,
-                             mr_error *err); /* Failing, it releases. */
+/* Starts the channels. On failure it calls `release`, and gives NULL. */
+mr_sink *mr_async_sink_start(mr_async_sink *self, const mr_connector_env *env, mr_error *err);
 
-/* Before the first row: has queued requests wait while `may_deliver` is false. It leaves any other kind of sink alone.
- */
+/* Makes queued requests wait while `may_deliver` is false. Call it before the first row. It does nothing to a sink that
+ * is not an async one. */
 void mr_async_sink_set_condition(mr_sink *sink, bool (*may_deliver)(void *context), void *context);
 
 /* These two are for `deliver`. A refused row goes to the dead-letter file. A failure stops the pipeline. */

@@ -26,7 +26,7 @@ struct mr_option_spec {
     const char *needs;    /* Other options, of which one must be given: "format=avro|protobuf keyFormat". */
     const char *excludes; /* Another option, which must not be given with it. */
     mr_option_use only;   /* Zero for both directions. */
-    bool is_harmless;     /* Nobody would expect an effect in the other direction, so there it gets only a note. */
+    bool is_harmless;     /* In the other direction the option cannot mislead, so it gets a note and no error. */
 };
 
 /* Refuses an unknown name, suggesting the nearest; a repeated one; a value of the wrong kind; and an option that the

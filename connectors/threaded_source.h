@@ -10,7 +10,7 @@
 
 typedef struct mr_threaded_source mr_threaded_source;
 
-/* The worker owns it once it has been added. */
+/* A partition of a threaded source. The worker owns it once it has been added. */
 typedef struct {
     mr_partition base;
     uint32_t index;   /* In the reader's array. */
@@ -34,8 +34,7 @@ typedef struct mr_source_batch {
 /* Each hook is given the `owner` that the source was created with. */
 typedef struct {
     const char *thread_name;
-    /* The thread that mr_threaded_source_start starts. When it returns, the input has ended, or failed if it is false.
-     */
+    /* Runs on the source's thread. It returns true when the input has ended, and false if it has failed. */
     bool (*run)(void *owner, mr_error *err);
     /* Frees the owner, after `run` has returned. A connector that has threads of its own joins them here. */
     void (*release)(void *owner);
@@ -61,8 +60,8 @@ const char *mr_source_place_parse(const mr_position *saved, mr_arena *arena, mr_
 mr_threaded_partition *mr_threaded_source_add(mr_threaded_source *self, const char *name, const char *label,
                                               mr_source_place place);
 
-/* A record with a NULL row is bad, and `why` says why. All that return a bool give false once the source is stopping.
- */
+/* Queues a copy of the record. `after` is where to resume once it has been read. A record with a NULL row is bad, and
+ * `why` says why. Each call here that returns a bool gives false once the source is stopping. */
 bool mr_threaded_source_put(mr_threaded_source *self, mr_threaded_partition *partition, const mr_record *record,
                             const mr_error *why, mr_source_place after);
 bool mr_threaded_source_finish(mr_threaded_source *self, mr_threaded_partition *partition, mr_source_place after);
@@ -74,7 +73,7 @@ bool mr_threaded_source_caught_up(mr_threaded_source *self, mr_threaded_partitio
                                   const mr_source_place *after);
 
 /* Waits until `fd` has something to read, or for the timeout if that is not negative. While it waits, every partition
- * counts as caught up. Only for the thread of `run`, as is the next. */
+ * counts as caught up. Only the thread of `run` may call these two. */
 bool mr_threaded_source_await_input(mr_threaded_source *self, int fd, int timeout_ms);
 bool mr_threaded_source_sleep(mr_threaded_source *self, int ms); /* The partitions go on holding the watermark. */
 

@@ -14,7 +14,7 @@ typedef struct {
     bool available_now, allow_state_change;
     const char *cluster;  /* Or NULL. */
     const char *progress; /* A file to which a line of JSON is added every second. Or NULL. */
-    /* Called as each graph starts and then every second, and with no reporter before the graph ends. Or NULL. */
+    /* Called as each graph starts, then every second, and last with a NULL reporter as it ends. Or NULL. */
     void (*watch)(void *context, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected);
     void *context;
     bool checkpoint_is_temporary; /* Rejected records must then be kept elsewhere. */

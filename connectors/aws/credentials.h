@@ -30,5 +30,5 @@ void mr_aws_identity_free(mr_aws_identity *identity);
 const char *mr_aws_default_region(const char *profile, mr_arena *arena); /* Or NULL. */
 /* From AWS_ENDPOINT_URL_`variable`, AWS_ENDPOINT_URL or the profile's endpoint_url. Or NULL. */
 const char *mr_aws_given_endpoint(const char *variable, mr_arena *arena);
-/* That one, or else AWS's own. */
+/* The given endpoint, or else AWS's own. */
 const char *mr_aws_endpoint(const char *service, const char *variable, const char *region, mr_arena *arena);

@@ -32,7 +32,7 @@ static void *help(void *argument)
     return NULL;
 }
 
-/* The calling thread takes turns too, so a helper that cannot be started is not missed. */
+/* The calling thread runs steps too, so the work is done even if no other thread can be started. */
 bool mr_run_in_parallel(const mr_parallel_steps *steps, mr_error *err)
 {
     pool self = { steps };

@@ -22,7 +22,7 @@ static bool malformed(const char *url, const char *lacking, mr_error *err)
     return mr_error_hint(err, "Check AWS_ENDPOINT_URL.");
 }
 
-/* XML cannot hold every character of a key, so keys come as a form's values do. */
+/* XML cannot hold every character of a key, so a listing gives its keys URL-encoded. */
 static const char *decode_key(char *key, mr_arena *arena)
 {
     for (char *plus = key; (plus = strchr(plus, '+'));)
@@ -74,7 +74,7 @@ bool mr_s3_list(mr_s3 *s3, const char *prefix, size_t limit, mr_arena *arena, mr
     return listed;
 }
 
-/* A key is the first of those that start with it. Unlike the answer to HEAD, a listing's refusal says why. */
+/* Lists with the key as the prefix, where it sorts first. HEAD is not used, because its refusal gives no reason. */
 mr_s3_result mr_s3_find(mr_s3 *s3, const char *url, mr_s3_object *out, mr_error *err)
 {
     mr_arena arena = { 0 };

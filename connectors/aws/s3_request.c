@@ -203,7 +203,7 @@ static mr_s3_result explain_refusal(attempt *self, mr_error *err)
                           IS_AMONG(code, "ExpiredToken", "TokenRefreshRequired", "InvalidToken", "InvalidAccessKeyId");
     if (has_stale_keys)
         mr_aws_identity_expire(&self->s3->identity);
-    /* A request may have been signed before the process stood still. */
+    /* A signature may have expired while the process was frozen. */
     bool is_stale = has_stale_keys || (self->s3->has_answered && IS_AMONG(code, "RequestTimeTooSkewed"));
     self->may_pass = is_stale || status == 200 || (mr_web_may_pass(status) && status != 501) ||
                      IS_AMONG(code, "RequestTimeout", "ConditionalRequestConflict", "OperationAborted", "SlowDown",

@@ -68,7 +68,7 @@ static bool judge(const lister *l, const char *url, const char *rest, bool *is_w
     return true;
 }
 
-/* The objects of the logs that speak for a directory from above, as that of "out" does for "out/day=1". */
+/* Lists the Spark logs in the directories above this one. The log of "out" also covers "out/day=1". */
 static bool list_logs_above(mr_s3 *s3, const char *directory, size_t limit, mr_arena *arena, mr_s3_listing *out,
                             mr_error *err)
 {

@@ -246,7 +246,7 @@ static const char *flaw_of_last_line(const mr_file_reader *reader, const file_st
     return may_go_on && mr_file_has_writer(fd) ? "the line has no end, and a writer still has the file open" : NULL;
 }
 
-/* The framing stays before the last record, which may yet go on. */
+/* The framing's state stays before the last record, since more may yet be added to that record. */
 static mr_file_batch *send_last_records(mr_file_reader *reader, file_state *file, int fd, mr_file_batch *batch)
 {
     mr_framing framing = file->framing;

@@ -438,7 +438,7 @@ static bool is_skipped_generation(const mr_known_files *known, const unknown_fil
     const vacated_path *vacated = (const vacated_path *)known->vacated.data;
     mr_bytes base = mr_rotated_base(found->listed.path);
     for (size_t i = 0; base.data[base.size] && i < known->vacated.size / sizeof *vacated; i++) {
-        /* An older generation that moves on shows a rotation too, though the log itself was never seen. */
+        /* An older file that moves to the next number shows a rotation too, even if the log itself was never seen. */
         const char *path = vacated[i].path;
         if (mr_bytes_equal(base, vacated[i].was_unlisted ? mr_rotated_base(path) : mr_bytes_of(path)) &&
             vacated[i].modified_us && found->bookmark.modified_us > vacated[i].modified_us)

@@ -44,7 +44,7 @@ struct mr_deserializer {
     schema_cache *cache; /* With a registry. */
 };
 
-/* Stops the pipeline. Rejecting the record would drain the topic, since the others of its schema would fail too. */
+/* Stops the pipeline. Every record of this schema would fail, so rejecting them could set the whole topic aside. */
 static mr_read stop(const mr_deserializer *reader, mr_error *err)
 {
     if (err->fault == MR_FAULT_USAGE) {

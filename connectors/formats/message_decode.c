@@ -43,7 +43,7 @@ struct mr_message_decoder {
     const mr_key_reader *key;       /* If the key has columns. */
     int *part_of;                   /* With no format: which of Spark's raw columns each column is. */
     mr_debezium *debezium;          /* For its formats, in place of all the above. */
-    bool is_plain_format;           /* It has neither of the last two. */
+    bool is_plain_format;           /* The table has a format, and it is not one of Debezium's. */
     bool pass_tombstones, has_not_null, needs_headers;
 };
 

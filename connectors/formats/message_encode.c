@@ -231,7 +231,7 @@ static bool set_parts(const mr_message_encoder *encoder, const mr_value *holder,
     return given[HEADERS].null || set_headers(&given[HEADERS], arena, out, err);
 }
 
-/* An initializer would compile to a string instruction, which is slow to start. */
+/* An initializer would compile to `rep stos`, which is slow for so few bytes. */
 static void clear_message(mr_message *message)
 {
     message->key = message->value = message->topic = (mr_bytes){ 0 };

@@ -73,7 +73,8 @@ typedef struct mr_kinesis_source {
 
 typedef enum { MR_SHARD_GOES_ON, MR_SHARD_ENDED, MR_SHARD_ENOUGH, MR_SHARD_FAILED } mr_shard_outcome;
 
-/* While opening: has polling start where the service says that the shard ends, whatever this machine's clock says. */
+/* While opening: makes polling start at the shard's end. The service finds that, so this machine's clock is not used.
+ */
 MR_MUST_USE bool mr_kinesis_find_end(mr_kinesis_shard *shard, mr_kinesis_call *call);
 /* Reads until the shard has ended, has given what is available now, or has failed or been stopped. */
 mr_shard_outcome mr_kinesis_read_shard(mr_kinesis_shard *shard, mr_kinesis_call *call);
