@@ -102,8 +102,12 @@ static bool moves_one_way(mr_planner *planner, const mr_node *node, const mr_exp
         return moves_one_way(planner, input, expr, rises);
     const mr_over_call *over = &node->over.calls[expr->index - input->schema->field_count];
     bool only_gains_rows = over->range || over->from.unbounded;
-    const char *name = over->aggregate.call->function->name;
-    return only_gains_rows && mr_bytes_among(mr_bytes_of(name), rises ? "count|count_if|max|row_number|sum" : "min");
+    const mr_expr *call = over->aggregate.call;
+    /* A sum falls if it gains a negative value, which rt/ops/over/updates.c notices. */
+    return only_gains_rows &&
+           mr_bytes_among(mr_bytes_of(call->function->name), rises ? "count|count_if|max|row_number|sum" : "min") &&
+           (!call->arg_count || moves_one_way(planner, input, call->args[0], rises)) &&
+           (!over->aggregate.filter || moves_one_way(planner, input, over->aggregate.filter, true));
 }
 
 /* Such an aggregate may get a row again, since the correction outdoes the row's earlier values. */

@@ -119,6 +119,23 @@ def test_a_row_that_would_leave_an_aggregate_stale_stops_the_pipeline(millrace, 
     assert "line 4) out of order, since that changes results that its OVER has passed on" in done.stderr
 
 
+@pytest.mark.parametrize("kind", ["INT", "DOUBLE"])
+def test_the_max_of_a_running_sum_takes_corrections_unless_they_lower_it(millrace, kind):
+    sums = f"SELECT sum(CAST(v AS {kind})) OVER (PARTITION BY k ORDER BY ts) AS s FROM {TIMED}"
+    deal(millrace, [{"k": 1, "v": v, "ts": START + second} for second, v in ((20, 10), (25, -1), (10, 7))], 1)
+    assert printed(run(millrace, f"SELECT max(s) AS m FROM ({sums})"))[-1] == {"m": 17}
+    deal(millrace, [{"k": 1, "v": v, "ts": START + second} for second, v in ((20, 10), (25, 0), (10, -7))], 1)
+    assert [row["s"] for row in printed(run(millrace, sums))][-2:] == [3, 3]
+    assert "out of order, since" in run(millrace, f"SELECT max(s) AS m FROM ({sums})", status=2).stderr
+
+
+def test_the_max_over_results_that_may_fall_takes_no_corrections(millrace):
+    deal(millrace, [{"k": 1, "v": v, "ts": START + second} for second, v in ((20, 10), (25, 0), (10, 0))], 1)
+    means = f"SELECT k, ts, avg(v) OVER (PARTITION BY k ORDER BY ts) AS a FROM {TIMED}"
+    highest = f"SELECT max(a) OVER (PARTITION BY k ORDER BY ts) AS h FROM ({means})"
+    assert "out of order, since" in run(millrace, f"SELECT max(h) AS m FROM ({highest})", status=2).stderr
+
+
 WINDOWS = f"""SET watermark.waitForBacklog = true;
               CREATE TABLE out USING console OPTIONS ('outputMode' = 'append');
               INSERT INTO out SELECT unix_seconds(window.start) - {START} AS since, count(*) AS n

@@ -1,5 +1,7 @@
 #include "rt/ops/over/updates.h"
 
+#include <math.h>
+
 #include "rt/change.h"
 #include "rt/row_ids.h"
 #include "rt/time_warnings.h"
@@ -11,6 +13,8 @@
  * has had them, and otherwise says whether there are any. */
 #define NOT_EMITTED MR_BYTES("\xfe")
 #define INPUT_CHANGED MR_BYTES("\xff")
+
+#define SUM_TOLERANCE 1e-9
 
 enum { FINAL = 2 };
 
@@ -163,6 +167,42 @@ static void check_final(const mr_over_partition *self, const mr_value *out, mr_b
         mr_stop_for_stale_results(node, self->ctx);
 }
 
+static bool feeds_aggregate(const mr_node *from, const mr_node *node, bool is_under_aggregate)
+{
+    for (uint32_t i = 0; i < from->input_count; i++)
+        if (feeds_aggregate(from->inputs[i], node, is_under_aggregate || from->kind == MR_NODE_AGGREGATE))
+            return true;
+    return from == node && is_under_aggregate;
+}
+
+/* Adding the same doubles in another order may change their last digits, which is no fall. */
+static bool has_fallen(const mr_type *type, const mr_value *old, const mr_value *now)
+{
+    if (old->null || now->null)
+        return !old->null;
+    if (mr_type_is_real(type))
+        return now->real < old->real && (isinf(old->real) || old->real - now->real > fabs(old->real) * SUM_TOLERANCE);
+    return mr_value_compare(type, now, old) < 0;
+}
+
+/* The planner lets an aggregate keep the `max` of a sum, since a correction replaces it with a higher one. A negative
+ * value breaks that, and would leave the aggregate with a sum that no row has. */
+static void check_sums_rise(const mr_over_partition *self, const mr_value *out, mr_bytes results)
+{
+    const mr_node *node = self->over->op.node;
+    uint32_t first = node->inputs[0]->schema->field_count;
+    results = (mr_bytes){ results.data + 1, results.size - 1 };
+    for (uint32_t i = first; i < node->schema->field_count; i++) {
+        if (!node->live[i])
+            continue;
+        const mr_type *type = node->schema->fields[i].type;
+        mr_value old = mr_unpack_value(&results, type, &self->ctx->arena);
+        if (mr_expr_is_call(node->over.calls[i - first].aggregate.call, "sum") && has_fallen(type, &old, &out[i]) &&
+            feeds_aggregate(node->query->root, node, false) && !feeds_first_rows(&self->over->op))
+            mr_stop_for_stale_results(node, self->ctx);
+    }
+}
+
 /* Emits the rows whose results differ from those last emitted. `index` is near the first of them. */
 static void emit_changes(mr_over_partition *self, reach within, int64_t index)
 {
@@ -185,6 +225,8 @@ static void emit_changes(mr_over_partition *self, reach within, int64_t index)
             self->ctx->origin.id = !is_again && entry.value.size > 1 ? mr_le64_load(entry.value.data + 1) : cause_id;
             if (!out)
                 reject(self, record);
+            else if (*entry.value.data == true && self->over->op.node->over.corrects && !retracts(self))
+                check_sums_rise(self, out, entry.value);
             if (!out || emit(self, out, entry.value))
                 remember(self, record, !out && retracts(self) && is_again ? entry.value : results);
             else
