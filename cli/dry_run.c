@@ -143,8 +143,11 @@ mr_dry_run *mr_dry_run_create(mr_plan *plan, const char *since, mr_pipeline_opti
     int64_t since_us = 0;
     if (since && !read_since(since, &since_us, err))
         return NULL;
+    mr_replay *replay = mr_replay_create(plan, since_us, err);
+    if (!replay)
+        return NULL;
     mr_dry_run *run = MR_NEW(mr_dry_run);
-    *run = (mr_dry_run){ { open_source, open_sink }, plan, mr_replay_create(plan, since_us) };
+    *run = (mr_dry_run){ { open_source, open_sink }, plan, replay };
     run->counts = MR_ARENA_ARRAY(&run->arena, sink_count, plan->query_count);
     for (uint32_t i = 0; i < plan->query_count; i++)
         if (!count_of(run, plan->queries[i]->root->sink->table))

@@ -13,6 +13,7 @@ enum {
     MR_BATCH_MAY_REPEAT = 2,  /* …so that one which has come before can be told. */
     MR_BATCH_CAUGHT_UP = 4,   /* The sender has passed what its input held when it started. */
     MR_BATCH_TO_FORWARD = 8,  /* It is in its sender's own partition, and has rows for every task. */
+    MR_BATCH_ENDED = 16,      /* A LIMIT has ended its edge, and no rows follow it. */
 };
 
 typedef struct {

@@ -92,6 +92,7 @@ void mr_input_gate_poll(mr_input_gate *self);
 bool mr_input_gate_take_local(mr_input_gate *self, uint32_t shuffle_edge,
                               mr_bytes message); /* False if there is no room. */
 bool mr_input_gate_forwards(const mr_input_gate *self, uint32_t shuffle_edge);
+bool mr_input_gate_is_forwarding(const mr_input_gate *self); /* It has paused within a batch to forward. */
 bool mr_input_gate_is_caught_up(const mr_input_gate *self);
 uint64_t mr_input_gate_epoch(const mr_input_gate *self);
 void mr_input_gate_destroy(mr_input_gate *self);

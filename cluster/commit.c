@@ -81,6 +81,7 @@ static void add_metadata(commit *self)
     mr_metadata_add(metadata, MR_CLUSTER_METADATA, "last",
                     atomic_load(&job->epochs.current) == atomic_load(&job->epochs.last));
     mr_metadata_add(metadata, MR_CLUSTER_METADATA, "changelog start", task->changelog.start);
+    mr_task_save_end(task, job, metadata);
     self->end_entry = metadata->count;
     mr_metadata_add(metadata, MR_CLUSTER_METADATA, "changelog end", task->changelog.end);
 }

@@ -1,8 +1,9 @@
 /* The receiving end of a repartition topic: turns this task's partition of its topic back into messages. Each sender of
  * each shuffle edge has a channel, and a shuffle edge's watermark is the least of its channels'.
  *
- * Its metadata entries are "position", "watermark EDGE SENDER", "progress EDGE SENDER", "forwards EDGE" and those of
- * cluster/origins.h. The origins of batches to forward are kept under the complement of their edge's id. */
+ * Its metadata entries are "position", "watermark EDGE SENDER", "progress EDGE SENDER", "ended EDGE SENDER",
+ * "forwards EDGE" and those of cluster/origins.h. The origins of batches to forward are kept under the complement of
+ * their edge's id. */
 #include <stdio.h>
 
 #include "cluster/bridge.h"
@@ -17,6 +18,7 @@ typedef struct {
     int64_t watermark_us, progress_us;
     int64_t caught_up_ns; /* When the sender last said that it has caught up, or 0. */
     bool is_unnumbered;   /* Its offsets may go back, as when a topic is made again. */
+    bool has_ended;
 } channel;
 
 typedef struct {
@@ -135,6 +137,13 @@ static bool forward_control(const forwarder *to, mr_message_kind kind, uint64_t 
     return forward(to, &(mr_envelope){ .kind = kind, .hash = number }, offsetof(mr_envelope, origin));
 }
 
+static bool deliver_message(mr_input_gate *self)
+{
+    mr_envelope *envelope = (mr_envelope *)self->message.data;
+    return self->forwarder ? forward(self->forwarder, envelope, self->message.size)
+                           : push(self, self->into, envelope, self->message.size);
+}
+
 /* A replay of a record to forward may have other rows, and more of them. So its first row ends the record. */
 static bool skip_repeat(const mr_input_gate *self, const mr_shuffle_item *item)
 {
@@ -171,14 +180,24 @@ static bool take_row(mr_input_gate *self, const mr_shuffle_item *item)
     } else {
         mr_buf_append(message, item->row.data, item->row.size);
     }
-    if (self->forwarder ? !forward(self->forwarder, (mr_envelope *)message->data, message->size)
-                        : !push(self, self->into, (mr_envelope *)message->data, message->size))
+    if (!deliver_message(self))
         return false;
     if (is_numbered) {
         origin->offset = item->offset;
         origin->ordinal = item->ordinal;
     }
     return true;
+}
+
+/* False if there is no room. The message repeats the progress. */
+static bool take_times(mr_input_gate *self, mr_bytes times)
+{
+    mr_buf *message = &self->message;
+    message->size = 0;
+    mr_envelope envelope = { MR_MESSAGE_PROGRESS, .hash = (uint64_t)self->into->told_progress_us };
+    mr_buf_append(message, &envelope, sizeof envelope);
+    mr_buf_append(message, times.data, times.size);
+    return deliver_message(self);
 }
 
 static uint32_t numbering_of(const mr_input_gate *self)
@@ -202,6 +221,8 @@ static bool take_item(mr_input_gate *self, const mr_shuffle_item *item)
             return true;
         self->into->channels[self->batch.sender].progress_us = item->order_us;
         return tell_progress(self, self->into);
+    case MR_ITEM_TIMES:
+        return !self->into->hears_progress || take_times(self, item->times);
     case MR_ITEM_ORDER:
         self->order = *item;
         return true;
@@ -353,8 +374,10 @@ static void begin_batch(mr_input_gate *self)
         begin_forwarding(self);
         return;
     }
-    if (!self->is_unknown_edge)
+    if (!self->is_unknown_edge) {
         review_numbering(self);
+        self->into->channels[batch->sender].has_ended = batch->flags & MR_BATCH_ENDED;
+    }
     hear_times(self);
     if (!self->is_unknown_edge && record->offset >= self->first_new_offset)
         self->into->channels[batch->sender].caught_up_ns = batch->flags & MR_BATCH_CAUGHT_UP ? self->bridge->now_ns : 0;
@@ -381,6 +404,7 @@ static void save(mr_input_gate *self)
     mr_metadata *metadata = &self->progress->metadata;
     mr_arena_reset(&metadata->arena);
     *metadata = (mr_metadata){ metadata->arena };
+    self->progress->has_ended = self->repartition_topic->topic;
     if (!self->repartition_topic->topic)
         return;
     const char *owner = mr_arena_string(&metadata->arena, mr_bytes_of(self->owner));
@@ -396,6 +420,12 @@ static void save(mr_input_gate *self)
                 mr_metadata_add(metadata, owner,
                                 mr_arena_format(&metadata->arena, "watermark %08x %u", at->shuffle_edge->id, i),
                                 at->channels[i].watermark_us);
+        for (uint32_t i = 0; at->shuffle_edge->carries_rows && i < self->task_count; i++) {
+            self->progress->has_ended &= at->channels[i].has_ended;
+            if (at->channels[i].has_ended)
+                mr_metadata_add(metadata, owner,
+                                mr_arena_format(&metadata->arena, "ended %08x %u", at->shuffle_edge->id, i), 1);
+        }
         if (at->forwards)
             mr_metadata_add(metadata, owner, forwarding_entry(at->shuffle_edge, &metadata->arena), 1);
         for (uint32_t i = 0; at->hears_progress && i < self->task_count; i++)
@@ -489,6 +519,8 @@ static void judge_backlog(mr_input_gate *self)
 void mr_input_gate_poll(mr_input_gate *self)
 {
     read_batches(self);
+    self->job->stages[self->repartition_topic->stage->index].is_within_batch =
+        self->batch.items.size && !self->forwarder;
     for (edge_input *at = self->edge_inputs; at < self->edge_inputs + self->repartition_topic->shuffle_edge_count;
          at++) {
         if (at->told_us != at->watermark_us && !self->is_past_last_barrier)
@@ -506,6 +538,11 @@ bool mr_input_gate_forwards(const mr_input_gate *self, uint32_t shuffle_edge)
     return self->edge_inputs[shuffle_edge].forwards;
 }
 
+bool mr_input_gate_is_forwarding(const mr_input_gate *self)
+{
+    return self->batch.items.size && self->forwarder;
+}
+
 bool mr_input_gate_is_caught_up(const mr_input_gate *self)
 {
     return self->is_caught_up;
@@ -520,11 +557,15 @@ static void restore_channel(mr_input_gate *self, const mr_metadata_entry *entry)
 {
     unsigned id, sender;
     bool is_progress = sscanf(entry->name, "progress %x %u", &id, &sender) == 2;
-    if ((!is_progress && sscanf(entry->name, "watermark %x %u", &id, &sender) != 2) || sender >= self->task_count)
+    bool is_end = sscanf(entry->name, "ended %x %u", &id, &sender) == 2;
+    if ((!is_progress && !is_end && sscanf(entry->name, "watermark %x %u", &id, &sender) != 2) ||
+        sender >= self->task_count)
         return;
     for (edge_input *at = self->edge_inputs; at < self->edge_inputs + self->repartition_topic->shuffle_edge_count; at++)
         if (at->shuffle_edge->id == id && is_progress)
             at->channels[sender].progress_us = entry->value;
+        else if (at->shuffle_edge->id == id && is_end)
+            at->channels[sender].has_ended = true;
         else if (at->shuffle_edge->id == id && at->shuffle_edge->uses_topic)
             hear_watermark(self, at, sender, entry->value);
 }

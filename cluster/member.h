@@ -55,6 +55,7 @@ typedef struct {
 typedef struct {
     mr_metadata metadata; /* As of the last barrier. */
     int64_t position;     /* Likewise. */
+    bool has_ended;       /* Likewise: every sender of rows had sent its last. */
     _Atomic int64_t committed, lag;
 } mr_input_gate_progress;
 
@@ -199,7 +200,10 @@ const char *mr_name_of_entry(const mr_manifest *manifest, const char *owner); /*
 MR_MUST_USE bool mr_contract_check(const mr_cluster *cluster, const mr_manifest *manifest, bool joining, mr_error *err);
 MR_MUST_USE bool mr_cluster_check_fit(const mr_cluster *cluster, bool *has_begun, mr_error *err); /* With Kafka. */
 
-bool mr_cluster_has_reached_limits(const mr_cluster *cluster); /* limits.c. It may ask Kafka. */
+/* limits.c. The first two hold from a stage's barrier until that epoch's commit. */
+bool mr_task_stage_has_ended(const mr_cluster_task *task, const struct mr_stage *stage);
+void mr_task_save_end(const mr_cluster_task *task, const mr_job *job, mr_metadata *metadata);
+bool mr_cluster_has_reached_limits(const mr_cluster *cluster); /* It may ask Kafka. */
 
 /* restore.c. The first leaves `manifest` as it was if the task has none, and leaves the tail running at the end.
  * The second takes the task over and fills its cache. */

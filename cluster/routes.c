@@ -4,6 +4,7 @@
 
 #include "cluster/batch.h"
 #include "rt/column_map.h"
+#include "rt/record_times.h"
 #include "sql/planner.h"
 
 static uint32_t id_of(const mr_repartition_topic *repartition_topic, const mr_stage_plan *from, mr_arena *arena)
@@ -74,7 +75,8 @@ static void add_repartition_topic(mr_routes *routes, const mr_stage_plan *stage)
     mr_arena *arena = &topology->arena;
     const mr_node *keyed = stage->heads[0];
     mr_repartition_topic repartition_topic = { stage, name_of(routes, keyed) };
-    mr_find_declared_partitionings(keyed, repartition_topic.partitionings);
+    if (!mr_takes_record_times(keyed)) /* It needs the times of every task's records, in order with its rows. */
+        mr_find_declared_partitionings(keyed, repartition_topic.partitionings);
     for (uint32_t port = 0; port < MR_COUNT(repartition_topic.columns); port++)
         repartition_topic.columns[port] =
             port < keyed->input_count && keyed->inputs[port]->streaming ? mr_columns_describe(keyed, port, arena) : "";

@@ -9,6 +9,7 @@
 enum {
     BATCH_BYTES = 256 << 10,
     WHOLE_RECORD_BYTES_MAX = 2 << 20, /* A batch to forward grows to this, to keep a record's rows together. */
+    WHOLE_STEP_BYTES_MAX = 16 << 20,  /* Any other grows to this. */
     UNACKNOWLEDGED_BYTES_MAX = 8 << 20,
     LITTLE_IN_FLIGHT = 3,
     LINGER_NS_MAX = 2 * 1000 * 1000, /* A distant broker's connection would otherwise stand idle. */
@@ -21,6 +22,7 @@ typedef struct {
     mr_buf items;
     int64_t watermark_us;          /* The last among its items. */
     const mr_partition *partition; /* Likewise. */
+    int64_t offset;                /* Likewise. */
     bool in_step;
     uint64_t status_version; /* Of the status that it was last sent. */
     int64_t sent_ns;
@@ -31,6 +33,7 @@ typedef struct {
     uint64_t times; /* A sum that changes with any of them. */
     bool is_caught_up;
     int64_t progress_us;
+    bool has_ended;
 } status;
 
 struct mr_sender {
@@ -44,7 +47,7 @@ struct mr_sender {
     uint32_t id, task_count, index, empty_key_owner;
     uint64_t flags; /* Those that all its batches have. */
     uint64_t epoch;
-    bool is_past_last_barrier;
+    bool is_past_last_barrier, has_ended; /* The second is as of the last barrier. */
 
     out_buffer *buffers; /* By receiver. */
     uint32_t *stepped;   /* Those that are in a step. */
@@ -106,7 +109,7 @@ static bool has_partitions(const mr_sender *self, const mr_tracker *tracker)
 
 static void update_status(mr_sender *self)
 {
-    status now = { self->watermark_us, 0, is_caught_up(self), self->progress_us };
+    status now = { self->watermark_us, 0, is_caught_up(self), self->progress_us, self->has_ended };
     bool minds_idleness = self->bridge->worker->job->config.settings->advance_when_idle_us;
     mr_shuffle_batch_time time;
     for (mr_bytes times = mr_buf_bytes(&self->times); !self->from && mr_shuffle_batch_time_take(&times, &time);)
@@ -118,7 +121,8 @@ static void update_status(mr_sender *self)
                 (uint64_t)tracker->input->highest_us + (uint64_t)(minds_idleness ? tracker->input->last_record_us : 0);
     }
     if (now.watermark_us == self->status.watermark_us && now.times == self->status.times &&
-        now.is_caught_up == self->status.is_caught_up && now.progress_us == self->status.progress_us)
+        now.is_caught_up == self->status.is_caught_up && now.progress_us == self->status.progress_us &&
+        now.has_ended == self->status.has_ended)
         return;
     self->status = now;
     self->status_version++;
@@ -129,6 +133,7 @@ static mr_shuffle_batch batch_of(mr_sender *self, const out_buffer *from)
 {
     mr_shuffle_batch batch = { self->flags | (self->status.is_caught_up ? MR_BATCH_CAUGHT_UP : 0), self->id,
                                self->index, self->bridge->task->term, .items = mr_buf_bytes(&from->items) };
+    batch.flags |= self->has_ended ? MR_BATCH_ENDED : 0;
     if (self->from)
         self->times.size = 0;
     for (uint32_t i = 0; self->from && i < self->from->tracker_count; i++) {
@@ -192,10 +197,14 @@ static void number_row(mr_sender *self, const mr_origin *origin)
     self->last = *origin;
 }
 
-/* Whether a full buffer may go before this row. A record whose rows fit no batch makes the sender transactional. */
-static bool may_split(mr_sender *self, size_t size)
+/* Whether a full buffer may go before this row. The receiver may emit between any two batches, so a record's rows stay
+ * together. If they are to be forwarded and fit no batch, the sender becomes transactional. */
+static bool may_split(mr_sender *self, const out_buffer *to, const mr_origin *origin, size_t size)
 {
-    if (!writes_to_itself(self) || !self->ordinal)
+    bool is_same_record = origin->partition && to->partition == origin->partition && to->offset == origin->offset;
+    if (!writes_to_itself(self))
+        return size > WHOLE_STEP_BYTES_MAX || !(to->in_step || is_same_record);
+    if (!self->ordinal)
         return true;
     if (size > WHOLE_RECORD_BYTES_MAX)
         self->topic = NULL;
@@ -208,11 +217,12 @@ static void add_row(mr_sender *self, const mr_envelope *envelope, size_t size)
     uint32_t receiver =
         writes_to_itself(self) ? self->index : mr_key_group_owner(mr_key_group(envelope->hash), self->task_count);
     out_buffer *to = &self->buffers[receiver];
-    if (to->items.size && to->items.size + size > BATCH_BYTES && may_split(self, to->items.size + size))
+    if (to->items.size && to->items.size + size > BATCH_BYTES && may_split(self, to, origin, to->items.size + size))
         send_buffer(self, receiver);
     add_watermark(self, to);
     if (to->partition != origin->partition)
         add_origin(self, to, origin->partition);
+    to->offset = origin->offset;
     mr_item_append_order(&to->items, origin);
     const char *key = (const char *)(envelope + 1);
     mr_item_append(&to->items,
@@ -243,6 +253,20 @@ static void end_step(mr_sender *self)
         to->in_step = false;
         self->has_buffered = true;
     }
+}
+
+static void add_times(mr_sender *self, mr_bytes times)
+{
+    for (uint32_t receiver = 0; receiver < self->task_count; receiver++) {
+        out_buffer *to = &self->buffers[receiver];
+        if (writes_to_itself(self) && receiver != self->index)
+            continue;
+        if (to->items.size > BATCH_BYTES && !to->in_step)
+            send_buffer(self, receiver);
+        add_watermark(self, to);
+        mr_item_append(&to->items, &(mr_shuffle_item){ MR_ITEM_TIMES, .times = times });
+    }
+    self->has_buffered = true;
 }
 
 static bool is_stale(const mr_sender *self, uint32_t receiver)
@@ -324,6 +348,7 @@ bool mr_sender_take(mr_sender *self, mr_bytes message)
         return false;
     self->watermark_us = envelope->watermark_us;
     if (envelope->kind == MR_MESSAGE_BARRIER) {
+        self->has_ended = self->from && mr_task_stage_has_ended(self->bridge->task, self->from);
         update_status(self);
         if (!stays && mr_job_is_running(self->bridge->worker->job))
             send_buffers(self, true);
@@ -335,6 +360,8 @@ bool mr_sender_take(mr_sender *self, mr_bytes message)
         add_row(self, envelope, message.size);
     } else if (!stays && envelope->kind == MR_MESSAGE_STEP_END) {
         end_step(self);
+    } else if (!stays && envelope->kind == MR_MESSAGE_PROGRESS && message.size > sizeof *envelope) {
+        add_times(self, (mr_bytes){ (const char *)(envelope + 1), message.size - sizeof *envelope });
     } else if (!stays && envelope->kind == MR_MESSAGE_PROGRESS) {
         bool goes_back = (int64_t)envelope->hash < self->progress_us;
         self->progress_us = (int64_t)envelope->hash;
@@ -359,6 +386,16 @@ static int64_t send_due_ns(const mr_sender *self)
     return self->handed_ns + MR_MAX(is_quiet ? 0 : LINGER_NS_MAX, pause_ns);
 }
 
+/* Whether the last record may have more rows, without which a receiver must not get those that are buffered. One that
+ * ends its steps when it is idle would end this one early. */
+static bool awaits_rest_of_record(const mr_sender *self, bool is_blocked)
+{
+    mr_steps steps = self->repartition_topic->stage->heads[0]->steps;
+    if (!writes_to_itself(self) && (!self->has_buffered || steps == MR_STEPS_NONE || steps == MR_STEPS_EACH))
+        return false;
+    return self->from ? is_blocked || self->from->is_within_slice : mr_input_gate_is_forwarding(self->input_gate);
+}
+
 void mr_sender_poll(mr_sender *self)
 {
     mr_bridge *bridge = self->bridge;
@@ -370,8 +407,8 @@ void mr_sender_poll(mr_sender *self)
     }
     if (self->ring)
         mr_ring_release(self->ring);
-    if (writes_to_itself(self) && (is_blocked || self->from->is_within_slice))
-        return; /* The last record may have more rows. */
+    if (awaits_rest_of_record(self, is_blocked))
+        return;
     /* Nothing is written before the task's first commit. */
     if (!self->shuffle_edge->uses_topic || !mr_job_is_running(bridge->worker->job) || has_finished(self))
         return;

@@ -14,6 +14,7 @@
 #include "engine/upsert_delivery.h"
 #include "rt/checkpoint/bucket/checkpoint.h"
 #include "rt/checkpoint/metadata.h"
+#include "rt/lockstep.h"
 #include "rt/rejects.h"
 #include "sql/settings.h"
 
@@ -92,6 +93,13 @@ mr_pipeline *mr_pipeline_create(mr_plan *plan, const mr_pipeline_options *option
     mr_placement placement;
     if (!mr_place_workers(options, &placement, err))
         return NULL;
+    if (placement.worker_count > 1 && !options->cluster &&
+        mr_needs_lockstep(mr_plan_streaming_graph(plan), options->dry_run.endpoints)) {
+        mr_log(MR_LOG_NOTE, "one worker runs the pipeline, since a query must finish each record before the next to "
+                            "show every change");
+        placement.worker_count = 1;
+        placement.pinned &= options->cpus != NULL;
+    }
     mr_pipeline *pipeline = MR_NEW(mr_pipeline);
     *pipeline = (mr_pipeline){ plan, *options, placement };
     pthread_mutex_init(&pipeline->lock, NULL);

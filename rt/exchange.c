@@ -1,5 +1,7 @@
 #include "rt/exchange.h"
 
+#include "rt/record_times.h"
+
 enum { MESSAGE_BUFFER_KEPT_MAX = 1 << 20, GAP_BYTES = 8 };
 
 typedef struct {
@@ -23,8 +25,9 @@ uint32_t mr_empty_key_owner(uint32_t worker_count)
 bool mr_edge_carries_progress(const mr_topology *topology, const mr_edge *edge)
 {
     const mr_stage_plan *from = &topology->stages[edge->from], *to = &topology->stages[edge->to];
-    return edge->carries_rows && from->heads[0]->streaming && to->kind == MR_STAGE_KEYED &&
-           (to->heads[0]->reorders || to->heads[0]->feeds_reordering) && !to->heads[0]->query->reads_system;
+    return (edge->carries_rows || mr_takes_record_times(to->heads[0])) && from->heads[0]->streaming &&
+           to->kind == MR_STAGE_KEYED && (to->heads[0]->reorders || to->heads[0]->feeds_reordering) &&
+           !to->heads[0]->query->reads_system;
 }
 
 void mr_outputs_create(mr_stage *stage)
@@ -36,6 +39,7 @@ void mr_outputs_create(mr_stage *stage)
         mr_edge_output output = { .to = &job->topology.stages[job->topology.edges[edge].to],
                                   .watermark_us = MR_TIME_NONE };
         output.steps = output.to->heads[0]->steps;
+        output.has_step_per_call = stage->plan->kind == MR_STAGE_KEYED && stage->plan->heads[0]->steps == MR_STEPS_NONE;
         output.progress_us = MR_TIME_NONE;
         output.tells_progress = mr_edge_carries_progress(&job->topology, &job->topology.edges[edge]);
         output.channels = MR_ARENA_ARRAY(&stage->arena, mr_channel_out, job->config.worker_count);
@@ -100,9 +104,21 @@ static mr_buf *begin_row(mr_chain_fiber *fiber)
     return &fiber->message;
 }
 
+static void enter_step(mr_chain_fiber *fiber, mr_edge_output *output, uint32_t receiver)
+{
+    while (MR_UNLIKELY(output->step_owner && output->step_owner != fiber)) {
+        fiber->stage->worker->waiting = true;
+        mr_chain_fiber_yield(fiber);
+    }
+    output->step_owner = output->has_step_per_call ? fiber : NULL;
+    output->channels[receiver].in_step = output->in_step = true;
+}
+
 static void send_row(mr_chain_fiber *fiber, mr_edge_output *output, uint32_t receiver, uint32_t port, size_t key_size,
                      uint64_t hash)
 {
+    if (output->steps == MR_STEPS_EACH)
+        enter_step(fiber, output, receiver);
     size_t body_size = fiber->message.size - GAP_BYTES;
     mr_envelope *envelope = claim(fiber, output, &output->channels[receiver], sizeof *envelope + body_size);
     envelope->kind = MR_MESSAGE_ROW;
@@ -111,8 +127,6 @@ static void send_row(mr_chain_fiber *fiber, mr_edge_output *output, uint32_t rec
     envelope->hash = hash;
     envelope->origin = fiber->ctx.origin;
     memcpy(envelope + 1, fiber->message.data + GAP_BYTES, body_size);
-    if (output->steps == MR_STEPS_EACH)
-        output->channels[receiver].in_step = output->in_step = true;
 }
 
 static void exchange_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
@@ -177,7 +191,7 @@ void mr_outputs_end_step(mr_chain_fiber *fiber)
     mr_stage *stage = fiber->stage;
     for (uint32_t i = 0; i < stage->output_count; i++) {
         mr_edge_output *output = &stage->outputs[i];
-        if (!output->in_step)
+        if (!output->in_step || (output->step_owner && output->step_owner != fiber))
             continue;
         output->in_step = false;
         for (uint32_t to = 0; to < worker_count_of(stage); to++)
@@ -185,6 +199,7 @@ void mr_outputs_end_step(mr_chain_fiber *fiber)
                 output->channels[to].in_step = false;
                 send_control(fiber, output, to, MR_MESSAGE_STEP_END, 0);
             }
+        output->step_owner = NULL;
     }
 }
 

@@ -38,7 +38,9 @@ struct mr_edge_output {
     mr_steps steps; /* Of the receiver. */
     int64_t watermark_us, progress_us;
     bool unpublished, in_step, untold, tells_progress;
-    mr_channel_out *channels; /* By receiver. */
+    mr_channel_out *channels;         /* By receiver. */
+    bool has_step_per_call;           /* Each call of the stage's operator is a step, and calls may overlap. */
+    const mr_chain_fiber *step_owner; /* Then: the call whose step is open. Others wait to send. */
 };
 
 bool mr_edge_carries_progress(const mr_topology *topology, const mr_edge *edge);

@@ -100,12 +100,27 @@ void mr_inbox_pop(mr_inbox *inbox)
     inbox->stage->worker->progress++;
 }
 
+bool mr_inbox_pop_step_end(mr_inbox *inbox)
+{
+    inbox->in_step -= inbox->channels[inbox->current].in_step;
+    inbox->channels[inbox->current].in_step = false;
+    mr_inbox_pop(inbox);
+    if (inbox->has_overrun)
+        next_channel(inbox);
+    inbox->has_overrun = false;
+    while (inbox->in_step && !inbox->channels[inbox->current].in_step)
+        next_channel(inbox);
+    return !inbox->in_step;
+}
+
 void mr_inbox_release(mr_inbox *inbox)
 {
     for (uint32_t i = 0; i < inbox->channel_count; i++)
         if (mr_ring_release(inbox->channels[i].ring))
             mr_loop_wake(inbox->channels[i].sender);
-    next_channel(inbox);
+    inbox->has_overrun = inbox->in_step && inbox->channels[inbox->current].in_step;
+    if (!inbox->has_overrun)
+        next_channel(inbox);
 }
 
 void mr_inbox_reopen(mr_inbox *inbox)
@@ -145,5 +160,5 @@ bool mr_inbox_is_settled(const mr_inbox *inbox)
     for (uint32_t i = 0; i < inbox->channel_count; i++)
         if (!mr_ring_is_drained(inbox->channels[i].ring))
             return false;
-    return true;
+    return !job->stages[plan->index].is_within_batch;
 }

@@ -9,7 +9,7 @@ typedef struct {
     mr_loop *sender;
     int64_t watermark_us, progress_us;
     uint32_t prefetched_count; /* Of the rows that it has next. */
-    bool at_barrier;
+    bool at_barrier, in_step;
 } mr_channel_in;
 
 typedef struct {
@@ -19,6 +19,8 @@ typedef struct {
     int64_t watermark_us; /* Never goes back. */
     int64_t progress_us;  /* The least of the senders', as of the last pop. */
     uint64_t barrier;
+    uint32_t in_step; /* How many channels have delivered part of a step. */
+    bool has_overrun; /* The current channel's slice is over, but its step is not. */
     const mr_envelope *peeked;
 } mr_inbox;
 
@@ -27,6 +29,16 @@ void mr_inbox_init(mr_inbox *inbox, mr_stage *stage, int64_t watermark_us);
 /* The next message of any kind, borrowed until the pop, with its watermark already counted. NULL if there is none. */
 const mr_envelope *mr_inbox_peek(mr_inbox *inbox, size_t *size);
 void mr_inbox_pop(mr_inbox *inbox);
+
+/* For MR_STEPS_EACH: the peeked row is part of a step, so its channel is read first until that ends. */
+static inline void mr_inbox_enter_step(mr_inbox *inbox)
+{
+    inbox->in_step += !inbox->channels[inbox->current].in_step;
+    inbox->channels[inbox->current].in_step = true;
+}
+
+/* False if another sender has paused within a step. Waiting for it could deadlock, so the two steps end together. */
+bool mr_inbox_pop_step_end(mr_inbox *inbox);
 
 void mr_inbox_prefetch_rows(mr_inbox *inbox, const mr_state *state);
 

@@ -15,13 +15,18 @@ static _Atomic uint64_t *reached_epoch_of(const mr_job *job, const mr_node *limi
     return &job->stages[mr_topology_stage_of(&job->topology, limit)].limit_reached_epoch;
 }
 
-/* Whether the node will emit nothing but what is under way. One with timers may, as the watermark still moves. */
+bool mr_node_ends_with_input(const mr_node *node)
+{
+    return !mr_node_is_keyed(node) || mr_node_is_limit(node) || node->kind == MR_NODE_DEDUP ||
+           (node->kind == MR_NODE_AGGREGATE && node->emit == MR_EMIT_UPDATES);
+}
+
+/* Whether the node will emit nothing but what is under way. */
 static bool has_ended(const mr_job *job, const mr_node *node)
 {
     if (mr_node_is_limit(node) && atomic_load(reached_epoch_of(job, node)))
         return true;
-    bool follows_rows = !mr_node_is_keyed(node) || mr_node_is_limit(node) || node->kind == MR_NODE_DEDUP ||
-                        (node->kind == MR_NODE_AGGREGATE && node->emit == MR_EMIT_UPDATES);
+    bool follows_rows = mr_node_ends_with_input(node);
     for (uint32_t i = 0; follows_rows && i < node->input_count; i++)
         if (!has_ended(job, node->inputs[i]))
             return false;

@@ -7,6 +7,8 @@
 
 bool mr_node_is_limit(const mr_node *node); /* Of a stream. */
 
+bool mr_node_ends_with_input(const mr_node *node); /* It emits nothing later, as one with timers may. */
+
 /* How many rows a LIMIT takes in before it is reached. INT64_MAX for a node that has only an OFFSET. */
 static inline int64_t mr_limit_rows(const mr_node *limit)
 {

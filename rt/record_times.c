@@ -1,24 +1,24 @@
+/* Stored format, in MR_SPACE_HELD of the key "record times". Values are varints.
+ *
+ *   the chunk's latest time │ a number │ its place   →   times that have yet to pass
+ *   MR_TIME_END                                      →   `passed_us` and `lacking_until_us` */
 #include "rt/record_times.h"
 
 #include <stdlib.h>
 
 #include "base/varint.h"
+#include "rt/ops/spaces.h"
 #include "rt/watermark.h"
 
-enum { TIMES_MAX = 2 << 20 };
+enum {
+    TIMES_MAX = 2 << 20,
+    CHUNK_BYTES = 4 << 10,
+    IS_STORED = 1, /* A bit of a time in the heap. */
+};
 
-static bool is_behind_exchange(const mr_node *node)
+bool mr_takes_record_times(const mr_node *node)
 {
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (mr_node_is_keyed(node->inputs[i]) || is_behind_exchange(node->inputs[i]))
-            return true;
-    return false;
-}
-
-bool mr_takes_record_times(const mr_job *job, const mr_node *keyed)
-{
-    return keyed && keyed->kind == MR_NODE_RECENT && keyed->reorders && keyed->timed.follows_records &&
-           !job->config.is_partial && !is_behind_exchange(keyed);
+    return node->kind == MR_NODE_RECENT && node->reorders && node->timed.follows_records;
 }
 
 void mr_record_times_init(mr_record_times *self, const mr_job *job)
@@ -26,12 +26,14 @@ void mr_record_times_init(mr_record_times *self, const mr_job *job)
     bool is_scripted = job->config.clock->manual && !job->config.available_now; /* A script moves the clock itself. */
     *self = (mr_record_times){ .passed_us = MR_TIME_NONE,
                                .lacking_until_us = MR_TIME_NONE,
+                               .stored_passed_us = MR_TIME_NONE,
                                .idle_us = is_scripted ? 0 : job->config.settings->advance_when_idle_us };
 }
 
 void mr_record_times_free(mr_record_times *self)
 {
     free(self->heap);
+    mr_buf_free(&self->restored);
 }
 
 static void push(mr_record_times *self, int64_t time_us)
@@ -57,19 +59,23 @@ static int64_t pop(mr_record_times *self)
         self->heap[index] = self->heap[child];
     }
     self->heap[index] = last_us;
-    return first_us;
+    return first_us & ~(int64_t)IS_STORED;
+}
+
+static void add(mr_record_times *self, mr_bytes times, int64_t flag)
+{
+    for (uint64_t number; mr_varint_read(&times, &number);) {
+        int64_t time_us = (int64_t)number & ~(int64_t)IS_STORED;
+        if (self->count < TIMES_MAX)
+            push(self, time_us | flag);
+        else
+            self->lacking_until_us = MR_MAX(self->lacking_until_us, time_us + 1);
+    }
 }
 
 void mr_record_times_add(mr_record_times *self, mr_bytes times)
 {
-    int64_t time_us;
-    for (mr_bytes next; mr_bytes_read(&times, sizeof time_us, &next);) {
-        memcpy(&time_us, next.data, sizeof time_us);
-        if (self->count < TIMES_MAX)
-            push(self, time_us);
-        else
-            self->lacking_until_us = MR_MAX(self->lacking_until_us, time_us + 1);
-    }
+    add(self, times, 0);
 }
 
 int64_t mr_record_times_before(mr_record_times *self, int64_t time_us)
@@ -82,6 +88,79 @@ int64_t mr_record_times_before(mr_record_times *self, int64_t time_us)
     if (time_us == MR_TIME_END || time_us <= self->lacking_until_us)
         return time_us;
     return was_idle ? time_us - MR_US_PER_MS : self->passed_us;
+}
+
+/* False on all workers but the one that stores the times. */
+static bool open_section(mr_section *section, mr_op *op, mr_ctx *ctx)
+{
+    const mr_worker *worker = mr_chain_fiber_of(ctx)->stage->worker;
+    mr_arena_reset(&ctx->arena);
+    ctx->state.key = mr_key_of(MR_BYTES("record times"));
+    *section = (mr_section){ op->state, ctx, MR_SPACE_HELD };
+    return mr_key_group_owner(mr_key_group(ctx->state.key.hash), worker->job->config.worker_count) == worker->index;
+}
+
+/* Stores new times from that index on, and returns where it stopped. */
+static size_t store_chunk(mr_record_times *self, const mr_section *section, size_t index, int64_t number)
+{
+    mr_ctx *ctx = section->ctx;
+    mr_buf chunk = { .arena = &ctx->arena }, subkey = { .arena = &ctx->arena };
+    int64_t latest_us = MR_TIME_NONE;
+    for (; index < self->count && chunk.size < CHUNK_BYTES; index++) {
+        if (self->heap[index] & IS_STORED)
+            continue;
+        latest_us = MR_MAX(latest_us, self->heap[index]);
+        mr_varint_append(&chunk, (uint64_t)self->heap[index]);
+        self->heap[index] |= IS_STORED;
+    }
+    mr_key_append_int(&subkey, latest_us);
+    mr_key_append_int(&subkey, number);
+    mr_key_append_int(&subkey, (int64_t)index);
+    if (chunk.size)
+        mr_section_put(section, mr_buf_bytes(&subkey), mr_buf_bytes(&chunk));
+    return index;
+}
+
+void mr_record_times_store(mr_record_times *self, mr_op *op, int64_t number, mr_ctx *ctx)
+{
+    mr_section section;
+    if (!open_section(&section, op, ctx) || (!self->count && self->passed_us == self->stored_passed_us))
+        return;
+    mr_laps laps = mr_laps_begin(ctx);
+    for (size_t index = 0; index < self->count; mr_laps_next(&laps, NULL, 0))
+        index = store_chunk(self, &section, index, number);
+    if (self->has_chunks)
+        mr_section_delete_before(&section,
+                                 mr_subkey_number(ctx, MR_NO_SUBKEY, self->count ? self->heap[0] - 1 : MR_TIME_END));
+    self->has_chunks = self->count;
+    mr_buf head = { .arena = &ctx->arena };
+    mr_varint_append(&head, (uint64_t)(self->stored_passed_us = self->passed_us));
+    mr_varint_append(&head, (uint64_t)self->lacking_until_us);
+    mr_section_put(&section, mr_subkey_number(ctx, MR_NO_SUBKEY, MR_TIME_END), mr_buf_bytes(&head));
+}
+
+void mr_record_times_restore(mr_record_times *self, mr_op *op, mr_ctx *ctx)
+{
+    mr_chain_fiber *fiber = mr_chain_fiber_of(ctx);
+    mr_worker *worker = fiber->stage->worker;
+    mr_stage_shared *shared = &worker->job->stages[fiber->stage->plan->index];
+    mr_section section;
+    if (open_section(&section, op, ctx)) {
+        mr_bytes last = mr_subkey_number(ctx, MR_NO_SUBKEY, MR_TIME_END);
+        for (mr_scan scan = mr_scan_from(&section, MR_SEEK_AT_OR_BEFORE, last); mr_scan_next(&scan);)
+            mr_buf_append(&self->restored, scan.at.value.data, scan.at.value.size);
+        atomic_store(&shared->restored_times, &self->restored);
+        mr_job_wake_workers(worker->job);
+    }
+    while (!atomic_load(&shared->restored_times)) {
+        worker->waiting = true;
+        mr_chain_fiber_yield(fiber);
+    }
+    mr_bytes times = mr_buf_bytes(atomic_load(&shared->restored_times));
+    if (mr_varint_read(&times, (uint64_t *)&self->passed_us) &&
+        mr_varint_read(&times, (uint64_t *)&self->lacking_until_us))
+        add(self, times, IS_STORED);
+    self->has_chunks = self->count;
 }
 
 void mr_record_times_send(mr_chain_fiber *fiber)

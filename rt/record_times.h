@@ -4,7 +4,8 @@
  * and an alert neither resolves nor fires again. So each worker needs the times of all records, whatever their keys and
  * filters. A source stage that is behind sends them with its progress, and rt/reorder.h merges them.
  *
- * The times are not state. Where some are lacking, time passes between records too.
+ * They go straight to recent(), past any keyed stages between. All workers hold the same times at a barrier, so only
+ * one stores them, and it hands them to the others at a restart. Past TIMES_MAX, time passes between records too.
  * Threads: the stage's dispatcher. */
 #pragma once
 
@@ -15,17 +16,24 @@ typedef struct {
     size_t count, capacity;
     int64_t passed_us, lacking_until_us;
     int64_t idle_us; /* A silence this long moves the time on. Or 0. */
+    int64_t stored_passed_us;
+    bool has_chunks;
+    mr_buf restored; /* What the other workers read. */
 } mr_record_times;
 
-bool mr_takes_record_times(const mr_job *job, const mr_node *keyed);
+bool mr_takes_record_times(const mr_node *node);
 
 void mr_record_times_init(mr_record_times *self, const mr_job *job);
 void mr_record_times_free(mr_record_times *self);
 
-void mr_record_times_add(mr_record_times *self, mr_bytes times); /* Of int64_t, in any order. */
+void mr_record_times_add(mr_record_times *self, mr_bytes times); /* Varints, in any order. */
 
 /* The stream's time just before a record of `time_us`. All earlier times must have been added. */
 int64_t mr_record_times_before(mr_record_times *self, int64_t time_us);
+
+/* Calls of the stage's dispatcher, which may yield. `number` differs from that of any earlier call, in any run. */
+void mr_record_times_store(mr_record_times *self, mr_op *op, int64_t number, mr_ctx *ctx);
+void mr_record_times_restore(mr_record_times *self, mr_op *op, mr_ctx *ctx);
 
 /* Sends what the stage's trackers have collected. Call it before the progress that covers them. */
 void mr_record_times_send(mr_chain_fiber *fiber);

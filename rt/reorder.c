@@ -229,7 +229,7 @@ static void add_to_chunk(mr_reorder *self, stored_group *group, const held_row *
                                        origin->sent_us, origin->front_us, key, row });
 }
 
-void mr_reorder_store(mr_reorder *self, mr_ctx *ctx)
+static void store_rows(mr_reorder *self, mr_ctx *ctx)
 {
     if (!self->count)
         return;
@@ -246,6 +246,13 @@ void mr_reorder_store(mr_reorder *self, mr_ctx *ctx)
             store_chunk(self, group, ctx);
     self->loaded_chunks = 0;
     find_first_group(self);
+}
+
+void mr_reorder_store(mr_reorder *self, mr_ctx *ctx)
+{
+    store_rows(self, ctx);
+    if (self->takes_times)
+        mr_record_times_store(&self->times, self->op, self->arrivals++, ctx);
 }
 
 /* NULL if the rows were stored with the columns that the query has. */
@@ -299,7 +306,7 @@ static void load_due_chunks(mr_reorder *self, int64_t progress_us, mr_ctx *ctx)
     while (self->first_group->first.order_us < progress_us &&
            (!self->count || precedes(&self->first_group->first, &self->heap->at))) {
         if (self->rows.held_bytes > HEAP_BYTES_MAX && self->loaded_chunks >= CHUNKS_MERGED_MIN)
-            mr_reorder_store(self, ctx);
+            store_rows(self, ctx);
         stored_group *group = &self->groups[self->first_group - self->groups];
         mr_section chunks = section_of(self, group, ctx);
         mr_bytes subkey = subkey_of(group->first, ctx), chunk;
@@ -359,7 +366,7 @@ const mr_envelope *mr_reorder_peek(mr_reorder *self, int64_t progress_us, mr_ctx
 {
     if (!mr_reorder_has_due(self, progress_us)) {
         if (self->rows.held_bytes > HEAP_BYTES_MAX)
-            mr_reorder_store(self, ctx);
+            store_rows(self, ctx);
         return NULL;
     }
     if (!self->due) {
@@ -388,6 +395,9 @@ static int64_t whole_ms(int64_t time_us)
 
 void mr_reorder_pop(mr_reorder *self)
 {
+    if (self->takes_times &&
+        self->due->envelope.origin.partition) /* Its sender may have caught up, and sent no time. */
+        self->times.passed_us = MR_MAX(self->times.passed_us, whole_ms(self->due->at.order_us));
     mr_slabs_release(&self->rows, self->due);
     self->due = NULL;
     for (size_t i = 0; i < MR_COUNT(self->holds) && first_order_us(self) > self->holds[0].until_us; i++) {
@@ -453,20 +463,20 @@ bool mr_reorder_hold(mr_reorder *self, const mr_envelope *row, size_t size, mr_r
 
 /* The stream's time before the next row. One that did not raise its partition's time comes after the record that set
  * it. */
-static int64_t last_record_us(mr_reorder *self, int64_t order_us)
+static int64_t last_record_us(mr_reorder *self, int64_t order_us, int64_t watermark_us)
 {
-    if (order_us == MR_TIME_END)
-        self->times.lacking_until_us = MR_TIME_NONE;
+    if (order_us == MR_TIME_END && watermark_us != MR_TIME_NONE) /* Live records send no times. */
+        self->times.passed_us = MR_MAX(self->times.passed_us, mr_add_saturating(watermark_us, self->trail_us));
     int64_t time_us = mr_record_times_before(&self->times, whole_ms(order_us));
     return self->due && self->due->envelope.origin.event_us ? order_us : time_us;
 }
 
-int64_t mr_reorder_time_limit_us(mr_reorder *self, int64_t progress_us)
+int64_t mr_reorder_time_limit_us(mr_reorder *self, int64_t progress_us, int64_t watermark_us)
 {
     int64_t limit_us = MR_MIN(self->holds[0].time_us, self->holds[1].time_us);
     int64_t order_us = first_order_us(self), next_us = MR_MIN(order_us, progress_us);
     if (self->takes_times)
-        next_us = last_record_us(self, next_us);
+        next_us = last_record_us(self, next_us, watermark_us);
     if (self->holds_whole_backlog)
         return limit_us;
     if (!follows_fronts(self))
@@ -474,7 +484,7 @@ int64_t mr_reorder_time_limit_us(mr_reorder *self, int64_t progress_us)
     if (!self->due) /* The first row's front is not known until it is peeked. */
         return order_us == MR_TIME_END ? limit_us : MR_TIME_NONE;
     int64_t front_us = self->due->envelope.origin.front_us;
-    return MR_MIN(MR_MIN(limit_us, time_before(self, order_us)), front_us ? front_us : MR_TIME_END);
+    return MR_MIN(limit_us, front_us ? MR_MIN(time_before(self, order_us), front_us) : time_before(self, next_us));
 }
 
 int64_t mr_reorder_progress_us(const mr_reorder *self, int64_t progress_us)
@@ -498,10 +508,12 @@ int64_t mr_reorder_restore(mr_reorder *self, int64_t watermark_us, mr_ctx *ctx)
     int64_t order_us = first_order_us(self);
     if (order_us != MR_TIME_END)
         self->files = NULL; /* The checkpoint does not say whether the stored rows' files overlapped. */
-    if (order_us != MR_TIME_END)
-        self->times.lacking_until_us = MR_TIME_END;
     if (self->freezes_time && order_us != MR_TIME_END)
         hold_time(self, watermark_us, MR_TIME_END - 1);
+    if (self->takes_times && job->manifest && job->manifest->metadata_count) {
+        mr_record_times_restore(&self->times, self->op, ctx);
+        order_us = self->times.passed_us;
+    }
     return self->holds_whole_backlog ? watermark_us : MR_MIN(watermark_us, time_before(self, order_us));
 }
 
@@ -553,7 +565,7 @@ mr_reorder *mr_reorder_create(const mr_stage *stage, mr_op *op)
     self->trail_us = mr_reorder_trail_us(job->topology.graph, node);
     self->step_us = step_of(node);
     self->has_lag = lag_before(node) != 0;
-    self->takes_times = mr_takes_record_times(job, node);
+    self->takes_times = mr_takes_record_times(node);
     if (self->takes_times)
         mr_record_times_init(&self->times, job);
     self->is_over = node->kind == MR_NODE_OVER;

@@ -41,7 +41,7 @@ void mr_reorder_pop(mr_reorder *self);
 void mr_reorder_store(mr_reorder *self, mr_ctx *ctx); /* Before a barrier, when no row is due. */
 
 /* How far the operator may follow the watermark, and the progress of what has reached it. */
-int64_t mr_reorder_time_limit_us(mr_reorder *self, int64_t progress_us);
+int64_t mr_reorder_time_limit_us(mr_reorder *self, int64_t progress_us, int64_t watermark_us);
 int64_t mr_reorder_progress_us(const mr_reorder *self, int64_t progress_us);
 
 /* A watermark that trails a row's place by this much cannot make it late at the node, unless it is a straggler. */

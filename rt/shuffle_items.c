@@ -7,6 +7,8 @@ void mr_item_append(mr_buf *items, const mr_shuffle_item *item)
         mr_varint_append(items, (uint64_t)item->watermark_us);
     } else if (item->kind == MR_ITEM_ORIGIN) {
         mr_item_put_text(items, item->origin);
+    } else if (item->kind == MR_ITEM_TIMES) {
+        mr_item_put_text(items, item->times);
     } else if (item->kind == MR_ITEM_ROW) {
         const int64_t numbers[] = { item->port,       item->offset,  item->ordinal,
                                     item->arrival_us, item->sent_us, item->front_us };
@@ -55,6 +57,8 @@ bool mr_item_take(mr_bytes *items, mr_shuffle_item *item)
         return mr_item_take_signed(items, &item->watermark_us);
     case MR_ITEM_ORIGIN:
         return mr_item_take_text(items, &item->origin);
+    case MR_ITEM_TIMES:
+        return mr_item_take_text(items, &item->times);
     case MR_ITEM_ROW:
         return mr_item_take_signed(items, &item->port) && mr_item_take_signed(items, &item->offset) &&
                mr_item_take_signed(items, &item->ordinal) && mr_item_take_signed(items, &item->arrival_us) &&

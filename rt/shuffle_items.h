@@ -7,7 +7,8 @@
  *   3 step end    nothing more
  *   4 progress    the progress (rt/reorder.h) of what came before
  *   5 order       the next row's order, and flags: 1 straggler, 2 correction, 4 its id (rt/row_ids.h) follows,
- *                 8 its record's event time follows that */
+ *                 8 its record's event time follows that
+ *   6 times       a text of records' times (rt/record_times.h) */
 #pragma once
 
 #include "base/varint.h"
@@ -19,7 +20,8 @@ typedef enum {
     MR_ITEM_ROW,
     MR_ITEM_STEP_END,
     MR_ITEM_PROGRESS,
-    MR_ITEM_ORDER
+    MR_ITEM_ORDER,
+    MR_ITEM_TIMES
 } mr_item_kind;
 
 enum { MR_ORDER_HAS_ID = 4, MR_ORDER_HAS_EVENT_TIME = 8 };
@@ -27,7 +29,7 @@ enum { MR_ORDER_HAS_ID = 4, MR_ORDER_HAS_EVENT_TIME = 8 };
 typedef struct {
     mr_item_kind kind;
     int64_t watermark_us;
-    mr_bytes origin;
+    mr_bytes origin, times;
     int64_t port, offset, ordinal, arrival_us, sent_us, front_us; /* The ordinal counts the rows of one record. */
     mr_bytes key, row;
     int64_t order_us, order_flags; /* The first is also the progress. */

@@ -161,18 +161,18 @@ static bool pause_within_message(source_stage *self)
     return self->reader->is_within_message;
 }
 
-static inline slice take_one_by_one(source_stage *self, int64_t now_us, bool was_silent)
+static inline slice take_one_by_one(source_stage *self, int64_t now_us, bool only_one)
 {
     mr_ctx *ctx = &self->fiber.ctx;
     slice done = { MR_READ_ROW };
     mr_record record = { 0 };
-    for (; done.taken < (was_silent ? 1 : RECORDS_IN_A_SLICE) || pause_within_message(self); done.taken++) {
+    for (; done.taken < (only_one ? 1 : RECORDS_IN_A_SLICE) || pause_within_message(self); done.taken++) {
         mr_arena_reset(&ctx->arena);
         done.result = self->reader->next(self->reader, &ctx->arena, &record, &ctx->error);
         notice_partitions(self);
         if (done.result >= MR_READ_EMPTY)
             break;
-        if (was_silent && done.result == MR_READ_ROW)
+        if (only_one && done.result == MR_READ_ROW)
             notice_wait(self, &record, now_us);
         done.saw_row |= done.result == MR_READ_ROW;
         take_record(self, done.result, &record, now_us);
@@ -207,9 +207,10 @@ static slice take_looking_ahead(source_stage *self, int64_t now_us)
 static uint32_t read_records(source_stage *self, int64_t now_us)
 {
     slice done;
-    if (self->stage.asking_rounds)
+    if (self->stage.asking_rounds && !self->stage.in_lockstep)
         done = take_looking_ahead(self, now_us);
-    else if (self->tells_progress && !self->is_behind && now_us - self->last_record_us >= SILENCE_US)
+    else if (self->stage.in_lockstep ||
+             (self->tells_progress && !self->is_behind && now_us - self->last_record_us >= SILENCE_US))
         done = take_one_by_one(self, now_us, true);
     else
         done = take_one_by_one(self, now_us, false);
@@ -307,6 +308,8 @@ static bool may_read(source_stage *self)
     const mr_job *job = self->stage.worker->job;
     if (self->reader->is_within_message)
         return true;
+    if (self->stage.awaits_turn)
+        return false;
     mr_job_phase phase = atomic_load(&job->phase);
     if (self->is_seed)
         return phase == MR_JOB_SEEDING;

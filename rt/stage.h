@@ -42,6 +42,8 @@ struct mr_stage {
     bool is_within_slice;       /* A source stage is suspended, and its last record may have more rows. */
     bool drops_bad_rows;        /* It does not record them, because a later run will meet them again. */
     bool dropped_fatal_row;     /* One of those would have stopped the pipeline. */
+    bool in_lockstep;           /* See rt/lockstep.h. */
+    bool awaits_turn;           /* Likewise. */
     uint64_t epoch;             /* The epoch of the last barrier that it passed. */
     uint64_t rows, undecodable; /* Counts of its input's records. */
     mr_arena arena;

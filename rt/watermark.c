@@ -1,6 +1,7 @@
 #include "rt/watermark.h"
 
 #include "base/log.h"
+#include "base/varint.h"
 #include "rt/listings.h"
 #include "rt/record_times.h"
 #include "rt/reorder.h"
@@ -124,7 +125,7 @@ static void collect_time_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     int64_t time_us = mr_order_of(tracker->orders_us[fiber->partition]);
     time_us -= mr_floor_mod(time_us, MR_US_PER_MS);
     if (time_us > before_us && tracker->orders_us[fiber->partition] != before_us)
-        mr_buf_append(&tracker->record_times, &time_us, sizeof time_us);
+        mr_varint_append(&tracker->record_times, (uint64_t)time_us);
 }
 
 static bool is_alone(const mr_graph *graph, const mr_node *watermark)
@@ -169,9 +170,9 @@ mr_op *mr_watermark_op_create(mr_stage *stage, const mr_node *node)
                             is_alone(job->topology.graph, node) && !job->config.settings->wait_for_backlog,
                             feeds_event_timers(&job->topology, node) };
     const mr_node *keyed = node;
-    while (keyed && !mr_node_is_keyed(keyed))
+    while (keyed && !mr_takes_record_times(keyed))
         keyed = job->topology.consumers[keyed->id];
-    if (mr_takes_record_times(job, keyed)) {
+    if (keyed) {
         self->op.on_row = collect_time_on_row;
         stage->trackers[index].record_times.arena = &stage->arena;
         stage->trackers[index].times_output =

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "rt/bad_rows.h"
+#include "rt/lockstep.h"
 #include "rt/sampler.h"
 
 enum { REFUSAL_BYTES_MAX = 4 << 20 };
@@ -59,6 +60,7 @@ static bool set_up(mr_worker *worker, mr_error *err)
     for (uint32_t i = 0; i < job->topology.stage_count; i++)
         if (!mr_stage_start(worker->stages[i], err))
             return false;
+    mr_lockstep_start(worker);
     if (job->config.hooks && !job->config.hooks->attach(job->config.hooks, worker, err))
         return false;
     /* Pinning comes last, so that the threads that libraries have just started do not inherit it. */
@@ -165,7 +167,10 @@ static bool make_pass(mr_worker *worker, mr_error *err)
         return false;
     /* Later stages first: they make the room that earlier ones need. */
     for (uint32_t i = worker->job->topology.stage_count; i-- > 0;)
-        worker->stages[i]->poll(worker->stages[i]);
+        if (!worker->stages[i]->in_lockstep)
+            worker->stages[i]->poll(worker->stages[i]);
+    if (MR_UNLIKELY(worker->in_lockstep))
+        mr_lockstep_poll(worker);
     if ((hooks && !hooks->may_emit(hooks, err)) || !poll_writers(worker, err))
         return false;
     for (mr_helper *helper = worker->helpers; helper; helper = helper->next)

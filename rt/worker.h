@@ -35,6 +35,8 @@ typedef struct {
     bool restored_held_rows;              /* They must be released, even if an edit has made their order unimportant. */
     _Atomic uint64_t limit_reached_epoch; /* Of a LIMIT: the epoch in which it passed its last row, or 0. */
     _Atomic uint32_t holds;               /* How many later stages wait for this source to pause: MR_STEPS_WHOLE. */
+    _Atomic(const mr_buf *) restored_times; /* For rt/record_times.h. */
+    bool is_within_batch;                   /* In a partial job: rows that belong with its last have yet to arrive. */
 } mr_stage_shared;
 
 typedef struct mr_worker_output {
@@ -68,6 +70,8 @@ struct mr_worker {
     uint64_t asked_in_epoch; /* When it last asked for a checkpoint to free memory. */
     uint64_t report_round;   /* The last report that it has answered. */
     bool pressured;          /* It has paused the job's sources. */
+    bool in_lockstep;        /* Some of its stages are: rt/lockstep.h. */
+    uint32_t next_in_turn;   /* The stage at which the search for the next record begins. */
     bool holds_too_much;     /* A helper sets this to pause the sources. */
     struct {
         _Atomic uint64_t read, written, late, tombstones, future, cold_reads;

@@ -50,6 +50,8 @@ static void take_row(mr_keyed_stage *self, mr_keyed_fiber *fiber, const mr_envel
 {
     if (self->node->steps != MR_STEPS_NONE && self->node->steps != MR_STEPS_END) {
         mr_keyed_open_step(self);
+        if (self->node->steps == MR_STEPS_EACH && !self->order.is_releasing)
+            mr_inbox_enter_step(&self->inbox);
         if (MR_UNLIKELY(self->node->feeds_reordering))
             self->step.last_row = envelope->origin;
     }
@@ -90,6 +92,8 @@ static void take_messages(mr_keyed_stage *self, mr_keyed_fiber *fiber)
             self->stage.worker->progress++;
             continue;
         }
+        if (MR_UNLIKELY(self->order.buffer) && self->stage.in_lockstep && !mr_keyed_takes_turn(self, envelope))
+            return;
         mr_keyed_forward_watermark(self);
         if (envelope->kind == MR_MESSAGE_ROW) {
             take_row(self, fiber, envelope, size);
@@ -97,7 +101,8 @@ static void take_messages(mr_keyed_stage *self, mr_keyed_fiber *fiber)
         }
         if (envelope->kind == MR_MESSAGE_STEP_END) {
             mr_keyed_open_step(self);
-            self->step.must_end = self->node->steps == MR_STEPS_EACH;
+            self->step.must_end = mr_inbox_pop_step_end(&self->inbox) && self->node->steps == MR_STEPS_EACH;
+            continue;
         }
         mr_inbox_pop(&self->inbox);
     }

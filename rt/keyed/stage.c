@@ -50,7 +50,7 @@ mr_stage *mr_keyed_stage_create(mr_worker *worker, const mr_stage_plan *plan)
     self->order.buffer = reorders ? mr_reorder_create(&self->stage, self->op) : NULL;
     self->trails_watermark = (self->order.buffer || self->node->waits_for_ties) && !self->node->on_clock;
     self->order.trail_us = mr_reorder_trail_us(worker->job->topology.graph, self->node);
-    self->order.progress_us = MR_TIME_NONE;
+    self->order.progress_us = self->turn.time_us = MR_TIME_NONE;
     self->fibers.woken_end = &self->fibers.woken;
     self->time_us = self->timers.fired_up_to_us = self->timers.passed_us = self->timers.firing_to_us = MR_TIME_NONE;
     self->timers.await_backlog = self->node->on_clock || self->node->ttl_us;

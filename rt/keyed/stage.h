@@ -54,6 +54,12 @@ typedef struct {
     int64_t trail_us, progress_us; /* For a later operator that reorders. */
 } mr_keyed_order;
 
+/* For rt/lockstep.h. A turn of timers has no partition. */
+typedef struct {
+    mr_origin own, next;           /* Its last turn, and the one that it waits for. */
+    int64_t time_us, next_time_us; /* How far timers may fire in them. */
+} mr_keyed_turn;
+
 typedef struct {
     mr_stage stage;
     mr_inbox inbox;
@@ -68,6 +74,7 @@ typedef struct {
     mr_keyed_timers timers;
     mr_keyed_step step;
     mr_keyed_order order;
+    mr_keyed_turn turn;
 } mr_keyed_stage;
 
 static inline mr_keyed_stage *mr_keyed_stage_of(const mr_keyed_fiber *fiber)
@@ -102,7 +109,8 @@ static inline int64_t mr_keyed_timer_limit_us(const mr_keyed_stage *self)
 
 static inline bool mr_keyed_has_due_rows(const mr_keyed_stage *self)
 {
-    return self->order.buffer && mr_reorder_has_due(self->order.buffer, self->inbox.progress_us);
+    return self->order.buffer &&
+           (self->stage.awaits_turn || mr_reorder_has_due(self->order.buffer, self->inbox.progress_us));
 }
 
 static inline bool mr_keyed_has_finished_calls(const mr_keyed_stage *self)
@@ -129,6 +137,11 @@ void mr_keyed_finish_key(mr_keyed_stage *self, mr_keyed_fiber *fiber);
 mr_keyed_fiber *mr_keyed_take_fiber(mr_keyed_stage *self, void (*run)(void *fiber)); /* A spare, or a new one. */
 void mr_keyed_resume_woken(mr_keyed_stage *self);
 void mr_keyed_free_fibers(mr_keyed_stage *self);
+
+/* lockstep.c, for a stage that is in lockstep. The last two are for one that reorders. */
+bool mr_keyed_turn_is_over(const mr_keyed_stage *self); /* Whether it has had all that will come of this turn. */
+int64_t mr_keyed_time_in_turn(mr_keyed_stage *self, int64_t time_us);        /* How far towards that time it may go. */
+bool mr_keyed_takes_turn(mr_keyed_stage *self, const mr_envelope *envelope); /* False if the message must wait. */
 
 /* timers.c */
 void mr_keyed_advance_time(mr_keyed_stage *self, bool by_clock); /* An operator on the clock needs `by_clock`. */

@@ -17,10 +17,16 @@ static void hold_sources(mr_keyed_stage *self, bool holds)
     self->step.held_ns = holds ? now_ns : 0;
 }
 
+static bool is_settled(const mr_keyed_stage *self)
+{
+    return self->stage.in_lockstep ? mr_keyed_turn_is_over(self)
+                                   : mr_keyed_is_quiet(self) && mr_inbox_is_settled(&self->inbox);
+}
+
 /* Under load there is never a moment when all that was read has arrived, so the sources pause until there is. */
 static void review_whole_step(mr_keyed_stage *self)
 {
-    self->step.must_end |= mr_keyed_is_quiet(self) && mr_inbox_is_settled(&self->inbox);
+    self->step.must_end |= is_settled(self);
     if (self->step.must_end)
         return;
     int64_t now_ns = mr_monotonic_ns();
@@ -60,8 +66,8 @@ void mr_keyed_review_step(mr_keyed_stage *self)
     } else if (self->step.is_open && (self->node->steps == MR_STEPS_WHOLE || self->node->steps == MR_STEPS_NONE)) {
         review_whole_step(self);
     } else if (self->step.is_open && self->node->steps != MR_STEPS_EACH) {
-        self->step.must_end |= (mr_keyed_is_quiet(self) && mr_inbox_is_settled(&self->inbox)) ||
-                               mr_keyed_clock_us(self) - self->step.opened_us >= self->step.open_max_us;
+        self->step.must_end |=
+            is_settled(self) || mr_keyed_clock_us(self) - self->step.opened_us >= self->step.open_max_us;
         if (!self->step.must_end)
             mr_worker_wake_at(worker, mr_monotonic_ns() + MR_SETTLE_POLL_NS);
     }

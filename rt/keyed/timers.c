@@ -3,12 +3,14 @@
 
 enum { TIMERS_IN_A_SLICE = 64 };
 
-static int64_t trailing_time_us(const mr_keyed_stage *self)
+static int64_t trailing_time_us(mr_keyed_stage *self)
 {
     int64_t watermark_us = self->inbox.watermark_us;
     if (self->order.buffer)
-        watermark_us = MR_MIN(watermark_us, mr_reorder_time_limit_us(self->order.buffer, self->inbox.progress_us));
-    return MR_MAX(self->time_us, mr_add_saturating(watermark_us, -self->node->waits_for_ties));
+        watermark_us =
+            MR_MIN(watermark_us, mr_reorder_time_limit_us(self->order.buffer, self->inbox.progress_us, watermark_us));
+    int64_t time_us = MR_MAX(self->time_us, mr_add_saturating(watermark_us, -self->node->waits_for_ties));
+    return self->stage.in_lockstep && self->order.buffer ? mr_keyed_time_in_turn(self, time_us) : time_us;
 }
 
 void mr_keyed_advance_time(mr_keyed_stage *self, bool by_clock)

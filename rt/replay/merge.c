@@ -139,7 +139,6 @@ static mr_read next(mr_reader *reader, mr_arena *arena, mr_record *record, mr_er
         mr_read result = head->result;
         head->result = MR_READ_EMPTY;
         merge->last_record_us = merge->clock->manual_us;
-        merge->is_delivering = !merge->settles_each_record;
         *record = head->record;
         record->partition += head->first_partition;
         if (result == MR_READ_BAD)

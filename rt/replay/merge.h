@@ -5,12 +5,11 @@
 
 #include "rt/job.h"
 
-/* It starts zeroed but for the first four fields. */
+/* It starts zeroed but for the first three fields. */
 typedef struct {
     mr_clock *clock;
     int64_t end_us;
     const _Atomic uint32_t *tables_open; /* No record comes until this is 0. */
-    bool settles_each_record;            /* Even among those with one timestamp. */
     struct mr_merged_source *sources;
     bool has_begun, is_delivering, has_ended;
     int64_t last_record_us;

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/log.h"
+#include "rt/lockstep.h"
 #include "rt/replay/merge.h"
 #include "rt/worker.h"
 
@@ -223,48 +224,58 @@ static void drop_consumer_group(mr_table *table)
     table->option_count = kept;
 }
 
-/* Such a node passes on only the outcome of the records that have piled up, which would hide a short alert. */
-static bool merges_changes(const mr_graph *graph)
+static const mr_node *find_clock_reader(const mr_graph *graph)
 {
-    for (uint32_t id = 0; id < graph->node_count; id++)
-        if (graph->nodes[id]->steps == MR_STEPS_WHOLE)
-            return true;
-    return false;
-}
-
-/* Only Kafka's records tell when they came, partition by partition. */
-static bool must_move_clock(const mr_graph *graph)
-{
-    bool reads_clock = false, has_records = false;
     for (uint32_t id = 0; id < graph->node_count; id++) {
         const mr_node *node = graph->nodes[id];
-        reads_clock |= node->on_clock || node->ttl_us || mr_node_calls_any(node, MR_FN_CLOCK);
+        if (node->on_clock || node->ttl_us || mr_node_calls_any(node, MR_FN_CLOCK))
+            return node;
     }
-    for (uint32_t id = 0; (reads_clock || merges_changes(graph)) && id < graph->node_count; id++) {
-        const mr_node *node = graph->nodes[id];
-        if (node->kind != MR_NODE_SCAN || !has_history(node->scan))
-            continue;
-        has_records = true;
-        if (strcmp(node->scan->table->connector, "kafka") != 0) {
-            mr_log(MR_LOG_WARNING, "table \"%s\" does not tell when its records came, so in this replay %s",
-                   node->scan->table->name,
-                   reads_clock ? "the clock stands still" : "changes that undo each other may not show");
-            return false;
-        }
-    }
-    return has_records;
+    return NULL;
 }
 
-mr_replay *mr_replay_create(mr_plan *plan, int64_t since_us)
+/* The first stream with a history that is, or is not, in Kafka. */
+static const mr_input *find_stream(const mr_graph *graph, bool in_kafka)
 {
+    for (uint32_t id = 0; id < graph->node_count; id++) {
+        const mr_node *node = graph->nodes[id];
+        if (node->kind == MR_NODE_SCAN && has_history(node->scan) &&
+            in_kafka == (strcmp(node->scan->table->connector, "kafka") == 0))
+            return node->scan;
+    }
+    return NULL;
+}
+
+static void refuse_clock(const mr_node *reader, const mr_input *stream, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_USAGE, reader->where, "cannot replay the clock for query \"%s\" from table \"%s\"",
+                 reader->query->name, stream->table->name);
+    mr_error_cause(err, "The query depends on when records come, and a dry run can follow that only in Kafka.");
+    if (reader->ttl_us)
+        mr_error_hint(err, "Leave state.ttl out of the dry run, or group by a window over a column with a WATERMARK.");
+    else if (reader->on_clock && reader->kind != MR_NODE_AGGREGATE)
+        mr_error_hint(err, "Go by the rows' own times: add WATERMARK ts DELAY OF INTERVAL 10 SECONDS after the table.");
+    else
+        mr_error_hint(err, "Go by the rows' own times: use a column with a WATERMARK in place of the clock.");
+}
+
+mr_replay *mr_replay_create(mr_plan *plan, int64_t since_us, mr_error *err)
+{
+    const mr_graph *graph = mr_plan_streaming_graph(plan);
+    const mr_node *clock_reader = find_clock_reader(graph);
+    const mr_input *untimed = find_stream(graph, false);
+    if (clock_reader && untimed) {
+        refuse_clock(clock_reader, untimed, err);
+        return NULL;
+    }
     mr_replay *replay = MR_NEW(mr_replay);
     int64_t now_us = mr_clock_now_us(&(mr_clock){ 0 });
-    replay->graph = mr_plan_streaming_graph(plan);
+    replay->graph = graph;
     replay->clock.manual = true;
     replay->clock.manual_us = now_us;
     replay->since_us = since_us;
-    replay->moves_clock = must_move_clock(replay->graph);
-    replay->merge = (mr_merge){ &replay->clock, now_us, &replay->tables_open, merges_changes(replay->graph) };
+    replay->moves_clock = (clock_reader || mr_needs_lockstep(graph, true)) && !untimed && find_stream(graph, true);
+    replay->merge = (mr_merge){ &replay->clock, now_us, &replay->tables_open };
     for (uint32_t i = 0; i < plan->table_count; i++)
         drop_consumer_group(plan->tables[i]);
     return replay;

@@ -9,8 +9,9 @@
 
 typedef struct mr_replay mr_replay;
 
-/* With `since_us` 0, each source starts at its oldest record. It takes the consumer groups out of the plan's tables. */
-mr_replay *mr_replay_create(mr_plan *plan, int64_t since_us);
+/* With `since_us` 0, each source starts at its oldest record. It takes the consumer groups out of the plan's tables.
+ * NULL if a query reads the clock and a source cannot set it. */
+mr_replay *mr_replay_create(mr_plan *plan, int64_t since_us, mr_error *err);
 void mr_replay_destroy(mr_replay *replay); /* After its jobs. */
 
 /* The streaming job needs `available_now`, this clock, and one worker if the replay moves the clock. */

@@ -147,3 +147,18 @@ def test_only_a_webhooks_variables_may_be_unset(each_millrace):
     done = each_millrace("run", "--dry-run", "-e", sql.replace("logs.json", "${NO_PATH}"), status=2)
     assert 'variable "NO_PATH" is not set' in done.stderr
     assert "nope" in each_millrace("run", "--dry-run", "-e", sql.replace("SELECT n", "SELECT nope"), status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("query", "fix"),
+    [
+        ("SELECT DISTINCT ON (n) WITHIN INTERVAL 1 HOUR n FROM STREAM logs", "add WATERMARK"),
+        ("SELECT n FROM STREAM logs WHERE ts > now() - INTERVAL 1 HOUR", "in place of the clock"),
+        ("SELECT count(*) FROM STREAM logs GROUP BY window(now(), '1 hour')", "in place of the clock"),
+        ("SET state.ttl = '1 hour'; SELECT n, count(*) FROM STREAM logs GROUP BY n", "Leave state.ttl out"),
+    ],
+)
+def test_files_cannot_set_the_clock(millrace, query, fix):
+    write_logs(millrace, 0)
+    done = millrace("run", "--dry-run", "-e", LOGS + query, status=2)
+    assert "cannot replay the clock" in done.stderr and fix in done.stderr and not done.stdout

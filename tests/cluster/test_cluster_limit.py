@@ -14,3 +14,14 @@ def test_the_processes_exit_once_the_rows_are_written(millrace, kafka):
     for member in members:
         member.end(0)
     assert len(kafka.committed_rows(sink)) == 7
+
+
+def test_they_wait_for_the_stateful_operators_that_follow(millrace, kafka):
+    source, sink = kafka.topic(3), kafka.topic()
+    query = (
+        "SELECT id % 4 AS k, count(*) AS n FROM (SELECT DISTINCT id FROM (SELECT id FROM source LIMIT 12)) GROUP BY 1"
+    )
+    group = Group(millrace, kafka, kafka.source(source) + kafka.sink(sink) + f"INSERT INTO sink {query}")
+    kafka.send(source, *numbered(40))
+    group.join("first").end(0)
+    assert sum({row["k"]: row["n"] for row in kafka.rows(sink)}.values()) == 12

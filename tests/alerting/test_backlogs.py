@@ -1,0 +1,86 @@
+"""A backlog gives the alerts of a live run, whatever the rule is built from."""
+
+from collections import Counter
+
+import pytest
+from histories import COLUMNS, FILES, TIMED, alerts_of, by_key, failing, failing_keys, history, write
+from pipelines import printed
+
+ROWS = list(history(1200))
+IDLE = ("--set", "watermark.advanceWhenIdle=1d")
+
+
+def alerts(millrace, tables, view, *flags, mode="--available-now"):
+    sql = f"{tables} SELECT * FROM changes(TABLE({view}) PARTITION BY k)"
+    return printed(millrace("run", mode, "--workers", 3, *flags, "-e", sql))
+
+
+def crowded_remainders(rows):
+    sums = Counter()
+    for row in rows:
+        sums[row["k"]] += row["x"]
+        yield {rest for rest, count in Counter(total % 3 for total in sums.values()).items() if count > 1}
+
+
+@pytest.mark.parametrize("mode", ["--available-now", "--dry-run"])
+def test_two_levels_of_aggregates_show_every_change(each_millrace, mode):
+    write(each_millrace, ROWS, 1)
+    view = "SELECT n % 3 AS k FROM (SELECT sum(x) AS n FROM STREAM t GROUP BY k) GROUP BY 1 HAVING count(*) > 1"
+    assert by_key(alerts(each_millrace, FILES, view, mode=mode)) == alerts_of(crowded_remainders(ROWS))
+
+
+def test_a_dry_run_shows_every_upsert(millrace):
+    write(millrace, ROWS, 1)
+    sql = f"""{FILES} CREATE TABLE out USING noop OPTIONS ('outputMode' = 'upsert'); INSERT INTO out
+              SELECT n % 3 AS k FROM (SELECT sum(x) AS n FROM STREAM t GROUP BY k) GROUP BY 1 HAVING count(*) > 1"""
+    assert len(printed(millrace("run", "--dry-run", "-e", sql))) == len(alerts_of(crowded_remainders(ROWS)))
+
+
+@pytest.mark.parametrize(("files", "flags"), [(1, ()), (3, ()), (3, ("--set", "state.memory=0"))])
+def test_an_aggregate_of_alerts_shows_every_change(each_millrace, files, flags):
+    write(each_millrace, ROWS, files)
+    view = f"SELECT k % 2 AS k FROM ({failing()}) GROUP BY 1 HAVING count(*) = 1"
+    alone = ({r for r, count in Counter(k % 2 for k in keys).items() if count == 1} for keys in failing_keys(ROWS))
+    assert by_key(alerts(each_millrace, FILES, view, *flags)) == alerts_of(alone)
+
+
+def test_a_record_reaches_both_sides_of_a_join_at_once(millrace, kafka):
+    topic = kafka.topic(3)
+    for row in ROWS:
+        kafka.put(topic, row, partition=row["id"] % 3)
+    kafka.flush()
+    sums = "(SELECT k, sum(x) AS a, count(*) AS b FROM t GROUP BY k)"
+    view = f"SELECT k FROM {sums} p JOIN {sums} q USING (k) WHERE p.a <> q.a OR p.b % 2 = 1"
+    found = alerts(millrace, kafka.source(topic, COLUMNS, name="t"), view)
+    assert Counter(alert["k"] for alert in found) == Counter(row["k"] for row in ROWS)
+
+
+def test_no_flap_behind_a_stateful_operator(each_millrace):
+    write(each_millrace, ROWS, 3)
+    view = failing(f"SELECT DISTINCT id, k, x, ts FROM {TIMED}")
+    assert by_key(alerts(each_millrace, FILES, view)) == alerts_of(failing_keys(ROWS))
+
+
+@pytest.mark.parametrize("flags", [(), IDLE, ("--set", "state.memory=0")])
+def test_no_flap_across_restarts(millrace, flags):
+    """Each run after the first begins with a record that comes as one of its key's rows ages."""
+    found, rows = [], [{"id": n, "k": 1, "x": 1, "ts": 1_700_000_000 + n // 2 * 21 + n % 2 * 10} for n in range(12)]
+    for start in range(0, len(rows), 2):
+        write(millrace, rows[start : start + 2], 2)
+        found += alerts(millrace, FILES, failing(), "--checkpoint", "state", *flags)
+    assert found == [{"k": 1, "_op": "insert"}]
+
+
+def test_no_flap_while_state_is_on_disk(millrace):
+    write(millrace, ROWS, 3)
+    flags = ("--set", "state.memory=0", "--set", "checkpoint.interval=1ms", "--checkpoint", "state")
+    assert by_key(alerts(millrace, FILES, failing(), *flags)) == alerts_of(failing_keys(ROWS))
+
+
+def test_no_worker_splits_the_step_of_another(millrace, kafka):
+    topic = kafka.topic(3)
+    for partition in range(3):
+        kafka.send(topic, *[{"id": 50}] * 300, partition=partition)
+    sql = kafka.source(topic) + "SELECT x % 2 AS k, count(*) AS n FROM source, LATERAL explode(sequence(1, id)) AS e(x)"
+    rows = printed(millrace("run", "--available-now", "--workers", 3, "-e", sql + " GROUP BY 1"))
+    assert {row["n"] % 25 for row in rows} == {0} and max(row["n"] for row in rows) == 900 * 25
