@@ -2,9 +2,13 @@
 #include <dirent.h>
 #include <fnmatch.h>
 
+#include "cluster/batch.h"
 #include "cluster/member.h"
 #include "rt/checkpoint/operator_ids.h"
+#include "rt/checkpoint/reconcile.h"
 #include "rt/column_map.h"
+
+#define NAME_OWNER "repartition:%s"
 
 static const char *columns_owner(const mr_repartition_topic *repartition_topic, uint32_t port, mr_arena *arena)
 {
@@ -32,6 +36,9 @@ void mr_contract_build(mr_cluster *cluster)
          at != routes->repartition_topics + routes->repartition_topic_count; at++) {
         mr_metadata_add(metadata, mr_arena_format(&metadata->arena, "placement:%s", at->name),
                         placement_of(cluster, at, &metadata->arena), 0);
+        if (at->stage->heads[0]->operator_id)
+            mr_metadata_add(metadata, mr_arena_format(&metadata->arena, NAME_OWNER, at->stage->heads[0]->operator_id),
+                            at->name, 0);
         for (uint32_t port = 0;
              !at->partitionings[0].input && at->stage->heads[0]->operator_id && port < MR_COUNT(at->columns); port++)
             if (*at->columns[port])
@@ -123,17 +130,69 @@ bool mr_contract_check(const mr_cluster *cluster, const mr_manifest *manifest, b
     return !move && !change;
 }
 
+/* That of the first task that has committed. */
+static bool read_any_manifest(const mr_cluster *cluster, uint32_t task_count, mr_arena *arena,
+                              mr_stored_manifest *manifest, mr_error *err)
+{
+    bool ok = true;
+    for (uint32_t index = 0; ok && !manifest->shown.epoch && index < task_count; index++) {
+        mr_kafka_tail tail = { cluster->client, cluster->routes->tasks_topic, (int32_t)index };
+        ok = mr_read_last_manifest(&tail, cluster->config.stopping, arena, manifest, err);
+        mr_kafka_tail_stop(&tail);
+    }
+    return ok;
+}
+
+/* Format version 1 has no entry for it, and names a topic by its operator's id. */
+static const char *saved_name(const mr_manifest *saved, const mr_manifest *reconciled, const char *operator_id,
+                              mr_arena *arena)
+{
+    for (uint32_t i = 0; saved->version == 1 && i < saved->operator_id_count; i++)
+        if (strcmp(reconciled->operator_ids[i], operator_id) == 0)
+            return mr_arena_format(arena, "%08x", mr_shuffle_batch_id(saved->operator_ids[i]));
+    return mr_name_of_entry(reconciled, mr_arena_format(arena, NAME_OWNER, operator_id));
+}
+
+static bool is_name_of_another(const mr_routes *routes, const mr_repartition_topic *own)
+{
+    for (uint32_t i = 0; i < routes->repartition_topic_count; i++)
+        if (&routes->repartition_topics[i] != own && strcmp(routes->repartition_topics[i].name, own->name) == 0)
+            return true;
+    return false;
+}
+
+/* Rows may be waiting in the topic of an operator whose id an edit has changed. */
+bool mr_cluster_adopt_topic_names(mr_cluster *cluster, uint32_t partition_count, mr_error *err)
+{
+    mr_routes *routes = (mr_routes *)cluster->routes;
+    mr_arena scratch = { 0 }, *arena = &routes->topology.arena;
+    mr_stored_manifest saved = { 0 };
+    bool ok = read_any_manifest(cluster, partition_count, &scratch, &saved, err);
+    const mr_manifest *reconciled = ok ? mr_manifest_reconcile(&saved.shown, routes->topology.graph, &scratch) : NULL;
+    mr_repartition_topic *topics = routes->repartition_topics;
+    bool *is_adopted = MR_ARENA_ARRAY(&scratch, bool, routes->repartition_topic_count);
+    for (uint32_t i = 0; ok && i < routes->repartition_topic_count; i++) {
+        const char *operator_id = topics[i].stage->heads[0]->operator_id;
+        const char *name = operator_id ? saved_name(&saved.shown, reconciled, operator_id, &scratch) : NULL;
+        is_adopted[i] = name;
+        topics[i].name = name ? mr_arena_string(arena, mr_bytes_of(name)) : topics[i].name;
+    }
+    for (uint32_t i = 0; ok && i < routes->repartition_topic_count; i++) {
+        while (!is_adopted[i] && is_name_of_another(routes, &topics[i]))
+            topics[i].name = mr_arena_format(arena, "%08x", mr_shuffle_batch_id(topics[i].name));
+        if (topics[i].topic)
+            topics[i].topic = mr_arena_format(arena, "%s-exchange-%s", routes->group, topics[i].name);
+    }
+    mr_arena_free(&scratch);
+    return ok;
+}
+
 bool mr_cluster_check_fit(const mr_cluster *cluster, bool *has_begun, mr_error *err)
 {
     mr_arena arena = { 0 };
     mr_stored_manifest manifest = { 0 };
-    bool ok = true;
-    for (uint32_t index = 0; ok && !manifest.shown.epoch && index < cluster->task_count; index++) {
-        mr_kafka_tail tail = { cluster->client, cluster->routes->tasks_topic, (int32_t)index };
-        ok = mr_read_last_manifest(&tail, cluster->config.stopping, &arena, &manifest, err);
-        mr_kafka_tail_stop(&tail);
-    }
-    ok = ok && mr_contract_check(cluster, &manifest.shown, true, err);
+    bool ok = read_any_manifest(cluster, cluster->task_count, &arena, &manifest, err) &&
+              mr_contract_check(cluster, &manifest.shown, true, err);
     *has_begun = manifest.shown.epoch > 0;
     mr_arena_free(&arena);
     return ok;

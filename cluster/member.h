@@ -20,6 +20,7 @@
  *                       last                   1 if its owner will commit no more
  *   columns:NAME/PORT   as rt/column_map.h says
  *   placement:NAME      what decides which task has a key
+ *   repartition:ID      the NAME for that operator id, which outlasts an edit of an aggregate's functions
  *   topic:TOPIC         the id of each of the cluster's topics, if the broker gives one
  *   exchange:NAME       as cluster/input_gate.c says */
 #define MR_CLUSTER_METADATA "cluster"
@@ -198,6 +199,8 @@ MR_MUST_USE bool mr_cluster_check_topic_ids(const mr_cluster *cluster, const mr_
 void mr_contract_build(mr_cluster *cluster);
 const char *mr_name_of_entry(const mr_manifest *manifest, const char *owner); /* The owner's first, or NULL. */
 MR_MUST_USE bool mr_contract_check(const mr_cluster *cluster, const mr_manifest *manifest, bool joining, mr_error *err);
+/* Names the repartition topics as the cluster has them. `partition_count` is that of the tasks' topic. */
+MR_MUST_USE bool mr_cluster_adopt_topic_names(mr_cluster *cluster, uint32_t partition_count, mr_error *err);
 MR_MUST_USE bool mr_cluster_check_fit(const mr_cluster *cluster, bool *has_begun, mr_error *err); /* With Kafka. */
 
 /* limits.c. The first two hold from a stage's barrier until that epoch's commit. */

@@ -243,7 +243,8 @@ bool mr_cluster_prepare_topics(mr_cluster *cluster, mr_error *err)
     const mr_routes *routes = cluster->routes;
     survey self = { cluster };
     bool ok = add_topic(&self, routes->tasks_topic, compacted, err) &&
-              add_topic(&self, routes->changelog_topic, compacted, err);
+              add_topic(&self, routes->changelog_topic, compacted, err) &&
+              mr_cluster_adopt_topic_names(cluster, self.topics[0].partition_count, err);
     for (uint32_t i = 0; ok && i < routes->repartition_topic_count; i++)
         ok = add_topic(&self, routes->repartition_topics[i].topic, trimmed, err);
     ok = ok && count_tasks(cluster, self.topics[0].partition_count, err);

@@ -67,6 +67,8 @@ static void write_kept_row(dump *self, const mr_stored_entry *entry, const mr_ty
         packed = value;
     else if (mr_varint_read(&value, &start) && mr_bytes_read(&packed, start, &skipped))
         mr_buf_printf(&self->out, ",\"space\":%u,\"copies\":%" PRIu64, entry->space, number);
+    if (mr_history_has_edits(&self->layout.history))
+        packed = mr_history_upgrade(&self->layout.history, packed, &self->arena);
     write_row(self, "value", type, mr_unpack_row(&packed, type, &self->arena));
 }
 

@@ -2,14 +2,13 @@
 
 #include <stdlib.h>
 
+#include "expr/eval.h"
+#include "rt/checkpoint/entries.h"
+#include "rt/checkpoint/generations.h"
 #include "rt/checkpoint/operator_ids.h"
-#include "rt/ops/aggregate/grouping.h"
-#include "sql/parser/ast.h"
 
-#define OWNER "calls:%s"
 #define CALL "call "
-#define SLOTS "slots "
-#define PARTIAL "partial "
+#define KEEPING "; keeping "
 
 /* A call of the checkpoint. */
 typedef struct {
@@ -31,80 +30,68 @@ static const char *after(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
-/* A retraction would take a row out of a call that never had it, so an aggregate of changes is never carried over. */
 static bool may_be_edited(const mr_node *node)
 {
-    return node->kind == MR_NODE_AGGREGATE && node->operator_id && node->emit != MR_EMIT_CHANGES &&
-           node->aggregate.call_count;
+    return node->kind == MR_NODE_AGGREGATE && node->operator_id && node->aggregate.call_count;
 }
 
-static const mr_type *parse_type(const char *text, mr_arena *arena)
+/* Whether the node's state may have to follow the edit of an aggregate before or after it. */
+static bool may_follow_edits(const mr_node *node)
 {
-    return mr_sql_parse_type(&(mr_binder){ arena, &(mr_error){ 0 } }, mr_bytes_of(text), MR_NO_SPAN);
+    return (node->kind == MR_NODE_LAST_ROW || node->kind == MR_NODE_CHANGES) && node->operator_id &&
+           node->schema->field_count;
 }
 
 static saved_calls load(const mr_manifest *manifest, const char *operator_id, mr_arena *arena)
 {
-    saved_calls saved = { 0 };
-    const char *owner = mr_arena_format(arena, OWNER, operator_id), *text;
+    saved_calls saved = { .history = mr_generations_load(manifest, operator_id, arena) };
+    const char *owner = mr_arena_format(arena, MR_CALLS_OWNER, operator_id), *text;
     for (uint32_t i = 0; i < manifest->metadata_count; i++) {
         const mr_metadata_entry *entry = &manifest->metadata[i];
-        if (strcmp(entry->owner, owner) != 0)
-            continue;
-        if ((text = after(entry->name, CALL))) {
+        if (strcmp(entry->owner, owner) == 0 && (text = after(entry->name, CALL))) {
             char *end;
             uint32_t number = (uint32_t)strtoul(text, &end, 10);
             MR_ARENA_PUSH(arena, saved.calls, saved.count, (saved_call){ number, end + (*end == ' '), entry->value });
-        } else if (i && (text = after(entry->name, PARTIAL)) && after(entry[-1].name, SLOTS)) {
-            const mr_type *slots = parse_type(after(entry[-1].name, SLOTS), arena), *partial = parse_type(text, arena);
-            if (!slots || !partial || (uint64_t)entry[-1].value > slots->field_count)
-                return (saved_calls){ saved.calls, saved.count };
-            mr_history_add(&saved.history, arena, slots, (uint32_t)entry[-1].value, partial);
         }
     }
     return saved;
 }
 
-mr_call_history mr_calls_load_history(const mr_manifest *manifest, const char *operator_id, mr_arena *arena)
+static void add_generation(mr_edited_calls *calls, const mr_node *node, mr_arena *arena)
 {
-    return load(manifest, operator_id, arena).history;
+    if (node->kind == MR_NODE_AGGREGATE)
+        mr_generations_add_calls(&calls->history, node, node->aggregate.calls, calls->numbers,
+                                 node->aggregate.call_count, arena);
+    else
+        mr_generations_add_columns(&calls->history, node, arena);
 }
 
-static const mr_type *name_fields(const mr_aggregates *aggregates, const mr_type *schema, bool is_partial,
-                                  mr_arena *arena)
+static mr_edited_calls restore(const mr_manifest *manifest, const mr_node *node, mr_arena *arena)
 {
-    mr_field *fields = mr_arena_copy(arena, schema->fields, schema->field_count * sizeof *fields);
-    for (uint32_t i = 0; i < aggregates->count; i++) {
-        const mr_aggregate *member = &aggregates->members[i];
-        uint32_t count = member->accumulator->slot_count;
-        if (member->holds)
-            count = is_partial ? MR_PARTIAL_WEIGHT + 1 : MR_ELEMENTS_SLOTS + count;
-        for (uint32_t index = 0; index < count; index++)
-            fields[(is_partial ? member->partial : member->slot) + index].name =
-                mr_arena_format(arena, "c%u_%u", member->number, index);
-    }
-    return mr_type_struct(arena, fields, schema->field_count);
-}
-
-static void add_generation(mr_call_history *history, const mr_aggregates *aggregates, mr_arena *arena)
-{
-    mr_history_add(history, arena, name_fields(aggregates, &aggregates->slots, false, arena),
-                   aggregates->accumulators.field_count, name_fields(aggregates, &aggregates->partial, true, arena));
-}
-
-void mr_calls_restore(mr_aggregates *aggregates, const mr_node *node, mr_arena *arena)
-{
-    if (!may_be_edited(node))
-        return;
-    saved_calls saved = load(mr_worker_current()->job->manifest, node->operator_id, arena);
+    uint32_t count = node->kind == MR_NODE_AGGREGATE ? node->aggregate.call_count : 0;
+    mr_edited_calls calls = { .numbers = MR_ARENA_ARRAY(arena, uint32_t, count),
+                              MR_ARENA_ARRAY(arena, uint32_t, count) };
+    for (uint32_t i = 0; i < count; i++)
+        calls.numbers[i] = i;
+    if (!may_be_edited(node) && !may_follow_edits(node))
+        return calls;
+    saved_calls saved = load(manifest, node->operator_id, arena);
     if (!mr_history_has_edits(&saved.history)) {
-        add_generation(&aggregates->history, aggregates, arena);
-        return;
+        add_generation(&calls, node, arena);
+        return calls;
     }
-    MR_ASSERT(saved.count == aggregates->count);
-    aggregates->history = saved.history;
-    for (uint32_t i = 0; i < saved.count; i++)
-        aggregates->members[i].number = saved.calls[i].number;
+    MR_ASSERT(saved.count == count);
+    calls.history = saved.history;
+    for (uint32_t i = 0; i < count; i++) {
+        calls.numbers[i] = saved.calls[i].number;
+        calls.added_below[i] = mr_history_added_below(&calls.history, calls.numbers[i]);
+    }
+    return calls;
+}
+
+mr_edited_calls mr_calls_restore(const mr_node *node, mr_arena *arena)
+{
+    return restore(mr_worker_current()->job->manifest, node, arena);
 }
 
 static int64_t hash_values(const mr_node *node, const mr_aggregate_call *call, const char *salt, mr_arena *arena)
@@ -116,32 +103,25 @@ static int64_t hash_values(const mr_node *node, const mr_aggregate_call *call, c
                                salt ? salt : "");
 }
 
-static void write_entries(mr_metadata *metadata, const mr_node *node, const mr_aggregates *aggregates, const char *salt)
+static void write_entries(mr_metadata *metadata, const mr_node *node, const mr_edited_calls *calls, const char *salt)
 {
     mr_arena *arena = &metadata->arena;
-    const char *owner = mr_arena_format(arena, OWNER, node->operator_id);
-    for (uint32_t i = 0; i < aggregates->count; i++) {
-        const mr_aggregate *member = &aggregates->members[i];
+    const char *owner = mr_arena_format(arena, MR_CALLS_OWNER, node->operator_id);
+    for (uint32_t i = 0; may_be_edited(node) && i < node->aggregate.call_count; i++) {
+        const mr_aggregate_call *call = &node->aggregate.calls[i];
         mr_metadata_add(metadata, owner,
-                        mr_arena_format(arena, CALL "%u %s", member->number, member->spec->description.hidden),
-                        hash_values(node, member->spec, salt, arena));
+                        mr_arena_format(arena, CALL "%u %s", calls->numbers[i], call->description.hidden),
+                        hash_values(node, call, salt, arena));
     }
-    for (uint32_t i = 0; i < aggregates->history.count; i++) {
-        const mr_type *schemas = aggregates->history.generations[i].schemas;
-        mr_metadata_add(metadata, owner,
-                        mr_arena_format(arena, SLOTS "%s", mr_type_ddl(arena, &schemas[MR_ROW_OF_SLOTS])),
-                        schemas[MR_ROW_OF_ACCUMULATORS].field_count);
-        mr_metadata_add(metadata, owner,
-                        mr_arena_format(arena, PARTIAL "%s", mr_type_ddl(arena, &schemas[MR_ROW_OF_PARTIAL])), 0);
-    }
+    mr_generations_save(metadata, node->operator_id, &calls->history);
 }
 
-void mr_calls_save(mr_metadata *metadata, const mr_op *keyed)
+void mr_calls_save(mr_metadata *metadata, const mr_manifest *restored, const mr_node *node)
 {
-    const mr_node *node = keyed->node;
-    if (may_be_edited(node))
-        write_entries(metadata, node, &((const mr_grouping *)keyed)->aggregates,
-                      node->values ? mr_operator_ids_salt(metadata, node) : NULL);
+    if (!may_be_edited(node) && !may_follow_edits(node))
+        return;
+    mr_edited_calls calls = restore(restored, node, &metadata->arena);
+    write_entries(metadata, node, &calls, node->values ? mr_operator_ids_salt(metadata, node) : NULL);
 }
 
 /* One attempt to let a node take over a saved operator's state. */
@@ -149,7 +129,7 @@ typedef struct {
     const mr_node *node;
     const mr_saved_operator *old;
     saved_calls saved;
-    mr_aggregates aggregates; /* The node's. A call that is not kept has the number UINT32_MAX until the end. */
+    mr_edited_calls calls; /* The node's. A call that is not kept has the number UINT32_MAX until the end. */
 } edit;
 
 static const char *as_saved(const mr_description *description, const mr_manifest *manifest)
@@ -183,46 +163,113 @@ static const char *find_call_list(const edit *self, const mr_manifest *manifest,
 static bool match_listed_calls(edit *self, const char *list, const mr_manifest *manifest, mr_arena *arena)
 {
     mr_aggregate_call *calls = NULL;
-    uint32_t count = 0;
-    for (mr_aggregate *member = self->aggregates.members; member < self->aggregates.members + self->aggregates.count;
-         member++) {
-        const char *rest = after(list, as_saved(&member->spec->description, manifest));
+    uint32_t count = 0, *numbers = MR_ARENA_ARRAY(arena, uint32_t, self->node->aggregate.call_count);
+    for (uint32_t i = 0; i < self->node->aggregate.call_count; i++) {
+        const mr_aggregate_call *call = &self->node->aggregate.calls[i];
+        const char *rest = after(list, as_saved(&call->description, manifest));
         if (!rest || (*rest && !after(rest, ", ")))
             continue;
         list = *rest ? after(rest, ", ") : rest;
-        member->number = count;
-        MR_ARENA_PUSH(arena, calls, count, *member->spec);
+        self->calls.numbers[i] = numbers[count] = count;
+        MR_ARENA_PUSH(arena, calls, count, *call);
     }
     if (*list || self->old->salt)
         return false;
-    mr_aggregates listed;
-    mr_aggregates_init(&listed, arena, calls, count);
-    add_generation(&self->saved.history, &listed, arena);
+    mr_generations_add_calls(&self->saved.history, self->node, calls, numbers, count, arena);
     return true;
+}
+
+/* A call that was added over a changing input knows its rows by the other calls' arguments, so it goes with them. */
+static void drop_dependent_calls(edit *self)
+{
+    uint32_t least_gone = UINT32_MAX;
+    for (uint32_t i = 0; i < self->saved.count; i++)
+        if (!self->saved.calls[i].is_kept)
+            least_gone = MR_MIN(least_gone, self->saved.calls[i].number);
+    for (saved_call *call = self->saved.calls; call < self->saved.calls + self->saved.count; call++) {
+        if (least_gone >= mr_history_added_below(&self->saved.history, call->number))
+            continue;
+        call->is_kept = false;
+        for (uint32_t i = 0; i < self->node->aggregate.call_count; i++)
+            if (self->calls.numbers[i] == call->number)
+                self->calls.numbers[i] = UINT32_MAX;
+    }
 }
 
 static bool match_saved_calls(edit *self, mr_arena *arena)
 {
-    bool keeps_any = false;
-    for (mr_aggregate *member = self->aggregates.members; member < self->aggregates.members + self->aggregates.count;
-         member++) {
-        int64_t values_hash = hash_values(self->node, member->spec, self->old->salt, arena);
+    uint32_t *numbers = self->calls.numbers;
+    for (uint32_t i = 0; i < self->node->aggregate.call_count; i++) {
+        const mr_aggregate_call *own = &self->node->aggregate.calls[i];
+        int64_t values_hash = hash_values(self->node, own, self->old->salt, arena);
         for (saved_call *call = self->saved.calls;
-             call < self->saved.calls + self->saved.count && member->number == UINT32_MAX; call++) {
+             call < self->saved.calls + self->saved.count && numbers[i] == UINT32_MAX; call++) {
             if (!call->is_kept && call->values_hash == values_hash &&
-                strcmp(call->text, member->spec->description.hidden) == 0) {
-                keeps_any = call->is_kept = true;
-                member->number = call->number;
+                strcmp(call->text, own->description.hidden) == 0) {
+                call->is_kept = true;
+                numbers[i] = call->number;
             }
         }
     }
+    if (self->node->emit == MR_EMIT_CHANGES)
+        drop_dependent_calls(self);
+    bool keeps_any = false;
+    for (uint32_t i = 0; i < self->saved.count; i++)
+        keeps_any |= self->saved.calls[i].is_kept;
     return keeps_any && self->saved.history.count;
 }
 
-static bool is_readable(const mr_generation *generation, mr_arena *arena)
+static bool is_new(const edit *self, uint32_t call)
 {
-    return parse_type(mr_type_ddl(arena, &generation->schemas[MR_ROW_OF_SLOTS]), arena) &&
-           parse_type(mr_type_ddl(arena, &generation->schemas[MR_ROW_OF_PARTIAL]), arena);
+    return self->calls.numbers[call] >= mr_history_unused_number(&self->saved.history);
+}
+
+static bool have_same_filters(const edit *self, const mr_manifest *manifest)
+{
+    const mr_node *node = self->node;
+    return self->old->fingerprint.filters ==
+           (manifest->version == 1 ? node->version_1.fingerprint : node->fingerprint).filters;
+}
+
+/* An earlier row could fail in an expression that it has never met, and so never be retracted. */
+static bool only_copies(const mr_node *node, uint32_t column)
+{
+    if (mr_node_is_keyed(node) || !node->input_count)
+        return true;
+    int below = node->kind == MR_NODE_UNION ? (int)column : mr_node_input_column(node, column);
+    bool copies = below >= 0;
+    for (uint32_t i = 0; copies && i < node->input_count; i++)
+        copies = only_copies(node->inputs[i], (uint32_t)below);
+    return copies;
+}
+
+/* What an operator remembers of the rows that it sent has the columns of that time: rt/change.h. */
+static bool is_fed_from_memory(const mr_node *node)
+{
+    bool is_fed = node->remembers;
+    for (uint32_t i = 0; !mr_node_is_keyed(node) && i < node->input_count; i++)
+        is_fed |= is_fed_from_memory(node->inputs[i]);
+    return is_fed;
+}
+
+static bool can_retract_earlier_rows(const edit *self, const mr_manifest *manifest, mr_arena *arena)
+{
+    const mr_node *node = self->node, *input = node->inputs[0];
+    bool *is_safe = MR_ARENA_ARRAY(arena, bool, input->schema->field_count);
+    for (uint32_t i = 0; i < node->aggregate.key_count; i++)
+        mr_expr_mark_columns(node->aggregate.keys[i].expr, is_safe);
+    for (uint32_t i = 0; i < node->aggregate.call_count; i++) {
+        const mr_aggregate_call *call = &node->aggregate.calls[i];
+        if (is_new(self, i))
+            continue;
+        mr_expr_mark_columns(call->call, is_safe);
+        if (call->filter)
+            mr_expr_mark_columns(call->filter, is_safe);
+    }
+    for (uint32_t i = 0; i < input->schema->field_count; i++)
+        if (input->live[i] && !is_safe[i] && !only_copies(input, i))
+            return false;
+    return !node->remembers && !is_fed_from_memory(input) && have_same_filters(self, manifest);
 }
 
 /* False if the node would keep none of the saved operator's calls. */
@@ -231,33 +278,33 @@ static bool try_edit(edit *self, const mr_manifest *manifest, mr_arena *arena)
     const char *list = find_call_list(self, manifest, arena);
     if (!list)
         return false;
-    mr_aggregates *aggregates = &self->aggregates;
-    mr_aggregates_init(aggregates, arena, self->node->aggregate.calls, self->node->aggregate.call_count);
-    for (uint32_t i = 0; i < aggregates->count; i++)
-        aggregates->members[i].number = UINT32_MAX;
+    uint32_t count = self->node->aggregate.call_count, *numbers = MR_ARENA_ARRAY(arena, uint32_t, count);
+    for (uint32_t i = 0; i < count; i++)
+        numbers[i] = UINT32_MAX;
+    self->calls.numbers = numbers;
     self->saved = load(manifest, self->old->operator_id, arena);
     if (!(self->saved.count ? match_saved_calls(self, arena) : match_listed_calls(self, list, manifest, arena)))
         return false;
     uint32_t unused = mr_history_unused_number(&self->saved.history);
-    for (uint32_t i = 0; i < aggregates->count; i++)
-        if (aggregates->members[i].number == UINT32_MAX)
-            aggregates->members[i].number = unused++;
-    aggregates->history = self->saved.history;
-    add_generation(&aggregates->history, aggregates, arena);
-    return is_readable(&aggregates->history.generations[aggregates->history.count - 1], arena);
+    for (uint32_t i = 0; i < count; i++)
+        numbers[i] = numbers[i] == UINT32_MAX ? unused++ : numbers[i];
+    self->calls.history = self->saved.history;
+    add_generation(&self->calls, self->node, arena);
+    return mr_generations_can_save(&self->calls.history, arena) &&
+           (self->node->emit != MR_EMIT_CHANGES || can_retract_earlier_rows(self, manifest, arena));
 }
 
-static void note_call(mr_metadata *metadata, const mr_node *node, const char *text, bool is_new)
+static void note_call(mr_metadata *metadata, const mr_node *node, const char *text, bool is_added)
 {
     mr_metadata_add(metadata, MR_EDITED_CALLS, mr_arena_format(&metadata->arena, "%s in %s", text, node->operator_id),
-                    is_new);
+                    is_added);
 }
 
 /* The owner of an operator's entry is "KIND:OPERATOR_ID". */
 static const mr_manifest *apply_edit(const edit *self, const mr_manifest *manifest, mr_arena *arena)
 {
     const char *old_id = self->old->operator_id, *new_id = self->node->operator_id;
-    const char *old_calls = mr_arena_format(arena, OWNER, old_id);
+    const char *old_calls = mr_arena_format(arena, MR_CALLS_OWNER, old_id);
     const char **operator_ids = MR_ARENA_ARRAY(arena, const char *, manifest->operator_id_count);
     for (uint32_t i = 0; i < manifest->operator_id_count; i++)
         operator_ids[i] = strcmp(manifest->operator_ids[i], old_id) == 0 ? new_id : manifest->operator_ids[i];
@@ -270,11 +317,10 @@ static const mr_manifest *apply_edit(const edit *self, const mr_manifest *manife
         if (strcmp(entry->owner, old_calls) != 0)
             mr_metadata_add(&metadata, owner, entry->name, entry->value);
     }
-    write_entries(&metadata, self->node, &self->aggregates, self->old->salt);
-    uint32_t first_new = mr_history_unused_number(&self->saved.history);
-    for (uint32_t i = 0; i < self->aggregates.count; i++)
-        if (self->aggregates.members[i].number >= first_new)
-            note_call(&metadata, self->node, self->aggregates.members[i].spec->description.hidden, true);
+    write_entries(&metadata, self->node, &self->calls, self->old->salt);
+    for (uint32_t i = 0; may_be_edited(self->node) && i < self->node->aggregate.call_count; i++)
+        if (is_new(self, i))
+            note_call(&metadata, self->node, self->node->aggregate.calls[i].description.hidden, true);
     for (uint32_t i = 0; i < self->saved.count; i++)
         if (!self->saved.calls[i].is_kept)
             note_call(&metadata, self->node, self->saved.calls[i].text, false);
@@ -286,36 +332,12 @@ static const mr_manifest *apply_edit(const edit *self, const mr_manifest *manife
     return copy;
 }
 
-static bool has_state(const mr_manifest *manifest, const char *operator_id)
-{
-    for (uint32_t i = 0; i < manifest->operator_id_count; i++)
-        if (strcmp(manifest->operator_ids[i], operator_id) == 0)
-            return true;
-    return false;
-}
-
 static bool is_in_plan(const mr_graph *graph, const char *operator_id)
 {
     for (uint32_t id = 0; id < graph->node_count; id++)
         if (graph->nodes[id]->operator_id && strcmp(graph->nodes[id]->operator_id, operator_id) == 0)
             return true;
     return false;
-}
-
-/* Rows on their way to an aggregate wait in a topic that is named for its calls, and an edit leaves them behind. */
-static bool has_repartition_topics(const mr_manifest *manifest)
-{
-    for (uint32_t i = 0; i < manifest->metadata_count; i++)
-        if (after(manifest->metadata[i].owner, "placement:"))
-            return true;
-    return false;
-}
-
-static bool have_same_filters(const edit *self, const mr_manifest *manifest)
-{
-    const mr_node *node = self->node;
-    return self->old->fingerprint.filters ==
-           (manifest->version == 1 ? node->version_1.fingerprint : node->fingerprint).filters;
 }
 
 /* Nothing is guessed: an edit counts only if no other that is as likely concerns its node or its saved operator. */
@@ -338,16 +360,114 @@ static mr_saved_operators load_operators(const mr_manifest *manifest, mr_arena *
     return saved;
 }
 
+/* Lets the operators around an edited aggregate keep their state, though they store other columns. */
+typedef struct {
+    const edit *edit;
+    const mr_saved_operators *saved;
+    const mr_graph *graph;
+    mr_arena *arena;
+} follower;
+
+/* The id without its list of columns. */
+static const char *outline_of(const char *operator_id, mr_arena *arena)
+{
+    const char *columns = strstr(operator_id, KEEPING);
+    return columns ? mr_arena_format(arena, "%.*s", (int)(columns - operator_id), operator_id) : operator_id;
+}
+
+static bool reads_new_call(const follower *self, const mr_node *node, uint32_t column)
+{
+    if (node == self->edit->node)
+        return column >= node->aggregate.key_count && is_new(self->edit, column - node->aggregate.key_count);
+    if (!node->input_count)
+        return false;
+    uint32_t count = node->inputs[0]->schema->field_count;
+    bool *read = MR_ARENA_ARRAY(self->arena, bool, count), found = false;
+    int below = mr_node_input_column(node, column);
+    if (node->kind == MR_NODE_PROJECT)
+        mr_expr_mark_columns(node->project.exprs[column], read);
+    for (uint32_t i = 0; !found && i < count; i++)
+        found = (read[i] || (int)i == below) && reads_new_call(self, node->inputs[0], i);
+    return found;
+}
+
+/* The sink's rows would be wrong in any other new column. */
+static bool adds_only_new_calls(const follower *self, const mr_node *changes, const mr_call_history *history)
+{
+    const mr_generation *last = &history->generations[history->count - 2];
+    bool *is_old = MR_ARENA_ARRAY(self->arena, bool, changes->inputs[0]->schema->field_count);
+    for (uint32_t i = 0; i < last->schemas[MR_ROW_OF_SLOTS].field_count; i++)
+        if (last->places[MR_ROW_OF_SLOTS][i] != UINT32_MAX)
+            is_old[last->places[MR_ROW_OF_SLOTS][i]] = true;
+    for (uint32_t i = 0; i < changes->inputs[0]->schema->field_count; i++)
+        if (!is_old[i] && !reads_new_call(self, changes->inputs[0], i))
+            return false;
+    return true;
+}
+
+static const mr_manifest *carry_rows(const follower *self, const mr_node *node, const mr_manifest *manifest)
+{
+    mr_arena *arena = self->arena;
+    if (!may_follow_edits(node) || node->remembers || mr_manifest_has_state(manifest, node))
+        return manifest;
+    edit attempt = { node };
+    uint32_t candidates = 0;
+    for (const mr_saved_operator *item = self->saved->items; item != self->saved->items + self->saved->count; item++) {
+        if (!is_in_plan(self->graph, item->operator_id) && have_same_filters(&(edit){ node, item }, manifest) &&
+            strcmp(outline_of(item->operator_id, arena), outline_of(node->operator_id, arena)) == 0) {
+            attempt.old = item;
+            candidates++;
+        }
+    }
+    if (candidates != 1 ||
+        !(attempt.calls.history = mr_generations_load(manifest, attempt.old->operator_id, arena)).count)
+        return manifest;
+    add_generation(&attempt.calls, node, arena);
+    bool fits = mr_generations_can_save(&attempt.calls.history, arena) &&
+                (node->kind != MR_NODE_CHANGES || adds_only_new_calls(self, node, &attempt.calls.history));
+    return fits ? apply_edit(&attempt, manifest, arena) : manifest;
+}
+
+/* A column that a table has not kept is null in its earlier rows, which the new calls never count. */
+static const mr_manifest *carry_inputs(const follower *self, const mr_node *node, const mr_manifest *manifest)
+{
+    if (mr_node_is_keyed(node))
+        return node->kind == MR_NODE_LAST_ROW ? carry_rows(self, node, manifest) : manifest;
+    for (uint32_t i = 0; i < node->input_count; i++)
+        manifest = carry_inputs(self, node->inputs[i], manifest);
+    return manifest;
+}
+
+static const mr_node *consumer_of(const mr_graph *graph, const mr_node *node)
+{
+    for (uint32_t id = node->id + 1; id < graph->node_count; id++)
+        for (uint32_t i = 0; i < graph->nodes[id]->input_count; i++)
+            if (graph->nodes[id]->inputs[i] == node)
+                return graph->nodes[id];
+    return NULL;
+}
+
+static const mr_manifest *follow_edit(const follower *self, const mr_manifest *manifest)
+{
+    const mr_node *node = self->edit->node;
+    if (node->emit == MR_EMIT_CHANGES)
+        manifest = carry_inputs(self, node->inputs[0], manifest);
+    while (node->changes != MR_APPENDS && (node = consumer_of(self->graph, node)) &&
+           (!mr_node_is_keyed(node) || may_follow_edits(node)))
+        manifest = carry_rows(self, node, manifest);
+    return manifest;
+}
+
 const mr_manifest *mr_calls_carry_over(const mr_manifest *manifest, const mr_graph *graph, mr_arena *arena)
 {
-    if (!manifest->operator_id_count || has_repartition_topics(manifest))
+    if (!manifest->operator_id_count)
         return manifest;
     mr_saved_operators saved = load_operators(manifest, arena);
     edit *edits = NULL;
     uint32_t count = 0;
     for (uint32_t id = 0; id < graph->node_count; id++) {
         const mr_node *node = graph->nodes[id];
-        if (!may_be_edited(node) || has_state(manifest, node->operator_id))
+        if (!may_be_edited(node) || mr_manifest_has_state(manifest, node))
             continue;
         for (const mr_saved_operator *item = saved.items; item != saved.items + saved.count; item++) {
             edit attempt = { node, item };
@@ -357,6 +477,7 @@ const mr_manifest *mr_calls_carry_over(const mr_manifest *manifest, const mr_gra
     }
     for (uint32_t i = 0; i < count; i++)
         if (is_certain(&edits[i], edits, count, manifest))
-            manifest = apply_edit(&edits[i], manifest, arena);
+            manifest =
+                follow_edit(&(follower){ &edits[i], &saved, graph, arena }, apply_edit(&edits[i], manifest, arena));
     return manifest;
 }

@@ -2,22 +2,28 @@
 #include "rt/checkpoint/entries.h"
 #include "rt/checkpoint/reconcile.h"
 
-static bool has_state(const mr_manifest *manifest, const mr_node *node)
-{
-    for (uint32_t i = 0; node->operator_id && i < manifest->operator_id_count; i++)
-        if (strcmp(manifest->operator_ids[i], node->operator_id) == 0)
-            return true;
-    return false;
-}
-
 /* Whether the node has given changes before the checkpoint, which it will not give again. */
 static bool goes_on_changing(const mr_manifest *manifest, const mr_node *node, mr_arena *arena)
 {
     if (node->kind == MR_NODE_SCAN)
         return node->scan->is_changing && mr_metadata_find(manifest, mr_source_owner(arena, node->scan->table), "");
-    bool found = node->changes == MR_RETRACTIONS && has_state(manifest, node);
+    bool found = node->changes == MR_RETRACTIONS && mr_manifest_has_state(manifest, node);
     for (uint32_t i = 0; !found && node->kind != MR_NODE_CHANGES && i < node->input_count; i++)
         found = goes_on_changing(manifest, node->inputs[i], arena);
+    return found;
+}
+
+/* An operator that starts afresh would never take back the rows that it gave before. */
+static const mr_node *find_fresh_sender(const mr_manifest *manifest, const mr_node *receiver)
+{
+    const mr_node *found = NULL;
+    for (uint32_t i = 0; !found && i < receiver->input_count; i++) {
+        const mr_node *input = receiver->inputs[i];
+        if (input->changes == MR_RETRACTIONS && !mr_node_is_keyed(input))
+            found = find_fresh_sender(manifest, input);
+        else if (input->changes == MR_RETRACTIONS && !mr_manifest_has_state(manifest, input))
+            found = input;
+    }
     return found;
 }
 
@@ -25,9 +31,13 @@ static const mr_node *find_latecomer(const mr_graph *graph, const mr_manifest *m
 {
     for (uint32_t id = 0; id < graph->node_count; id++) {
         const mr_node *node = graph->nodes[id];
-        if (!mr_node_is_keyed(node) || !node->operator_id || has_state(manifest, node))
+        if (!mr_node_is_keyed(node) || !node->operator_id)
             continue;
-        for (uint32_t i = 0; i < node->input_count; i++)
+        bool is_kept = mr_manifest_has_state(manifest, node);
+        const mr_node *sender = is_kept ? find_fresh_sender(manifest, node) : NULL;
+        if (sender)
+            return sender;
+        for (uint32_t i = 0; !is_kept && i < node->input_count; i++)
             if (node->inputs[i]->changes != MR_APPENDS && goes_on_changing(manifest, node->inputs[i], arena))
                 return node;
     }

@@ -55,3 +55,11 @@ bool mr_entry_is_unpublished(const mr_metadata_entry *entry, const char *directo
            strcmp(entry->name, MR_TWO_PHASE_SEALED) == 0 &&
            mr_two_phase_has_unpublished(directory, entry->owner, entry->value);
 }
+
+bool mr_manifest_has_state(const mr_manifest *manifest, const mr_node *node)
+{
+    for (uint32_t i = 0; node->operator_id && i < manifest->operator_id_count; i++)
+        if (strcmp(manifest->operator_ids[i], node->operator_id) == 0)
+            return true;
+    return false;
+}

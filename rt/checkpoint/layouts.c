@@ -1,6 +1,6 @@
 #include "rt/checkpoint/layouts.h"
 
-#include "rt/checkpoint/calls.h"
+#include "rt/checkpoint/generations.h"
 #include "rt/ops/aggregate/grouping.h"
 #include "sql/join_plan.h"
 #include "sql/parser/ast.h"
@@ -128,7 +128,7 @@ void mr_layout_save(mr_metadata *metadata, const mr_op *keyed)
 
 mr_layout mr_layout_load(const mr_manifest *manifest, const char *operator_id, mr_arena *arena)
 {
-    mr_layout layout = { .history = mr_calls_load_history(manifest, operator_id, arena) };
+    mr_layout layout = { .history = mr_generations_load(manifest, operator_id, arena) };
     const char *owner = mr_arena_format(arena, OWNER, operator_id);
     for (uint32_t i = 0; i < manifest->metadata_count; i++) {
         const mr_metadata_entry *entry = &manifest->metadata[i];

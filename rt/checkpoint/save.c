@@ -72,7 +72,7 @@ void mr_metadata_collect(mr_metadata *metadata, const mr_job *job)
     }
     for (uint32_t i = 0; job->config.checkpoint && i < job->topology.stage_count; i++)
         if (job->topology.stages[i].kind == MR_STAGE_KEYED)
-            mr_calls_save(metadata, job->workers[0].stages[i]->chains[0]);
+            mr_calls_save(metadata, job->manifest, job->topology.stages[i].heads[0]);
     for (uint32_t i = 0; job->config.checkpoint && i < job->topology.graph->query_count; i++) {
         const mr_publishing *publishing = &job->sinks[i]->publishing;
         for (uint32_t j = 0; j < publishing->metadata_count; j++)

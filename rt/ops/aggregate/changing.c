@@ -11,12 +11,14 @@
 #include "rt/ops/aggregate/changing.h"
 
 #include "rt/change.h"
+#include "rt/checkpoint/calls.h"
+#include "rt/ops/aggregate/added_calls.h"
 #include "rt/ops/aggregate/aggregates.h"
 #include "rt/ops/aggregate/retractable.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ttl.h"
 
-enum { ROWS, REJECTED_ROWS, SERIAL, FLAGS, COUNTS };
+enum { ROWS, REJECTED_ROWS, SERIAL, FLAGS, COUNTS = MR_CHANGING_GROUP_COUNTS };
 enum { IS_EMITTED = 1, IS_FAILING = 2, IS_PENDING = 4, PENDING_SHIFT = 3 }; /* Above those: its index in `pending`. */
 
 typedef struct {
@@ -28,6 +30,7 @@ typedef struct {
     mr_op op;
     mr_arena arena, step_arena;
     mr_retractable_calls calls;
+    mr_edited_calls edited;
     mr_type results;
     pending_group *pending; /* Those that the open step has changed. */
     uint32_t pending_count;
@@ -44,8 +47,9 @@ typedef struct {
 static mr_op *create(const mr_node *node, const mr_op_env *env)
 {
     changing_groups *self = MR_NEW(changing_groups);
-    mr_retractable_calls_init(&self->calls, &self->arena, node->aggregate.calls, node->aggregate.call_count,
-                              node->aggregate.expires != NULL);
+    self->edited = mr_calls_restore(node, &self->arena);
+    mr_retractable_calls_init(&self->calls, &self->arena, node->aggregate.calls, self->edited.numbers,
+                              node->aggregate.call_count, node->aggregate.expires != NULL);
     self->results = (mr_type){ MR_STRUCT, .fields = node->schema->fields + node->aggregate.key_count,
                                .field_count = node->aggregate.call_count };
     return &self->op;
@@ -68,7 +72,7 @@ static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, m
     }
     mr_eval_begin(&ctx->eval, row);
     for (uint32_t i = 0; i < node->aggregate.call_count; i++)
-        if (!mr_retractable_try_call(&node->aggregate.calls[i], ctx))
+        if (!mr_retractable_try_call(&node->aggregate.calls[i], ctx) && !mr_call_was_added(node, i, ctx))
             return MR_ROUTE_FAILED;
     return MR_ROUTE_SEND;
 }
@@ -89,6 +93,8 @@ static head load(changing_groups *self, mr_ctx *ctx)
         loaded.group.slots = mr_nulls(ctx, self->calls.slots.field_count);
         return loaded;
     }
+    if (MR_UNLIKELY(mr_history_has_edits(&self->edited.history)))
+        stored = mr_history_upgrade(&self->edited.history, stored, &ctx->arena);
     loaded.emitted = stored;
     mr_unpack_row(&stored, &self->results, &ctx->arena);
     loaded.emitted.size -= stored.size;
@@ -106,6 +112,8 @@ static void store(const head *self)
         return;
     }
     mr_buf packed = { .arena = &ctx->arena };
+    if (MR_UNLIKELY(mr_history_has_edits(&self->op->edited.history)))
+        mr_history_begin_row(&self->op->edited.history, &packed);
     mr_buf_append(&packed, self->emitted.data, self->emitted.size);
     for (int i = 0; i < COUNTS; i++)
         mr_pack_value(&packed, &mr_type_bigint, &MR_INTEGER(self->counts[i]));
@@ -255,6 +263,11 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
         mr_set_expiry(op, op->node->aggregate.expires, after, ctx);
 
     mr_retractable_group *group = &own.group;
+    mr_added_change added = { 0 };
+    if (MR_UNLIKELY(mr_history_has_edits(&self->edited.history))) {
+        added = mr_added_calls_begin(op, &self->edited, before, after, ctx);
+        group->skips = added.skips;
+    }
     mr_value *old_slots = mr_arena_copy(&ctx->arena, group->slots, self->calls.slots.field_count * sizeof *old_slots);
     bool defers = op->node->steps != MR_STEPS_NONE;
     mr_value *results = defers ? NULL : mr_values_alloc(&ctx->arena, self->results.field_count + 1);
@@ -270,6 +283,8 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
         mr_reject(op, op->node->inputs[0]->schema, after ? after : before, ctx);
         return;
     }
+    if (MR_UNLIKELY(added.count))
+        mr_added_calls_keep(op, &added, ctx);
     own.counts[ROWS] += (after != NULL) - (before != NULL);
     if (defers)
         defer(&own, !has_results);

@@ -27,7 +27,10 @@ mr_op *mr_grouping_create(const mr_node *node, const mr_op_env *env)
 {
     mr_grouping *self = MR_NEW(mr_grouping);
     mr_aggregates_init(&self->aggregates, &self->arena, node->aggregate.calls, node->aggregate.call_count);
-    mr_calls_restore(&self->aggregates, node, &self->arena);
+    mr_edited_calls edited = mr_calls_restore(node, &self->arena);
+    self->aggregates.history = edited.history;
+    for (uint32_t i = 0; i < node->aggregate.call_count; i++)
+        self->aggregates.members[i].number = edited.numbers[i];
     self->inner = inner_key(node);
     self->whole = node->emit == MR_EMIT_WHOLE;
     for (uint32_t i = 0; i < node->aggregate.key_count && !self->whole; i++) {

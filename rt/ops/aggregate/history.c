@@ -41,19 +41,33 @@ uint32_t mr_history_unused_number(const mr_call_history *history)
     return unused;
 }
 
+uint32_t mr_history_added_below(const mr_call_history *history, uint32_t number)
+{
+    for (mr_call_history earlier = { history->generations, 1 }; earlier.count <= history->count; earlier.count++)
+        if (number < mr_history_unused_number(&earlier))
+            return earlier.count > 1 ? mr_history_unused_number(&earlier) : 0;
+    return 0;
+}
+
 void mr_history_begin_row(const mr_call_history *history, mr_buf *out)
 {
     mr_buf_byte(out, HAS_GENERATION);
     mr_varint_append(out, history->count - 1);
 }
 
-mr_value *mr_history_unpack(const mr_call_history *history, mr_aggregate_row kind, mr_bytes *packed, mr_arena *arena)
+static uint64_t take_generation(const mr_call_history *history, mr_bytes *packed)
 {
     uint64_t number = 0;
     if (packed->size && *packed->data == HAS_GENERATION) {
         *packed = (mr_bytes){ packed->data + 1, packed->size - 1 };
         MR_ASSERT(mr_varint_read(packed, &number) && number < history->count);
     }
+    return number;
+}
+
+mr_value *mr_history_unpack(const mr_call_history *history, mr_aggregate_row kind, mr_bytes *packed, mr_arena *arena)
+{
+    uint64_t number = take_generation(history, packed);
     const mr_generation *own = &history->generations[number], *latest = &history->generations[history->count - 1];
     mr_value *row = mr_unpack_row(packed, &own->schemas[kind], arena);
     if (own == latest)
@@ -65,4 +79,25 @@ mr_value *mr_history_unpack(const mr_call_history *history, mr_aggregate_row kin
         if (own->places[kind][i] != UINT32_MAX)
             rearranged[own->places[kind][i]] = row[i];
     return rearranged;
+}
+
+mr_bytes mr_history_stamp(const mr_call_history *history, mr_bytes plain, mr_arena *arena)
+{
+    mr_buf stamped = { .arena = arena };
+    mr_history_begin_row(history, &stamped);
+    mr_buf_append(&stamped, plain.data, plain.size);
+    return mr_buf_bytes(&stamped);
+}
+
+mr_bytes mr_history_upgrade(const mr_call_history *history, mr_bytes stored, mr_arena *arena)
+{
+    mr_buf plain = { .arena = arena };
+    mr_pack_row(&plain, &history->generations[history->count - 1].schemas[MR_ROW_OF_SLOTS], NULL,
+                mr_history_unpack(history, MR_ROW_OF_SLOTS, &stored, arena));
+    return mr_buf_bytes(&plain);
+}
+
+bool mr_history_is_latest(const mr_call_history *history, mr_bytes stored)
+{
+    return take_generation(history, &stored) == history->count - 1;
 }

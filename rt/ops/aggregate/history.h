@@ -24,16 +24,30 @@ typedef struct {
     bool has_had_elements;
 } mr_call_history;
 
+/* What an operator starts with. The arrays have an item for each of an aggregate's calls. */
+typedef struct {
+    mr_call_history history;
+    uint32_t *numbers;
+    uint32_t *added_below; /* As mr_history_added_below. */
+} mr_edited_calls;
+
 /* The accumulators are the first `accumulator_count` slots. */
 void mr_history_add(mr_call_history *history, mr_arena *arena, const mr_type *slots, uint32_t accumulator_count,
                     const mr_type *partial);
 uint32_t mr_history_unused_number(const mr_call_history *history);
+/* The first number that was unused after the edit that added a call. 0 for a call of generation 0. */
+uint32_t mr_history_added_below(const mr_call_history *history, uint32_t number);
 
 static inline bool mr_history_has_edits(const mr_call_history *history)
 {
     return history->count > 1;
 }
 
-/* These two are for a history that has edits. A call that the row's generation lacked reads as nulls. */
+/* The rest is for a history that has edits. A call that the row's generation lacked reads as nulls. */
 void mr_history_begin_row(const mr_call_history *history, mr_buf *out);
 mr_value *mr_history_unpack(const mr_call_history *history, mr_aggregate_row kind, mr_bytes *packed, mr_arena *arena);
+
+/* For an operator that stores whole rows, as its MR_ROW_OF_SLOTS. */
+mr_bytes mr_history_stamp(const mr_call_history *history, mr_bytes plain, mr_arena *arena);
+mr_bytes mr_history_upgrade(const mr_call_history *history, mr_bytes stored, mr_arena *arena); /* Gives it plain. */
+bool mr_history_is_latest(const mr_call_history *history, mr_bytes stored);

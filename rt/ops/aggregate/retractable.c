@@ -21,6 +21,7 @@ typedef struct mr_retractable_call {
     const mr_type *element;
     mr_space space;
     uint32_t first_slot, own_slot, end_slot; /* Those from `own_slot` on are the function's. */
+    uint32_t number;
 } member;
 
 typedef struct mr_entry_change {
@@ -67,11 +68,13 @@ static member describe(mr_arena *arena, const mr_aggregate_call *spec, mr_retrac
 }
 
 void mr_retractable_calls_init(mr_retractable_calls *self, mr_arena *arena, const mr_aggregate_call *calls,
-                               uint32_t count, bool is_clearable)
+                               const uint32_t *numbers, uint32_t count, bool is_clearable)
 {
     *self = (mr_retractable_calls){ MR_ARENA_ARRAY(arena, member, count), count, { MR_STRUCT }, is_clearable };
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
         self->calls[i] = describe(arena, &calls[i], self);
+        self->calls[i].number = numbers ? numbers[i] : i;
+    }
 }
 
 /* Leaves `count` at 0 if the call leaves the row out. */
@@ -164,8 +167,7 @@ static bool step(mr_elements *elements, bool forward, mr_element *found)
 static cursor cursor_over(mr_retractable_group *group, const member *call)
 {
     const mr_value *size = &group->slots[call->first_slot + SIZE];
-    mr_bytes prefix =
-        call->holds ? mr_subkey_index(group->ctx, MR_NO_SUBKEY, call - group->calls->calls) : MR_NO_SUBKEY;
+    mr_bytes prefix = call->holds ? mr_subkey_index(group->ctx, MR_NO_SUBKEY, call->number) : MR_NO_SUBKEY;
     return (cursor){
         { size->null ? 0 : size->integer, seek, step }, group, call, { group->state, group->ctx, call->space, prefix }
     };
@@ -309,7 +311,9 @@ bool mr_retractable_apply(mr_retractable_group *group, const mr_value *row, int 
     mr_element *elements = mr_arena_alloc(&group->ctx->arena, calls->count * sizeof *elements);
     mr_eval_begin(&group->ctx->eval, row);
     for (uint32_t i = 0; i < calls->count; i++)
-        if (!evaluate(calls->calls[i].spec, group->ctx, &elements[i]))
+        if (MR_UNLIKELY(group->skips) && sign < 0 && group->skips[i])
+            elements[i].count = 0;
+        else if (!evaluate(calls->calls[i].spec, group->ctx, &elements[i]))
             return false;
     for (uint32_t i = 0; i < calls->count; i++) {
         if (!elements[i].count)

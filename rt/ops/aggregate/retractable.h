@@ -18,8 +18,9 @@ typedef struct {
     bool is_clearable; /* All entries are in ordered spaces, so that a group can be dropped with its rows in it. */
 } mr_retractable_calls;
 
+/* A call's entries are stored under its number, which is its index if `numbers` is NULL. */
 void mr_retractable_calls_init(mr_retractable_calls *self, mr_arena *arena, const mr_aggregate_call *calls,
-                               uint32_t count, bool is_clearable);
+                               const uint32_t *numbers, uint32_t count, bool is_clearable);
 
 /* The group of the context's key. */
 typedef struct {
@@ -28,6 +29,7 @@ typedef struct {
     mr_ctx *ctx;
     mr_value *slots;
     struct mr_entry_change *changes; /* The latest first. */
+    const bool *skips;               /* By call: a row that leaves is not taken out of it. Or NULL. */
 } mr_retractable_group;
 
 /* These three are false after an error. */

@@ -5,6 +5,7 @@
  * its size, and the operator waits for the end of the step to compare the newest with the one that it last gave. */
 #include "base/varint.h"
 #include "rt/change.h"
+#include "rt/checkpoint/calls.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ops/changing/touched.h"
 #include "rt/ops/spaces.h"
@@ -14,11 +15,15 @@ typedef struct {
     mr_op op;
     mr_touched touched; /* The keys that have changed in this step, and their newest rows. */
     mr_undo_log *undo;  /* Or NULL. */
+    mr_call_history history;
+    mr_arena arena;
 } changes_op;
 
 static mr_op *create(const mr_node *node, const mr_op_env *env)
 {
-    return &MR_NEW(changes_op)->op;
+    changes_op *self = MR_NEW(changes_op);
+    self->history = mr_calls_restore(node, &self->arena).history;
+    return &self->op;
 }
 
 static bool start(mr_op *op, mr_error *err)
@@ -37,6 +42,7 @@ static void destroy(mr_op *op)
 {
     changes_op *self = (changes_op *)op;
     mr_touched_free(&self->touched);
+    mr_arena_free(&self->arena);
     if (self->undo)
         mr_undo_log_close(self->undo);
 }
@@ -69,6 +75,8 @@ static mr_bytes pack(const mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
     mr_buf packed = { .arena = &ctx->arena };
     mr_buf_reserve(&packed, 0);
+    if (MR_UNLIKELY(mr_history_has_edits(&((changes_op *)op)->history)))
+        mr_history_begin_row(&((changes_op *)op)->history, &packed);
     mr_pack_row(&packed, op->node->inputs[0]->schema, NULL, row);
     return mr_buf_bytes(&packed);
 }
@@ -80,11 +88,25 @@ static mr_bytes list_row(mr_buf *rows, mr_bytes row)
     return row;
 }
 
+/* A row from before an edit is retracted with other columns than it came with, so it goes if no other is alike. */
+static mr_bytes find_going_row(const mr_call_history *history, mr_bytes stored, mr_bytes going)
+{
+    mr_bytes row, earlier = going;
+    for (uint64_t size; mr_varint_read(&stored, &size) && mr_bytes_read(&stored, size, &row);) {
+        if (mr_bytes_equal(row, going))
+            return going;
+        earlier = earlier.data == going.data && !mr_history_is_latest(history, row) ? row : earlier;
+    }
+    return earlier;
+}
+
 static void note_change(mr_op *op, const mr_value *before, const mr_value *after, mr_ctx *ctx)
 {
     mr_section heads = { op->state, ctx, MR_SPACE_HEADS };
     mr_bytes stored = { 0 }, going = before ? pack(op, before, ctx) : (mr_bytes){ 0 }, given = { 0 }, newest = { 0 };
     bool is_known = mr_section_get(&heads, MR_NO_SUBKEY, &stored);
+    if (MR_UNLIKELY(mr_history_has_edits(&((changes_op *)op)->history)) && is_known && before)
+        going = find_going_row(&((changes_op *)op)->history, stored, going);
     mr_buf rows = { .arena = &ctx->arena };
     for (uint64_t size; is_known && mr_varint_read(&stored, &size) && mr_bytes_read(&stored, size, &given);) {
         if (going.data && mr_bytes_equal(given, going))
@@ -110,6 +132,8 @@ static void note_change(mr_op *op, const mr_value *before, const mr_value *after
 
 static const mr_value *unpack(const mr_op *op, mr_bytes packed, mr_ctx *ctx)
 {
+    if (MR_UNLIKELY(mr_history_has_edits(&((changes_op *)op)->history)) && packed.data)
+        packed = mr_history_upgrade(&((changes_op *)op)->history, packed, &ctx->arena);
     return packed.data ? mr_unpack_row(&packed, op->node->inputs[0]->schema, &ctx->arena) : NULL;
 }
 

@@ -1,12 +1,26 @@
 /* LAST_ROW: turns upserts into retractions, by keeping each key's last row as its one entry. */
 #include "rt/change.h"
+#include "rt/checkpoint/calls.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ops/spaces.h"
 #include "rt/ttl.h"
 
+typedef struct {
+    mr_op op;
+    mr_call_history history;
+    mr_arena arena;
+} last_row;
+
 static mr_op *create(const mr_node *node, const mr_op_env *env)
 {
-    return MR_NEW(mr_op);
+    last_row *self = MR_NEW(last_row);
+    self->history = mr_calls_restore(node, &self->arena).history;
+    return &self->op;
+}
+
+static void destroy(mr_op *op)
+{
+    mr_arena_free(&((last_row *)op)->arena);
 }
 
 static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, mr_ctx *ctx, mr_buf *key)
@@ -27,6 +41,8 @@ static const mr_value *get_row(mr_op *op, mr_bytes *packed, mr_ctx *ctx)
 {
     if (!mr_state_get(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, packed))
         return NULL;
+    if (MR_UNLIKELY(mr_history_has_edits(&((last_row *)op)->history)))
+        *packed = mr_history_upgrade(&((last_row *)op)->history, *packed, &ctx->arena);
     return mr_unpack_row(&(mr_bytes){ packed->data, packed->size }, op->node->schema, &ctx->arena);
 }
 
@@ -59,7 +75,10 @@ static void replace(mr_op *op, const mr_value *old, mr_bytes old_packed, const m
     mr_pack_row(&packed, node->schema, node->live, row);
     if (old && mr_bytes_equal(old_packed, mr_buf_bytes(&packed)))
         return;
-    mr_state_put(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, mr_buf_bytes(&packed));
+    mr_bytes stored = mr_buf_bytes(&packed);
+    if (MR_UNLIKELY(mr_history_has_edits(&((last_row *)op)->history)))
+        stored = mr_history_stamp(&((last_row *)op)->history, stored, &ctx->arena);
+    mr_state_put(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, stored);
     if (!old)
         mr_set_expiry(op, node->by_key.expires, row, ctx);
     mr_emit_change(op, old, row, ctx);
@@ -118,6 +137,7 @@ const mr_op_class *mr_last_row_class(const mr_node *node)
                                        .on_row = on_row,
                                        .on_timer = on_timer,
                                        .on_step_end = on_step_end,
+                                       .destroy = destroy,
                                        .forget = forget };
     return &class;
 }
