@@ -181,6 +181,7 @@ typedef struct {
 /* How many rows a top-N keeps of each partition. It is stored format, and is fixed so that the N in a query's filter
  * can change without losing the state. */
 enum { MR_OVER_TOP_N = 100 };
+#define MR_OVER_TOP_N_MARK " leaders only" /* In the operator id. */
 
 typedef enum { MR_RANK_ROW_NUMBER, MR_RANK_RANK, MR_RANK_DENSE, MR_RANK_KINDS } mr_rank_kind;
 

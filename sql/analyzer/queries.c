@@ -149,31 +149,25 @@ static mr_node *match_whole_rows(mr_analyzer *analyzer, mr_join_kind kind, mr_no
     return condition || !width ? mr_add_join(analyzer, kind, left, right, condition, where) : NULL;
 }
 
-/* Adds a column that counts the copies of each row, so that no two rows are the same. */
+/* Adds a column that numbers the copies of each row, so that no two rows are the same. */
 static mr_node *number_copies(mr_analyzer *analyzer, mr_node *input, mr_span where)
 {
     mr_node *rows = mr_add_distinct(analyzer, input, where); /* Only for its keys, and its check of their types. */
-    mr_field copy = { "copy", &mr_type_bigint };
+    mr_field copy = { "copy", &mr_type_int };
     mr_node *node = rows ? mr_add_widening(analyzer, MR_NODE_OVER, input, &copy, 1, where) : NULL;
     if (!node)
         return NULL;
     node->over.partition = rows->dedup.keys;
     node->over.partition_count = rows->dedup.key_count;
-    mr_over_call count = { .aggregate.call = mr_bind_call(&analyzer->binder, "count", NULL, 0, where),
-                           .from.unbounded = true };
-    MR_ARENA_PUSH(analyzer->binder.arena, node->over.calls, node->over.call_count, count);
+    mr_over_call number = { .aggregate.call = mr_bind_call(&analyzer->binder, "row_number", NULL, 0, where),
+                            .from.unbounded = true };
+    MR_ARENA_PUSH(analyzer->binder.arena, node->over.calls, node->over.call_count, number);
     return node;
 }
 
 /* INTERSECT ALL and EXCEPT ALL. */
 static mr_node *match_copies(mr_analyzer *analyzer, mr_join_kind kind, mr_node *left, mr_node *right, mr_span where)
 {
-    if (mr_reads_a_stream(left) || mr_reads_a_stream(right)) {
-        mr_analyzer_fail(analyzer, where, "UNSUPPORTED_FEATURE",
-                         "INTERSECT ALL and EXCEPT ALL are not supported on a stream or a table that changes");
-        mr_analyzer_hint(analyzer, "Write WHERE EXISTS (…) or WHERE NOT EXISTS (…).");
-        return NULL;
-    }
     mr_select_items columns = mr_columns_of(analyzer, left, where);
     if (!(left = number_copies(analyzer, left, where)) || !(right = number_copies(analyzer, right, where)))
         return NULL;

@@ -4,6 +4,7 @@
 #include "sql/operators/join.h"
 
 #include "sql/operators/operator.h"
+#include "sql/planner/lowering.h"
 #include "sql/planner/ttl.h"
 
 static const char *const kind_names[] = {
@@ -69,11 +70,6 @@ static bool refuse_preserved_table(mr_planner *planner, const mr_node *node)
 {
     mr_error *err = planner->binder->error;
     mr_join_kind kind = node->join.kind;
-    if (planner->in_changing_query) {
-        mr_plan_refuse(planner, node, NULL, "cannot run %s whose result has a static table's own rows",
-                       kind_names[kind]);
-        return mr_error_hint(err, "Give that table a PRIMARY KEY, so that it is read as a changing table.");
-    }
     if (kind >= MR_JOIN_SEMI) {
         mr_plan_refuse(planner, node, NULL, "cannot run %s that looks for a table's rows in a stream",
                        kind_names[kind]);
@@ -212,6 +208,10 @@ static bool plan_keyed_join(mr_planner *planner, mr_node *node, mr_join_plan *jo
 
 static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, mr_flow *out)
 {
+    for (uint32_t side = 0; downstream.takes_changes && node->streaming && side < 2; side++)
+        if (!node->inputs[side]->streaming && !mr_join_can_broadcast(node, side) &&
+            !mr_lower_static_rows(planner, &node->inputs[side]))
+            return false;
     mr_join_plan *join = mr_join_take_apart(planner, node);
     if (!join)
         return false;

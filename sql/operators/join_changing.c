@@ -5,6 +5,7 @@
  *     anything else                               a changing join: rt/ops/changing/join.c */
 #include "sql/operators/join.h"
 #include "sql/planner/changing.h"
+#include "sql/planner/ttl.h"
 
 void mr_join_keep_as_lookup(mr_node *side)
 {
@@ -82,7 +83,9 @@ static bool plan_changing(mr_planner *planner, mr_node *node, bool has_stream, m
         join->sides[1].order = operands[1];
     }
     node->bound = has_stream ? NULL : "the rows of its inputs";
-    if (has_stream)
+    if (has_stream && join->key_count && mr_plan_ttl(planner, node))
+        node->bound = mr_arena_format(planner->arena, "of a stream's rows, %s", node->bound);
+    else if (has_stream)
         mr_plan_warn_unbounded(planner, node, "every row of a stream in this join",
                                "A row of the other side may always still change. Aggregate the stream first, or read "
                                "it with recent(TABLE(name), INTERVAL 1 HOUR).");

@@ -1,4 +1,5 @@
-/* LAST_ROW: turns upserts into retractions. Its input is a table with a primary key, or an aggregate's updates. */
+/* LAST_ROW: turns upserts into retractions. Its input is a table with a primary key, an aggregate's updates, or the
+ * row that sql/planner/lowering.c joins to static rows. */
 #include "sql/operators/operator.h"
 #include "sql/planner/changing.h"
 #include "sql/planner/ttl.h"
@@ -79,6 +80,14 @@ bool mr_plan_updates_as_changes(mr_planner *planner, mr_node *node, mr_flow *flo
     return true;
 }
 
+/* The node of static rows is the only one that is made before its input is planned. */
+static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, mr_flow *flow)
+{
+    node->bound = "the static rows";
+    mr_plan_gives_changes(planner, node, flow);
+    return true;
+}
+
 const mr_expr *mr_by_key_part(const mr_node *node, uint32_t port, uint32_t index)
 {
     return index < node->by_key.key_count ? node->by_key.keys[index] : NULL;
@@ -121,6 +130,7 @@ const mr_operator mr_last_row_operator = {
     .keyed = true,
     .passes_columns = true,
     .key = mr_by_key_part,
+    .plan = plan,
     .plan_liveness = plan_liveness,
     .explain = explain,
     .trace = trace,

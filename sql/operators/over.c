@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "sql/operators/operator.h"
 #include "sql/planner/changing.h"
+#include "sql/planner/lowering.h"
 #include "sql/planner/ttl.h"
 
 #define OVER_CLASS "NON_TIME_WINDOW_NOT_SUPPORTED_IN_STREAMING"
@@ -144,11 +145,21 @@ static bool plan_along_stream(mr_planner *planner, mr_node *node, mr_flow *flow)
     return true;
 }
 
+/* Any number of rows may have a dense_rank within the limit. */
+static bool wants_only_the_top(const mr_node *node)
+{
+    bool wants = node->over.has_rank_limit && node->over.rank_limit <= MR_OVER_TOP_N && mr_plan_only_ranks(node);
+    for (uint32_t i = 0; i < node->over.call_count; i++)
+        wants &= !mr_expr_is_call(node->over.calls[i].aggregate.call, "dense_rank");
+    return wants;
+}
+
 static bool plan_by_partition(mr_planner *planner, mr_node *node, mr_expr *key, mr_flow *flow)
 {
     mr_time time = mr_time_of(key, flow->times);
     node->waits_for_ties = time.may_tie;
     node->over.closes = mr_plan_shift(planner, mr_plan_instant(planner, key), time.complete_after_us);
+    node->over.is_top_n = wants_only_the_top(node);
     node->emit = MR_EMIT_CLOSED;
     node->bound = "a partition is dropped when the watermark reaches its end";
     keep_coarse_times(node, key, flow->times);
@@ -182,15 +193,27 @@ static bool refuse_changing_input(mr_planner *planner, const mr_node *node)
     if (!err->code || strcmp(err->code, "STREAMING_OUTPUT_MODE.UNSUPPORTED_OPERATION") != 0)
         return false;
     mr_plan_refuse(planner, node, OVER_CLASS, "cannot run this OVER on rows that change");
-    mr_error_cause(err, "Only row_number, rank and dense_rank can take a row back.");
+    mr_error_cause(err, "Only row_number, rank and dense_rank can take a row back, and aggregates with no ORDER BY.");
     return mr_error_hint(err,
                          "Join the rows to their own GROUP BY. For each key's last few rows, filter on row_number() "
                          "and then aggregate.");
 }
 
+/* Only the analyzer makes a ranking with no order, to number the copies of each row. */
+static bool refuse_copies(mr_planner *planner, const mr_node *node)
+{
+    mr_plan_refuse(planner, node, "UNSUPPORTED_FEATURE",
+                   "INTERSECT ALL and EXCEPT ALL are not supported here on a stream or a table that changes");
+    return mr_plan_explain_refused_changes(planner, "Their rows come and go");
+}
+
 static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, mr_flow *flow)
 {
     bool gives_changes = downstream.takes_changes;
+    if (gives_changes && mr_can_lower_over(node))
+        return mr_lower_over(planner, node) && mr_plan_flow(planner, node, downstream, flow);
+    if (!gives_changes && node->streaming && !node->over.order_count && mr_plan_only_ranks(node))
+        return refuse_copies(planner, node);
     downstream.orders = true;
     downstream.takes_changes &= mr_plan_only_ranks(node);
     if (!mr_plan_flow(planner, node->inputs[0], downstream, flow))
@@ -281,7 +304,7 @@ static mr_node *describe_state(mr_tracer *tracer, mr_buf *out, mr_node *node, co
     }
     mr_describe_live_columns(tracer, out, input, columns);
     mr_buf_text(out, node->changes == MR_RETRACTIONS ? " retracting" : "");
-    mr_buf_text(out, node->over.is_top_n ? " leaders only" : "");
+    mr_buf_text(out, node->over.is_top_n ? MR_OVER_TOP_N_MARK : "");
     return node->emit == MR_EMIT_WHOLE ? NULL : node;
 }
 

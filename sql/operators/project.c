@@ -69,6 +69,11 @@ static void trace(mr_tracer *tracer, const mr_node *node, const mr_lineage *inpu
     }
 }
 
+static void trace_values(mr_tracer *tracer, const mr_node *node, const mr_lineage *inputs, mr_lineage *own)
+{
+    own->sources = "static rows";
+}
+
 const mr_operator mr_project_operator = {
     .name = "project",
     .reusable = true,
@@ -92,4 +97,5 @@ const mr_operator mr_expand_operator = {
 const mr_operator mr_values_operator = {
     .name = "values",
     .visit_exprs = visit_exprs,
+    .trace = trace_values,
 };

@@ -1,5 +1,6 @@
 /* UNION: the rows of all of its inputs, which have the same types. */
 #include "sql/operators/operator.h"
+#include "sql/planner/lowering.h"
 
 static bool check_union_branch(mr_planner *planner, const mr_node *node, const mr_node *branch, const mr_flow *flow)
 {
@@ -32,6 +33,9 @@ static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, m
 {
     for (uint32_t i = 0; i < node->input_count; i++) {
         mr_flow branch;
+        if (downstream.takes_changes && node->streaming && !node->inputs[i]->streaming &&
+            !mr_lower_static_rows(planner, &node->inputs[i]))
+            return false;
         if (!mr_plan_flow(planner, node->inputs[i], downstream, &branch) ||
             !check_union_branch(planner, node, node->inputs[i], &branch))
             return false;

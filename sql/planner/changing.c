@@ -6,8 +6,7 @@
 
 enum { UNREPEATABLE = MR_FN_VOLATILE | MR_FN_CLOCK | MR_FN_USERS };
 
-/* Whether recent() is read, or a table with a primary key in some other way than as a lookup table. */
-static bool reads_changing_table(const mr_node *node)
+bool mr_plan_reads_changing_table(const mr_node *node)
 {
     if (node->kind == MR_NODE_CHANGES || node->kind == MR_NODE_COOL_DOWN || node->kind == MR_NODE_RECENT)
         return node->kind == MR_NODE_RECENT;
@@ -19,7 +18,7 @@ static bool reads_changing_table(const mr_node *node)
                             !mr_plan_is_lookup_table(node->inputs[1 - i]) &&
                             (i == 1 || node->kind != MR_NODE_JOIN || node->join.kind == MR_JOIN_INNER ||
                              node->join.kind == MR_JOIN_RIGHT);
-        if (!is_looked_up && reads_changing_table(node->inputs[i]))
+        if (!is_looked_up && mr_plan_reads_changing_table(node->inputs[i]))
             return true;
     }
     return false;
@@ -29,7 +28,7 @@ static bool reads_changing_table(const mr_node *node)
 void mr_plan_choose_mode(mr_planner *planner, mr_node *sink)
 {
     mr_output *output = (mr_output *)sink->sink;
-    if (!output->mode_given && strcmp(output->table->connector, "console") == 0 && reads_changing_table(sink))
+    if (!output->mode_given && strcmp(output->table->connector, "console") == 0 && mr_plan_reads_changing_table(sink))
         output->mode = MR_MODE_UPSERT;
     planner->mode = output->mode == MR_MODE_UPSERT ? MR_MODE_UPDATE : output->mode;
 }
@@ -38,7 +37,7 @@ void mr_plan_choose_mode(mr_planner *planner, mr_node *sink)
 bool mr_plan_wants_changes(const mr_node *node)
 {
     if (node->kind == MR_NODE_COOL_DOWN)
-        return reads_changing_table(node->inputs[0]);
+        return mr_plan_reads_changing_table(node->inputs[0]);
     return node->kind == MR_NODE_CHANGES || (node->kind == MR_NODE_SINK && node->sink->mode == MR_MODE_UPSERT);
 }
 

@@ -10,6 +10,8 @@
 void mr_plan_choose_mode(mr_planner *planner, mr_node *sink);
 bool mr_plan_wants_changes(const mr_node *node);     /* An upsert sink, changes(), or some cool-downs. */
 bool mr_plan_takes_retractions(const mr_node *node); /* One of its inputs gives them. */
+/* Whether recent() is read, or a table with a primary key in some other way than as a lookup table. */
+bool mr_plan_reads_changing_table(const mr_node *node);
 const mr_input *mr_plan_changing_input(mr_planner *planner, const mr_node *scan); /* NULL on error. */
 void mr_plan_drop_unread_lookups(mr_plan *plan);
 /* These two come before and after each `plan` hook. */

@@ -17,7 +17,6 @@ static bool plan_query(mr_planner *planner, mr_query *query)
     mr_flow flow;
     if (!mr_plan_prepare(planner, &query->root) || !mr_plan_flow(planner, query->root, (mr_downstream){ 0 }, &flow))
         return false;
-    mr_plan_top_n(query->root);
     mr_plan_unique_keys(planner, query->root);
     if (!mr_plan_liveness(planner, query->root, NULL))
         return false;

@@ -3,7 +3,7 @@
  *     prepare.c          moves WHERE into inner joins, and finds out which nodes are streams
  *     flow.c             from the scans up: how each operator runs, or why it cannot
  *     changing.c         as part of that: what may follow a changing result. unique_keys.c finds its keys
- *     top_n.c            marks rankings of which only the first few are wanted
+ *     lowering.c         also as part of that: rewrites what has no changing operator of its own
  *     liveness.c         from the sink down: which columns are read; a joined table becomes a graph of its own
  *     operator_id.c      names each piece of state
  *     tidy.c             removes projections that only move columns
@@ -82,8 +82,7 @@ typedef struct {
 MR_MUST_USE bool mr_plan_prepare(mr_planner *planner, mr_node **link);
 MR_MUST_USE bool mr_plan_flow(mr_planner *planner, mr_node *node, mr_downstream downstream, mr_flow *out);
 MR_MUST_USE bool mr_plan_liveness(mr_planner *planner, mr_node *node, const bool *live); /* NULL for every column. */
-void mr_plan_top_n(mr_node *node);
-MR_MUST_USE bool mr_plan_check_constants(const mr_expr *expr, mr_error *err); /* For subexpressions.c. */
+MR_MUST_USE bool mr_plan_check_constants(const mr_expr *expr, mr_error *err);            /* For subexpressions.c. */
 void mr_plan_operator_ids(mr_planner *planner, mr_node *sink);
 void mr_plan_tidy(mr_planner *planner, mr_node **link);
 void mr_plan_order(mr_planner *planner, mr_node *sink);

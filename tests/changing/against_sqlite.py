@@ -20,7 +20,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from random_queries import CHANGING, COLUMNS, STREAM, Change, Generator, Query, random_changes
+from random_queries import BESIDE_STATIC, CHANGING, COLUMNS, STREAM, Change, Generator, Query, random_changes
 
 WAYS = {
     "plain": [],
@@ -121,7 +121,8 @@ def check_by_steps(program: str, directory: Path, rng: random.Random, count: int
         lines.append(f"CREATE TABLE out{index} USING console OPTIONS ({options}); INSERT INTO out{index} {text};")
     (directory / "random.sql").write_text("\n".join(lines) + "\n")
     tables = sorted(frozenset().union(*(query.tables for query in queries)))
-    write_script(directory / "random.test.jsonl", queries, random_changes(rng, STEPS, tables))
+    first = [Change(BESIDE_STATIC, (-1, None, None), deletes=True)] * (BESIDE_STATIC in tables)
+    write_script(directory / "random.test.jsonl", queries, first + random_changes(rng, STEPS, tables))
     done = subprocess.run([program, "test", "random.test.jsonl", *flags], cwd=directory, capture_output=True, text=True)
     named = sorted({int(index) for index in re.findall(r"\bout(\d+)", done.stdout)})
     return (

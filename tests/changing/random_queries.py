@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 COLUMNS = ("id", "a", "b")
 CHANGING = ("t", "u")
 STREAM = "s"
+BESIDE_STATIC = "t"  # Static rows show in a script's first step, which deletes an unknown key of this table.
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ class Generator:
         text = f"SELECT {select_list(COLUMNS)} FROM {table}"
         is_stream = table == STREAM
         return Query(text, text, 3, None if is_stream else (0,), frozenset([table]), is_stream, not is_stream)
+
+    def static(self) -> Query:
+        rows = ", ".join(f"({i}, {self.rng.randint(0, 3)}, {self.rng.choice(['NULL', 1, 2])})" for i in range(3))
+        rows += ", (3, 1, 1)"
+        ours = f"SELECT * FROM VALUES {rows} AS v(c0, c1, c2)"
+        sqlite = f"SELECT {select_list(['column1', 'column2', 'column3'])} FROM (VALUES {rows})"
+        return Query(ours, sqlite, 3, (0,), frozenset(), may_append=True)
 
     def filter(self, x: Query) -> Query:
         template = f"SELECT * FROM {{0}} x WHERE {self.condition(names(x))}"
@@ -130,6 +138,13 @@ class Generator:
         by_rank = function == "row_number" and (x.key is None or self.rng.random() < 0.5)
         return over(f"SELECT * FROM {ranked}", x, width=n + 1, key=(*partition, n) if by_rank else x.key)
 
+    def share(self, x: Query) -> Query:
+        """An aggregate OVER whole partitions."""
+        keys = ", ".join(self.value(names(x)) for _ in range(self.rng.randint(0, 2)))
+        call = f"{self.rng.choice(['count', 'sum', 'min', 'max'])}({self.value(names(x))})"
+        template = f"SELECT x.*, {call} OVER ({keys and f'PARTITION BY {keys}'}) AS c{x.width} FROM {{0}} x"
+        return replace(over(template, x, width=x.width + 1, key=x.key), joins=x.joins + 1)
+
     def limit(self, x: Query) -> Query:
         limit = f"LIMIT {self.rng.randint(0, 3)}{self.rng.choice(['', '', ' OFFSET 1'])}"
         return over(f"SELECT * FROM {{0}} x ORDER BY {self.order(x, True)} {limit}", x, width=x.width, key=x.key)
@@ -192,6 +207,17 @@ class Generator:
         template = f"SELECT {select_list(left)} FROM {{0}} x {operation} SELECT {select_list(right)} FROM {{1}} y"
         return over(template, x, y, width=len(left), key=key, may_append=x.may_append and y.may_append)
 
+    def match_copies(self, x: Query, y: Query) -> Query:
+        """SQLite lacks INTERSECT ALL and EXCEPT ALL, so there the copies of each row are numbered."""
+        operation = self.rng.choice(["INTERSECT", "EXCEPT"])
+        left, right = self.value(names(x)), self.value(names(y, "y"))
+        ours = f"SELECT {left} AS c0 FROM ({x.ours}) x {operation} ALL SELECT {right} FROM ({y.ours}) y"
+        template = (
+            f"SELECT c0 FROM (SELECT {left} AS c0, row_number() OVER (PARTITION BY {left}) FROM {{0}} x {operation} "
+            f"SELECT {right}, row_number() OVER (PARTITION BY {right}) FROM {{1}} y)"
+        )
+        return replace(over(template, x, y, width=1, key=None), ours=ours)
+
     def query(self, depth: int) -> Query:
         if depth == 0:
             return self.scan()
@@ -200,9 +226,12 @@ class Generator:
             y = self.query(self.rng.randrange(min(depth, 2)))
             if (x.may_append and y.is_table) or (y.may_append and x.is_table):
                 x, y = (self.distinct(side) if side.is_table else side for side in (x, y))
-            made = self.rng.choice([self.join, self.join, self.subquery, self.combine])(x, y)
+            if BESIDE_STATIC in x.tables and self.rng.random() < 0.4:
+                x, y = self.rng.sample([x, self.static()], 2)
+            made = self.rng.choice([self.join, self.subquery, self.combine] * 2 + [self.join, self.match_copies])(x, y)
             return replace(made, joins=made.joins + 1)
         steps: list[Callable[[Query], Query]] = [self.filter, self.project, self.explode, self.distinct, self.limit]
+        steps += [self.share] * (x.joins < 2)
         return self.rng.choice([*steps, self.aggregate, self.aggregate, self.rank, self.rank])(x)
 
     def keyed_query(self) -> Query:

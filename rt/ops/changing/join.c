@@ -9,6 +9,7 @@
 
 #include "base/varint.h"
 #include "rt/change.h"
+#include "rt/ops/aggregate/aggregates.h"
 #include "rt/ops/join_rows.h"
 #include "rt/ops/spaces.h"
 
@@ -265,9 +266,36 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
     store_half(&self, &coming);
 }
 
+/* The rows of a side that only appends leave as if they were deleted. A changing side's own rows stay. */
+static bool forget(mr_op *op, mr_ctx *ctx)
+{
+    for (uint32_t side = 0; side < 2; side++) {
+        const call self = { op, ctx, op->node->join.plan, side, 1 - side };
+        const mr_join_side *columns = &self.plan->sides[side];
+        mr_section rows = rows_of(&self, side, MR_NO_SUBKEY);
+        for (mr_scan scan = mr_scan_all(&rows); op->node->inputs[side]->changes == MR_APPENDS && mr_scan_next(&scan);) {
+            counts of = read_counts(scan.at.value);
+            mr_bytes value = { scan.at.subkey.data, of.value_size };
+            half going = { mr_nulls(ctx, self.plan->sides[1].first_column + self.plan->sides[1].column_count + 1),
+                           scan.at.subkey, value.size && mr_key_read(&value, columns->order->type, &ctx->arena).null,
+                           .counts = of };
+            mr_join_unpack(columns, (mr_bytes){ going.subkey.data + of.value_size, going.subkey.size - of.value_size },
+                           going.pair, &ctx->arena);
+            for (mr_laps laps = mr_laps_begin(ctx); going.counts.copies; mr_laps_next(&laps, NULL, 0)) {
+                going.is_only_copy = going.counts.copies-- == 1;
+                (mr_join_gives_pairs(op->node->join.kind) ? change_pairs : change_verdicts)(&self, &going,
+                                                                                            &(half){ 0 });
+            }
+            store_half(&self, &going);
+        }
+    }
+    return true;
+}
+
 const mr_op_class mr_changing_join_class = {
     .create = create,
     .route = route,
     .on_row = mr_on_insert,
     .on_change = on_change,
+    .forget = forget,
 };
