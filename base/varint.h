@@ -1,6 +1,8 @@
 /* base/varint.h: unsigned LEB128, as the state store, Avro and Protobuf all spell it, and the bytes that one counts. */
 #pragma once
 
+#include <endian.h>
+
 #include "base/buf.h"
 
 enum { MR_VARINT_SIZE_MAX = 10 };
@@ -34,5 +36,17 @@ static inline bool mr_bytes_read(mr_bytes *in, uint64_t size, mr_bytes *out)
         return false;
     *out = (mr_bytes){ in->data, size };
     *in = (mr_bytes){ in->data + size, in->size - size };
+    return true;
+}
+
+/* A little-endian number of up to eight bytes. */
+static inline bool mr_fixed_read(mr_bytes *in, size_t size, uint64_t *number)
+{
+    mr_bytes bytes;
+    *number = 0;
+    if (!mr_bytes_read(in, size, &bytes))
+        return false;
+    mr_copy(number, bytes.data, size);
+    *number = le64toh(*number);
     return true;
 }

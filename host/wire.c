@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include "base/varint.h"
 #include "expr/decimal.h"
 #include "expr/text/utf8.h"
 
@@ -105,19 +106,15 @@ static bool require(mr_wire *in, bool holds)
 
 static mr_bytes take(mr_wire *in, size_t size)
 {
-    if (!require(in, size <= in->rest.size))
-        return in->rest;
-    mr_bytes taken = { in->rest.data, size };
-    in->rest = (mr_bytes){ in->rest.data + size, in->rest.size - size };
-    return taken;
+    mr_bytes taken;
+    return require(in, mr_bytes_read(&in->rest, size, &taken)) ? taken : in->rest;
 }
 
 static uint64_t take_number(mr_wire *in, size_t size)
 {
-    uint64_t number = 0;
-    mr_bytes taken = take(in, size);
-    mr_copy(&number, taken.data, taken.size);
-    return le64toh(number);
+    uint64_t number;
+    require(in, mr_fixed_read(&in->rest, size, &number));
+    return number;
 }
 
 static char next_tag(const mr_wire *in)

@@ -94,6 +94,7 @@ typedef struct {
     mr_output_mode mode;
     bool mode_given;
     bool by_epoch;      /* The sink publishes rows after each checkpoint, exactly once. */
+    bool in_batches;    /* It takes an epoch as Spark's sinks take a batch: each group once, or one whole table. */
     bool append_only;   /* The sink cannot retract a row, so only append mode suits it. */
     bool needs_row_ids; /* The sink's writer reads each origin's `id`: rt/row_ids.h. */
     /* In upsert mode: the columns of `schema` that are the key. If the catalog gives none, the planner picks them. */
@@ -261,6 +262,7 @@ struct mr_node {
 
     /* Planner, for keyed nodes: */
     mr_steps steps;
+    bool steps_by_epoch; /* Its steps open as `steps` says, but end only at a barrier. */
     mr_emit_when emit;
     bool on_clock;       /* The node's timers follow processing time, not the watermark. */
     int64_t lag_us;      /* The node's output watermark trails its input watermark by this much. */

@@ -84,7 +84,9 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
 {
     mr_partitioning *partitioning = MR_ARENA_NEW(&plan->arena, mr_partitioning);
     output->connector_data = partitioning;
-    output->by_epoch = output->append_only = true;
+    output->by_epoch = true;
+    output->append_only = strcmp(output->table->connector, "delta") != 0;
+    output->in_batches = !output->append_only && output->mode == MR_MODE_COMPLETE;
     if (strpbrk(mr_option_text(output->table, "path", ""), "*?"))
         return mr_option_refuse(output->table, "path", "must name a directory for writing", err);
     if (mr_option_find(output->table, "versionAsOf"))

@@ -13,7 +13,7 @@
 enum { BATCH_BYTES = 2 << 20 };
 
 typedef struct {
-    mr_two_phase_sink two_phase; /* Its preamble is the schema. */
+    mr_two_phase_sink two_phase; /* Its preamble is the schema, and then a line end if it holds tables. */
     mr_lake_host host;
     const mr_partitioning *partitioning;
     mr_buf schema;
@@ -40,19 +40,24 @@ static bool encode(mr_two_phase_sink *two_phase, const mr_value *row, mr_arena *
     return true;
 }
 
-/* The answer lists the rows that the table refuses. They go to the dead-letter file, and the rest are offered again. */
+/* The answer has `found_up_to`, and lists the rows that the table refuses. They go to the dead-letter file, and the
+ * rest are offered again. */
 static bool commit(lake_sink *self, const mr_committable *committable, mr_error *err)
 {
     const mr_job_link *job = &self->two_phase.job;
+    bool is_table = committable->preamble.data[committable->preamble.size - 1] == '\n';
     size_t count;
     do {
         mr_wire answer;
-        mr_buf *out = mr_lake_begin(&self->host, "commit", 3);
+        mr_buf *out = mr_lake_begin(&self->host, "commit", 4);
         mr_wire_put_text(out, mr_bytes_of(committable->sink_id));
+        mr_wire_put_int(out, committable->first_merged);
         mr_wire_put_int(out, committable->number);
-        mr_wire_put_int(out, self->overwrite);
+        mr_wire_put_int(out, self->overwrite || is_table);
         if (!mr_lake_finish(&self->host, &answer, err))
             return false;
+        mr_wire_take_tuple(&answer);
+        self->two_phase.found_up_to = mr_wire_take_int(&answer);
         count = mr_wire_take_tuple(&answer);
         for (size_t i = 0; i < count; i++) {
             mr_wire_take_tuple(&answer);
@@ -118,9 +123,6 @@ static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committa
     for (bool is_last = false; added && !is_last;)
         added = add_batch(self, schema, &rest, &is_last, err);
     mr_arena_free(&arena);
-    /* A Delta commit in a bucket may take longer than a checkpoint. Those that follow a new committable are new too. */
-    two_phase->merges = self->host.s3 && strcmp(two_phase->table->connector, "delta") == 0 &&
-                        committable->number > committable->last_recovered;
     return added && commit(self, committable, err);
 }
 
@@ -167,12 +169,17 @@ mr_sink *mr_lake_sink_open(const mr_output *output, const mr_connector_env *env,
     if (!env->streaming && mr_is_bucket_url(mr_option_text(output->table, "path", "")))
         self->host.stopping = env->stopping; /* Nothing else would end a wait for the bucket. */
     mr_json_write_type(&self->schema, output->schema);
+    bool holds_tables = env->streaming && output->in_batches;
+    mr_buf_text(&self->schema, holds_tables ? "\n" : "");
     self->two_phase = (mr_two_phase_sink){ .encode = encode,
                                            .publish = publish,
                                            .find_highest = find_highest,
                                            .release = release,
                                            .table = output->table,
-                                           .preamble = mr_buf_bytes(&self->schema) };
+                                           .preamble = mr_buf_bytes(&self->schema),
+                                           /* A Delta commit is atomic, and may take longer than a checkpoint. */
+                                           .merges = strcmp(output->table->connector, "delta") == 0,
+                                           .holds_tables = holds_tables };
     if (mr_lake_open(&self->host, "Sink", output->schema, err) && prepare(self, err))
         return mr_two_phase_open(&self->two_phase, env, err) ? mr_two_phase_start(&self->two_phase, err) : NULL;
     release(&self->two_phase);

@@ -1,89 +1,54 @@
 /* connectors/simple/batches.c: hands each checkpoint's rows to the program that started millrace, for foreachBatch.
  *
- *   standard output   the batch's number and the option `label`, on one line; a line of JSON for each row; an empty
- * line standard input    one byte, once the program has dealt with the batch
+ *   the file `path`   the batch, which a table of this connector with the same columns reads
+ *   standard output   a line with the batch's number and the option `label`, once the file is there
+ *   standard input    one byte, once the program has dealt with the batch
  *
- * A batch is a committable, so one that was not acknowledged comes again after a restart with the same number, label
- * and rows. The next checkpoint waits for the acknowledgement, so a slow program gets larger batches, not more of them.
- */
+ * A batch is a committable of packed rows, so one that was not acknowledged comes again after a restart with the same
+ * number, label and rows. The next checkpoint waits for the acknowledgement, so a slow program gets larger batches, not
+ * more of them. A static query only writes the file. */
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "connectors/formats/format.h"
+#include "connectors/options.h"
 #include "connectors/two_phase/state.h"
+#include "expr/encode.h"
 
-enum { LOOK_INTERVAL_MS = 100, NS_PER_MS = 1000 * 1000, WRITE_BYTES = 64 << 10 };
+enum { LOOK_INTERVAL_MS = 100, NS_PER_MS = 1000 * 1000 };
 
 typedef struct {
-    mr_two_phase_sink two_phase; /* A row is its line. In complete mode, a line end comes before a table's first. */
-    const mr_codec *codec;
+    mr_two_phase_sink two_phase; /* Its preamble is a field with the rows' type, and then the label. */
+    const mr_type *schema;
     const _Atomic bool *stopping;
-    mr_sink plain;     /* The hooks that the two-phase sink would have. */
-    bool starts_table; /* Of the one worker that writes whole tables. */
+    void (*committed)(mr_sink *sink); /* The hook that the two-phase sink would have. */
 } batches_sink;
 
 static bool encode(mr_two_phase_sink *two_phase, const mr_value *row, mr_arena *scratch, mr_buf *out, mr_error *err)
 {
-    batches_sink *self = (batches_sink *)two_phase;
-    if (self->starts_table) {
-        mr_buf_byte(out, '\n');
-        self->starts_table = false;
-    }
-    mr_codec_encode(self->codec, row, scratch, out);
-    mr_buf_byte(out, '\n');
+    mr_pack_row(out, ((batches_sink *)two_phase)->schema, NULL, row);
     return true;
 }
 
-static void end_table(mr_writer *writer)
+static bool announce(const mr_committable *committable, mr_error *err)
 {
-    if (writer->accepted)
-        ((batches_sink *)mr_two_phase_sink_of(writer))->starts_table = true;
-}
-
-static mr_writer *open_writer_of_tables(mr_sink *sink, uint32_t worker, mr_error *err)
-{
-    mr_writer *writer = ((batches_sink *)sink)->plain.open_writer(sink, worker, err);
-    writer->end_table = end_table;
-    return writer;
-}
-
-/* All the rows, unless they are several whole tables. */
-static mr_committable_rows last_table(mr_committable_rows rows)
-{
-    mr_committable_rows last = rows, before = rows;
-    for (mr_bytes row; mr_committable_next(&rows, &row); before = rows)
-        if (row.data[0] == '\n')
-            last = before;
-    return last;
-}
-
-static bool send_batch(const mr_committable *committable, mr_error *err)
-{
-    mr_buf out = { 0 };
-    mr_buf_printf(&out, "%" PRId64 " %.*s\n", committable->number - 1, (int)committable->preamble.size,
-                  committable->preamble.data);
-    bool sent = true;
-    mr_committable_rows rows = last_table(committable->rows);
-    for (mr_bytes row; sent && mr_committable_next(&rows, &row);) {
-        size_t mark = row.data[0] == '\n';
-        mr_buf_append(&out, row.data + mark, row.size - mark);
-        if (out.size >= WRITE_BYTES) {
-            sent = mr_fd_write(STDOUT_FILENO, mr_buf_bytes(&out));
-            out.size = 0;
-        }
-    }
-    mr_buf_byte(&out, '\n');
-    sent = (sent && mr_fd_write(STDOUT_FILENO, mr_buf_bytes(&out))) ||
-           mr_error_system(err, "could not write to standard output");
-    mr_buf_free(&out);
+    mr_bytes label = committable->preamble;
+    mr_field_take(&label);
+    char *line = mr_format("%" PRId64 " %.*s\n", committable->number - 1, (int)label.size, label.data);
+    bool sent =
+        mr_fd_write(STDOUT_FILENO, mr_bytes_of(line)) || mr_error_system(err, "could not write to standard output");
+    free(line);
     return sent;
 }
 
 static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committable, mr_error *err)
 {
-    if (!send_batch(committable, err))
+    if (!mr_file_replace_private(mr_option_text(two_phase->table, "path", ""), committable->mapped, false, err))
+        return false;
+    if (!two_phase->state->streaming)
+        return true;
+    if (!announce(committable, err))
         return false;
     struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
     while (poll(&input, 1, LOOK_INTERVAL_MS) <= 0 && !two_phase->closing)
@@ -97,7 +62,7 @@ static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committa
 static void committed(mr_sink *sink)
 {
     const batches_sink *self = (batches_sink *)sink;
-    self->plain.publishing.committed(sink);
+    self->committed(sink);
     self->two_phase.state->is_committing = true; /* So the next batch stops growing at the limit of pending output. */
     /* The wait ends before its deadline only if the batch has been published, or has failed. */
     for (int64_t deadline_ns = 0; mr_monotonic_ns() >= deadline_ns && !*self->stopping;) {
@@ -105,7 +70,7 @@ static void committed(mr_sink *sink)
         if (sink->publishing.await(sink, deadline_ns))
             break;
     }
-    self->plain.publishing.committed(sink); /* It lets the workers go on. */
+    self->committed(sink); /* It lets the workers go on. */
 }
 
 static void release(mr_two_phase_sink *two_phase)
@@ -116,39 +81,118 @@ static void release(mr_two_phase_sink *two_phase)
 static mr_sink *open_sink(const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
     batches_sink *self = MR_NEW(batches_sink);
-    self->codec = output->connector_data;
+    self->schema = output->schema;
     self->stopping = env->stopping;
     self->two_phase = (mr_two_phase_sink){ .encode = encode,
                                            .publish = publish,
                                            .release = release,
                                            .table = output->table,
-                                           .preamble = mr_bytes_of(mr_option_text(output->table, "label", "")) };
+                                           .preamble = mr_buf_bytes(output->connector_data),
+                                           .holds_tables = output->mode == MR_MODE_COMPLETE };
     if (!mr_two_phase_open(&self->two_phase, env, err))
         return NULL;
-    mr_sink *sink = &self->two_phase.sink;
-    self->plain = *sink;
+    mr_publishing *publishing = &self->two_phase.sink.publishing;
+    self->committed = publishing->committed;
     if (env->streaming)
-        sink->publishing.committed = committed;
-    if (output->mode == MR_MODE_COMPLETE)
-        sink->open_writer = open_writer_of_tables;
+        publishing->committed = committed;
     return mr_two_phase_start(&self->two_phase, err);
 }
 
 static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
 {
-    if (strpbrk(mr_option_text(output->table, "label", ""), "\r\n"))
-        return mr_option_refuse(output->table, "label", "must be one line", err);
-    output->by_epoch = true;
-    output->connector_data = mr_codec_for_writing(plan, output->table, output->schema, MR_FORMAT_JSON, false, err);
-    return output->connector_data;
+    mr_buf *preamble = MR_ARENA_NEW(&plan->arena, mr_buf);
+    preamble->arena = &plan->arena;
+    mr_field_put(preamble, mr_bytes_of(mr_type_ddl(&plan->arena, output->schema)));
+    mr_buf_text(preamble, mr_option_text(output->table, "label", ""));
+    output->connector_data = preamble;
+    output->by_epoch = output->in_batches = true;
+    return true;
+}
+
+typedef struct {
+    mr_source source;
+    mr_reader reader;
+    mr_partition partition, *partitions[1];
+    mr_committable batch;
+    const mr_type *schema;
+} batch_source;
+
+static mr_read next(mr_reader *reader, mr_arena *arena, mr_record *record, mr_error *err)
+{
+    batch_source *self = MR_CONTAINER(reader, batch_source, reader);
+    mr_bytes packed;
+    if (!mr_committable_next(&self->batch.rows, &packed))
+        return MR_READ_END;
+    *record = (mr_record){ .row = mr_unpack_row(&packed, self->schema, arena), .offset = ++self->partition.position };
+    return MR_READ_ROW;
+}
+
+static bool open_reader(mr_source *source, uint32_t worker, mr_reader **out, mr_error *err)
+{
+    if (worker == 0)
+        *out = &((batch_source *)source)->reader;
+    return true;
+}
+
+static void close_source(mr_source *source)
+{
+    mr_committable_close(&((batch_source *)source)->batch);
+    free(source);
+}
+
+static mr_source *open_source(const mr_input *input, const mr_connector_env *env, mr_error *err)
+{
+    mr_committable batch = { .path = mr_option_text(input->table, "path", "") };
+    if (!mr_committable_open(&batch, err))
+        return NULL;
+    if (!mr_bytes_equal(mr_field_take(&batch.preamble), mr_bytes_of(input->connector_data))) {
+        mr_committable_close(&batch);
+        mr_error_set(err, MR_FAULT_USAGE, input->table->where, "\"%s\" is not a batch with the columns of table \"%s\"",
+                     batch.path, input->table->name);
+        return NULL;
+    }
+    batch_source *self = MR_NEW(batch_source);
+    *self = (batch_source){
+        .source = { .open_reader = open_reader, .close = close_source },
+        .reader = { .next = next, .partitions = self->partitions, .partition_count = 1 },
+        .partition = { .table = input->table, .name = "batch", .label = "row" },
+        .partitions = { &self->partition },
+        .batch = batch,
+        .schema = input->schema,
+    };
+    return &self->source;
+}
+
+static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)
+{
+    if (!input->schema || input->streaming || input->table->primary_key_count)
+        return mr_error_set(err, MR_FAULT_USAGE, input->table->where,
+                            "cannot read table \"%s\" except as a static table with a list of columns",
+                            input->table->name);
+    input->connector_data = mr_type_ddl(&plan->arena, input->schema);
+    return true;
+}
+
+static bool declare(mr_plan *plan, mr_table *table, mr_error *err)
+{
+    if (!*mr_option_text(table, "path", ""))
+        return mr_option_refuse(table, "path", "must name a file", err);
+    return !strpbrk(mr_option_text(table, "label", ""), "\r\n") ||
+           mr_option_refuse(table, "label", "must be one line", err);
 }
 
 static const mr_option_spec options[] = {
+    { MR_OPTION_TEXT, "path" },
     { MR_OPTION_TEXT, "label" },
-    { MR_OPTION_INCLUDE, .included = mr_json_format_options },
     { 0 },
 };
 
 const mr_connector mr_batches_connector = {
-    .name = "batches", .options = options, .write = plan_write, .open_sink = open_sink
+    .name = "batches",
+    .options = options,
+    .declare = declare,
+    .read = plan_read,
+    .write = plan_write,
+    .open_source = open_source,
+    .open_sink = open_sink,
 };

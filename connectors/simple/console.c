@@ -145,8 +145,6 @@ static mr_sink *open_sink(const mr_output *output, const mr_connector_env *env, 
                                  .destination = "standard output",
                                  .async.append = upserts ? encode_upsert : encode_json,
                                  .async.release = release };
-    if (mr_option_bool(output->table, "separateTables", false))
-        self->text.async.table_end = "\n";
     if (isatty(STDOUT_FILENO)) {
         self->text.async.append = encode_cells;
         self->text.lay_out = lay_out;
@@ -173,7 +171,6 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
 }
 
 static const mr_option_spec options[] = {
-    { MR_OPTION_BOOLEAN, "separateTables" },
     { MR_OPTION_IGNORED, "numRows" },
     { MR_OPTION_IGNORED, "truncate" },
     { MR_OPTION_INCLUDE, .included = mr_upsert_options },

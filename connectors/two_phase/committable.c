@@ -6,6 +6,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/varint.h"
+
 #define NULL_FIELD UINT32_MAX
 
 void mr_field_put(mr_buf *out, mr_bytes field)
@@ -15,25 +17,12 @@ void mr_field_put(mr_buf *out, mr_bytes field)
     mr_buf_append(out, field.data, field.size);
 }
 
-static mr_bytes take(mr_bytes *in, size_t size)
-{
-    mr_bytes taken = { in->data, MR_MIN(size, in->size) };
-    *in = (mr_bytes){ in->data + taken.size, in->size - taken.size };
-    return taken;
-}
-
-static uint64_t take_number(mr_bytes *in, size_t size)
-{
-    uint64_t number = 0;
-    mr_bytes bytes = take(in, size);
-    mr_copy(&number, bytes.data, bytes.size);
-    return le64toh(number);
-}
-
 mr_bytes mr_field_take(mr_bytes *in)
 {
-    uint64_t size = take_number(in, sizeof(uint32_t));
-    return size == NULL_FIELD ? (mr_bytes){ 0 } : take(in, size);
+    uint64_t size;
+    mr_bytes field;
+    bool has_data = mr_fixed_read(in, sizeof(uint32_t), &size) && size != NULL_FIELD && mr_bytes_read(in, size, &field);
+    return has_data ? field : (mr_bytes){ 0 };
 }
 
 void mr_chunk_begin(mr_buf *chunk)
@@ -56,17 +45,17 @@ void mr_chunk_end(mr_buf *chunk)
     memcpy(chunk->data + sizeof size, &checksum, sizeof checksum);
 }
 
-static mr_bytes take_chunk(mr_bytes *in, uint64_t *checksum)
+static bool take_chunk(mr_bytes *in, mr_bytes *body, uint64_t *checksum)
 {
-    uint64_t size = take_number(in, sizeof(uint32_t));
-    *checksum = take_number(in, sizeof *checksum);
-    return take(in, size);
+    uint64_t size;
+    return mr_fixed_read(in, sizeof(uint32_t), &size) && mr_fixed_read(in, sizeof *checksum, checksum) &&
+           mr_bytes_read(in, size, body);
 }
 
 bool mr_committable_next(mr_committable_rows *rows, mr_bytes *row)
 {
     if (!rows->rows.size)
-        rows->rows = take_chunk(rows->earlier.size ? &rows->earlier : &rows->chunks, &(uint64_t){ 0 });
+        take_chunk(rows->earlier.size ? &rows->earlier : &rows->chunks, &rows->rows, &(uint64_t){ 0 });
     if (!rows->rows.size)
         return false;
     *row = mr_field_take(&rows->rows);
@@ -77,8 +66,8 @@ static bool is_whole(mr_bytes rest)
 {
     for (;;) {
         uint64_t checksum;
-        mr_bytes body = take_chunk(&rest, &checksum);
-        if (XXH3_64bits(body.data, body.size) != checksum)
+        mr_bytes body;
+        if (!take_chunk(&rest, &body, &checksum) || XXH3_64bits(body.data, body.size) != checksum)
             return false;
         if (!body.size)
             return !rest.size;

@@ -26,6 +26,7 @@ typedef struct {
     int64_t last_recovered; /* An earlier run may have published those up to this, wholly or in part. */
     mr_bytes mapped, preamble;
     mr_committable_rows rows; /* Walk a copy. */
+    int64_t first_merged;     /* The number of the first committable whose rows it has. */
 } mr_committable;
 
 MR_MUST_USE bool mr_committable_open(mr_committable *committable, mr_error *err); /* Its path. Checks all of it. */

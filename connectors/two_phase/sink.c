@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -90,7 +91,8 @@ static bool seal(mr_sink *sink, uint64_t epoch, mr_error *err)
     pthread_mutex_unlock(&state->lock);
     state->is_committing = true;
     mr_pending_file *file = &state->pending_files[epoch % 2];
-    return file->size == state->empty_size || seal_pending_file(self, file, err);
+    bool has_table = atomic_exchange(&state->has_table, false);
+    return (file->size == state->empty_size && !has_table) || seal_pending_file(self, file, err);
 }
 
 static void committed(mr_sink *sink)
@@ -116,37 +118,69 @@ static bool await_published(mr_sink *sink, int64_t deadline_ns)
     return is_done;
 }
 
+static bool open_committable(const mr_two_phase_sink *self, int64_t number, mr_arena *arena, mr_committable *out,
+                             mr_error *err)
+{
+    const char *path = mr_arena_format(arena, "%s/%" PRId64, self->state->directory, number);
+    *out = (mr_committable){ path, self->id, number, self->state->recovered_up_to, .first_merged = number };
+    return mr_committable_open(out, err);
+}
+
+static bool may_merge(const mr_two_phase_sink *self, const mr_committable *committable)
+{
+    return self->merges && mr_bytes_equal(committable->preamble, self->preamble);
+}
+
+/* Makes the open committable a later one, up to `last`, with the rows before it in `earlier`. It stays open. */
+static bool merge(const mr_two_phase_sink *self, mr_committable *merged, int64_t last, mr_buf *earlier, mr_error *err)
+{
+    while (merged->number < last && may_merge(self, merged) &&
+           (self->holds_tables || earlier->size + merged->mapped.size <= MERGED_BYTES)) {
+        mr_committable next;
+        if (!open_committable(self, merged->number + 1, earlier->arena, &next, err))
+            return false;
+        if (!may_merge(self, &next)) {
+            mr_committable_close(&next);
+            break;
+        }
+        if (!self->holds_tables)
+            mr_buf_append(earlier, merged->rows.chunks.data, merged->rows.chunks.size - MR_CHUNK_HEADER_BYTES);
+        next.first_merged = merged->first_merged;
+        mr_committable_close(merged);
+        *merged = next;
+    }
+    merged->rows.earlier = mr_buf_bytes(earlier);
+    return true;
+}
+
+static bool remove_committable(struct mr_two_phase_state *state, int64_t number, mr_error *err)
+{
+    char *path = path_of(state->directory, number);
+    struct stat status;
+    bool removed = stat(path, &status) == 0 && unlink(path) == 0;
+    if (!removed)
+        mr_error_system(err, "could not remove \"%s\"", path);
+    else if (number > state->recovered_up_to)
+        state->unpublished_bytes -= status.st_size;
+    free(path);
+    return removed;
+}
+
 /* Publishes from the committable after `*done`, up to `last` at most, and moves `*done` on. */
 static bool publish_next(mr_two_phase_sink *self, int64_t *done, int64_t last, mr_error *err)
 {
-    struct mr_two_phase_state *state = self->state;
-    int64_t number = *done, counted_bytes = 0;
-    mr_buf earlier = { 0 };
-    bool published = true;
-    for (bool is_last = false; published && !is_last;) {
-        char *path = path_of(state->directory, ++number);
-        mr_committable committable = { path, self->id, number, state->recovered_up_to };
-        if ((published = mr_committable_open(&committable, err))) {
-            counted_bytes += number <= committable.last_recovered ? 0 : (int64_t)committable.mapped.size;
-            is_last = number == last || !self->merges || earlier.size + committable.mapped.size > MERGED_BYTES;
-            committable.rows.earlier = mr_buf_bytes(&earlier);
-            if (is_last)
-                published = self->publish(self, &committable, err);
-            else
-                mr_buf_append(&earlier, committable.rows.chunks.data,
-                              committable.rows.chunks.size - MR_CHUNK_HEADER_BYTES);
-            mr_committable_close(&committable);
-        }
-        free(path);
+    mr_arena arena = { 0 };
+    mr_committable committable;
+    self->found_up_to = 0;
+    bool published = open_committable(self, *done + 1, &arena, &committable, err);
+    if (published) {
+        published = merge(self, &committable, last, &(mr_buf){ .arena = &arena }, err) &&
+                    self->publish(self, &committable, err);
+        mr_committable_close(&committable);
     }
-    mr_buf_free(&earlier);
-    state->unpublished_bytes -= counted_bytes;
-    while (published && *done < number) {
-        char *path = path_of(state->directory, *done + 1);
-        published = unlink(path) == 0 || mr_error_system(err, "could not remove \"%s\"", path);
-        *done += published;
-        free(path);
-    }
+    mr_arena_free(&arena);
+    while (published && *done < (self->found_up_to ? self->found_up_to : committable.number))
+        *done += published = remove_committable(self->state, *done + 1, err);
     return published;
 }
 

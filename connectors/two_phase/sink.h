@@ -26,7 +26,11 @@ struct mr_two_phase_sink {
     void (*release)(mr_two_phase_sink *self);
     const mr_table *table; /* For `find_highest`. */
     mr_bytes preamble;     /* Goes with each committable, since the query may change before it is published. */
-    bool merges; /* `publish` may set it. Committables that wait then come as one, with the last one's number. */
+    bool merges;       /* Committables that wait come as one, with the last one's number, if their preamble is this. */
+    bool holds_tables; /* A committable is a whole table. It may be empty, and replaces those merged into it. */
+    /* If the destination has only some of a merged committable, `publish` sets this to their last number, writes
+     * nothing and succeeds. */
+    int64_t found_up_to;
 
     char id[17];
     _Atomic bool closing;

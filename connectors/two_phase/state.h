@@ -18,6 +18,7 @@ struct mr_two_phase_state {
     bool streaming;
     _Atomic int64_t unpublished_bytes;
     _Atomic bool is_committing; /* An epoch is sealed, and its commit needs nothing more of the workers. */
+    _Atomic bool has_table;     /* The epoch has given a whole table. */
     mr_loop *const *loops;
     uint32_t worker_count;
 

@@ -82,6 +82,12 @@ static bool poll_writer(mr_writer *base, mr_error *err)
     return mr_error_cause_errno(err, self->error_number);
 }
 
+static void end_table(mr_writer *base)
+{
+    mr_two_phase_sink *sink = mr_two_phase_sink_of(base);
+    sink->state->has_table = sink->holds_tables;
+}
+
 static void close_writer(mr_writer *base)
 {
     two_phase_writer *self = (two_phase_writer *)base;
@@ -99,8 +105,9 @@ mr_writer *mr_two_phase_open_writer(mr_sink *sink, uint32_t worker, mr_error *er
 {
     mr_two_phase_sink *two_phase = MR_CONTAINER(sink, mr_two_phase_sink, sink);
     two_phase_writer *self = mr_calloc_aligned(1, sizeof *self);
-    *self = (two_phase_writer){ { .write = write_row, .poll = poll_writer, .close = close_writer },
-                                two_phase,
-                                two_phase->state->loops[worker] };
+    *self =
+        (two_phase_writer){ { .write = write_row, .poll = poll_writer, .end_table = end_table, .close = close_writer },
+                            two_phase,
+                            two_phase->state->loops[worker] };
     return &self->base;
 }

@@ -109,8 +109,18 @@ static bool have_inputs_ended(const mr_job *job)
     return job->counts.readers_open == 0 || job->requests.limits_reached;
 }
 
-/* Waits until the next epoch is due. False if that epoch is the job's last. */
-static bool await_next(mr_job *job, int64_t *due_ns)
+/* As in Spark, a first batch of what the sources held at the start does not wait for the interval to pass. */
+static bool hurries_first_epoch(const mr_job *job)
+{
+    const mr_graph *graph = job->topology.graph;
+    for (uint32_t i = 0; graph->streaming && !job->config.available_now && i < graph->query_count; i++)
+        if (graph->queries[i]->root->sink->in_batches)
+            return true;
+    return false;
+}
+
+/* Waits until the next epoch is due, or with `hurries` until the backlog is read. False if that epoch is the last. */
+static bool await_next(mr_job *job, int64_t *due_ns, bool hurries)
 {
     const mr_settings *settings = job->config.settings;
     bool barriers_fire_timers = job->topology.has_clock_timers && !settings->timers_when_idle;
@@ -120,7 +130,7 @@ static bool await_next(mr_job *job, int64_t *due_ns)
     }
     pthread_mutex_lock(&job->lock);
     while (!job->outcome.failed && !job->requests.stop_ns && !have_inputs_ended(job) &&
-           job->requests.epoch <= atomic_load(&job->epochs.current)) {
+           job->requests.epoch <= atomic_load(&job->epochs.current) && !(hurries && !atomic_load(&job->backlogs))) {
         if (job->config.clock->manual || !periodic) {
             pthread_cond_wait(&job->changed, &job->lock);
         } else if (!mr_cond_wait_until(&job->changed, &job->lock, *due_ns)) {
@@ -138,7 +148,7 @@ static bool await_next(mr_job *job, int64_t *due_ns)
 static bool run_epochs(mr_job *job, mr_error *err)
 {
     int64_t due_ns = mr_monotonic_ns() + job->config.settings->checkpoint_interval_us * 1000;
-    while (await_next(job, &due_ns))
+    for (bool hurries = hurries_first_epoch(job); await_next(job, &due_ns, hurries); hurries = false)
         if (!run_epoch(job, job->store != NULL, err))
             return false;
 

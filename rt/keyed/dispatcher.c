@@ -101,7 +101,8 @@ static void take_messages(mr_keyed_stage *self, mr_keyed_fiber *fiber)
         }
         if (envelope->kind == MR_MESSAGE_STEP_END) {
             mr_keyed_open_step(self);
-            self->step.must_end = mr_inbox_pop_step_end(&self->inbox) && self->node->steps == MR_STEPS_EACH;
+            self->step.must_end = mr_inbox_pop_step_end(&self->inbox) && self->node->steps == MR_STEPS_EACH &&
+                                  !self->node->steps_by_epoch;
             continue;
         }
         mr_inbox_pop(&self->inbox);

@@ -46,6 +46,8 @@ void mr_keyed_open_step(mr_keyed_stage *self)
 
 bool mr_keyed_joins_step(mr_keyed_stage *self, const mr_origin *origin)
 {
+    if (self->node->steps_by_epoch)
+        return true;
     mr_origin *open = origin->partition ? &self->step.record : &self->step.timer;
     if (!open->arrival_us)
         *open = *origin;
@@ -61,6 +63,8 @@ void mr_keyed_review_step(mr_keyed_stage *self)
             self->step.input_ended = true;
             self->step.must_end = worker->index == mr_empty_key_owner(worker->job->config.worker_count);
         }
+    } else if (self->step.is_open && self->node->steps_by_epoch) {
+        self->step.must_end = mr_inbox_is_aligned(&self->inbox) && !mr_keyed_has_due_rows(self);
     } else if (self->step.is_open && mr_inbox_is_aligned(&self->inbox)) {
         self->step.must_end = true;
     } else if (self->step.is_open && (self->node->steps == MR_STEPS_WHOLE || self->node->steps == MR_STEPS_NONE)) {

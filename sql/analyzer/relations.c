@@ -35,11 +35,13 @@ const mr_definition *mr_find_table(mr_context context, mr_ast_name name)
             mr_nearest_offer(&nearest, definition->name);
     mr_analyzer_fail(context.analyzer, name.where, "TABLE_OR_VIEW_NOT_FOUND", "there is no table or view \"%s\"",
                      name.text);
-    if (nearest.best)
+    if (nearest.best) {
         mr_analyzer_hint(context.analyzer, "Did you mean \"%s\"?", nearest.best);
-    else
-        mr_analyzer_hint(context.analyzer, "Declare it before this statement, with CREATE TABLE %s (…) USING ….",
-                         name.text);
+        return NULL;
+    }
+    mr_error_cause(context.analyzer->binder.error, "Tables in a catalog are not supported.");
+    mr_analyzer_hint(context.analyzer, "Declare it before this statement, with CREATE TABLE %s (…) USING ….",
+                     name.text);
     return NULL;
 }
 

@@ -230,7 +230,11 @@ bool mr_plan_streaming_aggregate(mr_planner *planner, mr_node *node, mr_downstre
     /* As a plain key, each sliding window is idle by itself. */
     if (has_ttl && has_sliding_window(node) && !mr_plan_assign_windows(planner, node, flow))
         return false;
-    if (!must_close && flow->fan != MR_FAN_ONE)
+    node->steps_by_epoch =
+        !must_close && !downstream.takes_updates && !downstream.takes_changes && planner->query->root->sink->in_batches;
+    if (node->steps_by_epoch)
+        node->steps = MR_STEPS_SETTLED;
+    else if (!must_close && flow->fan != MR_FAN_ONE)
         node->steps = flow->fan == MR_FAN_ONE_CALL ? MR_STEPS_EACH : MR_STEPS_SETTLED;
     if (every_group_closes(node))
         node->bound = node->on_clock ? "a group is dropped when the clock reaches its end"

@@ -10,7 +10,8 @@ static bool check_union_branch(mr_planner *planner, const mr_node *node, const m
         return mr_error_hint(err, "Read a file table as a stream with FROM STREAM name, or write two INSERT "
                                   "statements into the same sink.");
     }
-    if (flow->rows == MR_ROWS_WHOLE) {
+    /* Each branch gives its table by itself, and only a batch makes one table of them. */
+    if (flow->rows == MR_ROWS_WHOLE && !planner->query->root->sink->in_batches) {
         mr_plan_refuse(planner, node, "STREAMING_OUTPUT_MODE.UNSUPPORTED_OPERATION",
                        "cannot take the union of an aggregate in complete mode");
         return mr_error_hint(err, "Aggregate the union instead, with a column that tells its branches apart, or use "

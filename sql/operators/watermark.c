@@ -7,11 +7,31 @@ static void visit_exprs(const mr_node *node, const mr_expr_visitor *visitor)
                   &(mr_expr){ .kind = MR_EXPR_COLUMN, .type = &mr_type_timestamp, .index = node->watermark.column });
 }
 
+/* Complete mode closes no group. */
+static bool goes_unused(const mr_planner *planner, mr_downstream downstream)
+{
+    if (downstream.dedups || downstream.takes_updates || downstream.takes_changes)
+        return false;
+    return planner->mode == MR_MODE_COMPLETE || !(downstream.accumulates || downstream.orders);
+}
+
+static void pass_rows_on(mr_planner *planner, mr_node *node)
+{
+    uint32_t *places = MR_ARENA_ARRAY(planner->arena, uint32_t, node->schema->field_count);
+    for (uint32_t i = 0; i < node->schema->field_count; i++)
+        places[i] = i;
+    mr_plan_replace_by_projection(planner, node, node->inputs[0], places);
+}
+
 static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, mr_flow *flow)
 {
     if (!mr_plan_flow(planner, node->inputs[0], downstream, flow))
         return false;
     mr_error *err = planner->binder->error;
+    if (flow->exchanged && goes_unused(planner, downstream)) {
+        pass_rows_on(planner, node);
+        return true;
+    }
     if (flow->exchanged) {
         mr_plan_refuse(planner, node, NULL, "cannot set a WATERMARK after an aggregate, DISTINCT, OVER or stream join");
         mr_error_cause(err, "A watermark follows the partitions of a source, and these rows have left theirs.");

@@ -53,6 +53,7 @@ bool mr_plan_flow(mr_planner *planner, mr_node *node, mr_downstream downstream, 
     if (is_aggregate && downstream.takes_changes && out->rows == MR_ROWS_UPDATES &&
         !mr_plan_updates_as_changes(planner, node, out))
         return false;
+    node->steps_by_epoch |= out->rows == MR_ROWS_WHOLE && planner->query->root->sink->in_batches;
     out->exchanged |= mr_node_is_keyed(node);
     return mr_plan_check_changes(planner, node, downstream, out);
 }

@@ -25,7 +25,6 @@ class Torture:
         self.millrace, self.bucket, self.rng = millrace, bucket, rng
         self.arguments = ["run", "-e", SQL.format(bucket.url), "--checkpoint", f"{bucket.url}/ck"]
         self.sent, self.bad, self.is_over = [], [], False
-        self.late_stops = 0
         (millrace.directory / "in.json").touch()
         self.start()
 
@@ -64,11 +63,8 @@ class Torture:
             self.kill()
 
     def stop(self):
-        """On an overloaded machine, a sink may be too far behind to catch up in the time that a stop allows."""
         self.process.terminate()
-        status, log = self.process.wait(), self.process.log.read_text()
-        assert status == 0 or (status == 1 and "seconds of the stop" in log), log
-        self.late_stops += status
+        assert self.process.wait() == 0, self.process.log.read_text()
         self.start()
 
     def start_another(self, freezes=False):
@@ -128,5 +124,5 @@ def test_results_stay_exact(millrace, bucket):
     assert {json.loads(line)["raw"] for line in bucket.lines("ck/rejected/")} == set(torture.bad)
     manifest = bucket.get("ck/manifest")
     assert all(key.rpartition("/")[2].encode() in manifest for key in bucket.sizes("ck/data/"))
-    print(f"{dict(Counter(faults))}; {torture.late_stops} stops ran out of time")
+    print(dict(Counter(faults)))
     print(f"{len(torture.sent)} records, and {sum(bucket.sizes('ck/data/').values())} bytes of state")

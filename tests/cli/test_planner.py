@@ -186,7 +186,7 @@ def test_a_day_may_be_longer_where_clocks_change(millrace):
             "INSERT INTO appended SELECT count(*) FROM o GROUP BY card, session_window(ts, '1 minute')",
         ),
         (
-            "SELECT * FROM (SELECT DISTINCT * FROM orders) WATERMARK ts DELAY OF INTERVAL 1 SECOND",
+            "SELECT DISTINCT ts FROM (SELECT DISTINCT * FROM orders) WATERMARK ts DELAY OF INTERVAL 1 SECOND",
             "cannot set a WATERMARK after an aggregate, DISTINCT, OVER or stream join",
             "on the stream that is read",
             "SELECT DISTINCT * FROM o",

@@ -33,6 +33,13 @@ def test_a_column_that_was_renamed_is_not_read_as_null(millrace):
     assert 'no column "old name"' in millrace("run", "-e", sql, status=1).stderr
 
 
+def test_a_mapped_table_takes_no_new_column(millrace, tmp_path):
+    shutil.copytree(MAPPED, tmp_path / "t")
+    sql = "CREATE TABLE t USING delta OPTIONS ('path' = 't', 'mergeSchema' = 'true');"
+    sql += "INSERT INTO t SELECT *, 1 AS x FROM t"
+    assert "columnMapping" in millrace("run", "-e", sql, status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("side", "query"), [("writer", "INSERT INTO t SELECT 1L AS id"), ("reader", "SELECT * FROM t")]
 )

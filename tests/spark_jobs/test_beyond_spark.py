@@ -166,13 +166,30 @@ def test_pandas_has_times_in_the_zone_of_the_session(job):
     assert done.stdout == f"{noon} 2020-01-01 17:45:00\n" + f"{noon} {noon}\n" * 2, done.stderr
 
 
-def test_a_batch_has_a_group_once_after_an_alias(job):
+def test_the_first_batch_does_not_wait_for_the_trigger(job):
     done = job("""
-        counts = spark.readStream.text("in").groupBy(F.length("value")).count().alias("counts")
-        writer = counts.writeStream.outputMode("update").foreachBatch(lambda batch, _: print(*batch.collect()))
-        writer.trigger(once=True).start().awaitTermination()
+        def show(batch, number):
+            print(number, *batch.collect())
+            spark.streams.active[0].stop()
+
+        counts = spark.readStream.text("in").groupBy(F.length("value")).count()
+        writer = counts.writeStream.outputMode("update").foreachBatch(show)
+        writer.trigger(processingTime="1 hour").start().awaitTermination()
     """)
-    assert done.stdout == "Row(length(value)=1, count=2)\n", done.stderr
+    assert done.stdout == "0 Row(length(value)=1, count=2)\n", done.stderr
+
+
+def test_a_batch_is_read_only_with_its_own_columns(each_millrace, tmp_path):
+    def run(columns, statement, **expected):
+        return each_millrace(
+            "run", "-e", f"CREATE TABLE t {columns} USING batches OPTIONS ('path' = 'b'); {statement}", **expected
+        )
+
+    run("", "INSERT INTO t SELECT array('x') AS a")
+    assert run("(a ARRAY<STRING>)", "SELECT * FROM t").stdout == '{"a":["x"]}\n'
+    assert "is not a batch with the columns" in run("(a INT)", "SELECT * FROM t", status=None).stderr
+    (tmp_path / "b").write_bytes((tmp_path / "b").read_bytes()[:-15])
+    assert "is damaged" in run("(a ARRAY<STRING>)", "SELECT * FROM t", status=None).stderr
 
 
 def test_a_format_replaces_an_earlier_foreach_batch(job):

@@ -16,11 +16,11 @@ from millrace.sql.attributes import Attribute, Resolver, ambiguous, reference_to
 from millrace.sql.collected import Collected
 from millrace.sql.column import Column, call, column_of, columns_of, combine, flattened, joined, named, value_of
 from millrace.sql.observation import Observation, Observed, mark_of
-from millrace.sql.relation import NOTHING, Relation, standalone
+from millrace.sql.relation import NOTHING, Relation
 from millrace.sql.row import Row
 from millrace.sql.statements import next_order, options_clause, script, string
-from millrace.sql.stored import stored
-from millrace.sql.tokens import ROW_NUMBER, as_expression, names_in, parts_of, tokens_of
+from millrace.sql.stored import in_file
+from millrace.sql.tokens import ROW_NUMBER, as_expression, parts_of, tokens_of
 from millrace.sql.types import quoted_name
 
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 JOINS = {"inner": "INNER", "cross": "CROSS", "left": "LEFT", "right": "RIGHT", "full": "FULL", "outer": "FULL"}
 JOINS |= {"semi": "LEFT SEMI", "leftsemi": "LEFT SEMI", "anti": "LEFT ANTI", "leftanti": "LEFT ANTI"}
 JOINS |= {f"{side}outer": JOINS[side] for side in ("left", "right", "full")}
-GENERATORS = {f"{name}{end}" for name in ("explode", "posexplode", "inline") for end in ("", "_outer")} | {"stack"}
 VOLATILE = re.compile(
     r"(?i)\b(uuid|randn?|random|now|shuffle|unix_timestamp|current_\w+)\b|LANGUAGE PYTHON|USING `?jdbc"
 )
@@ -69,26 +68,9 @@ class DataFrame(Partial):
         self.sparkSession, self._relation, self._streaming = relation.session, relation, streaming
         self._attributes = relation.attributes
         self._collected: list[str] | None = None
-        self._group_key: list[Attribute] | None = None  # Of the aggregate that gives it one row for each group, if any.
 
     def _derive(self, relation: Relation, *others: "DataFrame") -> "DataFrame":
         return DataFrame(relation, any(each._streaming for each in (self, *others)))
-
-    def _row_for_row(self, relation: Relation) -> "DataFrame":
-        frame = self._derive(relation)
-        frame._group_key = self._group_key
-        return frame
-
-    def _with_group_key(self) -> tuple[Column, list[str] | None]:
-        """As _by_position, with the columns of the group key after its own if they are hidden; and their names."""
-        known = {each.origin: each for level in (*self._relation.hidden, self._attributes) for each in level}
-        if self._group_key is None or not all(each.origin in known for each in self._group_key):
-            return self._by_position(), None
-        key = [known[each.origin] for each in self._group_key]
-        listed = self._attributes + [each for each in key if each not in self._attributes]
-        scope = self._relation.closed_scope(key)
-        items = [item.alias(f"c{number}")._item() for number, item in enumerate(scope.listing(listed))]
-        return standalone(scope.query(items)), [f"c{listed.index(each)}" for each in key]
 
     def _query(self) -> Column:
         return self._relation.query(self.columns)
@@ -108,6 +90,9 @@ class DataFrame(Partial):
 
     def _lines(self, form: str = "{}", rest: str = "") -> list[str]:
         return self._lines_of(self._script(form, rest))
+
+    def _as_strings(self, limit: int) -> list[str]:
+        return self._lines("CAST({} AS STRING)", f"LIMIT {limit:d}")
 
     @cached_property
     def schema(self) -> Any:
@@ -163,16 +148,14 @@ class DataFrame(Partial):
             raise AnalysisException(
                 "monotonically_increasing_id() is not supported on a stream, as in Spark: use uuid()"
             )
-        relation = steps.selected(self._relation, columns)
-        keeps_key = self._group_key is not None and not any(GENERATORS & names_in(each._sql) for each in columns)
-        return self._row_for_row(relation) if keeps_key else self._derive(relation)
+        return self._derive(steps.selected(self._relation, columns))
 
     def selectExpr(self, *expr: str) -> "DataFrame":
         return self.select([Column(as_expression(text)) for text in flattened(expr)])
 
     def filter(self, condition: Column | str) -> "DataFrame":
         test = Column(as_expression(condition)) if isinstance(condition, str) else condition
-        return self._row_for_row(steps.filtered(self._relation, test))
+        return self._derive(steps.filtered(self._relation, test))
 
     where = filter
 
@@ -212,7 +195,7 @@ class DataFrame(Partial):
 
     def alias(self, alias: str) -> "DataFrame":
         attributes = [Attribute(each.name, alias, each) for each in self._attributes]
-        return self._row_for_row(steps.renamed(self._relation, attributes))
+        return self._derive(steps.renamed(self._relation, attributes))
 
     def withWatermark(self, eventTime: str, delayThreshold: str) -> "DataFrame":
         time = Resolver(self._attributes, []).bind(named(eventTime))
@@ -402,8 +385,12 @@ class DataFrame(Partial):
 
     def cache(self, storageLevel: object = None) -> "DataFrame":
         """A static frame that might give other rows the next time is run now, and keeps those that it gave."""
-        if not self._streaming and VOLATILE.search(sql := self._script(options=results.round_trip(self.schema))):
-            self._relation = stored(self.sparkSession, self._attributes, self._relation.kinds, self._lines_of(sql))
+        if not self._streaming and VOLATILE.search(self._script()):
+            session, query = self.sparkSession, self._by_position()
+            path = session._new_file("rows")
+            sink = f"CREATE TABLE sink USING batches {options_clause({'path': path})}"
+            session._run(script(query._needs, sink, f"INSERT INTO sink {query._sql}"))
+            self._relation = in_file(session, self._attributes, self._relation.kinds, path)
         return self
 
     persist = localCheckpoint = cache
@@ -467,8 +454,7 @@ class DataFrame(Partial):
         return import_module("pandas").DataFrame.from_records(self.select(columns).collect(), columns=self.columns)
 
     def show(self, n: int = 20, truncate: bool | int = True, vertical: bool = False) -> None:
-        lines = self._lines("CAST({} AS STRING)", f"LIMIT {n + 1:d}")
-        print(results.table(self.columns, lines, n, results.truncation(truncate), vertical))
+        print(results.table(self.columns, self._as_strings(n + 1), n, results.truncation(truncate), vertical))
 
     def printSchema(self) -> None:
         def describe(name: str, kind: types.DataType, depth: int) -> None:

@@ -63,12 +63,9 @@ class GroupedData(Partial):
         if self._pivot:
             return self._pivoted(*self._pivot, aggregates)
         grouping = combine(f"GROUP BY {self._form}", joined(self._keys)) if self._keys else Column("")
-        frame = self._frame._derive(
+        return self._frame._derive(
             steps.selected(self._frame._relation, columns_of((self._keys + aggregates,)), grouping)
         )
-        if self._form == "{}" and not any(key._sql.endswith("*") for key in self._keys):
-            frame._group_key = frame._attributes[: len(self._keys)]
-        return frame
 
     def count(self) -> DataFrame:
         return self.agg(Column("count(1)").alias("count"))

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -180,6 +181,11 @@ class SparkSession(Partial):
 
     def _new_path(self, prefix: str) -> Path:
         return Path(tempfile.mkdtemp(prefix=prefix, dir=self._directory.name))
+
+    def _new_file(self, prefix: str) -> Path:
+        descriptor, path = tempfile.mkstemp(prefix=prefix, dir=self._directory.name)
+        os.close(descriptor)
+        return Path(path)
 
     def _add_memory_sink(self, name: str, frame: DataFrame, lines: list[str]) -> None:
         """Make a view of the lines, which a query goes on adding to."""

@@ -1,10 +1,8 @@
-"""Rows that the job holds in a file of JSON lines, as a static frame: a batch, or a frame that has been persisted."""
+"""Rows that the job holds in a file, as a static frame: a batch, or a frame that has been persisted."""
 
-import os
-import tempfile
 import weakref
 from collections.abc import Iterable
-from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from millrace.sql import results, types
@@ -17,21 +15,27 @@ if TYPE_CHECKING:
     from millrace.sql.session import SparkSession
 
 
-def remove(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.remove(path)
+def in_file(
+    session: "SparkSession",
+    attributes: list[Attribute],
+    kinds: list[types.DataType],
+    path: Path,
+    connector: str = "batches",
+    **options: str,
+) -> Relation:
+    """The file names its columns c0, c1 and so on. It is removed once no frame or view needs it."""
+    name, columns = own_name("rows"), ", ".join(f"c{number} {kind._sql()}" for number, kind in enumerate(kinds))
+    given = options_clause({"path": path, **options})
+    table = Statement(name, f"CREATE TABLE {name} ({columns}) USING {connector} {given}")
+    weakref.finalize(table, path.unlink, missing_ok=True)
+    return Relation(session, attributes, kinds, lambda _: Column(f"SELECT * FROM {name}", frozenset({table})))
 
 
 def stored(
     session: "SparkSession", attributes: list[Attribute], kinds: list[types.DataType], lines: Iterable[str]
 ) -> Relation:
-    """The lines name their columns c0, c1 and so on. The file is removed once no frame or view needs it."""
-    with tempfile.NamedTemporaryFile(
-        "w", encoding="utf-8", dir=session._directory.name, prefix="rows", delete=False
-    ) as file:
+    """From lines of JSON."""
+    path = session._new_file("rows")
+    with path.open("w", encoding="utf-8") as file:
         file.writelines(line + "\n" for line in lines)
-    name, columns = own_name("rows"), ", ".join(f"c{number} {kind._sql()}" for number, kind in enumerate(kinds))
-    options = options_clause({"path": file.name, **results.EXACT_TIMES})
-    table = Statement(name, f"CREATE TABLE {name} ({columns}) USING json {options}")
-    weakref.finalize(table, remove, file.name)
-    return Relation(session, attributes, kinds, lambda _: Column(f"SELECT * FROM {name}", frozenset({table})))
+    return in_file(session, attributes, kinds, path, "json", **results.EXACT_TIMES)

@@ -172,8 +172,6 @@ def empty_copy(table: Any, directory: Path) -> Any:
 
 
 class Sink(sites.Sink):
-    published = 0  # The number that this process last wrote. The next write may hold several committables.
-
     def existing(self) -> Any:
         return open_table(self.path)
 
@@ -183,9 +181,7 @@ class Sink(sites.Sink):
     def append(self, target: Any, batches: list[Any], mode: str = "append", properties: Any = None) -> None:
         """The target is a table, or None to create the sink's."""
         uri, options = bucket.delta_location(self.path)
-        merges = target and self.flag("mergeSchema")
-        if merges and mapping_mode(target) != "none":  # The library adds no column to such a table.
-            merges = {field.name for field in target.schema().fields} != set(self.row_type.names)
+        merges = target and self.flag("mergeSchema") and mapping_mode(target) == "none"
         deltalake.write_deltalake(
             target or uri,
             arrow.Table.from_batches(batches, arrow.schema(self.row_type)),
@@ -199,12 +195,14 @@ class Sink(sites.Sink):
     def check_fit(self, table: Any) -> None:
         check_writable(table)
         check_columns(table, [field.name for field in self.row_type], self.flag("mergeSchema"))
+        if mapping_mode(table) != "none" and {field.name for field in table.schema().fields} != set(
+            self.row_type.names
+        ):
+            raise Refusal("it has the Delta feature columnMapping, with which millrace cannot merge a schema")
         with TemporaryDirectory() as directory:  # Only the library knows which types it casts, so it is given no rows.
             try:
                 self.append(empty_copy(table, Path(directory)), [])
             except deltalake.exceptions.DeltaError as error:
-                if "column-mapped" in str(error):
-                    raise Refusal(f"it has the Delta feature columnMapping: {error}") from None
                 raise Refusal(f"the query's columns do not fit it: {error}") from None
 
     def prepare(self) -> list[int]:
@@ -234,17 +232,17 @@ class Sink(sites.Sink):
             sync(*files, *{file.parent for file in files}, self.path)
             version += 1
 
-    def write(self, sink_id: str, number: int, overwrite: bool) -> list[Rejection]:
+    def write(self, sink_id: str, numbers: range, overwrite: bool) -> list[Rejection]:
         """A write that loses to another's commit is made again, on the table as that commit left it."""
-        transaction = deltalake.Transaction(application_of(sink_id), number)
+        transaction = deltalake.Transaction(application_of(sink_id), numbers[-1])
         properties = deltalake.CommitProperties(app_transactions=[transaction])
         table = self.existing()
-        while not table or last_published(table, sink_id) < number:
+        while (published := last_published(table, sink_id)) < numbers[-1]:
+            if published in numbers:
+                raise sites.PartlyPublished(published)
             version = table.version() if table else -1
             if table:
                 check_writable(table)
-            if self.published and self.published < last_published(table, sink_id):
-                raise Refusal("another process is publishing this checkpoint's output")
             try:
                 batches = [batch for group in self.pending.values() for batch in group]
                 self.append(table, batches, "overwrite" if overwrite else "append", properties)
@@ -258,5 +256,4 @@ class Sink(sites.Sink):
                 raise
             self.sync_from(version + 1)
             break
-        self.published = number
         return []

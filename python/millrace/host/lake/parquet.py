@@ -289,8 +289,8 @@ class Sink(sites.Sink):
         sync(hidden)
         hidden.rename(target)
 
-    def write(self, sink_id: str, number: int, overwrite: bool) -> list[Rejection]:
-        is_local, name = not bucket.is_remote(self.path), f"part-{sink_id}-{number:08}.parquet"
+    def write(self, sink_id: str, numbers: range, overwrite: bool) -> list[Rejection]:
+        is_local, name = not bucket.is_remote(self.path), f"part-{sink_id}-{numbers[0]:08}.parquet"
         if is_local:
             self.prepare()
             self.path.mkdir(parents=True, exist_ok=True)

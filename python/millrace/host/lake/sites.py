@@ -148,6 +148,13 @@ class Source(Table):
             raise Refusal(f'in "{path}", {misfit}') from None
 
 
+class PartlyPublished(Exception):
+    """Another run has published the first of the committables that are pending as one."""
+
+    def __init__(self, up_to: int) -> None:
+        self.up_to = up_to
+
+
 class Sink(Table):
     def __init__(self, channel: Channel, declared: Declaration) -> None:
         super().__init__(channel, declared)
@@ -157,8 +164,8 @@ class Sink(Table):
         """Refuse a query that the table cannot take. Returns the indexes of the columns that must not be null."""
         return []
 
-    def write(self, sink_id: str, number: int, overwrite: bool) -> list[Rejection]:
-        """Publish what is pending, unless that committable has been; or else take out the rows that prevent it."""
+    def write(self, sink_id: str, numbers: range, overwrite: bool) -> list[Rejection]:
+        """Publish what is pending, unless those committables have been; or else take out the rows that prevent it."""
         raise NotImplementedError
 
     def highest(self, sink_id: str) -> int:
@@ -184,12 +191,15 @@ class Sink(Table):
             self.pending[directory].append(batch[start:end])
             start = end
 
-    def commit(self, sink_id: str, number: int, overwrite: int) -> list[Rejection]:
-        """If any rows are rejected, the others are still pending."""
-        rejections = self.write(sink_id, number, bool(overwrite))
+    def commit(self, sink_id: str, first: int, number: int, overwrite: int) -> tuple[int, list[Rejection]]:
+        """Of the committables from the first to that number. If any rows are rejected, the others are still pending."""
+        try:
+            found_up_to, rejections = 0, self.write(sink_id, range(first, number + 1), bool(overwrite))
+        except PartlyPublished as found:
+            found_up_to, rejections = found.up_to, []
         if not rejections:
             self.pending.clear()
-        return rejections
+        return found_up_to, rejections
 
 
 def as_json(one_row: Any) -> str:

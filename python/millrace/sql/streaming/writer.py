@@ -3,7 +3,7 @@
 import itertools
 import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from millrace import engine
@@ -14,7 +14,7 @@ from millrace.sql.options import warn, without_strays
 from millrace.sql.paths import local_path
 from millrace.sql.readwriter import WriterOptions
 from millrace.sql.statements import Needs, option_text, options_clause, script
-from millrace.sql.streaming.batches import Batches
+from millrace.sql.streaming.batches import Batches, BatchFunction
 from millrace.sql.streaming.query import Consumer, Launch, StreamingQuery
 from millrace.sql.types import quoted_name
 from millrace.sql.udf import pickled
@@ -35,7 +35,7 @@ class DataStreamWriter(WriterOptions):
         self._name: str | None = None
         self._has_batches, self._is_one_batch = True, False
         self._interval = ""
-        self._function: Callable[[DataFrame, int], Any] | None = None
+        self._function: BatchFunction | None = None
 
     def format(self, source: str) -> "DataStreamWriter":
         """As in Spark, the last of format, foreach and foreachBatch chooses the sink."""
@@ -72,7 +72,7 @@ class DataStreamWriter(WriterOptions):
         self._function = None
         return self.format("foreach").options(handler="handler", source=pickled(f))
 
-    def foreachBatch(self, func: Callable[[DataFrame, int], Any]) -> "DataStreamWriter":
+    def foreachBatch(self, func: BatchFunction) -> "DataStreamWriter":
         self._function = func
         return self
 
@@ -83,30 +83,23 @@ class DataStreamWriter(WriterOptions):
         interval = self._interval.lower().strip().removeprefix("interval ")
         return {"checkpoint.interval": interval} if re.search("[1-9]", interval) else {}
 
-    def _results(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        """In complete mode each whole table, which an empty line ends. Otherwise each row."""
-        rows: list[str] = []
-        for line in lines:
-            rows += [line.rstrip("\n")] if line != "\n" else []
-            if line == "\n" or self._mode != "complete":
-                yield rows
-                rows = []
-
-    def _printer(self, options: dict[str, str]) -> Callable[[Iterable[str]], None]:
+    def _console(self, options: dict[str, str]) -> tuple[Consumer, BatchFunction]:
+        """What prints each row, and what prints each whole table."""
         limit, truncate = int(options.get("numrows", 20)), results.truncation(options.get("truncate", True))
         upserts = self._mode == "upsert"
         names, numbers = self._frame.columns + ["_op"] * upserts, itertools.count()
 
-        def consume(lines: Iterable[str]) -> None:
-            for rows in self._results(lines):
-                rows = [results.upsert_as_strings(row, len(names) - 1) for row in rows] if upserts else rows
-                print(
-                    f"{RULE}\nBatch: {next(numbers)}\n{RULE}\n{results.table(names, rows, limit, truncate)}", flush=True
-                )
+        def show(names: list[str], rows: list[str], number: int) -> None:
+            print(f"{RULE}\nBatch: {number}\n{RULE}\n{results.table(names, rows, limit, truncate)}", flush=True)
 
-        return consume
+        def show_rows(lines: Iterable[str]) -> None:
+            for line in lines:
+                show(names, [results.upsert_as_strings(line, len(names) - 1) if upserts else line], next(numbers))
 
-    def _keeper(self, key: list[str]) -> Callable[[Iterable[str]], None]:
+        return show_rows, lambda table, number: show(table.columns, table._as_strings(limit + 1), number)
+
+    def _memory(self, key: list[str]) -> tuple[Consumer, BatchFunction]:
+        """What keeps each row, and what keeps each whole table."""
         if not self._name:
             raise AnalysisException("a memory sink needs a queryName")
         if self._mode == "upsert" and not key:
@@ -114,11 +107,14 @@ class DataStreamWriter(WriterOptions):
         kept: list[str] = []
         self._frame.sparkSession._add_memory_sink(self._name, self._frame, kept)
 
-        def consume(lines: Iterable[str]) -> None:
-            for rows in self._results(lines):
-                kept[0 if self._mode == "complete" else len(kept) :] = rows
+        def keep_rows(lines: Iterable[str]) -> None:
+            for line in lines:
+                kept.append(line.rstrip("\n"))
 
-        return results.Upserts(kept, key).apply if self._mode == "upsert" else consume
+        def keep_table(table: DataFrame, number: int) -> None:
+            kept[:] = table._lines()
+
+        return results.Upserts(kept, key).apply if self._mode == "upsert" else keep_rows, keep_table
 
     def _key_by_position(self, options: dict[str, str]) -> list[str]:
         columns = [name.lower() for name in self._frame.columns]
@@ -146,23 +142,20 @@ class DataStreamWriter(WriterOptions):
         checkpoint = options.pop("checkpointlocation", default)
         local_path(checkpoint)  # It raises here what the engine would report only once the query has started.
         key = self._key_by_position(options) if self._mode == "upsert" else []
-        consume: Consumer = self._keeper(key) if connector == "memory" else self._printer(options)
-        if connector in ("console", "memory"):
-            casts = connector == "console" and self._mode != "upsert"  # A cast would hide the result's key.
-            query = frame._by_position("CAST({} AS STRING)" if casts else "{}")
-            connector, options = "console", {"separateTables": "true", **results.EXACT_TIMES}
-            options |= {"key": ",".join(key)} if key else {}
+        consume, take_table = self._memory(key) if connector == "memory" else self._console(options)
+        is_shown = connector in ("console", "memory")
+        function = take_table if is_shown and self._mode == "complete" else self._function
         settings = {"watermark.waitForBacklog": option_text(self._takes_backlog_whole(query._needs))}
-        if self._function:
+        if function:
             if self._mode == "upsert":
                 raise AnalysisException("foreachBatch cannot take a row back: use foreach in upsert mode")
-            batches = Batches(frame, self._function, self._mode == "update")
-            query, consume, options = (
-                batches.query,
-                batches.consume,
-                {"label": batches.label, **results.round_trip(frame.schema)},
-            )
+            batches = Batches(frame, function, directory / "batch")
+            connector, options, query, consume = "batches", batches.options, frame._by_position(), batches.consume
             settings |= self._pace(query._needs)
+        elif is_shown:
+            casts = connector == "console" and self._mode != "upsert"  # A cast would hide the result's key.
+            query = frame._by_position("CAST({} AS STRING)" if casts else "{}")
+            connector, options = "console", results.EXACT_TIMES | ({"key": ",".join(key)} if key else {})
         text = script(query._needs, query._sql)
         marked = [each for mark, each in session._observed.items() if mark in text]
         observed = {directory / f"observed{number}": each for number, each in enumerate(marked)}
