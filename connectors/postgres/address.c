@@ -5,11 +5,13 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "expr/convert.h"
 
 #define SCHEME "jdbc:postgresql:"
+#define BLANKS " \t\r\n"
 #define SSL_MODES "disable|allow|prefer|require|verify-ca|verify-full"
 
-enum { TIMEOUT_S = 10, TIMEOUT_S_MAX = 3600 };
+enum { TIMEOUT_S = 10, TIMEOUT_S_MAX = 3600, NAME_BYTES_MAX = 63 };
 
 /* As with Spark, a property of the driver may be an option or a parameter of the URL. */
 const mr_option_spec mr_pg_property_options[] = {
@@ -32,6 +34,12 @@ const mr_option_spec mr_pg_property_options[] = {
     { MR_OPTION_IGNORED, "prepareThreshold" },
     { MR_OPTION_IGNORED, "tcpKeepAlive" },
     { MR_OPTION_IGNORED, "defaultRowFetchSize" },
+    { MR_OPTION_IGNORED, "loginTimeout" },
+    { MR_OPTION_IGNORED, "socketTimeout" },
+    { MR_OPTION_IGNORED, "loadBalanceHosts" },
+    { MR_OPTION_IGNORED, "binaryTransfer" },
+    { MR_OPTION_IGNORED, "assumeMinServerVersion" },
+    { MR_OPTION_IGNORED, "preparedStatementCacheQueries" },
     { 0 },
 };
 
@@ -195,23 +203,27 @@ const char *mr_pg_quote(const char *identifier, mr_arena *arena)
     return mr_buf_string(&quoted);
 }
 
-/* Takes one part of a name, and leaves `rest` at the dot after it or at the end. */
+/* Takes one part of a name, and leaves `rest` at the dot after it or at the end. Blanks around it do not count. */
 static const char *take_part(const char **rest, mr_arena *arena)
 {
     mr_buf part = { .arena = arena };
-    for (const char *at = *rest + 1; **rest == '"' && *at; at++) {
-        if (*at == '"' && (!at[1] || at[1] == '.')) {
-            *rest = at + 1;
+    *rest += strspn(*rest, BLANKS);
+    char quote = **rest;
+    for (const char *at = *rest + 1; (quote == '"' || quote == '`') && *at; at++) {
+        const char *next = at + 1 + (*at == quote ? strspn(at + 1, BLANKS) : 0);
+        if (*at == quote && (!*next || *next == '.')) {
+            *rest = next;
             return mr_buf_string(&part);
         }
         mr_buf_byte(&part, *at);
-        at += *at == '"' && at[1] == '"';
+        at += *at == quote && at[1] == quote;
     }
-    const char *plain = mr_arena_string(arena, (mr_bytes){ *rest, strcspn(*rest, ".") });
+    mr_bytes written = { *rest, strcspn(*rest, ".") };
+    const char *plain = mr_arena_string(arena, mr_trim_blanks(written));
     bool is_word = true;
     for (const char *at = plain; *at; at++)
         is_word &= isalnum((unsigned char)*at) || *at == '_' || *at == '$' || *at & 0x80;
-    *rest += strlen(plain);
+    *rest += written.size;
     return is_word ? in_lower_case(plain, arena) : plain;
 }
 
@@ -224,4 +236,38 @@ mr_pg_name mr_pg_name_of(const char *dbtable, mr_arena *arena)
             return name;
         name.schema = mr_arena_format(arena, "%s.", name.whole);
     }
+}
+
+int mr_pg_find_column(const mr_table *table, const char *const *names, int count, const char *name, mr_error *err)
+{
+    /* PostgreSQL cuts a long name off, at the end of a character. */
+    size_t size = MR_MIN(strlen(name), NAME_BYTES_MAX);
+    while (size && (name[size] & 0xC0) == 0x80)
+        size--;
+    mr_nearest nearest = { .wanted = name };
+    int found = -1, other = -1;
+    for (int i = 0; i < count; i++) {
+        mr_nearest_offer(&nearest, names[i]);
+        if (strlen(names[i]) != size || strncasecmp(names[i], name, size) != 0)
+            continue;
+        if (strncmp(names[i], name, size) == 0)
+            return i;
+        other = found;
+        found = i;
+    }
+    if (found >= 0 && other < 0)
+        return found;
+    mr_error_set(err, MR_FAULT_USAGE, mr_option_where(table, "dbtable"),
+                 "table \"%s\" does not fit its columns in PostgreSQL", table->name);
+    if (found >= 0) {
+        mr_error_cause(err, "Column \"%s\" could be \"%s\" or \"%s\".", name, names[other], names[found]);
+        mr_error_hint(err, "Write the name in the letter case of the one that you mean.");
+    } else {
+        mr_error_cause(err, "It has no column \"%s\".", name);
+        if (nearest.best)
+            mr_error_hint(err, "Did you mean \"%s\"?", nearest.best);
+        else
+            mr_error_hint(err, "Add the column there, or leave it out here.");
+    }
+    return -1;
 }

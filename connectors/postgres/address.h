@@ -23,3 +23,6 @@ typedef struct {
 
 mr_pg_name mr_pg_name_of(const char *dbtable, mr_arena *arena);
 const char *mr_pg_quote(const char *identifier, mr_arena *arena);
+
+/* The index of the very name, or else of the only one in another letter case. Otherwise it fails with -1. */
+int mr_pg_find_column(const mr_table *table, const char *const *names, int count, const char *name, mr_error *err);

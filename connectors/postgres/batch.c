@@ -51,14 +51,26 @@ static void list_columns(const mr_pg_writer *self, bool keys, bool others, const
     }
 }
 
+/* A key is looked for as its column has rounded it. */
+static void match_key(const mr_pg_writer *self, mr_buf *sql)
+{
+    for (uint32_t i = 0, count = 0; i < self->column_count; i++) {
+        if (!self->is_key[i])
+            continue;
+        const char *type = mr_pg_target_rounding(self->target, self->columns[i]);
+        count++;
+        mr_buf_printf(sql, "%s %s = $%u%s%s", count == 1 ? "WHERE" : " AND", self->columns[i], count, type ? "::" : "",
+                      type ? type : "");
+    }
+}
+
 static const char *sql_of(mr_pg_writer *self, int statement, const char *prefix)
 {
     mr_buf sql = { .arena = &self->scratch };
-    mr_buf_printf(&sql, "%s%s %s ", prefix, statement == DELETE_ONE ? "DELETE FROM" : "INSERT INTO", self->name);
+    mr_buf_printf(&sql, "%s%s %s ", prefix, statement == DELETE_ONE ? "DELETE FROM" : "INSERT INTO",
+                  self->target->name.whole);
     if (statement == DELETE_ONE) {
-        for (uint32_t i = 0, number = 1; i < self->column_count; number += self->is_key[i++])
-            if (self->is_key[i])
-                mr_buf_printf(&sql, "%s %s = $%u", number == 1 ? "WHERE" : " AND", self->columns[i], number);
+        match_key(self, &sql);
         return mr_buf_string(&sql);
     }
     mr_buf_byte(&sql, '(');
@@ -111,9 +123,9 @@ bool mr_pg_writer_check(mr_pg_writer *self, bool deletes, mr_error *err)
     mr_buf key = { .arena = &self->scratch };
     list_columns(self, true, false, "%s", &key);
     mr_error_set(err, MR_FAULT_USAGE, err->where, "the key of table \"%s\" is no key of %s in PostgreSQL",
-                 self->connection.table->name, self->name);
-    return mr_error_hint(err, "Declare the key that it has, or run there: ALTER TABLE %s ADD UNIQUE (%s).", self->name,
-                         mr_buf_string(&key));
+                 self->connection.table->name, self->target->name.whole);
+    return mr_error_hint(err, "Declare the key that it has, or run there: ALTER TABLE %s ADD UNIQUE (%s).",
+                         self->target->name.whole, mr_buf_string(&key));
 }
 
 static void split(const mr_pg_writer *self, mr_bytes row, const char **values)
@@ -205,6 +217,12 @@ static void send_quickly(mr_pg_writer *self, const mr_pg_row *rows, size_t count
 static bool write_carefully(mr_pg_writer *self, mr_pg_row *rows, size_t count, mr_error *err)
 {
     mr_pg_connection *connection = &self->connection;
+    /* A statement keeps the types that it was prepared with, and a column may have been widened since. */
+    mr_pg_send(connection, "ROLLBACK TO batch", 0, NULL);
+    mr_pg_send(connection, "DEALLOCATE ALL", 0, NULL);
+    self->prepared = false;
+    if (!prepare(self, err))
+        return false;
     const char **values = MR_ARENA_ARRAY(&self->scratch, const char *, self->column_count);
     for (size_t i = 0; i < count; i++) {
         split(self, rows[i].bytes, values);

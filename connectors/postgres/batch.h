@@ -10,7 +10,7 @@
 /* Set the first two fields, and zero the rest. */
 typedef struct {
     mr_pg_connection connection;
-    const char *name; /* The table's, quoted. */
+    const mr_pg_target *target;
 
     mr_arena arena, scratch;
     mr_bytes layout;

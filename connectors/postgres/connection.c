@@ -4,11 +4,12 @@
 #include <stdio.h>
 
 #include "base/stop.h"
+#include "expr/time/time.h"
 
 enum { STOP_POLL_MS = 100, FIRST_RETRY_MS = 250, START_TRIES_MAX = 5 };
 
 #define SETTINGS                                                                                                       \
-    "SELECT pg_catalog.set_config('DateStyle', 'ISO', false), pg_catalog.set_config('TimeZone', 'UTC', false), "       \
+    "SELECT pg_catalog.set_config('DateStyle', 'ISO', false), pg_catalog.set_config('TimeZone', $1, false), "          \
     "pg_catalog.set_config('IntervalStyle', 'postgres', false), pg_catalog.set_config('bytea_output', 'hex', false), " \
     "pg_catalog.set_config('extra_float_digits', '3', false)"
 
@@ -18,6 +19,12 @@ enum { STOP_POLL_MS = 100, FIRST_RETRY_MS = 250, START_TRIES_MAX = 5 };
     "pg_catalog.set_config('tcp_keepalives_idle', '15', false), "                                                      \
     "pg_catalog.set_config('tcp_keepalives_interval', '5', false), "                                                   \
     "pg_catalog.set_config('tcp_keepalives_count', '4', false)"
+
+/* A server whose default is to answer before a commit is on its disk would lose rows that a checkpoint counts as
+ * written. The option `options` may still ask for that. */
+#define DURABLE_COMMITS                                                                                                \
+    "SELECT pg_catalog.set_config(name, 'on', false) FROM pg_catalog.pg_settings "                                     \
+    "WHERE name = 'synchronous_commit' AND setting = 'off' AND source <> 'client'"
 
 static bool has_prefix_in(const char *state, const char *const *prefixes)
 {
@@ -67,7 +74,10 @@ static bool explain(mr_pg_connection *self, const PGresult *result, mr_error *er
     if (!state || !message)
         return fail_outage(self, "lost the connection to PostgreSQL", mr_libpq.PQresultErrorMessage(result), err);
     snprintf(self->state, sizeof self->state, "%s", state);
-    if (self->writes && has_prefix_in(state, of_rows)) {
+    /* A row that a security policy refuses has the SQLSTATE of a lacking privilege. */
+    const char *function = mr_libpq.PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION);
+    bool breaks_policy = strcmp(state, "42501") == 0 && function && strcmp(function, "ExecWithCheckOptions") == 0;
+    if (self->writes && (has_prefix_in(state, of_rows) || breaks_policy)) {
         mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "PostgreSQL refused the row: %s (SQLSTATE %s)", message, state);
         return false;
     }
@@ -113,7 +123,7 @@ bool mr_pg_await(mr_pg_connection *self, mr_pg_take *take, void *context, mr_err
         if (!result)
             continue;
         ExecStatusType status = mr_libpq.PQresultStatus(result);
-        bool is_data = status == PGRES_TUPLES_OK || status == PGRES_SINGLE_TUPLE;
+        bool is_data = mr_libpq.PQnfields(result) > 0;
         bool is_refused = is_data && take && !take(context, result, err);
         if (status == PGRES_FATAL_ERROR && succeeded)
             succeeded = explain(self, result, err);
@@ -176,6 +186,25 @@ static PGconn *connect_to(const mr_pg_address *address, bool writes, mr_arena *a
     return handle;
 }
 
+/* The server works out defaults such as now(), and a source's query, in the session's zone. A region that it does not
+ * know is left as its present offset. */
+static bool set_formats_and_zone(mr_pg_connection *self, mr_error *err)
+{
+    const mr_zone *zone = self->table->session->zone;
+    const char *id = mr_zone_id(zone);
+    char offset[32];
+    snprintf(offset, sizeof offset, "INTERVAL '%d seconds'", mr_zone_offset_s(zone, mr_clock_now_us(&(mr_clock){ 0 })));
+    mr_pg_send(self, SETTINGS, 1, &(const char *){ offset });
+    mr_pg_sync(self);
+    if (!mr_pg_await(self, NULL, NULL, err))
+        return false;
+    if (strchr(id, ':')) /* PostgreSQL would take "GMT+01:00" to lie west of Greenwich. */
+        return true;
+    mr_pg_send(self, "SELECT pg_catalog.set_config('TimeZone', $1, false)", 1, &id);
+    mr_pg_sync(self);
+    return mr_pg_await(self, NULL, NULL, err) || strcmp(self->state, "22023") == 0;
+}
+
 static bool start_session(mr_pg_connection *self, const mr_pg_address *address, mr_error *err)
 {
     if (mr_libpq.PQstatus(self->handle) != CONNECTION_OK || mr_libpq.PQsetnonblocking(self->handle, 1) != 0 ||
@@ -184,7 +213,9 @@ static bool start_session(mr_pg_connection *self, const mr_pg_address *address, 
     mr_libpq.PQsetNoticeProcessor(self->handle, ignore_notice, NULL);
     if (address->search_path)
         mr_pg_send(self, "SELECT pg_catalog.set_config('search_path', $1, false)", 1, &address->search_path);
-    return mr_pg_execute(self, SETTINGS, err) &&
+    if (self->writes)
+        mr_pg_send(self, DURABLE_COMMITS, 0, NULL);
+    return set_formats_and_zone(self, err) &&
            mr_pg_execute(self, self->writes ? WRITER_SETTINGS : "BEGIN READ ONLY", err);
 }
 

@@ -34,7 +34,7 @@ void mr_pg_close(mr_pg_connection *self);
 void mr_pg_send(mr_pg_connection *self, const char *sql, int count, const char *const *values);
 void mr_pg_sync(mr_pg_connection *self);
 
-/* Reads the results of the oldest group. `take` may be NULL. It is given each result that is no error, and borrows it.
+/* Reads the results of the oldest group. `take` may be NULL. It is given each result that has columns, and borrows it.
  * If it returns false, reading stops there with its error, and the connection must be closed. */
 typedef bool mr_pg_take(void *context, PGresult *result, mr_error *err);
 MR_MUST_USE bool mr_pg_await(mr_pg_connection *self, mr_pg_take *take, void *context, mr_error *err);

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "connectors/postgres/postgres.h"
+#include "expr/convert.h"
 
 enum { CONNECTIONS_MAX = 64, BATCH_ROWS_MAX = 100000 };
 
@@ -80,6 +81,9 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
     output->by_epoch = strcasecmp(mr_option_text(table, "delivery", ""), "exactly-once") == 0;
     if (mr_option_find(table, "query"))
         return mr_option_refuse(table, "query", "cannot be written to: name a table in \"dbtable\"", err);
+    mr_bytes name = mr_trim_blanks(mr_bytes_of(mr_option_text(table, "dbtable", "")));
+    if (name.size && *name.data == '(')
+        return mr_option_refuse(table, "dbtable", "is a query, which cannot be written to", err);
     if (!mr_columns_of_key(table, output->schema, &plan->arena, key, err))
         return false;
     if (output->mode == MR_MODE_COMPLETE || (output->mode == MR_MODE_UPSERT && !key->count)) {

@@ -11,8 +11,8 @@
     X(PQclear) X(PQconnectdbParams) X(PQconsumeInput) X(PQenterPipelineMode) X(PQerrorMessage) X(PQfinish) \
     X(PQflush) X(PQfmod) X(PQfname) X(PQftype) X(PQgetResult) X(PQgetisnull) X(PQgetvalue) X(PQisBusy) X(PQnfields) \
     X(PQntuples) X(PQpipelineSync) X(PQresultErrorField) X(PQresultErrorMessage) X(PQresultStatus) X(PQsendPrepare) \
-    X(PQsendQueryParams) X(PQsendQueryPrepared) X(PQsetNoticeProcessor) X(PQsetSingleRowMode) X(PQsetnonblocking) \
-    X(PQsocket) X(PQstatus)
+    X(PQsendDescribePrepared) X(PQsendQueryParams) X(PQsendQueryPrepared) X(PQsetNoticeProcessor) \
+    X(PQsetSingleRowMode) X(PQsetnonblocking) X(PQsocket) X(PQstatus)
 // clang-format on
 
 #define MR_LIBPQ_POINTER(name) __typeof__(name) *(name);

@@ -71,7 +71,7 @@ static bool try_to_prepare(const mr_output *output, mr_pg_target *target, mr_pg_
     mr_arena_free(&target->arena);
     if (!mr_pg_open_first(&writer->connection, err) || !mr_pg_target_open(target, output, &writer->connection, err))
         return false;
-    writer->name = target->name.whole;
+    writer->target = target;
     mr_pg_writer_set_layout(writer, target->layout);
     return mr_pg_writer_check(writer, output->mode == MR_MODE_UPSERT, err);
 }
@@ -103,8 +103,7 @@ mr_sink *mr_pg_sink_open(const mr_output *output, const mr_connector_env *env, m
     }
     self->writers->connection.stopping = &self->async.closing;
     for (uint32_t i = 1; i < self->async.channel_count; i++) {
-        self->writers[i] =
-            (mr_pg_writer){ { output->table, &self->async.closing, .writes = true }, self->writers->name };
+        self->writers[i] = (mr_pg_writer){ { output->table, &self->async.closing, .writes = true }, &self->target };
         mr_pg_writer_set_layout(&self->writers[i], self->target.layout);
     }
     return mr_async_sink_start(&self->async, env, err);

@@ -1,8 +1,6 @@
 /* A static table: one query, whose rows are taken one at a time, so that memory stays flat. */
 #include <stdlib.h>
-#include <strings.h>
 
-#include "base/text.h"
 #include "connectors/formats/format.h"
 #include "connectors/postgres/postgres.h"
 #include "connectors/threaded_source.h"
@@ -10,6 +8,7 @@
 
 typedef struct {
     mr_field *fields; /* With the types that Spark would give them. */
+    const char **names;
     unsigned *oids;
     uint32_t count;
     mr_arena *arena;
@@ -44,19 +43,23 @@ static bool take_description(void *context, PGresult *result, mr_error *err)
     out->count = (uint32_t)mr_libpq.PQnfields(result);
     out->fields = MR_ARENA_ARRAY(out->arena, mr_field, out->count);
     out->oids = MR_ARENA_ARRAY(out->arena, unsigned, out->count);
+    out->names = MR_ARENA_ARRAY(out->arena, const char *, out->count);
     for (int i = 0; i < (int)out->count; i++) {
+        out->names[i] = mr_arena_string(out->arena, mr_bytes_of(mr_libpq.PQfname(result, i)));
         out->oids[i] = mr_libpq.PQftype(result, i);
-        out->fields[i] = (mr_field){ mr_arena_string(out->arena, mr_bytes_of(mr_libpq.PQfname(result, i))),
-                                     mr_pg_type_of(out->oids[i], mr_libpq.PQfmod(result, i), out->arena) };
+        out->fields[i] =
+            (mr_field){ out->names[i], mr_pg_type_of(out->oids[i], mr_libpq.PQfmod(result, i), out->arena) };
     }
     return true;
 }
 
+/* The query is not run, since the user may have the right to read only some of the columns. */
 static bool describe(mr_pg_connection *connection, mr_arena *arena, description *out, mr_error *err)
 {
     *out = (description){ .arena = arena };
-    mr_pg_send(connection, mr_arena_format(arena, "SELECT * FROM %s\nLIMIT 0", relation_of(connection->table, arena)),
-               0, NULL);
+    const char *sql = mr_arena_format(arena, "SELECT * FROM %s", relation_of(connection->table, arena));
+    mr_libpq.PQsendPrepare(connection->handle, "", sql, 0, NULL);
+    mr_libpq.PQsendDescribePrepared(connection->handle, "");
     mr_pg_sync(connection);
     return mr_pg_await(connection, take_description, out, err);
 }
@@ -71,24 +74,6 @@ const mr_type *mr_pg_stored_columns(mr_plan *plan, const mr_table *table, mr_err
     return is_known ? mr_type_struct(&plan->arena, stored.fields, stored.count) : NULL;
 }
 
-/* The very name, or else one in another letter case. */
-static int find_column(const mr_table *table, const description *stored, const char *name, mr_error *err)
-{
-    mr_nearest nearest = { .wanted = name };
-    int found = -1;
-    for (uint32_t i = 0; i < stored->count; i++) {
-        if (strcmp(stored->fields[i].name, name) == 0 || (found < 0 && strcasecmp(stored->fields[i].name, name) == 0))
-            found = (int)i;
-        mr_nearest_offer(&nearest, stored->fields[i].name);
-    }
-    if (found < 0)
-        mr_error_set(err, MR_FAULT_USAGE, table->where, "table \"%s\" has no column \"%s\" in PostgreSQL", table->name,
-                     name);
-    if (found < 0 && nearest.best)
-        mr_error_hint(err, "Did you mean \"%s\"?", nearest.best);
-    return found;
-}
-
 static const char *plan_query(postgres_source *self, mr_error *err)
 {
     const mr_table *table = self->input->table;
@@ -100,7 +85,7 @@ static const char *plan_query(postgres_source *self, mr_error *err)
         return NULL;
     self->parsers = MR_ARENA_ARRAY(arena, mr_pg_parser, schema->field_count);
     for (uint32_t i = 0; i < schema->field_count; i++) {
-        int column = find_column(table, &stored, schema->fields[i].name, err);
+        int column = mr_pg_find_column(table, stored.names, (int)stored.count, schema->fields[i].name, err);
         if (column < 0)
             return NULL;
         self->parsers[i] = mr_pg_parser_of(schema->fields[i].type, table->session->zone,

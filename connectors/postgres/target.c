@@ -1,19 +1,25 @@
 #include "connectors/postgres/target.h"
 
-#include <strings.h>
-
-#include "base/text.h"
 #include "connectors/upserts.h"
 
+/* Each domain is followed down to its type. A trigger that runs before each insert may fill any column. */
 #define COLUMNS_QUERY                                                                                                  \
-    "SELECT a.attname, b.typname, b.typcategory, pg_catalog.format_type(a.atttypid, a.atttypmod), "                    \
-    "a.attnotnull AND NOT a.atthasdef AND a.attidentity = '' AND t.typdefault IS NULL "                                \
-    "FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = a.atttypid "                                  \
-    "JOIN pg_catalog.pg_type b ON b.oid = CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.oid END "                  \
-    "WHERE a.attrelid = pg_catalog.to_regclass($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
+    "WITH RECURSIVE c AS (SELECT attnum, attname, atttypid AS type, atttypmod AS modifier, "                           \
+    "attnotnull AND NOT atthasdef AND attidentity = '' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger "             \
+    "WHERE tgrelid = attrelid AND tgtype & 7 = 7 AND tgenabled <> 'D') AS is_required FROM pg_catalog.pg_attribute "   \
+    "WHERE attrelid = pg_catalog.to_regclass($1) AND attnum > 0 AND NOT attisdropped "                                 \
+    "UNION ALL SELECT attnum, attname, typbasetype, typtypmod, is_required AND typdefault IS NULL "                    \
+    "FROM c JOIN pg_catalog.pg_type t ON t.oid = type WHERE typtype = 'd') "                                           \
+    "SELECT attname, typname, typcategory, pg_catalog.format_type(type, modifier), is_required, modifier >= 0 "        \
+    "FROM c JOIN pg_catalog.pg_type t ON t.oid = type WHERE typtype <> 'd' ORDER BY attnum"
+
+/* The other tables whose rows are deleted or changed when this one's are deleted. */
+#define DEPENDENTS_QUERY                                                                                               \
+    "SELECT conrelid::pg_catalog.regclass FROM pg_catalog.pg_constraint "                                              \
+    "WHERE confrelid = pg_catalog.to_regclass($1) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')"
 
 typedef struct {
-    const char *name, *type_name, *category, *type_sql, *is_required;
+    const char *name, *type_name, *category, *type_sql, *is_required, *has_modifier;
 } stored_column;
 
 static bool find_columns(mr_pg_target *self, mr_pg_connection *connection, mr_pg_rows *out, mr_error *err)
@@ -24,7 +30,7 @@ static bool find_columns(mr_pg_target *self, mr_pg_connection *connection, mr_pg
 static stored_column column_at(const mr_pg_rows *stored, int index)
 {
     const char **values = stored->values + (size_t)index * stored->column_count;
-    return (stored_column){ values[0], values[1], values[2], values[3], values[4] };
+    return (stored_column){ values[0], values[1], values[2], values[3], values[4], values[5] };
 }
 
 bool mr_pg_create_table(mr_pg_connection *connection, const char *sql, mr_error *err)
@@ -57,41 +63,21 @@ static bool refuse(const mr_pg_target *self, mr_error *err)
                         self->name.whole);
 }
 
-/* The very name, or else one in another letter case. */
-static int find_stored(const mr_pg_rows *stored, const char *name)
-{
-    int found = -1;
-    for (int i = 0; i < stored->row_count; i++) {
-        if (strcmp(column_at(stored, i).name, name) == 0)
-            return i;
-        if (found < 0 && strcasecmp(column_at(stored, i).name, name) == 0)
-            found = i;
-    }
-    return found;
-}
-
-static bool refuse_missing(const mr_pg_target *self, const mr_pg_rows *stored, const char *name, mr_error *err)
-{
-    mr_nearest nearest = { .wanted = name };
-    for (int i = 0; i < stored->row_count; i++)
-        mr_nearest_offer(&nearest, column_at(stored, i).name);
-    refuse(self, err);
-    mr_error_cause(err, "It has no column \"%s\".", name);
-    return nearest.best ? mr_error_hint(err, "Did you mean \"%s\"?", nearest.best)
-                        : mr_error_hint(err, "Add the column there, or leave it out of the query.");
-}
-
 static bool match_columns(mr_pg_target *self, const mr_pg_rows *stored, mr_error *err)
 {
     const mr_type *schema = self->output->schema;
     bool *is_written = MR_ARENA_ARRAY(&self->arena, bool, stored->row_count);
     mr_buf layout = { .arena = &self->arena };
     self->printers = MR_ARENA_ARRAY(&self->arena, mr_pg_printer, schema->field_count);
+    self->roundings = MR_ARENA_ARRAY(&self->arena, const char *, schema->field_count);
+    const char **names = MR_ARENA_ARRAY(&self->arena, const char *, stored->row_count);
+    for (int i = 0; i < stored->row_count; i++)
+        names[i] = column_at(stored, i).name;
     for (uint32_t i = 0; i < schema->field_count; i++) {
         const mr_field *field = &schema->fields[i];
-        int index = find_stored(stored, field->name);
+        int index = mr_pg_find_column(self->output->table, names, stored->row_count, field->name, err);
         if (index < 0)
-            return refuse_missing(self, stored, field->name, err);
+            return false;
         stored_column column = column_at(stored, index);
         if (!mr_pg_type_holds(column.type_name, *column.category, field->type)) {
             refuse(self, err);
@@ -101,6 +87,7 @@ static bool match_columns(mr_pg_target *self, const mr_pg_rows *stored, mr_error
                                  mr_pg_type_name(field->type, &self->arena));
         }
         is_written[index] = true;
+        self->roundings[i] = strchr("NDT", *column.category) && *column.has_modifier == 't' ? column.type_sql : NULL;
         self->printers[i] =
             mr_pg_printer_of(field->type, self->output->table->session->zone, *column.category == 'A', &self->arena);
         mr_buf_printf(&layout, "%c%s", mr_columns_hold(&self->key, i) ? MR_PG_KEY : MR_PG_VALUE,
@@ -119,6 +106,30 @@ static bool match_columns(mr_pg_target *self, const mr_pg_rows *stored, mr_error
     return true;
 }
 
+static bool check_overwrite(mr_pg_target *self, mr_pg_connection *connection, mr_error *err)
+{
+    mr_pg_rows dependents;
+    if (!mr_pg_query(connection, DEPENDENTS_QUERY, 1, &self->name.whole, &self->arena, &dependents, err))
+        return false;
+    if (!dependents.row_count)
+        return true;
+    mr_error_set(err, MR_FAULT_USAGE, mr_option_where(self->output->table, "dbtable"),
+                 "cannot overwrite %s in PostgreSQL", self->name.whole);
+    mr_error_cause(err, "Table %s has a foreign key to it, whose ON DELETE would delete or change that table's rows.",
+                   dependents.values[0]);
+    return mr_error_hint(err, "Use INSERT INTO with a PRIMARY KEY, which replaces rows without deleting them.");
+}
+
+const char *mr_pg_target_rounding(const mr_pg_target *self, const char *quoted_name)
+{
+    const char *const *rounding = self->roundings;
+    for (const char *at = self->layout.data; at < self->layout.data + self->layout.size;
+         at += strlen(at) + 1, rounding++)
+        if (strcmp(at + 1, quoted_name) == 0)
+            return *rounding;
+    return NULL;
+}
+
 bool mr_pg_target_open(mr_pg_target *self, const mr_output *output, mr_pg_connection *connection, mr_error *err)
 {
     *self = (mr_pg_target){ .output = output, .key = *(const mr_column_list *)output->connector_data };
@@ -131,7 +142,7 @@ bool mr_pg_target_open(mr_pg_target *self, const mr_output *output, mr_pg_connec
                               "TABLE_OR_VIEW_ALREADY_EXISTS", "%s already exists in PostgreSQL", self->name.whole);
     if (!stored.row_count && !(create(self, connection, err) && find_columns(self, connection, &stored, err)))
         return false;
-    return match_columns(self, &stored, err);
+    return match_columns(self, &stored, err) && (!output->overwrite || check_overwrite(self, connection, err));
 }
 
 bool mr_pg_target_encode(const mr_pg_target *self, const mr_value *row, mr_arena *scratch, mr_buf *out, mr_error *err)

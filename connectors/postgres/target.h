@@ -20,12 +20,16 @@ typedef struct {
     mr_pg_name name;
     mr_bytes layout;
     mr_pg_printer *printers;
+    const char **roundings;
 } mr_pg_target;
 
 /* Creates the table if it is missing, and refuses one that cannot hold the output's rows. The output's
  * `connector_data` is its key's mr_column_list. */
 MR_MUST_USE bool mr_pg_target_open(mr_pg_target *self, const mr_output *output, mr_pg_connection *connection,
                                    mr_error *err);
+
+/* The type of a column that rounds what is written to it, such as numeric(5,1) or timestamp(3). NULL for any other. */
+const char *mr_pg_target_rounding(const mr_pg_target *self, const char *quoted_name);
 
 /* Takes a CREATE TABLE IF NOT EXISTS, which fails if another session runs it at the same moment. */
 MR_MUST_USE bool mr_pg_create_table(mr_pg_connection *connection, const char *sql, mr_error *err);

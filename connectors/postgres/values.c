@@ -58,6 +58,8 @@ static bool is_among(const char *name, const char *names)
 bool mr_pg_type_holds(const char *name, char category, const mr_type *type)
 {
     bool is_text = category == 'S';
+    if (is_among(name, " name char ")) /* These cut text off without an error. */
+        return false;
     if (category == 'A' && type->kind == MR_ARRAY) {
         /* An array type is named after its elements'. */
         const char *element = name + (*name == '_');
@@ -177,12 +179,17 @@ void mr_pg_print(const mr_pg_printer *printer, const mr_value *value, mr_arena *
     }
 }
 
+/* The scale is 11 bits with a sign. A type that is too wide keeps as much of its scale as one with no limits gets. */
 static const mr_type *decimal_of(int modifier, mr_arena *arena)
 {
     enum { HEADER_BYTES = 4, DEFAULT_SCALE = 18 };
-    int precision = (modifier - HEADER_BYTES) >> 16, scale = (modifier - HEADER_BYTES) & 0xFFFF;
-    bool fits = modifier > HEADER_BYTES && precision <= MR_DECIMAL_DIGITS && scale <= precision;
-    return mr_type_decimal(arena, fits ? precision : MR_DECIMAL_DIGITS, fits ? scale : DEFAULT_SCALE);
+    if (modifier < HEADER_BYTES)
+        return mr_type_decimal(arena, MR_DECIMAL_DIGITS, DEFAULT_SCALE);
+    int precision = (modifier - HEADER_BYTES) >> 16, scale = (((modifier - HEADER_BYTES) & 0x7FF) ^ 0x400) - 0x400;
+    int whole_digits = MR_MAX(precision - scale, 0), room = MR_MAX(MR_DECIMAL_DIGITS - whole_digits, DEFAULT_SCALE);
+    scale = MR_MAX(scale, 0);
+    scale = MR_MIN(scale, room);
+    return mr_type_decimal(arena, MR_MIN(whole_digits + scale, MR_DECIMAL_DIGITS), scale);
 }
 
 const mr_type *mr_pg_type_of(unsigned oid, int modifier, mr_arena *arena)

@@ -138,6 +138,8 @@ def test_an_existing_table_keeps_its_own_types_and_names(millrace, db):
         ("id int PRIMARY KEY, nane text", 'It has no column "name"'),
         ("id int PRIMARY KEY, name int", 'column "name" is integer, and the query gives STRING'),
         ("id int PRIMARY KEY, name text, more int NOT NULL", '"more" is NOT NULL and has no default'),
+        ('id int PRIMARY KEY, "Name" text, "NAME" text', 'could be "Name" or "NAME"'),
+        ("id int PRIMARY KEY, name name", 'column "name" is name, and the query gives STRING'),
         ("id int, name text", 'ALTER TABLE "t" ADD UNIQUE ("id")'),
     ],
 )
@@ -145,6 +147,80 @@ def test_a_table_that_does_not_fit_is_refused_at_the_start(millrace, db, columns
     db.sql(f"CREATE TABLE t ({columns})")
     sql = stream(millrace.directory, "id INT, name STRING") + db.table("t", "id INT PRIMARY KEY, name STRING")
     assert says in catch_up(millrace, sql + "INSERT INTO t SELECT * FROM STREAM source", status=2).stderr
+
+
+def test_no_stray_table_is_made_of_a_name(millrace, db):
+    long = "x" + "é" * 40
+    for name in " public . T\n", "`t`", ' "t" ':
+        millrace("run", "-e", db.table("t", dbtable=name) + f"INSERT INTO t SELECT 1 AS `{long}`")
+    query = db.table("t", dbtable="(SELECT * FROM t) q") + "INSERT INTO t SELECT 1 AS id"
+    assert "is a query" in millrace("run", "-e", query, status=2).stderr
+    assert printed(millrace("run", "-e", db.table("t", f"`{long}` INT") + "SELECT * FROM t")) == [{long: 1}] * 3
+
+
+def test_domains_and_triggers_count_in_what_fits(millrace, db):
+    db.sql("""CREATE DOMAIN a AS int; CREATE DOMAIN b AS a; CREATE TABLE t (id b, twice int NOT NULL);
+        CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.twice = 2 * NEW.id; RETURN NEW; END';
+        CREATE TRIGGER fill BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION fill()""")
+    millrace("run", "-e", db.table("t") + "INSERT INTO t SELECT 4 AS id")
+    assert db.sql("SELECT * FROM t") == "4|8"
+
+
+def test_a_limited_user_does_what_it_may(millrace, db):
+    db.sql("""CREATE ROLE bob LOGIN PASSWORD 'bobs-password'; ALTER ROLE bob SET synchronous_commit = off;
+        CREATE TABLE t (id int, commits text DEFAULT current_setting('synchronous_commit'));
+        GRANT USAGE ON SCHEMA public TO bob; GRANT INSERT, SELECT (id) ON t TO bob;
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY odd ON t USING (id % 2 = 1)""")
+    sql = db.table("t", "id INT", user="bob", password="bobs-password") + "INSERT INTO t VALUES (1), (2);"
+    done = millrace("run", "-e", sql + "SELECT * FROM t", status=3)
+    assert printed(done) == [{"id": 1}] and "row-level security" in done.stderr
+    assert db.sql("SELECT * FROM t") == "1|on"
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "GMT+9", "Etc/GMT-9"])
+def test_the_server_works_in_the_zone_of_the_session(millrace, db, zone):
+    db.sql("CREATE TABLE t (id int, at timestamptz DEFAULT now(), local timestamp DEFAULT now())")
+    query = """SELECT at, local, timestamptz '2020-01-01 20:00Z'::date AS day,
+        ARRAY[timestamptz '1800-01-01 00:00Z'] AS old FROM t"""
+    sql = f"SET spark.sql.session.timeZone = '{zone}';" + db.table("t")
+    sql += db.table("q", dbtable=None, query=query.replace("\n", "")) + "INSERT INTO t SELECT 1 AS id;"
+    done = millrace("run", "-e", sql + "SELECT at = local AS same, day, unix_seconds(old[0]) AS old FROM q")
+    assert printed(done) == [{"same": True, "day": "2020-01-02", "old": -5364662400}]
+
+
+def test_a_wide_numeric_is_read_whole(millrace, db):
+    db.sql("""CREATE TABLE t (a numeric(78), b numeric(50,2), c numeric(5,-2), d numeric(3,25));
+        INSERT INTO t VALUES (1e37, 1e30 + 0.25, 1200, 1e-25)""")
+    done = millrace("run", "-e", db.table("t") + "SELECT concat_ws(' ', a, b, c, d) AS all FROM t")
+    assert printed(done) == [{"all": f"{10**37} {10**30}.25 1200 0.{1:025}"}]
+
+
+def test_a_key_that_its_column_rounds_is_deleted(millrace, db):
+    db.sql("CREATE TABLE t (id numeric(5,1) PRIMARY KEY, n bigint)")
+    for rows, left in ([{"id": 1.26}, {"id": 2.0}], "1.3,2.0"), ([{"id": 1.26}], "2.0"):
+        sql = stream(millrace.directory, "id DOUBLE", *rows) + db.table("t", key="id")
+        catch_up(millrace, sql + "INSERT INTO t SELECT id, count(*) AS n FROM STREAM source GROUP BY id HAVING n = 1")
+        assert db.sql("SELECT string_agg(id::text, ',' ORDER BY id) FROM t") == left
+
+
+@pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
+def test_a_column_may_be_widened_while_rows_flow(millrace, db, delivery):
+    db.sql("CREATE TABLE t (id int)")
+    sql = stream(millrace.directory, "id BIGINT", {"id": 1}) + db.table("t", delivery=delivery)
+    running = Running(millrace, sql + "INSERT INTO t SELECT * FROM STREAM source")
+    running.wait_for(lambda: db.sql("SELECT * FROM t"))
+    db.sql("ALTER TABLE t ALTER id TYPE bigint")
+    stream(millrace.directory, "", {"id": 2**40}, {"id": 2})
+    running.wait_for(lambda: db.sql("SELECT 1 FROM t WHERE id = 2"))
+    running.stop()
+    assert db.sql("SELECT max(id) FROM t") == str(2**40)
+
+
+def test_an_overwrite_leaves_other_tables_alone(millrace, db):
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE orders (id int REFERENCES t ON DELETE CASCADE);
+        INSERT INTO t VALUES (1); INSERT INTO orders VALUES (1)""")
+    done = millrace("run", "-e", db.table("t") + "INSERT OVERWRITE t SELECT 1 AS id", status=2)
+    assert "Table orders has a foreign key" in done.stderr and db.sql("SELECT * FROM orders") == "1"
 
 
 def test_only_postgresql_is_supported(millrace):
