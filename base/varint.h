@@ -7,13 +7,19 @@
 
 enum { MR_VARINT_SIZE_MAX = 10 };
 
-static inline void mr_varint_append(mr_buf *out, uint64_t number)
+/* Returns its end. */
+static inline char *mr_varint_put(char *at, uint64_t number)
 {
-    char *start = mr_buf_reserve(out, MR_VARINT_SIZE_MAX), *at = start;
     for (; number >= 0x80; number >>= 7)
         *at++ = (char)(number | 0x80);
     *at++ = (char)number;
-    out->size += (size_t)(at - start);
+    return at;
+}
+
+static inline void mr_varint_append(mr_buf *out, uint64_t number)
+{
+    char *start = mr_buf_reserve(out, MR_VARINT_SIZE_MAX);
+    out->size += (size_t)(mr_varint_put(start, number) - start);
 }
 
 /* The readers advance `in`, and return false if it ends too soon. */

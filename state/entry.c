@@ -5,9 +5,9 @@
 
 enum { BUCKET_SHARE = 12, NEAR_TIMERS_MAX = 2 };
 
-static size_t place_size(mr_space space, bool has_location)
+static size_t place_size(bool has_location, bool has_timer)
 {
-    return has_location ? sizeof(mr_entry_location) : space == MR_SPACE_TIMERS ? sizeof(mr_timer) : 0;
+    return has_location ? sizeof(mr_entry_location) : has_timer ? sizeof(mr_timer) : 0;
 }
 
 static bool is_large(mr_entry_sizes sizes)
@@ -28,7 +28,7 @@ static size_t allocation_size(size_t before, mr_entry_sizes sizes)
 
 static size_t cost_of(const mr_entry *entry)
 {
-    return allocation_size(place_size(entry->space, entry->has_location), mr_entry_sizes_of(entry)) + BUCKET_SHARE;
+    return allocation_size(place_size(entry->has_location, entry->has_timer), mr_entry_sizes_of(entry)) + BUCKET_SHARE;
 }
 
 static void set_sizes(mr_entry *entry, mr_entry_sizes sizes)
@@ -51,7 +51,7 @@ static inline mr_entry *allocate(mr_shard *shard, size_t before, mr_entry_sizes 
 
 void mr_entry_release(mr_entry *entry)
 {
-    free((char *)entry - place_size(entry->space, entry->has_location));
+    free((char *)entry - place_size(entry->has_location, entry->has_timer));
 }
 
 mr_entry *mr_entry_create(mr_state *state, mr_entry_name *name, size_t value_size, bool is_lone)
@@ -60,10 +60,8 @@ mr_entry *mr_entry_create(mr_state *state, mr_entry_name *name, size_t value_siz
     mr_space space = name->space;
     bool is_timer = space == MR_SPACE_TIMERS, has_location = space >= MR_SPACE_ORDERED && !is_timer && !is_lone;
     mr_entry_sizes sizes = { name->key.size, is_timer ? 0 : name->subkey.size, value_size };
-    mr_entry *entry = allocate(state->shard, place_size(space, has_location), sizes);
-    *entry = (mr_entry){
-        .state_index = state->index, .has_location = has_location, .space = space, .flags = MR_ENTRY_ABSENT
-    };
+    mr_entry *entry = allocate(state->shard, place_size(has_location, is_timer), sizes);
+    *entry = (mr_entry){ .state_index = state->index, has_location, is_timer, .space = space, MR_ENTRY_ABSENT };
     set_sizes(entry, sizes);
     char *key = (char *)mr_entry_key(entry).data;
     mr_copy(key, name->key.data, sizes.key);
@@ -92,15 +90,34 @@ static void count_changed(mr_state *state, size_t added, size_t removed)
     state->shard->changed_bytes = state->shard->changed_bytes + added - removed;
 }
 
-/* The copy has as much of the value as fits. */
+mr_entry *mr_entry_create_expiring(mr_state *state, mr_entry_name *name, mr_bytes value)
+{
+    MR_ASSERT(name->key.size + name->subkey.size + value.size <= UINT32_MAX);
+    mr_entry_sizes sizes = { name->key.size, name->subkey.size, value.size };
+    mr_entry *entry = allocate(state->shard, sizeof(mr_timer), sizes);
+    *entry = (mr_entry){ .state_index = state->index,
+                         .has_timer = true,
+                         .epoch = state->sealed_epoch + 1,
+                         .space = name->space,
+                         .flags = MR_ENTRY_FRESH | MR_ENTRY_UNLOGGED };
+    set_sizes(entry, sizes);
+    mr_put_bytes(mr_put_bytes(mr_put_bytes((char *)mr_entry_key(entry).data, name->key), name->subkey), value);
+    mr_entry_table_add(&state->table, entry, name, false);
+    mr_list_append(&state->changed, &entry->link);
+    count_changed(state, allocation_size(sizeof(mr_timer), sizes) + BUCKET_SHARE, 0);
+    return entry;
+}
+
+/* The copy has as much of the value as fits, and no timer. */
 static mr_entry *move(mr_state *state, mr_entry *old, bool has_location, uint32_t value_size)
 {
     mr_entry_sizes sizes = mr_entry_sizes_of(old);
     size_t kept = (size_t)sizes.key + sizes.subkey + MR_MIN(sizes.value, value_size);
     sizes.value = value_size;
-    mr_entry *copy = allocate(state->shard, place_size(old->space, has_location), sizes);
+    mr_entry *copy = allocate(state->shard, place_size(has_location, false), sizes);
     memcpy(copy, old, offsetof(mr_entry, data));
     copy->has_location = has_location;
+    copy->has_timer = false;
     set_sizes(copy, sizes);
     memcpy((char *)mr_entry_key(copy).data, mr_entry_key(old).data, kept);
     copy->link.previous->next = copy->link.next->previous = &copy->link;
@@ -114,8 +131,27 @@ static mr_entry *move(mr_state *state, mr_entry *old, bool has_location, uint32_
     return copy;
 }
 
+/* Whether `live_counts` counts the entry. */
+static bool is_counted_live(const mr_state *state, const mr_entry *entry)
+{
+    return entry->epoch && !(entry->flags & (MR_ENTRY_ABSENT | MR_ENTRY_UNLOGGED)) &&
+           state->sealed_epoch - entry->epoch < MR_EPOCHS_TRACKED;
+}
+
+mr_entry *mr_entry_hand_over_timer(mr_state *state, mr_entry *value, mr_entry *timer)
+{
+    timer->epoch = value->epoch;
+    timer->flags |= value->flags;
+    mr_list_move(&value->link, &timer->link);
+    if (timer->epoch > state->sealed_epoch)
+        count_changed(state, cost_of(timer), 0);
+    state->live_counts[timer->epoch % MR_EPOCHS_TRACKED] += is_counted_live(state, timer);
+    return move(state, value, false, mr_entry_sizes_of(value).value);
+}
+
 mr_entry *mr_entry_with_location(mr_state *state, mr_entry *entry)
 {
+    entry = mr_expiry_split(state, entry);
     return entry->has_location ? entry : move(state, entry, true, mr_entry_sizes_of(entry).value);
 }
 
@@ -123,7 +159,7 @@ static mr_entry *resize(mr_state *state, mr_entry *entry, size_t value_size)
 {
     mr_entry_sizes old = mr_entry_sizes_of(entry), new = { old.key, old.subkey, value_size };
     MR_ASSERT((size_t)old.key + old.subkey + value_size <= UINT32_MAX);
-    size_t before = place_size(entry->space, entry->has_location);
+    size_t before = place_size(entry->has_location, false);
     if (allocation_size(before, new) != allocation_size(before, old) || is_large(new) != is_large(old))
         return move(state, entry, entry->has_location, new.value);
     set_sizes(entry, new);
@@ -139,21 +175,28 @@ mr_entry *mr_entry_set_value(mr_state *state, mr_entry *entry, mr_bytes value)
     return entry;
 }
 
-/* Appends what mr_change_append would, of the stored key that state/format.h describes, without building that first. */
+/* Appends what mr_change_append would, of the stored keys that state/format.h describes, without building them first.
+ */
 static void encode(mr_buf *out, const mr_state *state, const mr_entry *entry, bool deleted)
 {
-    mr_bytes key = mr_entry_key(entry), value = deleted ? MR_BYTES("") : mr_entry_value(entry);
-    size_t subkey_size = mr_entry_sizes_of(entry).subkey;
-    if (entry->space == MR_SPACE_TIMERS) {
-        mr_varint_append(out, MR_TIMER_PREFIX_SIZE + sizeof(int64_t) + key.size);
-        mr_varint_append(out, !deleted);
-        mr_stored_timer(out, state->id, mr_key_group(mr_key_of(key).hash), mr_entry_timer(entry)->time_us, key);
-        return;
+    enum { FRAMING_MAX = 64 };
+    mr_entry_sizes sizes = mr_entry_sizes_of(entry);
+    mr_bytes key = mr_entry_key(entry);
+    size_t rest_size = (size_t)sizes.subkey + (deleted ? 0 : sizes.value);
+    char *at = mr_buf_reserve(out, FRAMING_MAX + 2 * key.size + rest_size);
+    if (entry->space != MR_SPACE_TIMERS) {
+        at = mr_varint_put(at, mr_stored_prefix_size(key.size) + sizes.subkey);
+        at = mr_varint_put(at, deleted ? 0 : (uint64_t)sizes.value + 1);
+        at = mr_put_stored_prefix(at, state->id, entry->space, key.size);
+        at = mr_put_bytes(at, (mr_bytes){ key.data, key.size + rest_size });
     }
-    mr_varint_append(out, mr_stored_prefix_size(key.size) + subkey_size);
-    mr_varint_append(out, deleted ? 0 : value.size + 1);
-    mr_stored_prefix(out, state->id, entry->space, key);
-    mr_buf_append(out, key.data + key.size, subkey_size + value.size);
+    if (entry->has_timer) {
+        at = mr_varint_put(at, MR_TIMER_PREFIX_SIZE + sizeof(int64_t) + key.size);
+        at = mr_varint_put(at, !deleted);
+        at = mr_put_stored_time(at, state->id, mr_key_group(mr_key_of(key).hash), mr_entry_timer(entry)->time_us);
+        at = mr_put_bytes(at, key);
+    }
+    out->size = (size_t)(at - out->data);
 }
 
 void mr_entry_log(mr_state *state, mr_entry *entry)
@@ -172,9 +215,8 @@ static void supersede(mr_state *state, mr_entry *entry)
 {
     if (entry->flags & MR_ENTRY_UNLOGGED)
         mr_entry_log(state, entry);
-    uint64_t epoch = entry->epoch;
-    if (epoch && !(entry->flags & MR_ENTRY_ABSENT) && state->sealed_epoch - epoch < MR_EPOCHS_TRACKED)
-        state->live_counts[epoch % MR_EPOCHS_TRACKED]--;
+    if (is_counted_live(state, entry))
+        state->live_counts[entry->epoch % MR_EPOCHS_TRACKED]--;
 }
 
 void mr_entry_mark_changed(mr_state *state, mr_entry *entry)
@@ -214,7 +256,7 @@ static void forget(mr_state *state, mr_entry *entry)
 
 void mr_entry_delete(mr_state *state, mr_entry *entry, bool may_be_read)
 {
-    if (!may_be_read && state->shard->used_bytes < state->shard->budget_bytes / 2) {
+    if (!may_be_read && mr_shard_is_ample(state->shard)) {
         forget(state, entry);
         return;
     }

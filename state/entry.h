@@ -2,7 +2,8 @@
  *
  *     [ mr_entry_location, or mr_timer, or nothing ] [ mr_entry ] [ mr_entry_sizes, if large ] [ key | subkey | value ]
  *
- * The allocation's size follows from these, so none is kept. A timer's subkey is the time in its mr_timer. */
+ * The allocation's size follows from these, so none is kept. A timer's subkey is the time in its mr_timer.
+ * A value that has an mr_timer expires: it stands for itself and for a timer of its key. See state/expiry.c. */
 #pragma once
 
 #include "state/format.h"
@@ -24,13 +25,15 @@ enum {
 
 enum { MR_ENTRY_LARGE = UINT16_MAX };
 
+typedef uint64_t mr_chain; /* Leads to an entry, or is 0. See state/table.h. */
+
 typedef struct mr_entry mr_entry;
 struct mr_entry {
     mr_link link; /* In one of the lists that state/shard.h describes. */
-    mr_entry *chain;
+    mr_chain chain;
     uint16_t state_index;
-    bool has_location : 1;
-    uint64_t epoch : 47; /* Of its latest change; 0 if it was only read. */
+    bool has_location : 1, has_timer : 1;
+    uint64_t epoch : 46; /* Of its latest change; 0 if it was only read. */
     uint32_t hash;
     mr_space space;
     uint8_t flags;
@@ -86,6 +89,11 @@ static inline mr_timer *mr_entry_timer(const mr_entry *entry)
 static inline mr_entry *mr_entry_of_timer(const mr_timer *timer)
 {
     return (mr_entry *)(timer + 1);
+}
+
+static inline bool mr_entry_expires(const mr_entry *entry)
+{
+    return entry->has_timer && entry->space != MR_SPACE_TIMERS;
 }
 
 static inline mr_entry_sizes mr_entry_sizes_of(const mr_entry *entry)

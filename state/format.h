@@ -54,13 +54,44 @@ static inline void mr_stored_id(mr_buf *out, uint32_t id)
     mr_buf_append(out, &id, MR_ID_SIZE);
 }
 
+/* Each mr_put_ function returns the end of what it wrote. This one makes no call for the sizes that most keys have. */
+static inline char *mr_put_bytes(char *at, mr_bytes bytes)
+{
+    if (bytes.size - 8 <= 8) {
+        memcpy(at, bytes.data, 8);
+        memcpy(at + bytes.size - 8, bytes.data + bytes.size - 8, 8);
+    } else if (bytes.size - 16 <= 16) {
+        memcpy(at, bytes.data, 16);
+        memcpy(at + bytes.size - 16, bytes.data + bytes.size - 16, 16);
+    } else {
+        mr_copy(at, bytes.data, bytes.size);
+    }
+    return at + bytes.size;
+}
+
+/* What comes before the key in a value's stored key. */
+static inline char *mr_put_stored_prefix(char *at, uint32_t id, mr_space space, size_t key_size)
+{
+    memcpy(at, &(uint32_t){ htobe32(id) }, MR_ID_SIZE);
+    at[MR_ID_SIZE] = (char)space;
+    return mr_varint_put(at + MR_ID_SIZE + 1, key_size);
+}
+
+/* What comes before the key in a timer's stored key. */
+static inline char *mr_put_stored_time(char *at, uint32_t id, uint32_t group, int64_t time_us)
+{
+    memcpy(at, &(uint32_t){ htobe32(id) }, MR_ID_SIZE);
+    at[MR_ID_SIZE] = MR_SPACE_TIMERS;
+    at[MR_ID_SIZE + 1] = (char)group;
+    memcpy(at + MR_TIMER_PREFIX_SIZE, &(uint64_t){ htobe64((uint64_t)time_us ^ (uint64_t)INT64_MIN) }, sizeof time_us);
+    return at + MR_TIMER_PREFIX_SIZE + sizeof time_us;
+}
+
 /* A value's stored key is this and then its subkey. */
 static inline void mr_stored_prefix(mr_buf *out, uint32_t id, mr_space space, mr_bytes key)
 {
-    mr_stored_id(out, id);
-    mr_buf_byte(out, (char)space);
-    mr_varint_append(out, key.size);
-    mr_buf_append(out, key.data, key.size);
+    char *at = mr_buf_reserve(out, MR_ID_SIZE + 1 + MR_VARINT_SIZE_MAX + key.size);
+    out->size += (size_t)(mr_put_bytes(mr_put_stored_prefix(at, id, space, key.size), key) - at);
 }
 
 static inline size_t mr_stored_prefix_size(size_t key_size)
@@ -73,9 +104,6 @@ static inline size_t mr_stored_prefix_size(size_t key_size)
 
 static inline void mr_stored_timer(mr_buf *out, uint32_t id, uint32_t group, int64_t time_us, mr_bytes key)
 {
-    mr_stored_id(out, id);
-    mr_buf_byte(out, MR_SPACE_TIMERS);
-    mr_buf_byte(out, (char)group);
-    mr_key_append_int(out, time_us);
-    mr_buf_append(out, key.data, key.size);
+    char *at = mr_buf_reserve(out, MR_TIMER_PREFIX_SIZE + sizeof time_us + key.size);
+    out->size += (size_t)(mr_put_bytes(mr_put_stored_time(at, id, group, time_us), key) - at);
 }

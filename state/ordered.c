@@ -44,9 +44,7 @@ static void set_gap(mr_range *range, mr_tree_node *before, bool known)
 static mr_entry *find_range_or_lone(const mr_state *state, mr_key key, mr_space space)
 {
     uint32_t hash = mr_entry_table_mix(&state->table, key.hash);
-    for (mr_entry *entry = *mr_entry_table_bucket(&state->table, hash); entry; entry = entry->chain) {
-        if (entry->hash != hash)
-            continue;
+    for (mr_entry *entry = mr_entry_table_first(&state->table, hash); entry; entry = mr_entry_next(entry)) {
         bool is_lone = entry->space == space && !entry->has_location && !(entry->flags & MR_ENTRY_ABSENT);
         if ((is_lone || entry->space == space + MR_SPACE_RANGE) &&
             mr_short_bytes_equal(mr_entry_key(entry), key.bytes)) {
@@ -139,6 +137,16 @@ bool mr_ordered_is_known(mr_state *state, mr_key key, mr_space space, mr_bytes s
 bool mr_ordered_is_vacant(mr_state *state, mr_key key, mr_space space)
 {
     return state->is_whole && !find_range_or_lone(state, key, space);
+}
+
+bool mr_state_knows_earlier(mr_state *state, mr_state_caller *caller, mr_space space, mr_bytes subkey)
+{
+    const mr_entry *first = find_range_or_lone(state, caller->key, space);
+    if (first && first->has_location) {
+        const mr_tree_node *node = mr_entry_location_of(first)->range.tree.first;
+        first = node && has_value(node) ? mr_entry_at(node) : NULL;
+    }
+    return first && mr_bytes_compare(mr_entry_subkey(first), subkey) < 0;
 }
 
 bool mr_ordered_place(mr_state *state, mr_key key, mr_entry *entry)

@@ -10,11 +10,6 @@
 /* A page waits its turn among the reads that rows are waiting for, so it is long, and is taken in a slice at a time. */
 enum { PAGE_ROWS = 16 << 10, ROWS_IN_A_SLICE = 256 };
 
-static bool has_room(const mr_shard *shard)
-{
-    return shard->used_bytes < shard->budget_bytes / 2;
-}
-
 static void take_page(mr_fetch *read)
 {
     mr_state *state = read->state;
@@ -46,7 +41,7 @@ static bool has_cold_entries(const mr_state *state)
 
 void mr_preload_begin(mr_state *state)
 {
-    state->preload.goes_on = has_cold_entries(state) && has_room(state->shard);
+    state->preload.goes_on = has_cold_entries(state) && mr_shard_is_ample(state->shard);
     if (state->preload.goes_on)
         read_page(state, MR_BYTES(""));
 }
@@ -88,7 +83,7 @@ static void take_slice(mr_state *state)
 {
     mr_preload *preload = &state->preload;
     mr_change row = { 0 };
-    preload->goes_on &= has_room(state->shard) && has_cold_entries(state);
+    preload->goes_on &= mr_shard_is_ample(state->shard) && has_cold_entries(state);
     for (int i = 0; i < ROWS_IN_A_SLICE && preload->goes_on && mr_change_read(&preload->rows, &row); i++)
         preload->goes_on = take_row(state, row);
     if (preload->goes_on && preload->rows.size)

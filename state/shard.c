@@ -189,12 +189,12 @@ static bool try_to_evict(mr_shard *shard, mr_entry *entry)
     mr_state *state = &shard->states[entry->state_index];
     if (entry->epoch > shard->evictable_epoch || state->forgotten_epoch > shard->evictable_epoch)
         return false;
+    if (entry->has_timer && !mr_timers_evict(state, entry))
+        return false;
     if (entry->space != MR_SPACE_TIMERS) {
         state->is_whole = false;
         if (entry->flags & MR_ENTRY_PLACED)
             mr_ordered_evict(state, entry);
-    } else if (!mr_timers_evict(state, entry)) {
-        return false;
     }
     state->preload.goes_on = false;
     mr_entry_destroy(state, entry);
@@ -280,11 +280,11 @@ mr_shard_stats mr_shard_statistics(const mr_shard *shard)
 {
     mr_shard_stats stats = { .memory_bytes = shard->used_bytes, .cold_reads = shard->fetcher.count };
     for (uint32_t i = 0; i < shard->state_count; i++)
-        stats.entries += shard->states[i].table.count;
+        stats.entries += mr_state_entry_count(&shard->states[i]);
     return stats;
 }
 
 uint64_t mr_state_entry_count(const mr_state *state)
 {
-    return state->table.count;
+    return state->table.count + state->timers.expiries.count;
 }

@@ -30,7 +30,7 @@ typedef struct {
     bool any_cold;
     bool are_preloaded; /* Memory has them all, and the bounds go once no page is on the way. */
     uint32_t loading_count, prefetched_count;
-    mr_wheel wheel;
+    mr_wheel wheel, expiries; /* The second has the values that expire. */
     mr_cold_timers groups[MR_KEY_GROUPS];
 } mr_timers;
 
@@ -79,11 +79,20 @@ struct mr_shard {
     mr_fetcher fetcher;
 };
 
+static inline bool mr_shard_is_ample(const mr_shard *shard)
+{
+    return shard->used_bytes < shard->budget_bytes / 2;
+}
+
 /* state/entry.c. A new entry is absent, unchanged and resting. Its name has just been looked for. `is_lone` is as
  * state/ordered.c says. */
 mr_entry *mr_entry_create(mr_state *state, mr_entry_name *name, size_t value_size, bool is_lone);
 mr_entry *mr_entry_set_value(mr_state *state, mr_entry *entry, mr_bytes value); /* It may move. */
 mr_entry *mr_entry_with_location(mr_state *state, mr_entry *entry);             /* It may move. */
+/* It is lone if its space is ordered, and is fresh and changed. Its timer is the caller's to set. */
+mr_entry *mr_entry_create_expiring(mr_state *state, mr_entry_name *name, mr_bytes value);
+/* Gives a new timer the history of the value that has stood for it. The value moves. */
+mr_entry *mr_entry_hand_over_timer(mr_state *state, mr_entry *value, mr_entry *timer);
 void mr_entry_mark_changed(mr_state *state, mr_entry *entry);
 void mr_entry_log(mr_state *state, mr_entry *entry);
 void mr_entry_destroy(mr_state *state, mr_entry *entry); /* It is not placed, and has no change to log. */
@@ -105,7 +114,6 @@ mr_fetch *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space
                         mr_bytes subkey);
 /* Adds a value that RocksDB has and memory lacks. */
 mr_entry *mr_state_take_stored(mr_state *state, mr_key key, mr_entry_name *name, mr_bytes value);
-void mr_state_prefetch_buckets(mr_entry *const *const *buckets, size_t count); /* At most MR_PREFETCH_KEYS. */
 
 /* state/preload.c */
 void mr_preload_begin(mr_state *state);
@@ -119,9 +127,23 @@ void mr_ordered_tidy(mr_state *state, mr_entry *entry);                 /* It ma
 void mr_ordered_evict(mr_state *state, mr_entry *entry);
 void mr_ordered_moved(const mr_entry *old, mr_entry *copy);
 
+/* state/expiry.c */
+mr_entry *mr_expiry_split_slowly(mr_state *state, mr_entry *value);
+void mr_expiry_split_at(mr_state *state, mr_key key,
+                        int64_t time_us); /* The value that stands for this timer, if any. */
+bool mr_expiry_take(mr_state *state, int64_t limit_us, bool *unfinished); /* Deals with one that is due, if any. */
+
+/* If the value expires, it becomes a plain value and a timer, and moves. */
+static inline mr_entry *mr_expiry_split(mr_state *state, mr_entry *value)
+{
+    return MR_UNLIKELY(value->has_timer) ? mr_expiry_split_slowly(state, value) : value;
+}
+
 /* state/timers.c */
 void mr_timers_init(mr_state *state, const mr_holdings *holdings);
 void mr_timers_free(mr_state *state);
+mr_entry *mr_timers_add(mr_state *state, mr_key key, int64_t time_us); /* Memory lacks it. It is unchanged. */
+void mr_timers_prefetch(mr_state *state, const mr_wheel *wheel, const mr_timer *timer); /* And for those after it. */
 void mr_timers_take_page(mr_fetch *read);
 void mr_timers_preload(mr_state *state, uint32_t group, mr_bytes time_and_key);
 void mr_timers_end_preloading(mr_state *state);

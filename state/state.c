@@ -1,8 +1,7 @@
 /* Getting, putting and deleting single values. */
-#include "base/prefetch.h"
 #include "state/shard.h"
 
-enum { PAGE_ROWS = 64, PREFETCHED_CHAIN_LENGTH = 6 };
+enum { PAGE_ROWS = 64 };
 
 mr_fetch *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_disk_read_kind kind,
                         mr_bytes subkey)
@@ -70,6 +69,8 @@ void mr_state_put(mr_state *state, mr_state_caller *caller, mr_space space, mr_b
     MR_ASSERT_HOT(space < MR_SPACES);
     mr_entry_name name = mr_entry_table_name(&state->table, caller->key, space, subkey);
     mr_entry *entry = mr_entry_table_find(&state->table, &name);
+    if (entry)
+        entry = mr_expiry_split(state, entry);
     bool is_new = !entry, known = state->is_whole;
     bool needs_place = space >= MR_SPACE_ORDERED &&
                        (is_new || (entry->flags & (MR_ENTRY_ABSENT | MR_ENTRY_PLACED)) == MR_ENTRY_ABSENT);
@@ -94,38 +95,14 @@ void mr_state_delete(mr_state *state, mr_state_caller *caller, mr_space space, m
     mr_entry *entry = mr_entry_table_find(&state->table, &name);
     if (entry ? entry->flags & MR_ENTRY_ABSENT : miss_means_absent(state, caller->key, &name))
         return;
-    mr_entry_delete(state, entry ? entry : mr_entry_create(state, &name, 0, false), !state->is_whole);
+    entry = entry ? mr_expiry_split(state, entry) : mr_entry_create(state, &name, 0, false);
+    mr_entry_delete(state, entry, !state->is_whole);
 }
 
-/* Each pass starts its misses together, and finds those of the pass before it under way or done. */
-void mr_state_prefetch_buckets(mr_entry *const *const *buckets, size_t count)
+void mr_state_prefetch(const mr_state *state, const uint64_t *key_hashes, size_t count)
 {
-    const mr_entry *found[MR_PREFETCH_KEYS];
-    size_t found_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        const mr_entry *entry = found[found_count] = *buckets[i];
-        found_count += entry != NULL;
-    }
-    for (int depth = 0; found_count && depth < PREFETCHED_CHAIN_LENGTH; depth++) {
-        for (size_t i = 0; i < found_count; i++) {
-            mr_prefetch(found[i]);
-            mr_prefetch((const char *)found[i] + MR_CACHE_LINE - 1);
-        }
-        size_t longer_count = 0;
-        for (size_t i = 0; i < found_count; i++) {
-            const mr_entry *entry = found[longer_count] = found[i]->chain;
-            longer_count += entry != NULL;
-        }
-        found_count = longer_count;
-    }
-}
-
-void mr_state_prefetch(const mr_state *state, const uint64_t *hashes, size_t count)
-{
-    mr_entry *const *buckets[MR_PREFETCH_KEYS];
-    for (size_t i = 0; i < count; i++) {
-        buckets[i] = mr_entry_table_bucket(&state->table, mr_entry_table_mix(&state->table, hashes[i]));
-        mr_prefetch(buckets[i]);
-    }
-    mr_state_prefetch_buckets(buckets, count);
+    uint32_t hashes[MR_PREFETCH_KEYS];
+    for (size_t i = 0; i < count; i++)
+        hashes[i] = mr_entry_table_mix(&state->table, key_hashes[i]);
+    mr_entry_table_prefetch(&state->table, hashes, count);
 }

@@ -48,6 +48,14 @@ typedef struct {
 bool mr_state_seek(mr_state *state, mr_state_caller *caller, mr_space space, mr_seek how, mr_bytes subkey,
                    mr_state_entry *found);
 
+/* Whether memory has a value of the key before this subkey, in an ordered space. It never waits. */
+bool mr_state_knows_earlier(mr_state *state, mr_state_caller *caller, mr_space space, mr_bytes subkey);
+
 /* A key has at most one timer at each time: setting it again changes nothing. Timers fire in order of time. */
 void mr_state_set_timer(mr_state *state, mr_state_caller *caller, int64_t time_us);
 void mr_state_cancel_timer(mr_state *state, mr_state_caller *caller, int64_t time_us);
+
+/* As mr_state_put and then mr_state_set_timer, for a timer that has nothing to do but delete this value. The store may
+ * delete the value itself when that time comes, and then the timer does not fire. */
+void mr_state_put_expiring(mr_state *state, mr_state_caller *caller, mr_space space, mr_bytes subkey, mr_bytes value,
+                           int64_t time_us);

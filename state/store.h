@@ -88,6 +88,7 @@ void mr_state_prefetch(const mr_state *state, const uint64_t *hashes, size_t cou
 typedef enum {
     MR_TIMER_NONE,
     MR_TIMER_DUE,
+    MR_TIMER_EXPIRED, /* The store has dealt with one of mr_state_put_expiring. Ask again. */
     MR_TIMER_LOADING, /* The earliest are being read. mr_shard_poll will take them in. */
 } mr_timer_status;
 

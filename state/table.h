@@ -3,18 +3,23 @@
  *
  * A visit to a bucket is a cache miss, which costs more than all else that a row does here. So a key's bucket holds all
  * that most keys have, and one prefetch serves them: the values with no subkey, the ranges, a value that began as the
- * only one of its ordered space, and two timers. Any other entry is far: its bucket depends on its subkey too. */
+ * only one of its ordered space, and two timers. Any other entry is far: its bucket depends on its subkey too.
+ *
+ * A visit to an entry is another miss. So the top 16 bits of each pointer in a chain, which no address uses, are a
+ * filter of the hashes that lie ahead, and a search seldom visits another key's entries. */
 #pragma once
 
 #include "state/entry.h"
 
 enum { MR_SEGMENT_BUCKETS = 1024, MR_FAR_COUNTS = 2048 };
 
+enum { MR_CHAIN_ADDRESS_BITS = 48 };
+
 typedef struct {
-    mr_entry ***segments;
+    mr_chain **segments;
     uint32_t mask, split; /* There are mask + 1 + split buckets. Those below `split` use one more bit of the hash. */
     uint64_t secret;      /* Odd and random, so that keys cannot be chosen to share a bucket. */
-    size_t count, segment_capacity;
+    size_t count, segment_capacity, far_total;
     uint32_t far_counts[MR_FAR_COUNTS]; /* Of far timers and ordered values, by their key's hash. 0 saves a look. */
 } mr_entry_table;
 
@@ -30,6 +35,7 @@ void mr_entry_table_init(mr_entry_table *table, uint64_t secret);
 void mr_entry_table_free(mr_entry_table *table, void (*release)(mr_entry *entry));
 void mr_entry_table_add(mr_entry_table *table, mr_entry *entry, mr_entry_name *name, bool is_far);
 void mr_entry_table_remove(mr_entry_table *table, const mr_entry *entry);
+void mr_entry_table_prefetch(const mr_entry_table *table, const uint32_t *hashes, size_t count); /* MR_PREFETCH_KEYS. */
 void mr_entry_table_replace(mr_entry_table *table, const mr_entry *old, mr_entry *copy);
 mr_entry *mr_entry_table_find_far(const mr_entry_table *table, mr_entry_name *name);
 
@@ -44,10 +50,46 @@ static inline mr_entry_name mr_entry_table_name(const mr_entry_table *table, mr_
     return (mr_entry_name){ key.bytes, subkey, key.hash, mr_entry_table_mix(table, key.hash), .space = space };
 }
 
-static inline mr_entry **mr_entry_table_bucket(const mr_entry_table *table, uint32_t hash)
+static inline mr_chain *mr_entry_table_bucket(const mr_entry_table *table, uint32_t hash)
 {
     uint32_t index = hash & ((hash & table->mask) < table->split ? 2 * table->mask + 1 : table->mask);
     return &table->segments[index / MR_SEGMENT_BUCKETS][index % MR_SEGMENT_BUCKETS];
+}
+
+static inline mr_entry *mr_chain_first(mr_chain chain)
+{
+    return (mr_entry *)(uintptr_t)(chain & ((UINT64_C(1) << MR_CHAIN_ADDRESS_BITS) - 1));
+}
+
+static inline mr_chain mr_chain_filter_bit(uint32_t hash)
+{
+    return UINT64_C(1) << (MR_CHAIN_ADDRESS_BITS + (hash >> 28));
+}
+
+/* The chain's first entry with this hash, or NULL. */
+static inline mr_entry *mr_chain_find(mr_chain chain, uint32_t hash)
+{
+    for (; chain & mr_chain_filter_bit(hash); chain = mr_chain_first(chain)->chain)
+        if (mr_chain_first(chain)->hash == hash)
+            return mr_chain_first(chain);
+    return NULL;
+}
+
+static inline mr_entry *mr_entry_table_first(const mr_entry_table *table, uint32_t hash)
+{
+    return mr_chain_find(*mr_entry_table_bucket(table, hash), hash);
+}
+
+/* The next with the same hash. */
+static inline mr_entry *mr_entry_next(const mr_entry *entry)
+{
+    return mr_chain_find(entry->chain, entry->hash);
+}
+
+/* False if the key has no far timer or ordered value. */
+static inline bool mr_entry_table_may_have_far(const mr_entry_table *table, uint32_t hash)
+{
+    return table->far_total && table->far_counts[hash % MR_FAR_COUNTS];
 }
 
 /* As mr_bytes_equal, with no call for the sizes that most keys have. */
@@ -78,13 +120,13 @@ static inline __attribute__((always_inline)) mr_entry *mr_entry_table_find(const
 {
     if (mr_entry_name_is_always_far(name))
         return mr_entry_table_find_far(table, name);
-    for (mr_entry *entry = *mr_entry_table_bucket(table, name->hash); entry; entry = entry->chain) {
-        if (entry->hash != name->hash || entry->space != name->space)
+    for (mr_entry *entry = mr_entry_table_first(table, name->hash); entry; entry = mr_entry_next(entry)) {
+        if (entry->space != name->space)
             continue;
         if (mr_entry_has_name(entry, name))
             return entry;
         name->near_count++;
     }
-    bool may_be_far = name->space >= MR_SPACE_ORDERED && table->far_counts[name->hash % MR_FAR_COUNTS];
+    bool may_be_far = name->space >= MR_SPACE_ORDERED && mr_entry_table_may_have_far(table, name->hash);
     return may_be_far ? mr_entry_table_find_far(table, name) : NULL;
 }

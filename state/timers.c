@@ -2,7 +2,6 @@
  * are in the wheel. For each key group, a bound says where the timers that only RocksDB has begin. The wheel may fire
  * up to the earliest bound; when that is due, a page is read from it and it moves on. Evicting a timer pulls it back.
  */
-#include "base/prefetch.h"
 #include "state/shard.h"
 
 enum { PAGE_TIMERS = 64, PAGES_AT_ONCE = 16 };
@@ -23,7 +22,8 @@ void mr_timers_init(mr_state *state, const mr_holdings *holdings)
 {
     mr_timers *timers = &state->timers;
     const mr_shard *shard = state->shard;
-    mr_wheel_init(&timers->wheel);
+    mr_wheel_init(&timers->wheel, false);
+    mr_wheel_init(&timers->expiries, true);
     timers->limit_us = INT64_MIN;
     for (uint32_t group = 0; group < MR_KEY_GROUPS; group++) {
         bool owned = mr_key_group_owner(group, shard->store->config.worker_count) == shard->worker;
@@ -37,6 +37,7 @@ void mr_timers_init(mr_state *state, const mr_holdings *holdings)
 void mr_timers_free(mr_state *state)
 {
     mr_wheel_free(&state->timers.wheel);
+    mr_wheel_free(&state->timers.expiries);
     for (uint32_t group = 0; group < MR_KEY_GROUPS; group++)
         mr_buf_free(&state->timers.groups[group].key);
 }
@@ -45,6 +46,13 @@ static mr_entry_name name_of(const mr_state *state, mr_key key, const int64_t *t
 {
     return mr_entry_table_name(&state->table, key, MR_SPACE_TIMERS,
                                (mr_bytes){ (const char *)time_us, sizeof *time_us });
+}
+
+static inline mr_entry *find(mr_state *state, mr_key key, int64_t time_us, mr_entry_name *name)
+{
+    if (state->timers.expiries.count)
+        mr_expiry_split_at(state, key, time_us);
+    return mr_entry_table_find(&state->table, name);
 }
 
 static bool may_be_cold(const mr_state *state, mr_key key, int64_t time_us)
@@ -59,6 +67,16 @@ static void arm(mr_state *state, mr_entry *entry)
     entry->flags = (entry->flags & ~MR_ENTRY_ABSENT) | MR_ENTRY_PLACED;
 }
 
+mr_entry *mr_timers_add(mr_state *state, mr_key key, int64_t time_us)
+{
+    mr_entry_name name = name_of(state, key, &time_us);
+    mr_entry *entry = mr_entry_table_find(&state->table, &name); /* The search also counts the key's timers. */
+    MR_ASSERT(!entry);
+    entry = mr_entry_create(state, &name, 0, false);
+    arm(state, entry);
+    return entry;
+}
+
 static void delete_timer(mr_state *state, mr_entry *entry)
 {
     if (entry->flags & MR_ENTRY_PLACED)
@@ -70,7 +88,7 @@ static void delete_timer(mr_state *state, mr_entry *entry)
 void mr_state_set_timer(mr_state *state, mr_state_caller *caller, int64_t time_us)
 {
     mr_entry_name name = name_of(state, caller->key, &time_us);
-    mr_entry *entry = mr_entry_table_find(&state->table, &name);
+    mr_entry *entry = find(state, caller->key, time_us, &name);
     if (entry && entry->flags & MR_ENTRY_PLACED)
         return;
     if (!entry) {
@@ -84,7 +102,7 @@ void mr_state_set_timer(mr_state *state, mr_state_caller *caller, int64_t time_u
 void mr_state_cancel_timer(mr_state *state, mr_state_caller *caller, int64_t time_us)
 {
     mr_entry_name name = name_of(state, caller->key, &time_us);
-    mr_entry *entry = mr_entry_table_find(&state->table, &name);
+    mr_entry *entry = find(state, caller->key, time_us, &name);
     if (entry ? entry->flags & MR_ENTRY_PLACED : may_be_cold(state, caller->key, time_us))
         delete_timer(state, entry ? entry : mr_entry_create(state, &name, 0, false));
 }
@@ -104,7 +122,7 @@ bool mr_timers_evict(mr_state *state, mr_entry *entry)
     mr_timer *timer = mr_entry_timer(entry);
     if (timer->time_us <= timers->limit_us)
         return false;
-    mr_wheel_remove(&timers->wheel, timer);
+    mr_wheel_remove(mr_entry_expires(entry) ? &timers->expiries : &timers->wheel, timer);
     timers->are_preloaded = false;
     mr_bytes key = mr_entry_key(entry);
     mr_cold_timers *cold = &timers->groups[mr_key_group(mr_key_of(key).hash)];
@@ -150,10 +168,11 @@ static void load_due_pages(mr_state *state)
     }
 }
 
-static void take_stored(mr_state *state, mr_bytes key, int64_t time_us)
+static void take_stored(mr_state *state, mr_bytes key_bytes, int64_t time_us)
 {
-    mr_entry_name name = name_of(state, mr_key_of(key), &time_us);
-    if (!mr_entry_table_find(&state->table, &name))
+    mr_key key = mr_key_of(key_bytes);
+    mr_entry_name name = name_of(state, key, &time_us);
+    if (!find(state, key, time_us, &name))
         arm(state, mr_entry_create(state, &name, 0, false));
 }
 
@@ -204,16 +223,18 @@ void mr_timers_take_page(mr_fetch *read)
 }
 
 /* A timer is in its key's bucket, so its hash leads to what the operator is about to read. */
-static void prefetch_from(mr_state *state, const mr_timer *timer)
+void mr_timers_prefetch(mr_state *state, const mr_wheel *wheel, const mr_timer *timer)
 {
-    mr_entry *const *buckets[MR_PREFETCH_KEYS];
-    uint32_t count = 0;
-    for (; timer && count < MR_PREFETCH_KEYS; timer = mr_wheel_after(&state->timers.wheel, timer), count++) {
-        buckets[count] = mr_entry_table_bucket(&state->table, mr_entry_of_timer(timer)->hash);
-        mr_prefetch(buckets[count]);
+    if (state->timers.prefetched_count) {
+        state->timers.prefetched_count--;
+        return;
     }
-    state->timers.prefetched_count = count;
-    mr_state_prefetch_buckets(buckets, count);
+    uint32_t hashes[MR_PREFETCH_KEYS];
+    uint32_t count = 0;
+    for (; timer && count < MR_PREFETCH_KEYS; timer = mr_wheel_after(wheel, timer), count++)
+        hashes[count] = mr_entry_of_timer(timer)->hash;
+    state->timers.prefetched_count = count - 1;
+    mr_entry_table_prefetch(&state->table, hashes, count);
 }
 
 mr_timer_status mr_state_take_timer(mr_state *state, int64_t limit_us, mr_arena *arena, mr_key *key, int64_t *time_us)
@@ -223,14 +244,14 @@ mr_timer_status mr_state_take_timer(mr_state *state, int64_t limit_us, mr_arena 
     bool unfinished;
     mr_timer *timer = mr_wheel_due(&timers->wheel, MR_MIN(limit_us, timers->cold_us), &unfinished);
     if (timer) {
-        if (!timers->prefetched_count)
-            prefetch_from(state, timer);
-        timers->prefetched_count--;
+        mr_timers_prefetch(state, &timers->wheel, timer);
         *time_us = timer->time_us;
         *key = mr_key_of(mr_bytes_copy(arena, mr_entry_key(mr_entry_of_timer(timer))));
         delete_timer(state, mr_entry_of_timer(timer));
         return MR_TIMER_DUE;
     }
+    if (!unfinished && mr_expiry_take(state, limit_us, &unfinished))
+        return MR_TIMER_EXPIRED;
     if (unfinished)
         mr_loop_wake(state->shard->loop);
     else if (!timers->any_cold || timers->cold_us > limit_us)
@@ -242,5 +263,6 @@ mr_timer_status mr_state_take_timer(mr_state *state, int64_t limit_us, mr_arena 
 
 int64_t mr_state_next_timer_us(const mr_state *state)
 {
-    return MR_MIN(state->timers.wheel.earliest_us, state->timers.cold_us);
+    const mr_timers *timers = &state->timers;
+    return MR_MIN(MR_MIN(timers->wheel.earliest_us, timers->expiries.earliest_us), timers->cold_us);
 }

@@ -12,9 +12,9 @@ typedef struct mr_overdue_timer {
     mr_timer *timer;
 } overdue_timer;
 
-void mr_wheel_init(mr_wheel *wheel)
+void mr_wheel_init(mr_wheel *wheel, bool in_any_order)
 {
-    *wheel = (mr_wheel){ .cursor_us = INT64_MIN, .earliest_us = INT64_MAX };
+    *wheel = (mr_wheel){ .cursor_us = INT64_MIN, .earliest_us = INT64_MAX, .in_any_order = in_any_order };
     mr_list_init(&wheel->spilling);
 }
 
@@ -116,7 +116,7 @@ mr_timer *mr_wheel_due(mr_wheel *wheel, int64_t limit_us, bool *unfinished)
             continue;
         }
         timer = MR_CONTAINER(wheel->spilling.next, mr_timer, link);
-        if (timer->time_us == wheel->cursor_us)
+        if (timer->time_us <= (wheel->in_any_order ? limit_us : wheel->cursor_us))
             return timer;
         mr_prefetch(timer->link.next->next);
         mr_list_remove(&timer->link);

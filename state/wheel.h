@@ -31,6 +31,7 @@ typedef struct {
     int64_t cursor_us;
     int64_t earliest_us; /* No timer is earlier. INT64_MAX if there is none. */
     size_t count;
+    bool in_any_order; /* Any timer that is due will do for mr_wheel_due, which spares it the lower levels. */
     uint64_t random;
     mr_link spilling;
     mr_tree overdue;
@@ -38,7 +39,7 @@ typedef struct {
     mr_wheel_slot slots[MR_WHEEL_LEVELS][MR_WHEEL_SLOTS];
 } mr_wheel;
 
-void mr_wheel_init(mr_wheel *wheel);
+void mr_wheel_init(mr_wheel *wheel, bool in_any_order);
 void mr_wheel_free(mr_wheel *wheel); /* It does not touch the timers. */
 void mr_wheel_add(mr_wheel *wheel, mr_timer *timer);
 void mr_wheel_remove(mr_wheel *wheel, mr_timer *timer);

@@ -70,6 +70,11 @@ void mr_keyed_fire_timers(mr_keyed_stage *self, mr_keyed_fiber *fiber)
         mr_timer_status status =
             mr_state_take_timer(self->op->state, self->timers.fired_up_to_us, &ctx->arena, &ctx->state.key, &time_us);
         self->timers.are_due = status != MR_TIMER_NONE;
+        if (status == MR_TIMER_EXPIRED) {
+            self->stage.worker->progress++;
+            mr_worker_did_work(self->stage.worker);
+            continue;
+        }
         if (status != MR_TIMER_DUE)
             return;
         ctx->eval.now_us = now_us = now_us ? now_us : mr_keyed_clock_us(self);

@@ -46,14 +46,14 @@ static bool is_forgotten(const mr_node *node, int64_t expiry_us, int64_t time_us
 
 static void remember(mr_op *op, int64_t expiry_us, mr_ctx *ctx)
 {
-    mr_bytes entry = { 0 };
     if (expiry_us != MR_TIME_END) {
-        entry = mr_subkey_number(ctx, entry, expiry_us);
-        mr_state_set_timer(op->state, &ctx->state, expiry_us);
-    } else if (op->node->dedup.within_watermark && op->node->dedup.expires && ctx->watermark_us == MR_TIME_NONE) {
-        mr_state_set_timer(op->state, &ctx->state, FIRST_WATERMARK_US);
+        mr_bytes entry = mr_subkey_number(ctx, MR_NO_SUBKEY, expiry_us);
+        mr_state_put_expiring(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, entry, expiry_us);
+        return;
     }
-    mr_state_put(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, entry);
+    if (op->node->dedup.within_watermark && op->node->dedup.expires && ctx->watermark_us == MR_TIME_NONE)
+        mr_state_set_timer(op->state, &ctx->state, FIRST_WATERMARK_US);
+    mr_state_put(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, MR_BYTES(""));
 }
 
 static void dedup_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)

@@ -7,7 +7,8 @@
  *     value    whether it has matched │ its stored columns │ its id, if the sink needs rt/row_ids.h
  *
  * A row reads only the stretch of time that the condition allows, so a hot key costs its matches and not its history.
- * A timer at each row's expiry drops it, and emits it if it is an outer row that never matched. */
+ * A timer at each row's expiry drops it, and emits it if it is an outer row that never matched. Where rows
+ * leave only by expiring, and in silence, a key's oldest row is enough to have a timer, which then sets the next. */
 #include <endian.h>
 
 #include "rt/op.h"
@@ -223,6 +224,11 @@ static bool evaluate(mr_row_time moment, mr_eval *eval, mr_value *time)
     return true;
 }
 
+static bool shares_timers(const join_op *self, uint32_t side)
+{
+    return self->gives_pairs && !self->plan->sides[side].preserved;
+}
+
 static void store(join_op *self, const mr_value *row, int64_t order_us, bool matched, mr_ctx *ctx)
 {
     const mr_join_side *side = &self->plan->sides[ctx->port];
@@ -233,9 +239,18 @@ static void store(join_op *self, const mr_value *row, int64_t order_us, bool mat
     if (MR_UNLIKELY(self->op.needs_row_ids))
         mr_buf_append(&value, &(uint64_t){ htole64(ctx->origin.id) }, sizeof(uint64_t));
     subkey at = { sortable(order_us), sortable(self->sequence++) };
-    mr_state_put(self->op.state, &ctx->state, space_of(ctx->port), bytes_of(&at), mr_buf_bytes(&value));
-    if (side->expires)
-        mr_state_set_timer(self->op.state, &ctx->state, mr_add_saturating(order_us, side->keep_us));
+    mr_state *state = self->op.state;
+    int64_t expiry_us = mr_add_saturating(order_us, side->keep_us);
+    mr_space space = space_of(ctx->port);
+    bool needs_timer = side->expires && !(shares_timers(self, ctx->port) &&
+                                          mr_state_knows_earlier(state, &ctx->state, space, bytes_of(&at)));
+    if (needs_timer && (matched || !side->preserved)) {
+        mr_state_put_expiring(state, &ctx->state, space, bytes_of(&at), mr_buf_bytes(&value), expiry_us);
+        return;
+    }
+    mr_state_put(state, &ctx->state, space, bytes_of(&at), mr_buf_bytes(&value));
+    if (needs_timer)
+        mr_state_set_timer(state, &ctx->state, expiry_us);
 }
 
 /* False on an error. A time that is null matches nothing, since the condition compares it. */
@@ -304,12 +319,34 @@ static void expire(join_op *self, uint32_t side, int64_t order_us, mr_ctx *ctx)
     }
 }
 
+/* Drops all the rows from this time on that have expired. If there were any, the next one needs a timer. */
+static void expire_in_bulk(join_op *self, uint32_t side, int64_t order_us, mr_ctx *ctx)
+{
+    mr_arena_mark mark = mr_arena_here(&ctx->arena);
+    cursor walk = cursor_over(side, order_us, INT64_MAX);
+    bool has_dropped = false;
+    for (stored_row row; advance(self, &walk, ctx, &row); mr_pause(ctx)) {
+        int64_t expiry_us = mr_add_saturating(mr_key_read_int(&(mr_bytes){ (const char *)&row.at, sizeof row.at }),
+                                              self->plan->sides[side].keep_us);
+        if (expiry_us > ctx->watermark_us) {
+            if (has_dropped)
+                mr_state_set_timer(self->op.state, &ctx->state, expiry_us);
+            return;
+        }
+        mr_state_delete(self->op.state, &ctx->state, space_of(side), bytes_of(&row.at));
+        has_dropped = true;
+        mr_arena_rewind(&ctx->arena, mark);
+    }
+}
+
 static void on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
     join_op *self = (join_op *)op;
-    for (uint32_t side = 0; side < 2; side++)
+    for (uint32_t side = 0; side < 2; side++) {
+        int64_t order_us = mr_add_saturating(time_us, -self->plan->sides[side].keep_us);
         if (self->plan->sides[side].expires)
-            expire(self, side, mr_add_saturating(time_us, -self->plan->sides[side].keep_us), ctx);
+            (shares_timers(self, side) ? expire_in_bulk : expire)(self, side, order_us, ctx);
+    }
 }
 
 /* A side that expires is left to its timers, which may have outer rows to emit. */
