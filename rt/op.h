@@ -150,7 +150,14 @@ typedef struct {
     mr_ctx *ctx;
     mr_space space;
     mr_bytes prefix;
+    struct mr_bundle *bundle; /* Or NULL. With one, any call may wait as a read does. */
 } mr_section;
+
+/* rt/ops/bundle.h, for the functions below. These subkeys have the prefix. */
+bool mr_bundle_get(const mr_section *section, mr_bytes subkey, mr_bytes *value);
+void mr_bundle_put(const mr_section *section, mr_bytes subkey, mr_bytes value);
+void mr_bundle_delete(const mr_section *section, mr_bytes subkey);
+bool mr_bundle_seek(const mr_section *section, mr_seek how, mr_bytes subkey, mr_state_entry *found);
 
 /* A class's `route`, for a key that is a list of expressions. */
 mr_route mr_route_by(mr_expr *const *exprs, uint32_t count, const mr_value *row, mr_ctx *ctx, mr_buf *key);
@@ -169,18 +176,27 @@ static inline mr_bytes mr_section_subkey(const mr_section *section, mr_bytes sub
 
 static inline bool mr_section_get(const mr_section *section, mr_bytes subkey, mr_bytes *value)
 {
-    return mr_state_get(section->state, &section->ctx->state, section->space, mr_section_subkey(section, subkey),
-                        value);
+    subkey = mr_section_subkey(section, subkey);
+    return section->bundle ? mr_bundle_get(section, subkey, value)
+                           : mr_state_get(section->state, &section->ctx->state, section->space, subkey, value);
 }
 
 static inline void mr_section_put(const mr_section *section, mr_bytes subkey, mr_bytes value)
 {
-    mr_state_put(section->state, &section->ctx->state, section->space, mr_section_subkey(section, subkey), value);
+    subkey = mr_section_subkey(section, subkey);
+    if (section->bundle)
+        mr_bundle_put(section, subkey, value);
+    else
+        mr_state_put(section->state, &section->ctx->state, section->space, subkey, value);
 }
 
 static inline void mr_section_delete(const mr_section *section, mr_bytes subkey)
 {
-    mr_state_delete(section->state, &section->ctx->state, section->space, mr_section_subkey(section, subkey));
+    subkey = mr_section_subkey(section, subkey);
+    if (section->bundle)
+        mr_bundle_delete(section, subkey);
+    else
+        mr_state_delete(section->state, &section->ctx->state, section->space, subkey);
 }
 
 /* `how` may be anything but MR_SEEK_LAST. */

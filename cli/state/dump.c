@@ -8,7 +8,7 @@
 #include "expr/json/json.h"
 #include "expr/time/time.h"
 #include "rt/checkpoint/layouts.h"
-#include "rt/ops/spaces.h"
+#include "rt/ops/bundle.h"
 #include "state/walk.h"
 
 enum { FLUSH_BYTES = 64 << 10 };
@@ -107,6 +107,15 @@ static bool flush(dump *self)
 static bool visit(void *context, const mr_stored_entry *entry)
 {
     dump *self = context;
+    for (mr_space space = MR_SPACE_GROUPS; !entry->is_timer && space <= MR_SPACE_ELEMENTS; space++) {
+        if (entry->space != mr_bundle_space(space) || !self->layout.rows[space])
+            continue;
+        mr_state_entry bundled;
+        for (mr_bytes rest = entry->value; self->could_write && mr_bundle_read_entry(&rest, &bundled);)
+            visit(self, &(mr_stored_entry){
+                            .space = space, .key = entry->key, .subkey = bundled.subkey, .value = bundled.value });
+        return self->could_write;
+    }
     mr_arena_mark mark = mr_arena_here(&self->arena);
     size_t start = self->out.size;
     self->key_matches = !self->wanted_key;

@@ -45,9 +45,12 @@ bool mr_section_seek(const mr_section *section, mr_seek how, mr_bytes subkey, mr
 {
     mr_bytes prefix = section->prefix;
     mr_state_entry entry;
-    if (!mr_state_seek(section->state, &section->ctx->state, section->space, how, mr_section_subkey(section, subkey),
-                       &entry) ||
-        entry.subkey.size < prefix.size || !mr_bytes_equal((mr_bytes){ entry.subkey.data, prefix.size }, prefix))
+    subkey = mr_section_subkey(section, subkey);
+    bool is_found = section->bundle
+                        ? mr_bundle_seek(section, how, subkey, &entry)
+                        : mr_state_seek(section->state, &section->ctx->state, section->space, how, subkey, &entry);
+    if (!is_found || entry.subkey.size < prefix.size ||
+        !mr_bytes_equal((mr_bytes){ entry.subkey.data, prefix.size }, prefix))
         return false;
     *found = entry;
     if (prefix.size)

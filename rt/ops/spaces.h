@@ -9,6 +9,7 @@ enum {
     MR_SPACE_HEADS, /* What a key holds once, or once for each window. */
     MR_SPACE_SEEN,  /* DISTINCT values that are never listed or forgotten. */
     MR_SPACE_RANKS,
+    MR_SPACE_BUNDLES,                    /* And the next: rt/ops/bundle.h. */
     MR_SPACE_TTL = MR_SPACE_ORDERED - 2, /* Of any operator: rt/ttl.h. */
     MR_SPACE_GROUPS = MR_SPACE_ORDERED,
     MR_SPACE_ELEMENTS,

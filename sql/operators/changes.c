@@ -41,13 +41,33 @@ static void use_columns(mr_planner *planner, mr_node *node, const uint32_t *colu
                       mr_plan_column(planner, node->inputs[0], columns[i]));
 }
 
-/* The keyed operator whose changes reach the node, if only one chain leads there. */
-static mr_node *last_keyed(const mr_node *node)
+/* Whether it only reads and compares values, and so cannot fail. */
+static bool is_plain(const mr_expr *expr)
 {
-    do
-        node = node->inputs[node->inputs[0]->changes != MR_RETRACTIONS && node->input_count > 1];
-    while (!mr_node_is_keyed(node) && node->input_count);
-    return (mr_node *)node;
+    static const char *const tests[] = { "=",       "<=>", "<",  "<=",  ">",      ">=",
+                                         "between", "and", "or", "not", "isnull", "isnotnull" };
+    bool plain = expr->kind == MR_EXPR_COLUMN || expr->kind == MR_EXPR_CONSTANT || expr->kind == MR_EXPR_FIELD;
+    for (size_t i = 0; !plain && i < MR_COUNT(tests); i++)
+        plain = mr_expr_is_call(expr, tests[i]);
+    for (uint32_t i = 0; plain && i < expr->arg_count; i++)
+        plain = is_plain(expr->args[i]);
+    return plain;
+}
+
+static void find_computation(const mr_expr *expr, void *found)
+{
+    *(bool *)found |= !is_plain(expr);
+}
+
+/* The keyed operator whose changes reach the node, or NULL if one could fail on the way. A failure must be blamed on
+ * its own record, and so cannot wait for a step's end. */
+static mr_node *plain_sender(const mr_node *node)
+{
+    bool computes = false;
+    mr_node *at = node->inputs[0];
+    for (; at->kind == MR_NODE_PROJECT || at->kind == MR_NODE_FILTER; at = at->inputs[0])
+        mr_node_visit_exprs(at, &(mr_expr_visitor){ find_computation, &computes });
+    return computes || !mr_node_is_keyed(at) ? NULL : at;
 }
 
 /* Whether it can wait for the end of a step itself, and then change each of the keys that it keeps only once. */
@@ -71,9 +91,10 @@ static bool plan_key(mr_planner *planner, mr_node *node, const char *whose, mr_f
     node->emit = MR_EMIT_UPDATES;
     node->bound = "none";
     bool must_wait = flow->rows == MR_ROWS_CHANGING && !(flow->changes_once && uniqueness == MR_UNIQUE_AS_KEPT);
-    if (must_wait && node->changes == MR_UPSERTS && uniqueness == MR_UNIQUE_AS_KEPT &&
-        can_emit_by_steps(last_keyed(node))) {
-        last_keyed(node)->steps = MR_STEPS_WHOLE; /* Passing rows are then never made, and the sink's need no copy. */
+    mr_node *sender =
+        must_wait && node->changes == MR_UPSERTS && uniqueness == MR_UNIQUE_AS_KEPT ? plain_sender(node) : NULL;
+    if (sender && can_emit_by_steps(sender)) {
+        sender->steps = MR_STEPS_WHOLE; /* Passing rows are then never made, and the sink's need no copy. */
     } else if (must_wait) {
         node->steps = MR_STEPS_WHOLE;
         node->by_key.expires = mr_plan_expiry(planner, node->by_key.keys, node->by_key.key_count, flow->times, false);
@@ -147,8 +168,11 @@ static void visit_exprs(const mr_node *node, const mr_expr_visitor *visitor)
 static void explain(mr_buf *out, const mr_node *node)
 {
     mr_explain_exprs(out, " by ", node->by_key.keys, node->by_key.key_count);
+    const mr_node *sender = node->inputs[0];
+    while (sender->kind == MR_NODE_PROJECT || sender->kind == MR_NODE_FILTER)
+        sender = sender->inputs[0];
     bool waits =
-        node->steps == MR_STEPS_WHOLE || (mr_plan_takes_retractions(node) && last_keyed(node)->steps == MR_STEPS_WHOLE);
+        node->steps == MR_STEPS_WHOLE || (sender->changes == MR_RETRACTIONS && sender->steps == MR_STEPS_WHOLE);
     mr_buf_text(out, waits ? ", once a record has had all of its effects" : "");
 }
 

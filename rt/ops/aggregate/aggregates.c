@@ -36,6 +36,12 @@ static mr_aggregate describe(mr_arena *arena, const mr_aggregate_call *spec)
                            .takes_one_value = takes_one_value };
 }
 
+static bool count_same_values(const mr_aggregate *a, const mr_aggregate *b)
+{
+    return a->accumulator->counts && a->distinct && b->distinct && mr_expr_equal(a->spec->call, b->spec->call) &&
+           !mr_expr_calls_any(a->spec->call, MR_FN_VOLATILE | MR_FN_USERS);
+}
+
 void mr_aggregates_init(mr_aggregates *aggregates, mr_arena *arena, const mr_aggregate_call *calls, uint32_t count)
 {
     *aggregates = (mr_aggregates){ .members = MR_ARENA_ARRAY(arena, mr_aggregate, count), .count = count };
@@ -43,6 +49,9 @@ void mr_aggregates_init(mr_aggregates *aggregates, mr_arena *arena, const mr_agg
         mr_aggregate *member = &aggregates->members[i];
         *member = describe(arena, &calls[i]);
         member->number = i;
+        for (mr_aggregate *first = aggregates->members; first < member && !member->first_alike; first++)
+            if (count_same_values(member, first))
+                member->first_alike = first->first_alike = first;
         if (member->holds)
             continue;
         member->slot = member->partial = aggregates->accumulators.field_count;

@@ -16,7 +16,7 @@
 enum { MR_PARTIAL_ELEMENT, MR_PARTIAL_WEIGHT };
 enum { MR_ELEMENTS_SIZE, MR_ELEMENTS_STALE, MR_ELEMENTS_SLOTS };
 
-typedef struct {
+typedef struct mr_aggregate {
     const mr_aggregate_call *spec;
     const mr_accumulator *accumulator;
     mr_holding holds; /* DISTINCT makes a bag of anything. */
@@ -25,6 +25,7 @@ typedef struct {
     uint32_t slot, partial; /* Where its values start in a group's slots, and in a partial. */
     uint32_t number;        /* Its elements are stored under this. It is its index, unless calls have been edited. */
     bool takes_one_value;   /* It counts rows, or counts or merges as it is the one argument, unless that is null. */
+    const struct mr_aggregate *first_alike; /* If several count the same DISTINCT values: the first of them. */
 } mr_aggregate;
 
 typedef struct {

@@ -15,6 +15,7 @@
 #include "rt/ops/aggregate/added_calls.h"
 #include "rt/ops/aggregate/aggregates.h"
 #include "rt/ops/aggregate/retractable.h"
+#include "rt/ops/bundle.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ttl.h"
 
@@ -107,6 +108,7 @@ static head load(changing_groups *self, mr_ctx *ctx)
 static void store(const head *self)
 {
     mr_ctx *ctx = self->group.ctx;
+    mr_retractable_store_entries(&self->group);
     if (!self->counts[ROWS] && !self->counts[REJECTED_ROWS] && !(self->counts[FLAGS] & (IS_EMITTED | IS_PENDING))) {
         mr_state_delete(self->group.state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
         return;
@@ -304,6 +306,7 @@ static void on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
     }
     if (own.counts[FLAGS] & IS_EMITTED)
         mr_forget_change(op, output_row(&own, mr_unpack_row(&own.emitted, &own.op->results, &ctx->arena)), ctx);
+    mr_state_delete(op->state, &ctx->state, mr_bundle_space(MR_SPACE_ELEMENTS), MR_NO_SUBKEY);
     mr_forget_key(op, ctx);
 }
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "expr/eval.h"
+#include "rt/ops/aggregate/shared_values.h"
 
 static bool is_mergeable(const mr_aggregate *member)
 {
@@ -105,13 +106,21 @@ static void change_element(const mr_group *group, const mr_aggregate *member, mr
 
 static void change_elements(const mr_group *group, const mr_value *partial, mr_bytes place, int sign)
 {
+    const mr_aggregate *sharing[MR_SHARED_CALLS_MAX];
+    uint32_t sharing_count = 0;
     for (uint32_t i = 0; i < group->aggregates->holder_count; i++) {
         const mr_aggregate *member = group->aggregates->holders[i];
         const mr_value *own = partial + member->partial;
-        if (!own[MR_PARTIAL_WEIGHT].null)
+        if (own[MR_PARTIAL_WEIGHT].null)
+            continue;
+        if (mr_shares_values(group->aggregates, member, group->slots + member->slot))
+            sharing[sharing_count++] = member;
+        else
             change_element(group, member,
                            (mr_element){ own[MR_PARTIAL_ELEMENT], sign * own[MR_PARTIAL_WEIGHT].integer }, place);
     }
+    if (sharing_count)
+        mr_shared_values_change(group, partial, sharing, sharing_count, sign);
 }
 
 void mr_group_hold(const mr_group *group, const mr_value *partial, mr_bytes place)
@@ -238,8 +247,8 @@ static bool held_result(const mr_group *group, const mr_aggregate *member, mr_va
     mr_ctx *ctx = group->elements.ctx;
     mr_value *slots = group->slots + member->slot;
     int64_t size = slots[MR_ELEMENTS_SIZE].integer;
-    if (!size || member->accumulator->counts)
-        return mr_give(out, size ? MR_INTEGER(size) : member->accumulator->empty);
+    if (!size)
+        return mr_give(out, member->accumulator->empty);
     element_reader reader = { { size, seek_element, step_element }, member, section_of(group, member) };
     if (is_mergeable(member)) {
         if (!slots[MR_ELEMENTS_STALE].null)
@@ -265,8 +274,11 @@ bool mr_group_results(const mr_group *group, mr_value *out)
 {
     for (uint32_t i = 0; i < group->aggregates->count; i++) {
         const mr_aggregate *member = &group->aggregates->members[i];
-        if (member->holds ? !held_result(group, member, &out[i])
-                          : !mr_aggregate_result(member, group->elements.ctx, group->slots + member->slot, &out[i]))
+        mr_value *slots = group->slots + member->slot;
+        if (member->accumulator->counts) /* The first slot is the count, or the number of elements. */
+            mr_value_store(&out[i], slots->null ? member->accumulator->empty : *slots);
+        else if (member->holds ? !held_result(group, member, &out[i])
+                               : !mr_aggregate_result(member, group->elements.ctx, slots, &out[i]))
             return false;
     }
     return true;

@@ -4,11 +4,13 @@
  *   a list    place → the next equal element's place, element
  *             packed element → the first and last places of its equals      in the lookup space
  *
- * Of equal elements in a list the earliest leaves first, which is the order in which recent() drops its rows. */
+ * Bags and lists share a bundle. Of equal elements in a list the earliest leaves first, which is the order in which
+ * recent() drops its rows. */
 #include "rt/ops/aggregate/retractable.h"
 
 #include "expr/eval.h"
 #include "rt/ops/aggregate/aggregates.h"
+#include "rt/ops/bundle.h"
 
 enum { SIZE, NEXT_PLACE }; /* A call's first slots. Only a list has the second. */
 
@@ -164,13 +166,25 @@ static bool step(mr_elements *elements, bool forward, mr_element *found)
     return move((cursor *)elements, forward ? MR_SEEK_AFTER : MR_SEEK_BEFORE, found);
 }
 
+static mr_section section_of(mr_retractable_group *group, mr_space space, mr_bytes prefix)
+{
+    if (space == MR_SPACE_ELEMENTS && !group->bundle)
+        mr_bundle_init(group->bundle = mr_arena_alloc(&group->ctx->arena, sizeof *group->bundle));
+    return (mr_section){ group->state, group->ctx, space, prefix, space == MR_SPACE_ELEMENTS ? group->bundle : NULL };
+}
+
+void mr_retractable_store_entries(const mr_retractable_group *group)
+{
+    if (group->bundle)
+        mr_bundle_store(&(mr_section){ group->state, group->ctx, MR_SPACE_ELEMENTS, .bundle = group->bundle });
+}
+
 static cursor cursor_over(mr_retractable_group *group, const member *call)
 {
     const mr_value *size = &group->slots[call->first_slot + SIZE];
     mr_bytes prefix = call->holds ? mr_subkey_index(group->ctx, MR_NO_SUBKEY, call->number) : MR_NO_SUBKEY;
-    return (cursor){
-        { size->null ? 0 : size->integer, seek, step }, group, call, { group->state, group->ctx, call->space, prefix }
-    };
+    mr_elements elements = { size->null ? 0 : size->integer, seek, step };
+    return (cursor){ elements, group, call, section_of(group, call->space, prefix) };
 }
 
 static mr_summary summary_of(cursor *self)
@@ -179,12 +193,13 @@ static mr_summary summary_of(cursor *self)
                          &self->elements };
 }
 
-static void write_entry(const mr_retractable_group *group, mr_space space, mr_bytes subkey, mr_bytes value)
+static void write_entry(mr_retractable_group *group, mr_space space, mr_bytes subkey, mr_bytes value)
 {
+    mr_section section = section_of(group, space, MR_NO_SUBKEY);
     if (value.size)
-        mr_state_put(group->state, &group->ctx->state, space, subkey, value);
+        mr_section_put(&section, subkey, value);
     else
-        mr_state_delete(group->state, &group->ctx->state, space, subkey);
+        mr_section_delete(&section, subkey);
 }
 
 static mr_bytes read_entry(const mr_section *section, mr_bytes subkey)

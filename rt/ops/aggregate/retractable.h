@@ -4,7 +4,7 @@
  *   a group's slots  [ rows, total, carries | rows, greatest     | rows ]
  *   its entries                               y → how often        z → how often
  *
- * The operator loads and stores the slots. Entries are written at once, and can be undone until the call ends. A group
+ * The operator loads and stores the slots. Entries can be undone until the call ends. A group
  * whose rows have all left has no entries. */
 #pragma once
 
@@ -30,6 +30,7 @@ typedef struct {
     mr_value *slots;
     struct mr_entry_change *changes; /* The latest first. */
     const bool *skips;               /* By call: a row that leaves is not taken out of it. Or NULL. */
+    struct mr_bundle *bundle;        /* NULL until it is needed. */
 } mr_retractable_group;
 
 /* These three are false after an error. */
@@ -40,3 +41,4 @@ MR_MUST_USE bool mr_retractable_apply(mr_retractable_group *group, const mr_valu
 MR_MUST_USE bool mr_retractable_results(mr_retractable_group *group, mr_value *out);
 
 void mr_retractable_undo_entries(mr_retractable_group *group);
+void mr_retractable_store_entries(const mr_retractable_group *group); /* Call when the slots are stored. */

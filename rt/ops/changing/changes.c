@@ -1,8 +1,9 @@
 /* CHANGES: turns retractions into one row for each key that has changed, for an upsert sink or for changes().
  *
- * If a record changes each key in one piece, that is all, and there is no state. Otherwise a key may pass through
- * having no row, or two, while a record is on its way. Then the key's entry lists its rows, oldest first, each after
- * its size, and the operator waits for the end of the step to compare the newest with the one that it last gave. */
+ * If a record, or a step upstream, changes each key in one piece, that is all, and there is no state. Otherwise a key
+ * may pass through having no row, or two, while a record is on its way. Then the key's entry lists its rows, oldest
+ * first, each after its size, and the operator waits for the end of the step to compare the newest with the one that it
+ * last gave. */
 #include "base/varint.h"
 #include "rt/change.h"
 #include "rt/checkpoint/calls.h"
@@ -56,6 +57,8 @@ static void emit(mr_op *op, const mr_value *before, const mr_value *after, mr_ct
 {
     changes_op *self = (changes_op *)op;
     const mr_value *row = after ? after : before;
+    if (op->node->steps == MR_STEPS_NONE) /* A version of the query that had steps here may have left an entry. */
+        mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
     uint32_t count = op->node->inputs[0]->schema->field_count;
     if (self->undo)
         mr_undo_log_add(self->undo, before ? before : after, before, ctx);
@@ -114,6 +117,8 @@ static void note_change(mr_op *op, const mr_value *before, const mr_value *after
         else
             newest = list_row(&rows, given);
     }
+    if (!is_known && op->node->changes == MR_UPSERTS) /* A version of the query that kept no entry gave this row. */
+        given = going;
     if (after)
         newest = list_row(&rows, pack(op, after, ctx));
     if (newest.data)

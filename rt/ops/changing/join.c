@@ -1,4 +1,4 @@
-/* Each side of a key has an ordered space, with an entry for each distinct row:
+/* Each side of a key has a bundled ordered space, with an entry for each distinct row:
  *
  *     [the value that IN compares] the stored columns, packed  ─►  copies, that value's size, matches, unknowns
  *
@@ -10,8 +10,8 @@
 #include "base/varint.h"
 #include "rt/change.h"
 #include "rt/ops/aggregate/aggregates.h"
+#include "rt/ops/bundle.h"
 #include "rt/ops/join_rows.h"
-#include "rt/ops/spaces.h"
 
 enum { CAN_MATCH, CANNOT_MATCH }; /* The first byte of a key. */
 
@@ -34,6 +34,7 @@ typedef struct {
     mr_op *op;
     mr_ctx *ctx;
     const mr_join_plan *plan;
+    mr_bundle *bundles; /* One for each side. */
     uint32_t own, other;
 } call;
 
@@ -60,7 +61,24 @@ static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, m
 
 static mr_section rows_of(const call *self, uint32_t side, mr_bytes prefix)
 {
-    return (mr_section){ self->op->state, self->ctx, side ? MR_SPACE_ELEMENTS : MR_SPACE_GROUPS, prefix };
+    return (mr_section){ self->op->state, self->ctx, side ? MR_SPACE_ELEMENTS : MR_SPACE_GROUPS, prefix,
+                         &self->bundles[side] };
+}
+
+static call begin_call(mr_op *op, uint32_t side, mr_ctx *ctx)
+{
+    mr_bundle *bundles = mr_arena_alloc(&ctx->arena, 2 * sizeof *bundles);
+    mr_bundle_init(&bundles[0]);
+    mr_bundle_init(&bundles[1]);
+    return (call){ op, ctx, op->node->join.plan, bundles, side, 1 - side };
+}
+
+static void end_call(const call *self)
+{
+    for (uint32_t side = 0; side < 2; side++) {
+        mr_section rows = rows_of(self, side, MR_NO_SUBKEY);
+        mr_bundle_store(&rows);
+    }
 }
 
 static counts read_counts(mr_bytes value)
@@ -250,7 +268,7 @@ static void change_verdicts(const call *self, half *going, half *coming)
 
 static void on_change(mr_op *op, const mr_value *before, const mr_value *after, mr_ctx *ctx)
 {
-    const call self = { op, ctx, op->node->join.plan, ctx->port, 1 - ctx->port };
+    const call self = begin_call(op, ctx->port, ctx);
     half going = make_half(&self, before, false), coming = make_half(&self, after, true);
     if (before && after && mr_bytes_equal(going.subkey, coming.subkey))
         return;
@@ -264,13 +282,14 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
     (mr_join_gives_pairs(op->node->join.kind) ? change_pairs : change_verdicts)(&self, &going, &coming);
     store_half(&self, &going);
     store_half(&self, &coming);
+    end_call(&self);
 }
 
 /* The rows of a side that only appends leave as if they were deleted. A changing side's own rows stay. */
 static bool forget(mr_op *op, mr_ctx *ctx)
 {
     for (uint32_t side = 0; side < 2; side++) {
-        const call self = { op, ctx, op->node->join.plan, side, 1 - side };
+        const call self = begin_call(op, side, ctx);
         const mr_join_side *columns = &self.plan->sides[side];
         mr_section rows = rows_of(&self, side, MR_NO_SUBKEY);
         for (mr_scan scan = mr_scan_all(&rows); op->node->inputs[side]->changes == MR_APPENDS && mr_scan_next(&scan);) {
@@ -288,6 +307,7 @@ static bool forget(mr_op *op, mr_ctx *ctx)
             }
             store_half(&self, &going);
         }
+        end_call(&self);
     }
     return true;
 }
