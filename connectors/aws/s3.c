@@ -52,10 +52,15 @@ static bool take_page(mr_bytes page, const char *bucket_url, mr_arena *arena, mr
     return true;
 }
 
+static const char *bucket_url_of(const char *url, mr_arena *arena)
+{
+    mr_bytes bucket = mr_bucket_of(url);
+    return mr_arena_format(arena, "%.*s/", (int)(bucket.data + bucket.size - url), url);
+}
+
 bool mr_s3_list(mr_s3 *s3, const char *prefix, size_t limit, mr_arena *arena, mr_s3_listing *out, mr_error *err)
 {
-    mr_bytes bucket = mr_bucket_of(prefix);
-    const char *bucket_url = mr_arena_format(arena, "%.*s/", (int)(bucket.data + bucket.size - prefix), prefix);
+    const char *bucket_url = bucket_url_of(prefix, arena);
     const char *token = NULL;
     mr_buf page = { 0 };
     bool listed;
@@ -232,4 +237,25 @@ void mr_s3_upload_free(mr_s3_upload *upload)
     XXH3_freeState(upload->hash);
     mr_buf_free(&upload->part);
     mr_buf_free(&upload->parts);
+}
+
+/* One page holds a thousand uploads, and the key's own sort first. */
+bool mr_s3_abort_uploads(mr_s3 *s3, const char *url, mr_error *err)
+{
+    mr_arena arena = { 0 };
+    mr_buf query = { .arena = &arena }, page = { .arena = &arena };
+    const char *wanted = mr_object_key_of(url);
+    mr_web_add_field(&query, "prefix", wanted);
+    mr_buf_text(&query, "&uploads=");
+    mr_s3_request request = { "GET", bucket_url_of(url, &arena), mr_buf_string(&query), wanted, .answer = &page };
+    bool aborted = mr_s3_send(s3, &request, err) == MR_S3_OK;
+    for (mr_bytes rest = mr_buf_bytes(&page), entry; aborted && mr_xml_next(&rest, "Upload", &entry);) {
+        const char *key = mr_xml_text(entry, "Key", &arena), *id = mr_xml_text(entry, "UploadId", &arena);
+        if (!key || !id || strcmp(key, wanted) != 0)
+            continue;
+        request = (mr_s3_request){ "DELETE", url, mr_arena_format(&arena, "uploadId=%s", mr_web_escape(&arena, id)) };
+        aborted = mr_s3_send(s3, &request, err) != MR_S3_FAILED;
+    }
+    mr_arena_free(&arena);
+    return aborted;
 }

@@ -83,3 +83,6 @@ typedef struct {
 MR_MUST_USE bool mr_s3_upload_append(mr_s3_upload *upload, mr_bytes data, mr_error *err);
 mr_s3_result mr_s3_upload_finish(mr_s3_upload *upload, mr_error *err);
 void mr_s3_upload_free(mr_s3_upload *upload); /* It aborts an unfinished one. */
+
+/* Aborts every unfinished upload to that very URL, whoever began it. */
+MR_MUST_USE bool mr_s3_abort_uploads(mr_s3 *s3, const char *url, mr_error *err);

@@ -1,7 +1,9 @@
 /* connectors/files/object_parts.c: writes a sink's parts to a bucket. A static query whose path names one file writes
  * that object in place of a part. */
+#include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "base/path.h"
 #include "connectors/files/objects.h"
 
@@ -9,6 +11,7 @@ struct mr_object_parts {
     mr_s3 *s3;
     const char *path;
     bool is_one_file, overwrite;
+    _Atomic bool cannot_abort;
     mr_s3_object existing; /* The one file, as it was when rows were added to it. Its ETag is empty if it was absent. */
     mr_s3_listing replaced;
     mr_arena arena;
@@ -122,6 +125,18 @@ bool mr_object_parts_finish(mr_object_parts *self, mr_s3_upload *upload, mr_erro
     mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not add rows to \"%s\", which was changed meanwhile",
                  self->path);
     return mr_error_hint(err, "Run the query again, or have several writers share a directory.");
+}
+
+/* Only this sink writes a part of that name. An older process that is still uploading it finds it there. */
+void mr_object_parts_abort_earlier(mr_object_parts *self, const char *url)
+{
+    mr_error why;
+    if (self->cannot_abort || mr_s3_abort_uploads(self->s3, url, &why) || why.is_outage ||
+        atomic_exchange(&self->cannot_abort, true))
+        return;
+    mr_error_hint(&why, "Removing what a killed run had uploaded needs s3:ListBucketMultipartUploads and "
+                        "s3:AbortMultipartUpload.");
+    mr_log_error(MR_LOG_WARNING, &why);
 }
 
 bool mr_object_parts_delete_replaced(mr_object_parts *self, mr_error *err)

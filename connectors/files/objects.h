@@ -40,4 +40,6 @@ MR_MUST_USE bool mr_object_parts_find_highest(mr_object_parts *self, const char 
 mr_s3_result mr_object_parts_begin(mr_object_parts *self, const char *url, mr_bytes header, mr_s3_upload *upload,
                                    mr_error *err);
 MR_MUST_USE bool mr_object_parts_finish(mr_object_parts *self, mr_s3_upload *upload, mr_error *err);
+/* For a part that is there, and that an earlier run may have been killed while uploading. A failure is a warning. */
+void mr_object_parts_abort_earlier(mr_object_parts *self, const char *url);
 MR_MUST_USE bool mr_object_parts_delete_replaced(mr_object_parts *self, mr_error *err);

@@ -60,14 +60,16 @@ static bool upload_part(const parts_sink *self, const mr_committable *committabl
 {
     mr_s3_upload upload;
     mr_s3_result begun = mr_object_parts_begin(self->bucket, url, committable->preamble, &upload, err);
-    if (begun == MR_S3_CONFLICT)
-        return committable->number <= committable->last_recovered ||
-               mr_two_phase_refuse_old_copy(self->two_phase.table, err);
+    bool is_recovered = committable->number <= committable->last_recovered;
+    if (begun == MR_S3_CONFLICT && !is_recovered)
+        return mr_two_phase_refuse_old_copy(self->two_phase.table, err);
     bool uploaded = begun == MR_S3_OK;
     for (size_t i = 0; uploaded && i < count; i++)
         uploaded = mr_s3_upload_append(&upload, lines[i].line, err);
-    uploaded = uploaded && mr_object_parts_finish(self->bucket, &upload, err);
+    uploaded = begun == MR_S3_CONFLICT || (uploaded && mr_object_parts_finish(self->bucket, &upload, err));
     mr_s3_upload_free(&upload);
+    if (uploaded && is_recovered)
+        mr_object_parts_abort_earlier(self->bucket, url);
     return uploaded;
 }
 
