@@ -33,6 +33,12 @@ def test_a_column_that_was_renamed_is_not_read_as_null(millrace):
     assert 'no column "old name"' in millrace("run", "-e", sql, status=1).stderr
 
 
+def test_an_escape_in_the_path_is_refused_before_a_write(millrace, tmp_path):
+    sql = "CREATE TABLE t USING delta OPTIONS (path 'a%20b'); INSERT INTO t SELECT 1 AS id"
+    assert "has an escape" in millrace("run", "-e", sql, status=1).stderr
+    assert not list(tmp_path.glob("a*b/_delta_log"))
+
+
 def test_a_mapped_table_takes_no_new_column(millrace, tmp_path):
     shutil.copytree(MAPPED, tmp_path / "t")
     sql = "CREATE TABLE t USING delta OPTIONS ('path' = 't', 'mergeSchema' = 'true');"

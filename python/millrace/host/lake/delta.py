@@ -33,6 +33,8 @@ def actions(table: Path, version: int, kind: str) -> list[dict[str, Any]]:
 def open_table(path: Path, version: int | None = None) -> Any:
     """Gives None if there is none."""
     uri, options = bucket.delta_location(path)
+    if unquote(name := str(path) if options else uri) != name:  # The library would write there, and read elsewhere.
+        raise Refusal(f'"{name}" has an escape such as %20 in it, which deltalake cannot take in the path of a table')
     if not ((path / "_delta_log").is_dir() if options else deltalake.DeltaTable.is_deltatable(uri)):
         return None
     try:
