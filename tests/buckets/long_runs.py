@@ -227,7 +227,7 @@ def test_exactly_once_in_kafka(millrace, bucket, kafka):
     (group,) = kafka.transactional_ids(sink)
     kafka.admin.delete_consumer_groups([group])[group].result()
     refused = run(millrace, sql, "--checkpoint", url, status=1).stderr
-    assert f'which is in "{url}"' in refused and "partition 0 to 2." in refused
+    assert "cannot tell whether Kafka has" in refused and "partition 0 to 2." in refused
     offsets = ConsumerGroupTopicPartitions(group, [TopicPartition(sink, 0, 2)])
     kafka.admin.alter_consumer_group_offsets([offsets])[group].result()
     for first in range(3, 33, 10):

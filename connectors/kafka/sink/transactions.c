@@ -114,9 +114,8 @@ static bool check_never_published(publisher *self, const mr_committable *committ
 {
     if (self->may_repeat || ((committable->number == 1 || !self->sink.topic) && is_within_retention(self, committable)))
         return true;
-    mr_error_set(err, MR_FAULT_EXTERNAL, self->sink.table->where,
-                 "cannot tell whether Kafka has the last output of %s, which is in \"%s\"", self->subject,
-                 committable->path);
+    mr_error_set(err, MR_FAULT_EXTERNAL, self->sink.table->where, "cannot tell whether Kafka has the last output of %s",
+                 self->subject);
     mr_error_cause(err, "Group \"%s\" has no offset: it has expired, or the topic or the cluster is another.",
                    self->name);
     return mr_error_hint(err,

@@ -50,11 +50,6 @@ mr_remote_copy *mr_bucket_checkpoint_remote(mr_bucket_checkpoint *self)
     return &self->remote;
 }
 
-mr_transfer mr_bucket_transfer(const mr_bucket_checkpoint *self, const _Atomic bool *stopping)
-{
-    return (mr_transfer){ self->s3, self->url, self->directory, stopping, self->index.generation };
-}
-
 /* No object is uploaded before there is a manifest. Objects are looked for first, as another process may be making
  * both. */
 static bool read_index(mr_bucket_checkpoint *self, mr_error *err)
@@ -119,27 +114,6 @@ bool mr_bucket_checkpoint_download(mr_bucket_checkpoint *self, mr_error *err)
     return mr_error_hint(err, "Stop the pipeline first.");
 }
 
-/* The store may answer that the condition failed because an earlier attempt of this very write succeeded. */
-mr_s3_result mr_bucket_replace_manifest(mr_bucket_checkpoint *self, mr_error *err)
-{
-    mr_buf own = { 0 }, found = { 0 };
-    mr_s3_etag etag = { "" };
-    mr_bucket_index_encode(&self->index, &own);
-    int64_t asked_ns = mr_monotonic_ns();
-    mr_s3_result result = mr_s3_put(self->s3, self->manifest_url, mr_buf_bytes(&own), &self->etag, &etag, err);
-    if (result == MR_S3_CONFLICT &&
-        (result = mr_s3_get(self->s3, self->manifest_url, &found, &etag, err)) == MR_S3_OK &&
-        !mr_bytes_equal(mr_buf_bytes(&own), mr_buf_bytes(&found)))
-        result = MR_S3_CONFLICT;
-    if (result == MR_S3_OK) {
-        self->etag = etag;
-        mr_bucket_confirm(self, asked_ns);
-    }
-    mr_buf_free(&own);
-    mr_buf_free(&found);
-    return result;
-}
-
 static bool check_conditions(mr_bucket_checkpoint *self, mr_error *err)
 {
     static const mr_s3_etag wrong = { "\"00000000000000000000000000000000\"" };
@@ -174,13 +148,6 @@ bool mr_bucket_checkpoint_take_over(mr_bucket_checkpoint *self, mr_error *err)
     return self->taken_over_ns && restore(self, false, &(bool){ false }, err);
 }
 
-bool mr_bucket_explain_fenced(const mr_bucket_checkpoint *self, mr_error *err)
-{
-    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "another process has taken over checkpoint \"%s\"", self->url);
-    mr_error_cause(err, "It goes on from the last commit, and this one can commit no more.");
-    return mr_error_hint(err, "Run one process for each checkpoint.");
-}
-
 /* A process that is fenced while it starts finds objects deleted, or output that is ahead of its checkpoint. */
 static bool is_fenced(mr_bucket_checkpoint *self)
 {
@@ -193,13 +160,11 @@ bool mr_bucket_checkpoint_explain(mr_bucket_checkpoint *self, mr_error *err)
 {
     if (self && err->fault == MR_FAULT_EXTERNAL && !err->is_outage && is_fenced(self))
         return mr_bucket_explain_fenced(self, err);
+    /* A refusal is about the checkpoint, while the system's complaint about a file is about the cache. */
     mr_error was = *err;
-    const char *name = self ? strstr(was.what, self->directory) : NULL;
-    const char *rest = name ? name + strlen(self->directory) : "";
-    /* The system's complaint about a file is about the cache, but committed output is the checkpoint's. */
-    bool is_output = strstr(was.what, "last output") != NULL;
-    if (name && (was.fault == MR_FAULT_USAGE || is_output))
+    const char *name = self && was.fault == MR_FAULT_USAGE ? strstr(was.what, self->directory) : NULL;
+    if (name)
         snprintf(err->what, sizeof err->what, "%.*s%s%s", (int)(name - was.what), was.what, self->url,
-                 is_output ? "\"" : rest);
+                 name + strlen(self->directory));
     return false;
 }

@@ -38,6 +38,6 @@ MR_MUST_USE bool mr_bucket_checkpoint_take_over(mr_bucket_checkpoint *self, mr_e
 /* Has rejected records go to objects under the URL. The configuration then borrows from the checkpoint. */
 void mr_bucket_checkpoint_keep_rejected(mr_bucket_checkpoint *self, mr_dead_letter_config *config);
 
-/* Once the store is closed: an error that names the cache names the URL instead, and a failure that follows another
+/* Once the store is closed: a refusal that names the cache names the URL instead, and a failure that follows another
  * process's take-over says so. `self` may be NULL. Returns false. */
 bool mr_bucket_checkpoint_explain(mr_bucket_checkpoint *self, mr_error *err);

@@ -3,65 +3,10 @@
 #include <fts.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/thread.h"
 #include "rt/checkpoint/bucket/shared.h"
-
-bool mr_bucket_sift(mr_bucket_checkpoint *self, bool (*is_needed)(const mr_extent *extent, const void *context),
-                    const void *context)
-{
-    mr_buf *extents = &self->index.extents;
-    mr_extent *all = (mr_extent *)extents->data;
-    size_t count = extents->size / sizeof *all, first_kept = count;
-    for (size_t i = count; i-- > 0;) {
-        if (is_needed(&all[i], context))
-            all[--first_kept] = all[i];
-        else
-            mr_buf_append(&self->garbage, &all[i], sizeof *all);
-    }
-    if (first_kept)
-        memmove(all, all + first_kept, extents->size -= first_kept * sizeof *all);
-    return first_kept > 0;
-}
-
-static bool is_unpublished(const mr_extent *extent, const void *directory)
-{
-    if (!mr_extent_is_in(extent, MR_OUTPUT))
-        return true;
-    char *path = mr_format("%s/%s", (const char *)directory, extent->path);
-    bool is_gone = access(path, F_OK) != 0 && errno == ENOENT;
-    free(path);
-    return !is_gone;
-}
-
-/* A sink removes its committables in order, perhaps at this moment. They are looked for from the last back, so those
- * that stay in the index have no gap. */
-bool mr_bucket_drop_published(mr_bucket_checkpoint *self)
-{
-    return mr_bucket_sift(self, is_unpublished, self->directory);
-}
-
-bool mr_bucket_write_index(mr_bucket_checkpoint *self, mr_error *err)
-{
-    if (!self->failed) {
-        mr_s3_result result = mr_bucket_replace_manifest(self, &self->failure);
-        if (result == MR_S3_CONFLICT)
-            mr_bucket_explain_fenced(self, &self->failure);
-        else if (result == MR_S3_MISSING)
-            mr_error_set(&self->failure, MR_FAULT_EXTERNAL, MR_NO_SPAN,
-                         "checkpoint \"%s\" was deleted while the pipeline ran", self->url);
-        self->failed = result != MR_S3_OK;
-        self->written_ns = mr_monotonic_ns();
-        pthread_cond_broadcast(&self->changed);
-    }
-    if (self->failed)
-        *err = self->failure;
-    return !self->failed;
-}
 
 static bool has_file(const mr_bucket_index *index, const char *path)
 {

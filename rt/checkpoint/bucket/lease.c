@@ -3,7 +3,6 @@
  * A process writes to such a sink only for a term after a request that showed the checkpoint to be its own, and one
  * that takes over lets that term pass first. Each commit is such a request. When commits are too rare, a thread reads
  * the manifest, but only while there are rows to write. */
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/stop.h"
@@ -41,13 +40,6 @@ typedef struct {
     leased_sink *sink;
     int64_t waiting_since_ns; /* Or 0. */
 } leased_writer;
-
-void mr_bucket_confirm(mr_bucket_checkpoint *self, int64_t asked_ns)
-{
-    int64_t known_ns = self->confirmed_ns;
-    while (known_ns < asked_ns && !atomic_compare_exchange_weak(&self->confirmed_ns, &known_ns, asked_ns))
-        continue;
-}
 
 static bool renew(leased_sink *self, mr_error *err)
 {

@@ -45,16 +45,17 @@ struct mr_bucket_checkpoint {
     mr_error failure;
 };
 
-mr_transfer mr_bucket_transfer(const mr_bucket_checkpoint *self, const _Atomic bool *stopping);
+/* Each file calls only those above it here. checkpoint.c and lease.c come last. */
 
-/* checkpoint.c. Replaces the manifest with the index, unless another process has replaced it: that is a conflict. */
+/* manifest.c */
+mr_transfer mr_bucket_transfer(const mr_bucket_checkpoint *self, const _Atomic bool *stopping);
+void mr_bucket_confirm(mr_bucket_checkpoint *self, int64_t asked_ns);
+/* Replaces the manifest with the index, unless another process has replaced it: that is a conflict. */
 mr_s3_result mr_bucket_replace_manifest(mr_bucket_checkpoint *self, mr_error *err);
 bool mr_bucket_explain_fenced(const mr_bucket_checkpoint *self, mr_error *err); /* Returns false. */
 
-/* commit.c. The caller of the last three holds the lock. */
-MR_MUST_USE bool mr_bucket_commit(mr_remote_copy *remote, mr_store *store, const mr_stored_manifest *manifest,
-                                  mr_error *err);
-/* Moves the extents that `is_needed` rejects to the garbage. It is asked of the last first. False if there are none. */
+/* The caller of these three holds the lock. The first moves the extents that `is_needed` rejects to the garbage, asking
+ * of the last first, and is false if there are none. */
 bool mr_bucket_sift(mr_bucket_checkpoint *self, bool (*is_needed)(const mr_extent *extent, const void *context),
                     const void *context);
 bool mr_bucket_drop_published(mr_bucket_checkpoint *self);
@@ -64,8 +65,9 @@ MR_MUST_USE bool mr_bucket_write_index(mr_bucket_checkpoint *self, mr_error *err
 void *mr_bucket_keep_house(void *checkpoint);
 void mr_bucket_stop_housekeeper(mr_remote_copy *remote);
 
-/* lease.c */
-void mr_bucket_confirm(mr_bucket_checkpoint *self, int64_t asked_ns);
+/* commit.c */
+MR_MUST_USE bool mr_bucket_commit(mr_remote_copy *remote, mr_store *store, const mr_stored_manifest *manifest,
+                                  mr_error *err);
 
 /* rejected.c */
 void mr_bucket_free_rejected(mr_bucket_checkpoint *self);
