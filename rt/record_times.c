@@ -48,9 +48,9 @@ static void push(mr_record_times *self, int64_t time_us)
     self->heap[index] = time_us;
 }
 
-static int64_t pop(mr_record_times *self)
+static void pop(mr_record_times *self)
 {
-    int64_t first_us = self->heap[0], last_us = self->heap[--self->count];
+    int64_t last_us = self->heap[--self->count];
     size_t index = 0;
     for (size_t child; (child = 2 * index + 1) < self->count; index = child) {
         child += child + 1 < self->count && self->heap[child + 1] < self->heap[child];
@@ -59,7 +59,6 @@ static int64_t pop(mr_record_times *self)
         self->heap[index] = self->heap[child];
     }
     self->heap[index] = last_us;
-    return first_us & ~(int64_t)IS_STORED;
 }
 
 static void add(mr_record_times *self, mr_bytes times, int64_t flag)
@@ -78,16 +77,26 @@ void mr_record_times_add(mr_record_times *self, mr_bytes times)
     add(self, times, 0);
 }
 
-int64_t mr_record_times_before(mr_record_times *self, int64_t time_us)
+int64_t mr_record_times_before(mr_record_times *self, int64_t time_us, int64_t stop_us)
 {
-    while (self->count && self->heap[0] < time_us) {
-        int64_t next_us = pop(self);
+    for (self->has_stopped = true;;) {
+        bool has_next = self->count && self->heap[0] < time_us;
+        int64_t next_us = has_next ? self->heap[0] & ~(int64_t)IS_STORED : time_us;
+        int64_t idle_from_us = mr_add_saturating(self->passed_us, self->idle_us);
+        bool is_idle = self->idle_us && next_us != MR_TIME_END && next_us >= idle_from_us;
+        if (self->passed_us >= stop_us && (has_next || is_idle))
+            return self->passed_us;
+        if (is_idle && stop_us < next_us)
+            return MR_MIN(MR_MAX(stop_us, idle_from_us), next_us - MR_US_PER_MS);
+        if (!has_next) {
+            self->has_stopped = false;
+            if (time_us == MR_TIME_END || time_us <= self->lacking_until_us)
+                return time_us;
+            return is_idle ? time_us - MR_US_PER_MS : self->passed_us;
+        }
+        pop(self);
         self->passed_us = MR_MAX(self->passed_us, next_us);
     }
-    bool was_idle = self->idle_us && time_us >= mr_add_saturating(self->passed_us, self->idle_us);
-    if (time_us == MR_TIME_END || time_us <= self->lacking_until_us)
-        return time_us;
-    return was_idle ? time_us - MR_US_PER_MS : self->passed_us;
 }
 
 /* False on all workers but the one that stores the times. */

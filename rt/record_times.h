@@ -17,7 +17,7 @@ typedef struct {
     int64_t passed_us, lacking_until_us;
     int64_t idle_us; /* A silence this long moves the time on. Or 0. */
     int64_t stored_passed_us;
-    bool has_chunks;
+    bool has_chunks, has_stopped;
     mr_buf restored; /* What the other workers read. */
 } mr_record_times;
 
@@ -28,8 +28,9 @@ void mr_record_times_free(mr_record_times *self);
 
 void mr_record_times_add(mr_record_times *self, mr_bytes times); /* Varints, in any order. */
 
-/* The stream's time just before a record of `time_us`. All earlier times must have been added. */
-int64_t mr_record_times_before(mr_record_times *self, int64_t time_us);
+/* The stream's time just before a record of `time_us`. All earlier times must have been added. If the stream's time
+ * reached `stop_us` at some earlier moment, this gives that moment's time, and sets `has_stopped`. */
+int64_t mr_record_times_before(mr_record_times *self, int64_t time_us, int64_t stop_us);
 
 /* Calls of the stage's dispatcher, which may yield. `number` differs from that of any earlier call, in any run. */
 void mr_record_times_store(mr_record_times *self, mr_op *op, int64_t number, mr_ctx *ctx);

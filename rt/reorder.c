@@ -338,7 +338,7 @@ bool mr_reorder_has_due(const mr_reorder *self, int64_t progress_us)
 static bool follows_fronts(const mr_reorder *self)
 {
     return (self->has_one_partition || (self->files && !atomic_load(&self->files->has_overlap))) && !self->has_lag &&
-           !self->times.idle_us;
+           !self->takes_times;
 }
 
 static void flag_peers(mr_reorder *self, int64_t progress_us, mr_ctx *ctx)
@@ -445,7 +445,7 @@ bool mr_reorder_hold(mr_reorder *self, const mr_envelope *row, size_t size, mr_r
     if (self->holds_whole_backlog) {
         order_us = 1;
     } else {
-        if (!order_us || (is_empty && !has_several_senders(self) && !self->is_over && !self->times.idle_us))
+        if (!order_us || (is_empty && !has_several_senders(self) && !self->is_over && !self->takes_times))
             return false;
         if (self->step_us)
             order_us += self->step_us - mr_floor_mod(order_us, self->step_us + 1);
@@ -455,7 +455,7 @@ bool mr_reorder_hold(mr_reorder *self, const mr_envelope *row, size_t size, mr_r
     order_us = mr_order_of(order_us);
     push(self, row, size, order_us, self->arrivals++);
     const mr_origin *origin = &row->origin;
-    bool is_judged_by_front = self->has_one_partition && !self->has_lag && origin->front_us;
+    bool is_judged_by_front = self->has_one_partition && follows_fronts(self) && origin->front_us;
     if (self->freezes_time ? is_empty : origin->is_straggler && !is_judged_by_front)
         hold_time(self, now.watermark_us, self->freezes_time ? MR_TIME_END - 1 : order_us);
     return true;
@@ -463,20 +463,30 @@ bool mr_reorder_hold(mr_reorder *self, const mr_envelope *row, size_t size, mr_r
 
 /* The stream's time before the next row. One that did not raise its partition's time comes after the record that set
  * it. */
-static int64_t last_record_us(mr_reorder *self, int64_t order_us, int64_t watermark_us)
+static int64_t last_record_us(mr_reorder *self, int64_t order_us, int64_t watermark_us, int64_t stop_us)
 {
+    mr_record_times *times = &self->times;
+    stop_us = whole_ms(mr_add_saturating(stop_us, self->trail_us + MR_US_PER_MS - 1));
+    int64_t time_us = mr_record_times_before(times, whole_ms(order_us), stop_us);
+    if (times->has_stopped)
+        return time_us;
     if (order_us == MR_TIME_END && watermark_us != MR_TIME_NONE) /* Live records send no times. */
-        self->times.passed_us = MR_MAX(self->times.passed_us, mr_add_saturating(watermark_us, self->trail_us));
-    int64_t time_us = mr_record_times_before(&self->times, whole_ms(order_us));
+        times->passed_us = MR_MAX(times->passed_us, mr_add_saturating(watermark_us, self->trail_us));
     return self->due && self->due->envelope.origin.event_us ? order_us : time_us;
 }
 
-int64_t mr_reorder_time_limit_us(mr_reorder *self, int64_t progress_us, int64_t watermark_us)
+bool mr_reorder_has_stopped(const mr_reorder *self)
 {
-    int64_t limit_us = MR_MIN(self->holds[0].time_us, self->holds[1].time_us);
-    int64_t order_us = first_order_us(self), next_us = MR_MIN(order_us, progress_us);
-    if (self->takes_times)
-        next_us = last_record_us(self, next_us, watermark_us);
+    return self->times.has_stopped;
+}
+
+int64_t mr_reorder_time_limit_us(mr_reorder *self, mr_reorder_times now, int64_t stop_us)
+{
+    int64_t limit_us = MR_MIN(now.watermark_us, MR_MIN(self->holds[0].time_us, self->holds[1].time_us));
+    int64_t order_us = first_order_us(self), next_us = MR_MIN(order_us, now.progress_us);
+    if (self->takes_times) /* Nothing would end a stop that the operator's time cannot reach. */
+        next_us = last_record_us(self, next_us, now.watermark_us,
+                                 limit_us >= stop_us && limit_us > now.time_us ? stop_us : MR_TIME_END);
     if (self->holds_whole_backlog)
         return limit_us;
     if (!follows_fronts(self))
@@ -484,7 +494,7 @@ int64_t mr_reorder_time_limit_us(mr_reorder *self, int64_t progress_us, int64_t 
     if (!self->due) /* The first row's front is not known until it is peeked. */
         return order_us == MR_TIME_END ? limit_us : MR_TIME_NONE;
     int64_t front_us = self->due->envelope.origin.front_us;
-    return MR_MIN(limit_us, front_us ? MR_MIN(time_before(self, order_us), front_us) : time_before(self, next_us));
+    return MR_MIN(MR_MIN(limit_us, time_before(self, order_us)), front_us ? front_us : MR_TIME_END);
 }
 
 int64_t mr_reorder_progress_us(const mr_reorder *self, int64_t progress_us)

@@ -40,9 +40,12 @@ void mr_reorder_pop(mr_reorder *self);
 
 void mr_reorder_store(mr_reorder *self, mr_ctx *ctx); /* Before a barrier, when no row is due. */
 
-/* How far the operator may follow the watermark, and the progress of what has reached it. */
-int64_t mr_reorder_time_limit_us(mr_reorder *self, int64_t progress_us, int64_t watermark_us);
-int64_t mr_reorder_progress_us(const mr_reorder *self, int64_t progress_us);
+/* How far the operator may follow the watermark. With rt/record_times.h, the time stops at the first record that takes
+ * it to `stop_us`, the next timer's. No row may then run before the timers have fired and the time has gone on. */
+int64_t mr_reorder_time_limit_us(mr_reorder *self, mr_reorder_times now, int64_t stop_us);
+bool mr_reorder_has_stopped(const mr_reorder *self);
+
+int64_t mr_reorder_progress_us(const mr_reorder *self, int64_t progress_us); /* Of what has reached the operator. */
 
 /* A watermark that trails a row's place by this much cannot make it late at the node, unless it is a straggler. */
 int64_t mr_reorder_trail_us(const mr_graph *graph, const mr_node *node);

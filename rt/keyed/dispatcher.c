@@ -84,6 +84,12 @@ static void take_messages(mr_keyed_stage *self, mr_keyed_fiber *fiber)
                 return;
             mr_keyed_advance_time(self, false);
         }
+        if (MR_UNLIKELY(self->order.has_stopped)) {
+            mr_keyed_forward_watermark(self);
+            if (self->stage.awaits_turn || self->timers.are_due || self->parking.count)
+                return;
+            continue;
+        }
         if (envelope->kind == MR_MESSAGE_ROW &&
             (self->node->steps == MR_STEPS_SETTLED ||
              (self->node->steps == MR_STEPS_EACH && self->order.is_releasing)) &&

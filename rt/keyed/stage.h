@@ -49,6 +49,7 @@ typedef struct {
 typedef struct {
     mr_reorder *buffer; /* NULL if the operator takes rows in any order. */
     bool is_restored;
+    bool has_stopped;              /* At a record's time, for timers: mr_reorder_time_limit_us. */
     bool is_releasing;             /* The message last peeked came from the buffer. */
     bool is_in_call;               /* The dispatcher is inside the buffer's code, where it must not be parked. */
     int64_t trail_us, progress_us; /* For a later operator that reorders. */
@@ -109,8 +110,8 @@ static inline int64_t mr_keyed_timer_limit_us(const mr_keyed_stage *self)
 
 static inline bool mr_keyed_has_due_rows(const mr_keyed_stage *self)
 {
-    return self->order.buffer &&
-           (self->stage.awaits_turn || mr_reorder_has_due(self->order.buffer, self->inbox.progress_us));
+    return self->order.buffer && (self->stage.awaits_turn || self->order.has_stopped ||
+                                  mr_reorder_has_due(self->order.buffer, self->inbox.progress_us));
 }
 
 static inline bool mr_keyed_has_finished_calls(const mr_keyed_stage *self)

@@ -3,20 +3,43 @@
 
 enum { TIMERS_IN_A_SLICE = 64 };
 
-static int64_t trailing_time_us(mr_keyed_stage *self)
+static bool has_unfired_timers(const mr_keyed_stage *self)
 {
-    int64_t watermark_us = self->inbox.watermark_us;
+    return (self->timers.are_due || self->timers.fired_up_to_us < self->time_us) &&
+           mr_state_next_timer_us(self->op->state) <= self->time_us;
+}
+
+/* A timer that has yet to finish may set the next one. */
+static int64_t next_stop_us(const mr_keyed_stage *self)
+{
+    if (self->timers.running || has_unfired_timers(self))
+        return self->time_us;
+    return MR_MAX(mr_state_next_timer_us(self->op->state), mr_add_saturating(self->time_us, 1));
+}
+
+static void follow_reordered_time(mr_keyed_stage *self)
+{
+    bool stops = self->node->kind == MR_NODE_RECENT; /* Its rows would take their keys' due timers into their step. */
+    mr_reorder_times now = { self->inbox.progress_us, self->inbox.watermark_us, self->time_us };
+    int64_t limit_us = mr_reorder_time_limit_us(self->order.buffer, now, stops ? next_stop_us(self) : MR_TIME_END);
+    int64_t time_us = MR_MAX(self->time_us, mr_add_saturating(limit_us, -self->node->waits_for_ties));
+    self->time_us = self->stage.in_lockstep ? mr_keyed_time_in_turn(self, time_us) : time_us;
+    self->order.has_stopped =
+        stops && (mr_reorder_has_stopped(self->order.buffer) || (self->order.is_releasing && has_unfired_timers(self)));
+}
+
+static void trail_watermark(mr_keyed_stage *self)
+{
     if (self->order.buffer)
-        watermark_us =
-            MR_MIN(watermark_us, mr_reorder_time_limit_us(self->order.buffer, self->inbox.progress_us, watermark_us));
-    int64_t time_us = MR_MAX(self->time_us, mr_add_saturating(watermark_us, -self->node->waits_for_ties));
-    return self->stage.in_lockstep && self->order.buffer ? mr_keyed_time_in_turn(self, time_us) : time_us;
+        follow_reordered_time(self);
+    else
+        self->time_us = MR_MAX(self->time_us, mr_add_saturating(self->inbox.watermark_us, -self->node->waits_for_ties));
 }
 
 void mr_keyed_advance_time(mr_keyed_stage *self, bool by_clock)
 {
     if (MR_UNLIKELY(self->trails_watermark))
-        self->time_us = trailing_time_us(self);
+        trail_watermark(self);
     else if (!self->node->on_clock)
         self->time_us = self->inbox.watermark_us;
     else if (by_clock)

@@ -27,12 +27,12 @@ def failing(stream=TIMED):
     return f"SELECT k FROM recent(TABLE({stream}), INTERVAL 20 SECONDS) WHERE x > 0 GROUP BY k HAVING count(*) > 1"
 
 
-def failing_keys(rows):
+def failing_keys(rows, fires=lambda count: count > 1):
     """The result of `failing` after each record."""
     held = []
     for row in rows:
         held = [each for each in [*held, row] if each["ts"] + 20 > row["ts"] and each["x"] > 0]
-        yield {k for k, count in Counter(each["k"] for each in held).items() if count > 1}
+        yield {k for k, count in Counter(each["k"] for each in held).items() if fires(count)}
 
 
 def alerts_of(results):

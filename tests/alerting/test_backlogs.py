@@ -55,6 +55,20 @@ def test_a_record_reaches_both_sides_of_a_join_at_once(millrace, kafka):
     assert Counter(alert["k"] for alert in found) == Counter(row["k"] for row in ROWS)
 
 
+@pytest.mark.parametrize(("files", "flags"), [(1, ()), (3, ()), (3, ("--set", "state.memory=0"))])
+def test_rows_leave_one_record_at_a_time(each_millrace, files, flags):
+    """A count that falls from 2 to 0 between two of its key's rows may have been 1 meanwhile."""
+    write(each_millrace, ROWS, files)
+    view = failing().replace("> 1", "= 1")
+    assert by_key(alerts(each_millrace, FILES, view, *flags)) == alerts_of(failing_keys(ROWS, lambda n: n == 1))
+
+
+def test_rows_leave_one_at_a_time_in_a_silence(millrace):
+    write(millrace, [{"id": n, "k": 1, "x": 1, "ts": 1_700_000_000 + at} for n, at in enumerate((0, 5, 10**7))], 1)
+    found = alerts(millrace, FILES, failing().replace("> 1", "= 1"), "--set", "watermark.advanceWhenIdle=10s")
+    assert [alert["_op"] for alert in found][:5] == ["insert", "delete", "insert", "delete", "insert"]
+
+
 def test_no_flap_behind_a_stateful_operator(each_millrace):
     write(each_millrace, ROWS, 3)
     view = failing(f"SELECT DISTINCT id, k, x, ts FROM {TIMED}")
