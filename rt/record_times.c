@@ -1,4 +1,4 @@
-/* Stored format, in MR_SPACE_HELD of the key "record times". Values are varints.
+/* Stored format, in MR_SPACE_HELD of the key "record times". Values are varints. Past a backlog there is nothing.
  *
  *   the chunk's latest time │ a number │ its place   →   times that have yet to pass
  *   MR_TIME_END                                      →   `passed_us` and `lacking_until_us` */
@@ -26,7 +26,6 @@ void mr_record_times_init(mr_record_times *self, const mr_job *job)
     bool is_scripted = job->config.clock->manual && !job->config.available_now; /* A script moves the clock itself. */
     *self = (mr_record_times){ .passed_us = MR_TIME_NONE,
                                .lacking_until_us = MR_TIME_NONE,
-                               .stored_passed_us = MR_TIME_NONE,
                                .idle_us = is_scripted ? 0 : job->config.settings->advance_when_idle_us };
 }
 
@@ -133,17 +132,20 @@ static size_t store_chunk(mr_record_times *self, const mr_section *section, size
 void mr_record_times_store(mr_record_times *self, mr_op *op, int64_t number, mr_ctx *ctx)
 {
     mr_section section;
-    if (!open_section(&section, op, ctx) || (!self->count && self->passed_us == self->stored_passed_us))
+    if (!open_section(&section, op, ctx))
+        return;
+    if (self->is_stored && !self->count)
+        mr_section_clear(&section);
+    else if (self->is_stored)
+        mr_section_delete_before(&section, mr_subkey_number(ctx, MR_NO_SUBKEY, self->heap[0] - IS_STORED));
+    self->is_stored = !self->is_live;
+    if (self->is_live)
         return;
     mr_laps laps = mr_laps_begin(ctx);
     for (size_t index = 0; index < self->count; mr_laps_next(&laps, NULL, 0))
         index = store_chunk(self, &section, index, number);
-    if (self->has_chunks)
-        mr_section_delete_before(&section,
-                                 mr_subkey_number(ctx, MR_NO_SUBKEY, self->count ? self->heap[0] - 1 : MR_TIME_END));
-    self->has_chunks = self->count;
     mr_buf head = { .arena = &ctx->arena };
-    mr_varint_append(&head, (uint64_t)(self->stored_passed_us = self->passed_us));
+    mr_varint_append(&head, (uint64_t)self->passed_us);
     mr_varint_append(&head, (uint64_t)self->lacking_until_us);
     mr_section_put(&section, mr_subkey_number(ctx, MR_NO_SUBKEY, MR_TIME_END), mr_buf_bytes(&head));
 }
@@ -166,10 +168,10 @@ void mr_record_times_restore(mr_record_times *self, mr_op *op, mr_ctx *ctx)
         mr_chain_fiber_yield(fiber);
     }
     mr_bytes times = mr_buf_bytes(atomic_load(&shared->restored_times));
+    self->is_stored = times.size;
     if (mr_varint_read(&times, (uint64_t *)&self->passed_us) &&
         mr_varint_read(&times, (uint64_t *)&self->lacking_until_us))
         add(self, times, IS_STORED);
-    self->has_chunks = self->count;
 }
 
 void mr_record_times_send(mr_chain_fiber *fiber)

@@ -16,8 +16,8 @@ typedef struct {
     size_t count, capacity;
     int64_t passed_us, lacking_until_us;
     int64_t idle_us; /* A silence this long moves the time on. Or 0. */
-    int64_t stored_passed_us;
-    bool has_chunks, has_stopped;
+    bool is_live;    /* No time is held, and the watermark tells `passed_us`. */
+    bool is_stored, has_stopped;
     mr_buf restored; /* What the other workers read. */
 } mr_record_times;
 

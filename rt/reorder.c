@@ -461,6 +461,12 @@ bool mr_reorder_hold(mr_reorder *self, const mr_envelope *row, size_t size, mr_r
     return true;
 }
 
+static void pass_watermark(mr_reorder *self, int64_t watermark_us)
+{
+    if (watermark_us != MR_TIME_NONE)
+        self->times.passed_us = MR_MAX(self->times.passed_us, mr_add_saturating(watermark_us, self->trail_us));
+}
+
 /* The stream's time before the next row. One that did not raise its partition's time comes after the record that set
  * it. */
 static int64_t last_record_us(mr_reorder *self, int64_t order_us, int64_t watermark_us, int64_t stop_us)
@@ -468,10 +474,11 @@ static int64_t last_record_us(mr_reorder *self, int64_t order_us, int64_t waterm
     mr_record_times *times = &self->times;
     stop_us = whole_ms(mr_add_saturating(stop_us, self->trail_us + MR_US_PER_MS - 1));
     int64_t time_us = mr_record_times_before(times, whole_ms(order_us), stop_us);
+    times->is_live = time_us == MR_TIME_END;
     if (times->has_stopped)
         return time_us;
-    if (order_us == MR_TIME_END && watermark_us != MR_TIME_NONE) /* Live records send no times. */
-        times->passed_us = MR_MAX(times->passed_us, mr_add_saturating(watermark_us, self->trail_us));
+    if (times->is_live) /* Live records send no times. */
+        pass_watermark(self, watermark_us);
     return self->due && self->due->envelope.origin.event_us ? order_us : time_us;
 }
 
@@ -522,6 +529,8 @@ int64_t mr_reorder_restore(mr_reorder *self, int64_t watermark_us, mr_ctx *ctx)
         hold_time(self, watermark_us, MR_TIME_END - 1);
     if (self->takes_times && job->manifest && job->manifest->metadata_count) {
         mr_record_times_restore(&self->times, self->op, ctx);
+        if (!self->times.is_stored)
+            pass_watermark(self, watermark_us);
         order_us = self->times.passed_us;
     }
     return self->holds_whole_backlog ? watermark_us : MR_MIN(watermark_us, time_before(self, order_us));

@@ -7,7 +7,7 @@ enum { ROUNDS_IN_A_SLICE = 64 };
 static bool shows_every_change(const mr_node *node, bool is_dry_run)
 {
     return node->steps == MR_STEPS_WHOLE &&
-           (is_dry_run || node->schema->field_count > node->inputs[0]->schema->field_count);
+           (is_dry_run || (node->kind == MR_NODE_CHANGES && node->changes != MR_UPSERTS));
 }
 
 bool mr_needs_lockstep(const mr_graph *graph, bool is_dry_run)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/log.h"
 #include "rt/lockstep.h"
 #include "rt/replay/merge.h"
 #include "rt/worker.h"
@@ -195,23 +194,29 @@ mr_source *mr_replay_open_source(mr_replay *replay, const mr_input *input, const
     mr_source *inner = mr_connector_endpoints.open_source(&mr_connector_endpoints, input, &past, err);
     if (!inner)
         return NULL;
+    bool skips_rows = replay->since_us && has_history(input) && !inner->starts_by_time;
+    int time_column = skips_rows ? event_time_column(replay->graph, input) : -1;
+    if (skips_rows && time_column < 0) {
+        inner->close(inner);
+        mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "--since cannot tell which rows of table \"%s\" are older",
+                     input->table->name);
+        mr_error_hint(
+            err, "Name one of the table's own columns in a WATERMARK, or leave --since out and filter with WHERE.");
+        return NULL;
+    }
     replayed_source *self = MR_ARENA_NEW(&replay->arena, replayed_source);
     *self = (replayed_source){ *inner,
                                inner,
                                replay,
                                input,
                                env->job.context,
-                               -1,
+                               time_column,
                                MR_ARENA_ARRAY(&replay->arena, replayed_reader, env->worker_count),
                                replay->sources };
     self->base.open_reader = open_reader;
     self->base.committed = NULL;
     self->base.close = close_source;
     replay->sources = self;
-    if (replay->since_us && has_history(input) && !inner->starts_by_time &&
-        (self->time_column = event_time_column(replay->graph, input)) < 0)
-        mr_log(MR_LOG_WARNING, "table \"%s\" is read from its start: no WATERMARK names a column with its rows' times",
-               input->table->name);
     return &self->base;
 }
 

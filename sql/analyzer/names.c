@@ -218,6 +218,8 @@ static void fail_unknown(const mr_scope *scope, mr_ast_names name)
         mr_analyzer_hint(block->analyzer, "GROUP BY window(time, '1 minute') gives that column.");
     else if (nearest.best)
         mr_analyzer_hint(block->analyzer, "Did you mean \"%s\"?", nearest.best);
+    else if (!scope->sealed && mr_foreign_column_hint(wanted.text))
+        mr_analyzer_hint(block->analyzer, "%s", mr_foreign_column_hint(wanted.text));
     else if (!scope->sealed)
         list_columns(block, qualified ? name.items[0].text : NULL);
 }

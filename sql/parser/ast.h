@@ -284,6 +284,7 @@ MR_MUST_USE bool mr_sql_parse(const mr_sql_request *request, mr_arena *scratch, 
 
 /* For a function that does not exist: if Flink or ksqlDB has it, fills in an error that shows our spelling. */
 bool mr_explain_foreign_function(const char *name, mr_span where, mr_error *err);
+const char *mr_foreign_column_hint(const char *name); /* Likewise for a column. Or NULL. */
 
 /* For mr_binder.parse_type. */
 const mr_type *mr_sql_parse_type(mr_binder *binder, mr_bytes text, mr_span where);

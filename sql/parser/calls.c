@@ -50,6 +50,11 @@ static mr_ast_expr *parse_argument(mr_parser *parser)
         parameter = mr_parser_name(parser, "a parameter name");
         mr_advance(parser);
     }
+    if (mr_sees(parser, "TABLE") && mr_parser_phrase_length(parser, parser->at, "TABLE _ ,|)|PARTITION|WATERMARK") &&
+        mr_peek(parser, 1)->kind == MR_TOKEN_WORD)
+        mr_error_hint(mr_parser_fail(parser, mr_peek(parser, 1)->where, "PARSE_SYNTAX_ERROR",
+                                     "a table argument needs parentheses"),
+                      "Write TABLE(name).");
     mr_ast_expr *argument =
         mr_sees(parser, "TABLE (") ? mr_parser_table_argument(parser) : mr_parser_expression(parser);
     argument->parameter = parameter;

@@ -139,6 +139,16 @@ void mr_parser_explain_dialect(const mr_parser *parser, uint32_t statement)
     }
 }
 
+const char *mr_foreign_column_hint(const char *name)
+{
+    const mr_token token = { .kind = MR_TOKEN_WORD, .text = mr_bytes_of(name) };
+    if (mr_token_among(&token, "WINDOW_START|WINDOW_END|WINDOWSTART|WINDOWEND"))
+        return TUMBLE_HINT;
+    if (mr_token_among(&token, "ROWTIME|ROWOFFSET|ROWPARTITION"))
+        return "Read _metadata.timestamp, _metadata.offset or _metadata.partition of a Kafka table.";
+    return NULL;
+}
+
 bool mr_explain_foreign_function(const char *name, mr_span where, mr_error *err)
 {
     const mr_token token = { .kind = MR_TOKEN_WORD, .text = mr_bytes_of(name) };

@@ -153,6 +153,9 @@ mr_ast_match *mr_parser_match(mr_parser *parser)
     mr_parser_refuse(parser, "SUBSET", "Test the variable instead: sum(x) FILTER (WHERE CLASSIFIER() IN ('A', 'B')).");
     if (mr_accept(parser, "DEFINE"))
         parse_definitions(parser, match);
+    if (mr_sees(parser, "WITHIN"))
+        mr_error_hint(mr_parser_fail(parser, mr_peek(parser, 0)->where, "PARSE_SYNTAX_ERROR", "WITHIN is out of place"),
+                      "Write it once, between PATTERN (…) and DEFINE.");
     mr_expect(parser, ")");
     return match;
 }

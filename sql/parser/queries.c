@@ -147,9 +147,11 @@ static void parse_distinct(mr_parser *parser, mr_ast_select *select)
         mr_expect(parser, ")");
     }
     select->within_watermark = mr_accept(parser, "WITHIN WATERMARK");
-    if (!select->within_watermark && mr_sees(parser, "WITHIN INTERVAL")) {
+    mr_token_kind next = mr_peek(parser, 1)->kind; /* With these, WITHIN cannot be a column. */
+    if (!select->within_watermark && mr_sees(parser, "WITHIN") &&
+        (mr_sees(parser, "WITHIN INTERVAL") || next == MR_TOKEN_NUMBER || next == MR_TOKEN_STRING)) {
         mr_advance(parser);
-        select->cool_down = mr_parser_literal(parser);
+        select->cool_down = mr_sees(parser, "INTERVAL") ? mr_parser_literal(parser) : NULL;
         if (!select->cool_down)
             mr_parser_expected(parser, "an interval, such as INTERVAL 30 MINUTES");
     }

@@ -162,3 +162,9 @@ def test_files_cannot_set_the_clock(millrace, query, fix):
     write_logs(millrace, 0)
     done = millrace("run", "--dry-run", "-e", LOGS + query, status=2)
     assert "cannot replay the clock" in done.stderr and fix in done.stderr and not done.stdout
+
+
+def test_since_needs_the_rows_times(each_millrace):
+    write_logs(each_millrace, 0)
+    done = each_millrace("run", "--dry-run", "--since", "7d", "-e", LOGS + "SELECT n FROM STREAM logs", status=2)
+    assert "--since cannot tell" in done.stderr and "WATERMARK" in done.stderr
