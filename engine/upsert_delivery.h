@@ -1,5 +1,5 @@
-/* engine/upsert_delivery.h: at least once, an upsert sink relies on notes that stay on one machine (rt/undo_log.h).
- * So where another machine may go on from the checkpoint, a sink that names no delivery gets exactly once if it can. */
+/* engine/upsert_delivery.h: where another machine may go on from the checkpoint, upserts wait for it in any case
+ * (rt/held_upserts.h). So there a sink that names no delivery gets exactly once if it can. */
 #pragma once
 
 #include "sql/plan.h"

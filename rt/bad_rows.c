@@ -9,6 +9,7 @@
 #include "rt/deferred_rejects.h"
 #include "rt/exchange.h"
 #include "rt/rejects.h"
+#include "rt/rollback.h"
 #include "rt/time_warnings.h"
 
 struct mr_refusal {
@@ -144,16 +145,34 @@ void mr_reject_record(mr_chain_fiber *fiber, const mr_record *record)
     reject(fiber, NULL, record->raw, record->key);
 }
 
+/* An aggregate that reports its own result has taken the change, and is whole unless that was a part of an update. */
+static bool spoils_change(const mr_stage *stage, const mr_op *op, const mr_type *schema, const mr_ctx *ctx)
+{
+    if (ctx->change)
+        return !ctx->change->replaces_failure || mr_node_is_table(stage->plan->heads[0]);
+    return op->state && op->node->emit == MR_EMIT_CHANGES && (schema != op->node->schema || ctx->origin.is_part);
+}
+
 void mr_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ctx)
 {
-    mr_chain_fiber *fiber = mr_chain_fiber_of(ctx);
-    const mr_input *input = fiber->stage->plan->input;
-    mr_type visible;
+    mr_stage *stage = mr_chain_fiber_of(ctx)->stage;
     if (ctx->change) {
         ctx->change->has_failed = true;
         if (ctx->change->is_retracting || mr_defer_reject(op, schema, row, ctx))
             return;
     }
+    if (op->node->kind == MR_NODE_SINK)
+        mr_blame_for_sink(stage->worker, op->node->query, &ctx->origin, &ctx->error);
+    else if (spoils_change(stage, op, schema, ctx))
+        mr_blame(stage, &ctx->origin, &ctx->error);
+    mr_report_reject(op, schema, row, ctx);
+}
+
+void mr_report_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ctx)
+{
+    mr_chain_fiber *fiber = mr_chain_fiber_of(ctx);
+    const mr_input *input = fiber->stage->plan->input;
+    mr_type visible;
     if (fiber->round)
         return; /* The row will fail again after the lookahead. */
     if (fiber->stage->repeated_rejects && mr_reject_is_repeated(fiber->stage->repeated_rejects, ctx->error.what,
@@ -205,6 +224,7 @@ void mr_writer_refused(mr_writer *writer, const mr_origin *origin, mr_bytes raw,
     rejection.keep = true; /* Its epoch may commit before system.rejected has passed it on. */
     worker->awaits_dead_letters = true;
     output->refused++;
+    mr_blame_for_sink(worker, output->query, origin, why);
     mr_worker_did_work(worker);
 
     mr_error err;

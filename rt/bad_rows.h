@@ -4,6 +4,7 @@
 #include "rt/stage.h"
 
 void mr_reject_record(mr_chain_fiber *fiber, const mr_record *record); /* For a record that could not be decoded. */
+void mr_report_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ctx); /* mr_reject's last part. */
 
 /* A writer's `refused` hook. It runs outside any fiber, so the report waits in the worker's list. */
 void mr_writer_refused(mr_writer *writer, const mr_origin *origin, mr_bytes raw, const mr_error *why);

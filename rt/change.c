@@ -10,6 +10,7 @@
 #include "rt/column_map.h"
 #include "rt/exchange.h"
 #include "rt/keyed/stage.h"
+#include "rt/rollback.h"
 #include "state/format.h"
 
 enum { STAGED_KEPT_MAX = 1 << 20, ITEM_HEAD_SIZE = 8 };
@@ -21,6 +22,8 @@ typedef struct {
     const mr_node *input;
     uint32_t port;
     uint64_t layout; /* A hash of the columns that it sends. */
+    /* What sets an origin's `is_part`. A cluster, which can only stop, heeds no more than a table's own updates. */
+    bool marks_halves, marks_later_changes;
 } change_exchange;
 
 typedef struct {
@@ -52,6 +55,8 @@ static void send_items(const change_exchange *self, mr_bytes going, mr_bytes com
                 send(self, MR_PORT_UPDATES, before, after.row, ctx);
             continue;
         }
+        if (before.key.data && after.key.data && self->marks_halves)
+            ctx->origin.is_part = true;
         if (before.key.data)
             send(self, MR_PORT_RETRACTS, before, MR_BYTES(""), ctx);
         if (after.key.data)
@@ -94,6 +99,8 @@ mr_op *mr_change_exchange_create(mr_stage *stage, const mr_node *keyed, const mr
                                .input = input,
                                .port = keyed->inputs[0] != input };
     self->layout = mr_key_of(mr_bytes_of(mr_columns_describe(keyed, self->port, &stage->arena))).hash;
+    self->marks_later_changes = stage->worker->job->rollbacks;
+    self->marks_halves = self->marks_later_changes || mr_node_is_table(stage->plan->heads[0]);
     return &self->op;
 }
 
@@ -146,30 +153,31 @@ static bool pop_sent(mr_op *op, const mr_value *row, mr_bytes *items, mr_ctx *ct
 }
 
 /* Appends the row's items to ctx->staged, or returns false and appends none. */
-static bool run_chain(mr_op *op, const mr_value *row, bool is_retracting, mr_ctx *ctx)
+static bool run_chain(mr_op *op, mr_staged_change change, mr_ctx *ctx)
 {
     size_t start = ctx->staged.size;
-    mr_staged_change change = { row, is_retracting };
     ctx->change = &change;
-    op->next->on_row(op->next, row, ctx);
+    op->next->on_row(op->next, change.row, ctx);
     ctx->change = NULL;
     if (change.has_failed)
         ctx->staged.size = start;
     return !change.has_failed;
 }
 
-static void stage_retraction(mr_op *op, const mr_value *before, mr_ctx *ctx)
+/* Returns whether the row had failed. For a node that remembers, it is taken to have if it gave nothing. */
+static bool stage_retraction(mr_op *op, const mr_value *before, mr_ctx *ctx)
 {
     mr_bytes items;
-    if (op->node->remembers) {
-        if (!pop_sent(op, before, &items, ctx)) {
-            run_chain(op, before, true, ctx);
-            return;
-        }
-    } else if (run_chain(op, before, true, ctx) || !pop_sent(op, before, &items, ctx)) {
-        return;
+    bool remembers = op->node->remembers;
+    if (remembers && pop_sent(op, before, &items, ctx)) {
+        mr_buf_append(&ctx->staged, items.data, items.size);
+        return !items.size;
     }
-    mr_buf_append(&ctx->staged, items.data, items.size);
+    if (run_chain(op, (mr_staged_change){ before, .is_retracting = true }, ctx))
+        return false;
+    if (!remembers && pop_sent(op, before, &items, ctx))
+        mr_buf_append(&ctx->staged, items.data, items.size);
+    return true;
 }
 
 void mr_emit_change(mr_op *op, const mr_value *before, const mr_value *after, mr_ctx *ctx)
@@ -184,10 +192,9 @@ void mr_emit_change(mr_op *op, const mr_value *before, const mr_value *after, mr
     mr_buf_reserve(staged, 0);
     op->emitted++;
     mr_deferred_rejects_note_change(&mr_keyed_stage_of(mr_keyed_fiber_of(ctx))->step.deferred_rejects, op, before, ctx);
-    if (before)
-        stage_retraction(op, before, ctx);
+    bool had_failed = before && stage_retraction(op, before, ctx);
     size_t middle = staged->size;
-    if (after && !run_chain(op, after, false, ctx)) {
+    if (after && !run_chain(op, (mr_staged_change){ after, .replaces_failure = had_failed }, ctx)) {
         if (middle || remembers)
             push_sent(op, after, mr_buf_bytes(staged), ctx);
         return;
@@ -195,7 +202,10 @@ void mr_emit_change(mr_op *op, const mr_value *before, const mr_value *after, mr
     mr_bytes coming = { staged->data + middle, staged->size - middle };
     if (after && remembers)
         push_sent(op, after, coming, ctx);
-    send_items(end_of_chain(op), (mr_bytes){ staged->data, middle }, coming, ctx);
+    const change_exchange *end = end_of_chain(op);
+    send_items(end, (mr_bytes){ staged->data, middle }, coming, ctx);
+    if (end->marks_later_changes)
+        ctx->origin.is_part = true;
 }
 
 void mr_forget_change(mr_op *op, const mr_value *row, mr_ctx *ctx)

@@ -9,6 +9,7 @@
  *     alike. Otherwise they part, and either may arrive first. A row's retraction never overtakes the row itself.
  *   - If the chain or the next operator's `route` rejects `after`, nothing is sent, and `before` stands in for it until
  *     it changes again. So `route` should try whatever the operator will evaluate on that row alone.
+ *   - If a later stage rejects a row, the table takes the whole update back (rt/rollback.h).
  *   - If the node `remembers`, what was sent is kept, and a retraction takes back just that. That makes rand(), the
  *     clock, users' functions and joined tables right.
  *
@@ -42,8 +43,9 @@ static inline bool mr_takes_port(const mr_node *keyed, uint64_t port)
 }
 
 typedef struct mr_staged_change {
-    const mr_value *row; /* As it was emitted. */
-    bool is_retracting;  /* The row was rejected when it came, if at all, and is not reported again. */
+    const mr_value *row;   /* As it was emitted. */
+    bool is_retracting;    /* The row was rejected when it came, if at all, and is not reported again. */
+    bool replaces_failure; /* The row that it replaces had failed too, so its record is not to blame. */
     bool has_failed;
 } mr_staged_change;
 

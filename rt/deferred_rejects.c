@@ -1,13 +1,16 @@
 #include "rt/deferred_rejects.h"
 
+#include "rt/bad_rows.h"
 #include "rt/change.h"
 #include "rt/keyed/stage.h"
+#include "rt/rollback.h"
 
 enum { DEFERRED_MAX = 1024 }; /* Each change looks through them all. */
 
 typedef struct {
     uint64_t key_hash, emitted_hash;
     bool is_retracted;
+    mr_origin culprit; /* Of the record that first made the row fail; zeroed if that was in an earlier step. */
     mr_origin origin;
     mr_origin newest; /* Any record up to this one may have been half applied. */
     mr_op *op;
@@ -30,15 +33,22 @@ static uint64_t hash_of(const mr_op *emitter, const mr_value *row, mr_ctx *ctx)
     return mr_key_of(mr_buf_bytes(&packed)).hash;
 }
 
+static mr_origin culprit_of(const mr_deferred_rejects *self, const mr_ctx *ctx)
+{
+    if (self->replacer == ctx)
+        return self->replaced_culprit;
+    return ctx->change->replaces_failure ? (mr_origin){ 0 } : ctx->origin;
+}
+
 bool mr_defer_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ctx)
 {
     mr_keyed_stage *stage = mr_keyed_stage_of(mr_keyed_fiber_of(ctx));
     mr_buf *entries = &stage->step.deferred_rejects.entries;
-    bool is_table = stage->node->kind == MR_NODE_LAST_ROW && stage->node->by_key.mark_column >= 0;
-    if (is_table || entries->size >= DEFERRED_MAX * sizeof(deferred))
+    if (mr_node_is_table(stage->node) || entries->size >= DEFERRED_MAX * sizeof(deferred))
         return false;
     deferred entry = { .key_hash = ctx->state.key.hash,
                        .emitted_hash = hash_of(stage->op, ctx->change->row, ctx),
+                       .culprit = culprit_of(&stage->step.deferred_rejects, ctx),
                        .origin = ctx->origin,
                        .newest = stage->step.deferred_rejects.newest,
                        .op = op,
@@ -60,7 +70,11 @@ void mr_deferred_rejects_review(mr_deferred_rejects *self, const mr_op *emitter,
     for (size_t i = 0; i < count; i++) {
         deferred *entry = &entries[i];
         bool is_of_key = entry->key_hash == ctx->state.key.hash;
-        entry->is_retracted |= is_of_key && before && entry->emitted_hash == retracted_hash;
+        if (is_of_key && before && !entry->is_retracted && entry->emitted_hash == retracted_hash) {
+            entry->is_retracted = true;
+            self->replacer = entry->culprit.partition ? ctx : NULL;
+            self->replaced_culprit = entry->culprit;
+        }
         if (is_of_key && entry->is_retracted && !mr_origin_is_later(&ctx->origin, &entry->newest))
             mr_buf_free(&entry->row);
         else if (kept++ != i)
@@ -69,16 +83,32 @@ void mr_deferred_rejects_review(mr_deferred_rejects *self, const mr_op *emitter,
     self->entries.size = kept * sizeof *entries;
 }
 
+/* A task of a cluster does not know what is on its way from the others. But the two halves of an update cannot meet in
+ * the first operator after their table, so there a failure is no passing one. */
+static bool is_certain(const mr_stage *stage, const deferred *entry)
+{
+    const mr_job *job = stage->worker->job;
+    for (uint32_t i = 0; job->config.is_partial && i < stage->plan->index; i++) {
+        const mr_stage_plan *earlier = &job->topology.stages[i];
+        if (stage->plan->upstream[i] && earlier->kind == MR_STAGE_KEYED && !mr_node_is_table(earlier->heads[0]))
+            return false;
+    }
+    return !job->config.is_partial || !entry->is_retracted;
+}
+
 void mr_deferred_rejects_report(mr_deferred_rejects *self, mr_ctx *ctx)
 {
     size_t count;
     const deferred *entries = entries_of(self, &count);
     mr_origin origin = ctx->origin;
+    mr_stage *stage = mr_chain_fiber_of(ctx)->stage;
     for (size_t i = 0; i < count; i++) {
         mr_bytes row = mr_buf_bytes(&entries[i].row);
         ctx->origin = entries[i].origin;
         ctx->error = entries[i].error;
-        mr_reject(entries[i].op, entries[i].schema, mr_unpack_row(&row, entries[i].schema, &ctx->arena), ctx);
+        if (is_certain(stage, &entries[i]))
+            mr_blame(stage, &entries[i].culprit, &ctx->error);
+        mr_report_reject(entries[i].op, entries[i].schema, mr_unpack_row(&row, entries[i].schema, &ctx->arena), ctx);
     }
     ctx->origin = origin;
     mr_deferred_rejects_free(self);

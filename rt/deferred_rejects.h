@@ -8,6 +8,9 @@
 typedef struct {
     mr_buf entries;
     mr_origin newest; /* Of the changes that the stage has emitted. */
+    /* The call whose change has just taken back a row that failed, or NULL; and the record that made that row fail. */
+    const mr_ctx *replacer;
+    mr_origin replaced_culprit;
 } mr_deferred_rejects;
 
 /* For mr_reject, while ctx->change is set. Returns false if the rejection must be reported at once. */
@@ -26,6 +29,7 @@ static inline void mr_deferred_rejects_note_change(mr_deferred_rejects *self, co
 {
     if (mr_origin_is_later(&ctx->origin, &self->newest))
         self->newest = ctx->origin;
+    self->replacer = NULL;
     if (MR_UNLIKELY(self->entries.size))
         mr_deferred_rejects_review(self, emitter, before, ctx);
 }

@@ -22,23 +22,17 @@ void mr_inbox_init(mr_inbox *inbox, mr_stage *stage, int64_t watermark_us)
 static void hear_watermark(mr_inbox *inbox, mr_channel_in *channel, int64_t watermark_us)
 {
     channel->watermark_us = watermark_us;
+    if (MR_UNLIKELY(inbox->stage->has_stopped))
+        return;
     for (uint32_t i = 0; i < inbox->channel_count && watermark_us > inbox->watermark_us; i++)
         watermark_us = MR_MIN(watermark_us, inbox->channels[i].watermark_us);
     if (watermark_us != MR_TIME_ANY && watermark_us > inbox->watermark_us)
         inbox->watermark_us = watermark_us;
 }
 
-/* The rows that a stopped job's last checkpoint holds are for the next run. Releasing them too would repeat them. */
-static bool has_stopped(const mr_stage *stage)
-{
-    const mr_job *job = stage->worker->job;
-    uint64_t last = atomic_load(&job->epochs.last);
-    return last && stage->epoch == last && !job->outcome.inputs_ended;
-}
-
 static void hear_progress(mr_inbox *inbox, mr_channel_in *channel, int64_t progress_us)
 {
-    if (has_stopped(inbox->stage))
+    if (inbox->stage->has_stopped)
         return;
     channel->progress_us = inbox->progress_us = progress_us;
     for (uint32_t i = 0; i < inbox->channel_count; i++)
@@ -142,21 +136,25 @@ static bool channels_are_drained(const mr_job *job, uint32_t stage)
     return true;
 }
 
+bool mr_stage_is_idle_everywhere(const mr_job *job, uint32_t stage)
+{
+    if (!channels_are_drained(job, stage))
+        return false;
+    for (uint32_t worker = 0; worker < job->config.worker_count; worker++)
+        if (atomic_load(&job->workers[worker].stages[stage]->busy))
+            return false;
+    return true;
+}
+
 /* Checks the stages in the order in which rows pass through them. A stage is busy from before it releases a message
  * until it has published the results, so a row cannot move from a place not yet checked to one already checked. */
 bool mr_inbox_is_settled(const mr_inbox *inbox)
 {
     const mr_job *job = inbox->stage->worker->job;
     const mr_stage_plan *plan = inbox->stage->plan;
-    for (uint32_t stage = 0; stage < plan->index; stage++) {
-        if (!plan->upstream[stage])
-            continue;
-        if (!channels_are_drained(job, stage))
+    for (uint32_t stage = 0; stage < plan->index; stage++)
+        if (plan->upstream[stage] && !mr_stage_is_idle_everywhere(job, stage))
             return false;
-        for (uint32_t worker = 0; worker < job->config.worker_count; worker++)
-            if (atomic_load(&job->workers[worker].stages[stage]->busy))
-                return false;
-    }
     for (uint32_t i = 0; i < inbox->channel_count; i++)
         if (!mr_ring_is_drained(inbox->channels[i].ring))
             return false;

@@ -63,3 +63,4 @@ void mr_inbox_reopen(mr_inbox *inbox); /* After the stage has passed the barrier
 
 /* Whether this stage has received all that will come of the records read so far, on any worker. */
 bool mr_inbox_is_settled(const mr_inbox *inbox);
+bool mr_stage_is_idle_everywhere(const mr_job *job, uint32_t stage); /* On every worker, with nothing in its rings. */

@@ -9,6 +9,7 @@
 #include "rt/checkpoint/metadata.h"
 #include "rt/checkpoint/reconcile.h"
 #include "rt/limits.h"
+#include "rt/rollback.h"
 #include "rt/stage.h"
 #include "rt/tables/side_tables.h"
 #include "rt/undo_log.h"
@@ -100,6 +101,7 @@ static void destroy(mr_job *job)
         mr_ring_destroy(job->arrivals[i]);
     for (size_t i = 0; i < count; i++)
         mr_loop_destroy(job->loops[i]);
+    mr_rollbacks_destroy(job);
     mr_topology_free(&job->topology);
     mr_arena_free(&job->arena);
     pthread_cond_destroy(&job->changed);
@@ -252,6 +254,7 @@ static bool has_failed(mr_job *job, mr_error *err)
 mr_job *mr_job_start(const mr_graph *graph, const mr_job_config *config, mr_error *err)
 {
     mr_job *job = create(graph, config);
+    mr_rollbacks_create(job);
     if (create_loops(job, err) && recover(job, err) && connect(job, err) && load_side_tables(job, err) &&
         start_workers(job, err) && mr_epochs_start(job, err))
         return job;

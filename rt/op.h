@@ -63,8 +63,10 @@ typedef struct mr_op_class {
     void (*on_change)(mr_op *op, const mr_value *before, const mr_value *after, mr_ctx *ctx);
     /* For a node with state.ttl (rt/ttl.h): deletes the key's state. False if that must wait, with nothing deleted. */
     bool (*forget)(mr_op *op, mr_ctx *ctx);
-    /* Keyed operators: the stage is about to seal this epoch of the store. It may emit, but not read state. */
+    /* Keyed operators: the stage is about to seal this epoch of the store. It may take any key. */
     void (*on_checkpoint)(mr_op *op, uint64_t store_epoch, mr_ctx *ctx);
+    /* Keyed operators: after each slice, if no other call is under way. It may take any key. */
+    void (*on_poll)(mr_op *op, mr_ctx *ctx);
 } mr_op_class;
 
 struct mr_op {

@@ -159,12 +159,17 @@ static void find_group_keys(void)
     }
 }
 
-static mr_section section_of(const mr_reorder *self, stored_group *group, mr_ctx *ctx)
+mr_key mr_key_of_held_rows(size_t group)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_group_keys);
+    return mr_key_of(mr_bytes_of(group_keys[group]));
+}
+
+static mr_section section_of(const mr_reorder *self, stored_group *group, mr_ctx *ctx)
+{
     mr_arena_reset(&ctx->arena);
-    ctx->state.key = mr_key_of(mr_bytes_of(group_keys[group - self->groups]));
+    ctx->state.key = mr_key_of_held_rows((size_t)(group - self->groups));
     return (mr_section){ self->op->state, ctx, MR_SPACE_HELD };
 }
 

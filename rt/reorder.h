@@ -53,6 +53,8 @@ int64_t mr_reorder_trail_us(const mr_graph *graph, const mr_node *node);
 /* The nearest time that fits an origin's `order_us`. */
 static inline int64_t mr_order_of(int64_t time_us)
 {
-    const int64_t max_us = (INT64_C(1) << 59) - 1;
+    const int64_t max_us = (INT64_C(1) << 58) - 1;
     return time_us ? MR_MAX(MR_MIN(time_us, max_us), -max_us) : 1;
 }
+
+mr_key mr_key_of_held_rows(size_t group); /* A key of that key group, under which its rows can be listed. */

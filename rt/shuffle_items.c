@@ -29,9 +29,10 @@ void mr_item_append(mr_buf *items, const mr_shuffle_item *item)
 
 void mr_item_append_order(mr_buf *items, const mr_origin *origin)
 {
-    if (origin->order_us || origin->is_correction || origin->id)
+    if (origin->order_us || origin->is_correction || origin->is_part || origin->id)
         mr_item_append(items, &(mr_shuffle_item){ MR_ITEM_ORDER, .order_us = origin->order_us,
                                                   .order_flags = origin->is_straggler | origin->is_correction << 1 |
+                                                                 (origin->is_part ? MR_ORDER_IS_PART : 0) |
                                                                  (origin->id ? MR_ORDER_HAS_ID : 0) |
                                                                  (origin->event_us ? MR_ORDER_HAS_EVENT_TIME : 0),
                                                   .row_id = origin->id, .event_us = origin->event_us });
@@ -42,6 +43,7 @@ void mr_item_read_order(const mr_shuffle_item *item, mr_origin *origin)
     origin->order_us = item->order_us;
     origin->is_straggler = item->order_flags & 1;
     origin->is_correction = item->order_flags & 2;
+    origin->is_part = item->order_flags & MR_ORDER_IS_PART;
     origin->id = item->order_flags & MR_ORDER_HAS_ID ? item->row_id : 0;
     origin->event_us = item->order_flags & MR_ORDER_HAS_EVENT_TIME ? item->event_us : 0;
 }

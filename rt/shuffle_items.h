@@ -24,7 +24,7 @@ typedef enum {
     MR_ITEM_TIMES
 } mr_item_kind;
 
-enum { MR_ORDER_HAS_ID = 4, MR_ORDER_HAS_EVENT_TIME = 8 };
+enum { MR_ORDER_HAS_ID = 4, MR_ORDER_HAS_EVENT_TIME = 8, MR_ORDER_IS_PART = 16 };
 
 typedef struct {
     mr_item_kind kind;

@@ -7,6 +7,7 @@
 #include "rt/listings.h"
 #include "rt/lookahead.h"
 #include "rt/record_times.h"
+#include "rt/rollback.h"
 #include "rt/watermark.h"
 
 enum {
@@ -32,6 +33,7 @@ typedef struct {
     uint64_t catch_up_probe, new_backlogs;
     int64_t last_record_us, fell_behind_ns;
 
+    mr_source_pause pause;
     mr_lookahead ahead;
     bool ended, is_idle;
     const mr_stage_shared **tables; /* Those that it has yet to wait for, before it reads. */
@@ -135,8 +137,12 @@ static void take_record(source_stage *self, mr_read result, const mr_record *rec
     mr_worker_did_work(worker);
     mr_count(&worker->totals.read, 1);
     fiber->partition = record->partition;
-    fiber->ctx.origin = (mr_origin){ self->reader->partitions[record->partition], record->offset, now_us,
-                                     record->sent_us, .id = record->id };
+    fiber->ctx.origin = (mr_origin){ self->reader->partitions[record->partition],
+                                     record->offset,
+                                     now_us,
+                                     record->sent_us,
+                                     .is_part = record->is_part,
+                                     .id = record->id };
     if (MR_LIKELY(result == MR_READ_ROW)) {
         mr_stage_run_row(fiber, record->row);
         tell_reader_time(self, record->partition);
@@ -308,7 +314,7 @@ static bool may_read(source_stage *self)
     const mr_job *job = self->stage.worker->job;
     if (self->reader->is_within_message)
         return true;
-    if (self->stage.awaits_turn)
+    if (self->stage.awaits_turn || self->pause.forbids_reading)
         return false;
     mr_job_phase phase = atomic_load(&job->phase);
     if (self->is_seed)
@@ -380,6 +386,10 @@ static void run(void *fiber)
     for (;; mr_chain_fiber_yield(fiber)) {
         /* The epoch is read first, so that the last barrier follows the credit for all that any worker has read. */
         uint64_t epoch = atomic_load(&stage->worker->job->epochs.current);
+        if (self->pause.takes_part)
+            epoch = self->reader && self->reader->is_within_message
+                        ? 0
+                        : mr_source_review_pause(stage, &self->pause, epoch);
         self->is_idle = false;
         stage->is_within_slice = true;
         bool took_records = self->reader && read_and_credit(self);
@@ -436,6 +446,7 @@ mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, m
     self->stage.destroy = source_destroy;
     mr_stage_init(&self->stage, worker, plan);
     mr_chain_fiber_init(&self->fiber, &self->stage, run);
+    self->pause.takes_part = mr_source_takes_part_in_pauses(&self->stage);
     for (uint32_t i = 0; i < self->stage.output_count; i++)
         self->tells_progress |= self->stage.outputs[i].tells_progress;
     if (reader) {

@@ -112,7 +112,9 @@ void mr_stage_pass_barrier(mr_chain_fiber *fiber, uint64_t epoch)
     stage->epoch = epoch;
     stage->worker->progress++;
     const mr_job *job = stage->worker->job;
-    if (job->config.hooks && epoch == atomic_load(&job->epochs.last))
+    bool is_last = epoch == atomic_load(&job->epochs.last);
+    stage->has_stopped = is_last && (job->config.checkpoint || !job->outcome.inputs_ended);
+    if (job->config.hooks && is_last)
         job->config.hooks->passed_last_barrier(job->config.hooks, stage);
 }
 

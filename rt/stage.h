@@ -44,6 +44,7 @@ struct mr_stage {
     bool dropped_fatal_row;     /* One of those would have stopped the pipeline. */
     bool in_lockstep;           /* See rt/lockstep.h. */
     bool awaits_turn;           /* Likewise. */
+    bool has_stopped;           /* It is past the last barrier. What time would make due is for the next run. */
     uint64_t epoch;             /* The epoch of the last barrier that it passed. */
     uint64_t rows, undecodable; /* Counts of its input's records. */
     mr_arena arena;

@@ -1,7 +1,9 @@
-/* The folder "undo" of a checkpoint has files named for a hash of the query's name, columns and key. Stored format:
+/* The folder "undo" of a checkpoint has files named for a HASH: that of the query's name, a hyphen, and that of its
+ * columns and key. Stored format:
  *
  *     HASH.WORKER.PARITY    a worker's notes in an odd or an even epoch. Only two epochs can be uncommitted at once
  *     HASH                  the first note of each key, from an earlier run
+ *     HASH.WORKER.boot      the kernel's boot id, while that worker's notes are not synced
  *
  * A file is its epoch in 8 bytes, and then notes, up to the first whose checksum is wrong. A note is a checksum of 8
  * bytes that takes in the epoch; a varint size; a varint key size; the key; 1 if it had a row, or else 0; the row. */
@@ -10,17 +12,19 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/varint.h"
+#include "rt/held_upserts.h"
 #include "rt/ops/changing/touched.h"
 #include "rt/worker.h"
 #include "state/format.h"
 
-enum { WORD = 8, FIRST_CAPACITY = 64 << 10 };
+enum { WORD = 8, FIRST_CAPACITY = 64 << 10, BOOT_ID_BYTES_MAX = 256 };
 
 typedef struct {
     int fd;
@@ -31,7 +35,8 @@ typedef struct {
 struct mr_undo_log {
     mr_op *op;
     mapped_file files[2];
-    uint64_t epoch; /* Of the store: the one that the next row belongs to. */
+    char *boot_path; /* Or NULL. */
+    uint64_t epoch;  /* Of the store: the one that the next row belongs to. */
     size_t size;
     mr_buf note;
     mr_touched
@@ -42,17 +47,16 @@ static bool needs_log(const mr_job *job, const mr_query *query)
 {
     const mr_output *output = query->root->sink;
     return job->config.checkpoint && job->topology.graph->streaming && output->mode == MR_MODE_UPSERT &&
-           !output->by_epoch;
+           !output->by_epoch && !mr_holds_upserts(job, query);
 }
 
 static const char *name_of(const mr_query *query, mr_arena *arena)
 {
     const mr_output *output = query->root->sink;
-    uint64_t hash =
-        mr_key_of(mr_bytes_of(mr_arena_format(arena, "%s %s", query->name, mr_type_ddl(arena, output->schema)))).hash;
+    uint64_t hash = mr_key_of(mr_bytes_of(mr_type_ddl(arena, output->schema))).hash;
     for (uint32_t i = 0; i < output->key_count; i++)
         hash = mr_id_combine(hash, output->key[i]);
-    return mr_arena_format(arena, "%016" PRIx64, hash);
+    return mr_arena_format(arena, "%016" PRIx64 "-%016" PRIx64, mr_key_of(mr_bytes_of(query->name)).hash, hash);
 }
 
 static void append_note(mr_buf *out, uint64_t epoch, mr_bytes body)
@@ -114,7 +118,7 @@ static bool gather_notes(mr_job *job, const char *folder, const char *name, stru
     for (const mr_touched_key *entry = keys.first; entry; entry = entry->next)
         append_note(&gathered, first, body_of(entry, &keys.arena));
     ok = ok && mr_file_replace_private(mr_arena_format(&keys.arena, "%s/%s", folder, name), mr_buf_bytes(&gathered),
-                                       false, err);
+                                       !job->config.no_sync, err);
     mr_buf_free(&gathered);
     mr_touched_free(&keys);
     return ok;
@@ -123,6 +127,57 @@ static bool gather_notes(mr_job *job, const char *folder, const char *name, stru
 static int is_listed(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
+}
+
+static bool explain_lost_notes(const mr_job *job, const mr_query *query, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_USAGE, query->root->where, "cannot tell which rows of table \"%s\" are stale",
+                 query->root->sink->table->name);
+    mr_error_cause(err,
+                   "The machine went down while the last run wrote to it at least once, so the notes in \"%s/undo\" "
+                   "may lack its last upserts.",
+                   job->config.checkpoint);
+    return mr_error_hint(err,
+                         "Use a new checkpoint and an empty sink, or pass --allow-state-change to go on with this one. "
+                         "Exactly-once delivery, or a checkpoint in a bucket, outlives a machine.");
+}
+
+static bool read_boot_id(mr_buf *out, mr_error *err)
+{
+    return mr_file_read("/proc/sys/kernel/random/boot_id", BOOT_ID_BYTES_MAX, out, err);
+}
+
+/* Notes that were not synced are whole if the same kernel still has them. */
+static bool check_boot(mr_job *job, const mr_query *query, const char *folder, const char *file, mr_error *err)
+{
+    mr_buf own = { .arena = &job->arena }, last = { .arena = &job->arena };
+    if (fnmatch(mr_arena_format(&job->arena, "%s.*.boot", name_of(query, &job->arena)), file, 0) != 0)
+        return true;
+    return read_boot_id(&own, err) &&
+           mr_file_read(mr_arena_format(&job->arena, "%s/%s", folder, file), BOOT_ID_BYTES_MAX, &last, err) &&
+           (mr_bytes_equal(mr_buf_bytes(&own), mr_buf_bytes(&last)) || explain_lost_notes(job, query, err));
+}
+
+bool mr_explain_edit_after_crash(const mr_query *query, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_USAGE, query->root->where, "cannot change the columns of table \"%s\" after a crash",
+                 query->root->sink->table->name);
+    mr_error_cause(err, "The checkpoint has rows with the earlier columns, which that table may still need.");
+    return mr_error_hint(err, "Run the earlier query until it has caught up, stop it, and then change it.");
+}
+
+static bool check_columns(mr_job *job, const mr_query *query, const char *folder, const char *file, mr_error *err)
+{
+    const char *name = name_of(query, &job->arena);
+    if (strncmp(file, name, strcspn(name, "-")) != 0 || strncmp(file, name, strlen(name)) == 0)
+        return true;
+    mr_touched keys = { 0 };
+    const char *path = mr_arena_format(&keys.arena, "%s/%s", folder, file);
+    bool fits = read_notes(path, job->manifest->epoch + 1, NULL, &keys, err) &&
+                read_notes(path, job->manifest->epoch + 2, NULL, &keys, err) &&
+                (!keys.count || mr_explain_edit_after_crash(query, err));
+    mr_touched_free(&keys);
+    return fits;
 }
 
 bool mr_undo_logs_recover(mr_job *job, mr_error *err)
@@ -143,6 +198,10 @@ bool mr_undo_logs_recover(mr_job *job, mr_error *err)
     if (count < 0)
         return mr_error_system(err, "could not list \"%s\"", folder);
     bool ok = true;
+    for (uint32_t i = 0; i < graph->query_count; i++)
+        for (int k = 0; ok && k < count && needs_log(job, graph->queries[i]); k++)
+            ok = check_columns(job, graph->queries[i], folder, files[k]->d_name, err) &&
+                 (job->config.allow_state_change || check_boot(job, graph->queries[i], folder, files[k]->d_name, err));
     for (uint32_t i = 0; ok && i < name_count; i++)
         ok = gather_notes(job, folder, names[i], files, count, err);
     for (int i = 0; i < count; i++) {
@@ -195,6 +254,12 @@ bool mr_undo_log_open(mr_op *op, mr_undo_log **out, mr_error *err)
         if ((log->files[parity].fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
             return mr_error_system(err, "could not create \"%s\"", path);
         if (!grow(&log->files[parity], FIRST_CAPACITY, err))
+            return false;
+    }
+    mr_buf boot_id = { .arena = arena };
+    if (!job->config.no_sync) {
+        log->boot_path = mr_format("%s.%u.boot", gathered, worker->index);
+        if (!read_boot_id(&boot_id, err) || !mr_file_replace_private(log->boot_path, mr_buf_bytes(&boot_id), true, err))
             return false;
     }
     begin_epoch(log, job->manifest->epoch + 1);
@@ -256,6 +321,9 @@ void mr_undo_log_pass_barrier(mr_undo_log *log, uint64_t store_epoch, mr_ctx *ct
 
 void mr_undo_log_close(mr_undo_log *log)
 {
+    if (log->boot_path && fdatasync(log->files[0].fd) == 0 && fdatasync(log->files[1].fd) == 0)
+        unlink(log->boot_path);
+    free(log->boot_path);
     for (mapped_file *file = log->files; file != log->files + MR_COUNT(log->files); file++) {
         if (file->bytes)
             munmap(file->bytes, file->capacity);

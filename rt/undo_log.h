@@ -3,7 +3,9 @@
  * The sink may hold rows from after the last checkpoint. Reading the input again does not always rewrite them, since
  * inputs interleave differently, and changes that pile up cancel out. So each write first notes the key's previous row,
  * in a mapped file that outlives the process. After a crash, once the backlog is read, each noted key that has not been
- * written again gets that row back, or a tombstone. The files are never synced, so they may not outlive the machine. */
+ * written again gets that row back, or a tombstone. A sync would cost each row more than its whole latency, so the
+ * files are synced only at the end, and a start is refused if the machine went down before that. With a checkpoint that
+ * other machines may take, rt/held_upserts.h does the job instead. */
 #pragma once
 
 #include "rt/op.h"
@@ -13,6 +15,7 @@ struct mr_job;
 
 /* Before the workers start: gathers what the last run noted after its checkpoint. */
 MR_MUST_USE bool mr_undo_logs_recover(struct mr_job *job, mr_error *err);
+bool mr_explain_edit_after_crash(const mr_query *query, mr_error *err); /* Returns false. */
 
 /* In `start` of the CHANGES in front of a sink. *out stays NULL if the sink needs none. */
 MR_MUST_USE bool mr_undo_log_open(mr_op *op, mr_undo_log **out, mr_error *err);

@@ -135,6 +135,7 @@ struct mr_job {
     mr_store *store;             /* NULL with neither state nor a checkpoint. */
     mr_restored *restored;       /* By operator id. Counted only if the job is watched. */
     struct mr_side_tables *side_tables;
+    struct mr_rollbacks *rollbacks; /* NULL unless it reads a changing table. */
     mr_worker *workers;
     mr_loop **loops;
     mr_ring **rings;                    /* By edge, sender and receiver. */

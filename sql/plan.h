@@ -31,6 +31,7 @@ typedef struct {
     int64_t spin_us;                /* worker.spin: how long an idle worker polls before it sleeps */
     int64_t function_timeout_us;    /* function.timeout: for an answer from Python or Java */
     bool io_uring;                  /* worker.io = io_uring or epoll */
+    bool allow_half_updates;        /* cluster.allowHalfUpdates */
     int64_t cluster_tasks;          /* cluster.tasks; 0 to follow the sources */
     int64_t session_timeout_us;     /* cluster.sessionTimeout */
     bool cooperative;               /* cluster.rebalance = cooperative or eager */

@@ -42,6 +42,7 @@ static const setting settings[] = {
     { "worker.io", CHOICE, offsetof(mr_settings, io_uring), { "epoll", "io_uring" } },
     { "cluster.tasks", TASK_COUNT, offsetof(mr_settings, cluster_tasks) },
     { "cluster.sessionTimeout", INTERVAL, offsetof(mr_settings, session_timeout_us) },
+    { "cluster.allowHalfUpdates", BOOLEAN, offsetof(mr_settings, allow_half_updates) },
     { "cluster.rebalance", CHOICE, offsetof(mr_settings, cooperative), { "eager", "cooperative" } },
 };
 

@@ -305,10 +305,12 @@ static mr_value mark_of(const mr_debezium_change *change, mr_arena *arena)
 }
 
 static __attribute__((noinline)) mr_read read_change(const mr_message_decoder *decoder, mr_message *message,
-                                                     mr_arena *arena, mr_value *row, mr_error *err)
+                                                     mr_arena *arena, mr_value *row, bool *is_part, mr_error *err)
 {
     mr_debezium_change change;
+    *is_part = message->next_row;
     mr_read outcome = mr_debezium_read(decoder->debezium, message, arena, row, &change, err);
+    *is_part |= message->next_row != 0;
     if (outcome != MR_READ_ROW)
         return outcome;
     mr_value *metadata = mr_values_alloc(arena, PART_COUNT);
@@ -328,7 +330,7 @@ mr_read mr_message_decode(const mr_message_decoder *decoder, mr_message *message
     record->raw = message->value;
     if (!decoder->is_plain_format) {
         if (decoder->debezium)
-            return read_change(decoder, message, arena, row, err);
+            return read_change(decoder, message, arena, row, &record->is_part, err);
         mr_value all[PART_COUNT];
         read_parts(message, arena, all);
         for (uint32_t i = 0; i < count; i++)

@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "rt/checkpoint/metadata.h"
+#include "rt/held_upserts.h"
 #include "rt/rejects.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)
@@ -54,6 +55,8 @@ static bool commit(mr_job *job, mr_error *err)
         job->checkpointer.committed_ns = mr_monotonic_ns();
         job->checkpointer.commit_took_ns = job->checkpointer.committed_ns - job->checkpointer.epoch_began_ns;
         mr_metadata_tell_sources(job, &metadata.arena);
+        if (mr_job_holds_upserts(job))
+            mr_job_wake_workers(job);
     }
     mr_arena_free(&metadata.arena);
     return committed;
@@ -158,8 +161,11 @@ static bool run_epochs(mr_job *job, mr_error *err)
     if (abandoned)
         return true;
     mr_job_advance(job, MR_JOB_CLOSING);
-    /* Rows that sinks refuse while they drain must still pass through system.rejected, which takes one more epoch. */
-    if (job->topology.rejected && !run_epoch(job, job->config.hooks != NULL, err))
+    /* Rows that sinks refuse while they drain must still pass through system.rejected, or be rolled back, and
+     * held upserts must be committed before they are written. Each takes one more epoch. */
+    bool holds_upserts = mr_job_holds_upserts(job);
+    if ((job->topology.rejected || job->rollbacks || holds_upserts) &&
+        !run_epoch(job, job->config.hooks || holds_upserts, err))
         return false;
     atomic_store(&job->epochs.last, atomic_load(&job->epochs.current) + 1);
     return run_epoch(job, job->config.checkpoint != NULL, err) && await_published(job, err);

@@ -14,8 +14,10 @@ void mr_keyed_pass_barrier_if_ready(mr_keyed_stage *self, mr_chain_fiber *fiber)
     uint64_t store_epoch = atomic_load(&job->epochs.in_store);
     if (store_epoch && self->order.buffer)
         mr_reorder_store(self->order.buffer, &fiber->ctx);
+    self->order.is_in_call = true;
     if (store_epoch && self->op->class->on_checkpoint)
         self->op->class->on_checkpoint(self->op, store_epoch, &fiber->ctx);
+    self->order.is_in_call = false;
     if (store_epoch)
         mr_state_seal(self->op->state, store_epoch);
     self->stage.saved_watermark_us = self->inbox.watermark_us;

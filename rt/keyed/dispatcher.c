@@ -143,6 +143,11 @@ static void dispatch(mr_keyed_stage *self, mr_keyed_fiber *fiber)
         mr_keyed_advance_time(self, false);
         self->stage.worker->progress += mr_keyed_timer_limit_us(self) > self->timers.fired_up_to_us;
     }
+    if (self->op->class->on_poll && !self->parking.count) {
+        self->order.is_in_call = true;
+        self->op->class->on_poll(self->op, &fiber->chain.ctx);
+        self->order.is_in_call = false;
+    }
     mr_keyed_review_step(self);
     if (!mr_keyed_end_step_if_due(self, fiber))
         return;

@@ -51,7 +51,7 @@ typedef struct {
     bool is_restored;
     bool has_stopped;              /* At a record's time, for timers: mr_reorder_time_limit_us. */
     bool is_releasing;             /* The message last peeked came from the buffer. */
-    bool is_in_call;               /* The dispatcher is inside the buffer's code, where it must not be parked. */
+    bool is_in_call;               /* The dispatcher is in the buffer's code or a hook, and must not be parked. */
     int64_t trail_us, progress_us; /* For a later operator that reorders. */
 } mr_keyed_order;
 
@@ -154,6 +154,7 @@ void mr_keyed_forward_watermark(mr_keyed_stage *self);
 void mr_keyed_wake_for_next_timer(mr_keyed_stage *self);
 
 /* steps.c */
+bool mr_keyed_is_settled(const mr_keyed_stage *self); /* It has run all that will come of the records read so far. */
 void mr_keyed_open_step(mr_keyed_stage *self);
 /* Whether a row belongs to the open step. A step holds the rows of one record, and those of the timers that one move of
  * the watermark fired, so rows that have piled up give the same updates as rows that come singly. */

@@ -1,5 +1,6 @@
 /* A step is a run of rows after which the operator emits its updates. The node's `steps` says where one ends. */
 #include "rt/keyed/stage.h"
+#include "rt/rollback.h"
 
 enum { HOLD_AFTER_MIN_NS = 2 * 1000 * 1000, HOLD_AFTER_MAX_NS = 100 * 1000 * 1000 };
 
@@ -17,7 +18,7 @@ static void hold_sources(mr_keyed_stage *self, bool holds)
     self->step.held_ns = holds ? now_ns : 0;
 }
 
-static bool is_settled(const mr_keyed_stage *self)
+bool mr_keyed_is_settled(const mr_keyed_stage *self)
 {
     return self->stage.in_lockstep ? mr_keyed_turn_is_over(self)
                                    : mr_keyed_is_quiet(self) && mr_inbox_is_settled(&self->inbox);
@@ -26,7 +27,10 @@ static bool is_settled(const mr_keyed_stage *self)
 /* Under load there is never a moment when all that was read has arrived, so the sources pause until there is. */
 static void review_whole_step(mr_keyed_stage *self)
 {
-    self->step.must_end |= is_settled(self);
+    const mr_job *job = self->stage.worker->job;
+    uint64_t answered = mr_blames_answered(job);
+    self->step.must_end |=
+        mr_keyed_is_settled(self) && (self->node->kind != MR_NODE_CHANGES || mr_blames_made(job) == answered);
     if (self->step.must_end)
         return;
     int64_t now_ns = mr_monotonic_ns();
@@ -71,7 +75,7 @@ void mr_keyed_review_step(mr_keyed_stage *self)
         review_whole_step(self);
     } else if (self->step.is_open && self->node->steps != MR_STEPS_EACH) {
         self->step.must_end |=
-            is_settled(self) || mr_keyed_clock_us(self) - self->step.opened_us >= self->step.open_max_us;
+            mr_keyed_is_settled(self) || mr_keyed_clock_us(self) - self->step.opened_us >= self->step.open_max_us;
         if (!self->step.must_end)
             mr_worker_wake_at(worker, mr_monotonic_ns() + MR_SETTLE_POLL_NS);
     }
@@ -96,7 +100,7 @@ void mr_keyed_end_step(mr_keyed_stage *self, mr_chain_fiber *fiber)
         hold_sources(self, false);
     self->step.opened_ns = 0;
     self->step.is_ending = true;
-    if (op->class->on_step_end && self->node->steps != MR_STEPS_NONE)
+    if (op->class->on_step_end && (self->node->steps != MR_STEPS_NONE || self->node->kind == MR_NODE_CHANGES))
         op->class->on_step_end(op, ctx);
     if (MR_UNLIKELY(self->step.deferred_rejects.entries.size))
         mr_deferred_rejects_report(&self->step.deferred_rejects, ctx);

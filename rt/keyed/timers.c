@@ -42,7 +42,7 @@ void mr_keyed_advance_time(mr_keyed_stage *self, bool by_clock)
         trail_watermark(self);
     else if (!self->node->on_clock)
         self->time_us = self->inbox.watermark_us;
-    else if (by_clock)
+    else if (by_clock && !self->stage.has_stopped)
         self->time_us = MR_MAX(self->time_us, mr_keyed_clock_us(self));
 }
 
@@ -56,7 +56,7 @@ void mr_keyed_review_backlog(mr_keyed_stage *self)
         timers->epoch_after_backlog = 0;
         return;
     }
-    if (!timers->await_backlog)
+    if (!timers->await_backlog || self->stage.has_stopped)
         return;
     if (!timers->epoch_after_backlog)
         timers->epoch_after_backlog = atomic_load(&worker->job->epochs.current) + 1;
@@ -148,7 +148,8 @@ void mr_keyed_wake_for_next_timer(mr_keyed_stage *self)
 {
     const mr_job *job = self->stage.worker->job;
     int64_t next_us = mr_state_next_timer_us(self->op->state);
-    if (next_us == INT64_MAX || job->config.clock->manual || self->timers.await_backlog || self->timers.are_due)
+    if (next_us == INT64_MAX || job->config.clock->manual || self->timers.await_backlog || self->timers.are_due ||
+        self->stage.has_stopped)
         return;
     int64_t wait_us = MR_MIN(MR_MAX(next_us, self->time_us + 1) - mr_keyed_clock_us(self),
                              MR_US_PER_SECOND); /* The clock may be changed. */

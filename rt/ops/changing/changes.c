@@ -7,7 +7,9 @@
 #include "base/varint.h"
 #include "rt/change.h"
 #include "rt/checkpoint/calls.h"
+#include "rt/held_upserts.h"
 #include "rt/ops/changing/expiry.h"
+#include "rt/ops/changing/queued.h"
 #include "rt/ops/changing/touched.h"
 #include "rt/ops/spaces.h"
 #include "rt/undo_log.h"
@@ -15,7 +17,9 @@
 typedef struct {
     mr_op op;
     mr_touched touched; /* The keys that have changed in this step, and their newest rows. */
-    mr_undo_log *undo;  /* Or NULL. */
+    mr_queued_changes queued;
+    mr_undo_log *undo;     /* Or NULL. */
+    mr_held_upserts *held; /* Or NULL. */
     mr_call_history history;
     mr_arena arena;
 } changes_op;
@@ -29,7 +33,17 @@ static mr_op *create(const mr_node *node, const mr_op_env *env)
 
 static bool start(mr_op *op, mr_error *err)
 {
-    return mr_undo_log_open(op, &((changes_op *)op)->undo, err);
+    changes_op *self = (changes_op *)op;
+    mr_queued_changes_init(&self->queued, op);
+    self->held = mr_held_upserts_open(op);
+    return mr_undo_log_open(op, &self->undo, err);
+}
+
+static void on_poll(mr_op *op, mr_ctx *ctx)
+{
+    changes_op *self = (changes_op *)op;
+    if (self->held)
+        mr_held_upserts_write_committed(self->held, ctx);
 }
 
 static void on_checkpoint(mr_op *op, uint64_t store_epoch, mr_ctx *ctx)
@@ -37,6 +51,8 @@ static void on_checkpoint(mr_op *op, uint64_t store_epoch, mr_ctx *ctx)
     changes_op *self = (changes_op *)op;
     if (self->undo)
         mr_undo_log_pass_barrier(self->undo, store_epoch, ctx);
+    if (self->held)
+        mr_held_upserts_pass_barrier(self->held, store_epoch, ctx);
 }
 
 static void destroy(mr_op *op)
@@ -46,6 +62,9 @@ static void destroy(mr_op *op)
     mr_arena_free(&self->arena);
     if (self->undo)
         mr_undo_log_close(self->undo);
+    if (self->held)
+        mr_held_upserts_close(self->held);
+    mr_queued_changes_free(&self->queued);
 }
 
 static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, mr_ctx *ctx, mr_buf *key)
@@ -60,6 +79,10 @@ static void emit(mr_op *op, const mr_value *before, const mr_value *after, mr_ct
     if (op->node->steps == MR_STEPS_NONE) /* A version of the query that had steps here may have left an entry. */
         mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
     uint32_t count = op->node->inputs[0]->schema->field_count;
+    if (self->held) {
+        mr_held_upserts_add(self->held, before, after, ctx);
+        return;
+    }
     if (self->undo)
         mr_undo_log_add(self->undo, before ? before : after, before, ctx);
     if (op->node->schema->field_count == count) {
@@ -68,10 +91,22 @@ static void emit(mr_op *op, const mr_value *before, const mr_value *after, mr_ct
         ctx->is_delete = false;
         return;
     }
+    ctx->origin.is_part = false; /* A row of a stream stands by itself. */
     mr_value *out = mr_values_alloc(&ctx->arena, count + 1);
     mr_copy(out, row, count * sizeof *row);
     out[count] = MR_TEXT(!after ? MR_BYTES("delete") : before ? MR_BYTES("update") : MR_BYTES("insert"));
     mr_emit(op, out, ctx);
+}
+
+static void emit_or_queue(mr_op *op, const mr_value *before, const mr_value *after, mr_ctx *ctx)
+{
+    if (!mr_queue_change(&((changes_op *)op)->queued, before, after, ctx))
+        emit(op, before, after, ctx);
+}
+
+static void emit_queued(mr_op *op, mr_ctx *ctx)
+{
+    mr_queued_changes_emit(&((changes_op *)op)->queued, emit, ctx);
 }
 
 static mr_bytes pack(const mr_op *op, const mr_value *row, mr_ctx *ctx)
@@ -168,9 +203,11 @@ const mr_op_class *mr_changes_class(const mr_node *node)
     static const mr_op_class at_once = { .create = create,
                                          .route = route,
                                          .on_row = mr_on_insert,
-                                         .on_change = emit,
+                                         .on_change = emit_or_queue,
+                                         .on_step_end = emit_queued,
                                          .on_timer = forget_key,
                                          .on_checkpoint = on_checkpoint,
+                                         .on_poll = on_poll,
                                          .start = start,
                                          .destroy = destroy };
     static const mr_op_class by_steps = { .create = create,
@@ -180,6 +217,7 @@ const mr_op_class *mr_changes_class(const mr_node *node)
                                           .on_timer = forget_key,
                                           .on_step_end = emit_touched,
                                           .on_checkpoint = on_checkpoint,
+                                          .on_poll = on_poll,
                                           .start = start,
                                           .destroy = destroy };
     return node->steps == MR_STEPS_WHOLE ? &by_steps : &at_once;

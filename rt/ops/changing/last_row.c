@@ -3,10 +3,12 @@
 #include "rt/checkpoint/calls.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ops/spaces.h"
+#include "rt/rollback.h"
 #include "rt/ttl.h"
 
 typedef struct {
     mr_op op;
+    mr_journal *journal; /* Or NULL. */
     mr_call_history history;
     mr_arena arena;
 } last_row;
@@ -21,6 +23,18 @@ static mr_op *create(const mr_node *node, const mr_op_env *env)
 static void destroy(mr_op *op)
 {
     mr_arena_free(&((last_row *)op)->arena);
+}
+
+static bool start(mr_op *op, mr_error *err)
+{
+    ((last_row *)op)->journal = mr_journal_of(op);
+    return true;
+}
+
+static void journal(mr_op *op, const mr_value *old, mr_bytes old_packed, bool deletes, mr_ctx *ctx)
+{
+    if (((last_row *)op)->journal)
+        mr_journal_add(((last_row *)op)->journal, old ? old_packed : (mr_bytes){ 0 }, deletes, ctx);
 }
 
 static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, mr_ctx *ctx, mr_buf *key)
@@ -73,6 +87,7 @@ static void replace(mr_op *op, const mr_value *old, mr_bytes old_packed, const m
     const mr_node *node = op->node;
     mr_buf packed = { .arena = &ctx->arena };
     mr_pack_row(&packed, node->schema, node->live, row);
+    journal(op, old, old_packed, false, ctx);
     if (old && mr_bytes_equal(old_packed, mr_buf_bytes(&packed)))
         return;
     mr_bytes stored = mr_buf_bytes(&packed);
@@ -84,17 +99,39 @@ static void replace(mr_op *op, const mr_value *old, mr_bytes old_packed, const m
     mr_emit_change(op, old, row, ctx);
 }
 
+static void delete_row(mr_op *op, const mr_value *old, mr_bytes old_packed, mr_ctx *ctx)
+{
+    if (!old)
+        return;
+    journal(op, old, old_packed, true, ctx);
+    mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
+    mr_emit_change(op, old, NULL, ctx);
+}
+
+static void set_packed(mr_op *op, mr_bytes row, mr_ctx *ctx)
+{
+    mr_bytes packed = { 0 };
+    const mr_value *old = get_row(op, &packed, ctx);
+    if (row.data)
+        replace(op, old, packed, mr_unpack_row(&row, op->node->schema, &ctx->arena), ctx);
+    else
+        delete_row(op, old, packed, ctx);
+}
+
+static void on_poll(mr_op *op, mr_ctx *ctx)
+{
+    if (((last_row *)op)->journal)
+        mr_journal_roll_back(((last_row *)op)->journal, op, set_packed, ctx);
+}
+
 static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
     const mr_node *node = op->node;
     int column = node->by_key.mark_column;
-    mr_bytes mark = column < 0 || row[column].null ? MR_BYTES("") : row[column].bytes, packed;
+    mr_bytes mark = column < 0 || row[column].null ? MR_BYTES("") : row[column].bytes, packed = { 0 };
     const mr_value *old = get_row(op, &packed, ctx);
     if (mark.size && *mark.data == MR_MARK_DELETE) {
-        if (!old)
-            return;
-        mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
-        mr_emit_change(op, old, NULL, ctx);
+        delete_row(op, old, packed, ctx);
         return;
     }
     const mr_value *whole = mark.size ? with_kept_columns(node, row, old, mark, ctx) : row;
@@ -138,6 +175,8 @@ const mr_op_class *mr_last_row_class(const mr_node *node)
                                        .on_timer = on_timer,
                                        .on_step_end = on_step_end,
                                        .destroy = destroy,
-                                       .forget = forget };
+                                       .start = start,
+                                       .forget = forget,
+                                       .on_poll = on_poll };
     return &class;
 }
