@@ -27,6 +27,9 @@ static const mr_option_spec delta_options[] = {
     { MR_OPTION_TEXT, "startingVersion", .only = MR_FOR_READING, .is_harmless = true },
     { MR_OPTION_BOOLEAN, "skipChangeCommits", .only = MR_FOR_READING, .is_harmless = true },
     { MR_OPTION_BOOLEAN, "mergeSchema", .only = MR_FOR_WRITING, .is_harmless = true },
+    { MR_OPTION_BOOLEAN, "overwriteSchema", .only = MR_FOR_WRITING, .is_harmless = true },
+    { MR_OPTION_TEXT, "txnAppId", .only = MR_FOR_WRITING, .is_harmless = true },
+    { MR_OPTION_INTEGER, "txnVersion", .only = MR_FOR_WRITING, .is_harmless = true },
     { 0 },
 };
 
@@ -35,6 +38,9 @@ static bool declare(mr_plan *plan, mr_table *table, mr_error *err)
     const char *path = mr_option_text(table, "path", "");
     if (!*path || strcmp(path, "-") == 0)
         return mr_option_refuse(table, "path", "must name a file or a directory", err);
+    if (!mr_option_find(table, "txnAppId") != !mr_option_find(table, "txnVersion"))
+        return mr_error_set(err, MR_FAULT_USAGE, table->where,
+                            "table \"%s\" needs both txnAppId and txnVersion, or neither", table->name);
     const char *start = mr_option_text(table, "startingVersion", "0");
     if (strcasecmp(start, "latest") != 0 && (!*start || start[strspn(start, "0123456789")]))
         return mr_option_refuse(table, "startingVersion", "must be a version's number, or latest", err);

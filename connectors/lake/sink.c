@@ -149,7 +149,7 @@ static void release(mr_two_phase_sink *two_phase)
 static bool prepare(lake_sink *self, mr_error *err)
 {
     mr_wire answer;
-    mr_lake_begin(&self->host, "prepare", 0);
+    mr_wire_put_int(mr_lake_begin(&self->host, "start", 1), self->overwrite || self->two_phase.holds_tables);
     if (!mr_lake_finish(&self->host, &answer, err))
         return false;
     for (size_t left = mr_wire_take_tuple(&answer); left; left--) {
@@ -162,6 +162,10 @@ static bool prepare(lake_sink *self, mr_error *err)
 
 mr_sink *mr_lake_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
+    if (env->streaming && mr_option_find(output->table, "txnAppId")) {
+        mr_option_refuse(output->table, "txnAppId", "is for a static query: a stream numbers its own commits", err);
+        return NULL;
+    }
     lake_sink *self = MR_NEW(lake_sink);
     *self = (lake_sink){ .host = { output->table, &self->two_phase.closing },
                          output->connector_data,

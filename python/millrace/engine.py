@@ -26,10 +26,14 @@ def environment() -> dict[str, str]:
     return {**os.environ, "MILLRACE_PYTHON": sys.executable, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
 
 
+def without_sql(log: str) -> str:
+    """Without the quoted SQL, which the user did not write, or the place in it."""
+    return re.sub(r"(?m)^[ \d]*\|.*\n?|^\S+:\d+:\d+: ", "", log)
+
+
 def error_text(log: str) -> str:
-    """The last error, without the quoted SQL, which the user did not write."""
-    lines = ("error: " + log.rpartition("error: ")[2]).splitlines()
-    return "\n".join(line for line in lines if not line.lstrip(" 0123456789").startswith("|"))
+    """The last error."""
+    return without_sql("error: " + log.rpartition("error: ")[2]).rstrip("\n")
 
 
 def failure(status: int, log: str) -> PySparkException:
@@ -49,7 +53,7 @@ def run(command: str, sql: str = "", *flags: str) -> str:
         env=environment(),
     )
     if command == "run":
-        sys.stderr.writelines(re.findall(r"(?m)^(?:\S+ )?warning: .*\n(?:\s.*\n)*", done.stderr))
+        sys.stderr.writelines(re.findall(r"(?m)^warning: .*\n(?:\s.*\n)*", without_sql(done.stderr)))
     if done.returncode not in FINISHED:
         raise failure(done.returncode, done.stderr)
     return done.stdout

@@ -4,11 +4,14 @@ Spark writes a table with each feature, and millrace must read the same rows. Th
 reads them, or millrace has refused the table by the feature's name. DIRECTORY/written keeps what Spark wrote.
 """
 
+import io
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from pyspark.sql import SparkSession
@@ -110,6 +113,19 @@ def find_fault(spark, path, refused_for):
     return None
 
 
+def merges_agree(directory):
+    """The job runs in this process under Spark, and then in one of its own with its imports changed."""
+    job = Path(__file__).with_name("merge_job.py")
+    with redirect_stdout(io.StringIO()) as printed:
+        runpy.run_path(str(job))
+    changed = job.read_text().replace("from pyspark", "from millrace").replace("from delta", "from millrace.delta")
+    (directory / job.name).write_text(changed)
+    environment = os.environ | {"MILLRACE": sys.argv[1], "PYTHONPATH": str(job.resolve().parents[2] / "python")}
+    ours = subprocess.check_output([os.environ["MILLRACE_PYTHON"], directory / job.name], env=environment, text=True)
+    print("merges: agree" if ours == printed.getvalue() else f"merges give\n{ours}and in Spark\n{printed.getvalue()}")
+    return ours == printed.getvalue()
+
+
 def main():
     directory = Path(sys.argv[2]).resolve()
     directory.mkdir(parents=True)
@@ -122,7 +138,7 @@ def main():
         fault = find_fault(spark, path, refused_for)
         print(f"{name}: {fault or 'agrees'}", flush=True)
         faults += bool(fault)
-    sys.exit(bool(faults))
+    sys.exit(not merges_agree(directory) or bool(faults))
 
 
 if __name__ == "__main__":

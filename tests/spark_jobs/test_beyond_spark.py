@@ -192,6 +192,24 @@ def test_a_batch_is_read_only_with_its_own_columns(each_millrace, tmp_path):
     assert "is damaged" in run("(a ARRAY<STRING>)", "SELECT * FROM t", status=None).stderr
 
 
+def test_a_batch_is_merged_into_a_delta_table(bucket, job):
+    """tests/delta/merge_job.py has more, and compares with Spark."""
+    done = job(f"""
+        from millrace.delta import DeltaTable
+        spark.sql("SELECT '1' AS value, 5 AS n").write.format("delta").save("{bucket.url}/t")
+        def merge(batch, number):
+            batch.createOrReplaceTempView("lines")
+            batch.sparkSession.sql('''MERGE INTO delta.`{bucket.url}/t` t USING lines ON t.value = lines.value
+                WHEN MATCHED THEN UPDATE SET n = n + 1 WHEN NOT MATCHED THEN INSERT (value) VALUES (value)''')
+        spark.readStream.text("in").writeStream.foreachBatch(merge).trigger(once=True).start().awaitTermination()
+        print(*map(tuple, DeltaTable.forPath(spark, "{bucket.url}/t").toDF().sort("value").collect()))
+        print(refusal(lambda: spark.sql("MERGE INTO t USING s ON true WHEN MATCHED THEN DELETE")))
+        print(refusal(DeltaTable.forPath(spark, "{ROOT}/tests/delta/tables/mapped").delete))
+    """)
+    rows, by_name, mapped = done.stdout.splitlines()
+    assert rows == "('1', 6) ('2', None)" and "by its path" in by_name and "columnMapping" in mapped, done.stderr
+
+
 def test_a_format_replaces_an_earlier_foreach_batch(job):
     done = job("""
         writer = spark.readStream.text("in").withColumn("k", F.lit("a")).writeStream.foreachBatch(print).format("json")

@@ -1,6 +1,6 @@
 """What df.rdd and df.toJSON() give: the few methods of an RDD that only go through a frame's rows, in the job."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from millrace.errors import Partial
@@ -14,6 +14,9 @@ class Collected(Partial):
 
     def map(self, f: Callable[[Any], Any]) -> "Collected":
         return Collected(lambda: list(map(f, self.collect())))
+
+    def flatMap(self, f: Callable[[Any], Iterable[Any]]) -> "Collected":
+        return Collected(lambda: [each for row in self.collect() for each in f(row)])
 
     def take(self, num: int) -> list[Any]:
         return self.collect()[:num]

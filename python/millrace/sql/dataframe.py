@@ -59,7 +59,6 @@ def without_zones(kind: types.DataType) -> types.DataType:
 
 class DataFrame(Partial):
     _ALTERNATIVES = {
-        "mapInPandas": "Use pandas_udf.",
         "mapInArrow": "Use arrow_udf.",
         "createOrReplaceGlobalTempView": "Use createOrReplaceTempView. A batch's views are in batch.sparkSession.",
     }
@@ -308,7 +307,7 @@ class DataFrame(Partial):
         ordered = [key if rises else key.desc() for key, rises in zip(keys, directions, strict=True)]
         return self._derive(steps.ordered(self._relation, ordered))
 
-    sort = orderBy
+    sort = sortWithinPartitions = orderBy
 
     def limit(self, num: int) -> "DataFrame":
         return self._derive(steps.with_clause(self._relation, rest=Column(f"LIMIT {num:d}")))
@@ -383,23 +382,27 @@ class DataFrame(Partial):
         self.sparkSession._observed[mark] = Observed(observation, self.select(columns or [self[0]]), list(exprs))
         return self.filter(f"{mark} IS NOT NULL")
 
-    def cache(self, storageLevel: object = None) -> "DataFrame":
+    def _kept(self) -> "DataFrame":
+        """A frame of the same columns, with the rows that this one gives now."""
+        session, query = self.sparkSession, self._by_position()
+        path = session._new_file("rows")
+        sink = f"CREATE TABLE sink USING batches {options_clause({'path': path})}"
+        session._run(script(query._needs, sink, f"INSERT INTO sink {query._sql}"))
+        return DataFrame(in_file(session, self._attributes, self._relation.kinds, path))
+
+    def cache(self, storageLevel: object = None, eager: bool = True) -> "DataFrame":
         """A static frame that might give other rows the next time is run now, and keeps those that it gave."""
         if not self._streaming and VOLATILE.search(self._script()):
-            session, query = self.sparkSession, self._by_position()
-            path = session._new_file("rows")
-            sink = f"CREATE TABLE sink USING batches {options_clause({'path': path})}"
-            session._run(script(query._needs, sink, f"INSERT INTO sink {query._sql}"))
-            self._relation = in_file(session, self._attributes, self._relation.kinds, path)
+            self._relation = self._kept()._relation
         return self
 
-    persist = localCheckpoint = cache
+    persist = checkpoint = localCheckpoint = cache
 
     def hint(self, *ignored: object, **more: object) -> "DataFrame":
         """These change where Spark keeps rows, and never which."""
         return self
 
-    unpersist = repartition = coalesce = hint
+    unpersist = repartition = repartitionByRange = coalesce = hint
 
     def createOrReplaceTempView(self, name: str) -> None:
         query = self._query()
@@ -423,6 +426,9 @@ class DataFrame(Partial):
 
     def head(self, n: int | None = None) -> Any:
         return self.first() if n is None else self.take(n)
+
+    def tail(self, num: int) -> list[Row]:
+        return self.collect()[-num:] if num else []
 
     def count(self) -> int:
         return int(self.agg(functions.expr("count(*)")).collect()[0][0])
@@ -452,6 +458,11 @@ class DataFrame(Partial):
             for each, kind in zip(self._attributes, self._relation.kinds, strict=True)
         ]
         return import_module("pandas").DataFrame.from_records(self.select(columns).collect(), columns=self.columns)
+
+    def mapInPandas(self, func: Any, schema: Any) -> "DataFrame":
+        from millrace.sql import pandas_frames
+
+        return pandas_frames.mapped(self, func, schema)
 
     def show(self, n: int = 20, truncate: bool | int = True, vertical: bool = False) -> None:
         print(results.table(self.columns, self._as_strings(n + 1), n, results.truncation(truncate), vertical))

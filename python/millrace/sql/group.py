@@ -4,7 +4,7 @@ from typing import Any
 
 from millrace.errors import Partial
 from millrace.host.site import parse_struct
-from millrace.sql import steps, types
+from millrace.sql import pandas_frames, steps, types
 from millrace.sql.column import Column, call, columns_of, combine, flattened, joined, named
 from millrace.sql.dataframe import DataFrame
 from millrace.sql.statements import declare, literal
@@ -26,10 +26,6 @@ def of_numbers(function: str) -> Any:
 
 
 class GroupedData(Partial):
-    _ALTERNATIVES = {
-        "applyInPandas": "Use transformWithState, or the built-in aggregates.",
-    }
-
     def __init__(self, frame: DataFrame, keys: list[Column]) -> None:
         self._frame, self._keys, self._form = frame, keys, "{}"
         self._pivot: tuple[str, list[Any]] | None = None
@@ -71,6 +67,9 @@ class GroupedData(Partial):
         return self.agg(Column("count(1)").alias("count"))
 
     sum, min, max, avg, mean = map(of_numbers, ("sum", "min", "max", "avg", "avg"))
+
+    def applyInPandas(self, func: Any, schema: Any) -> DataFrame:
+        return pandas_frames.applied(self._frame, self._keys, func, schema)
 
     def _keyed(self) -> DataFrame:
         """A key that is computed becomes a column, as in Spark."""

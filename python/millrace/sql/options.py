@@ -35,7 +35,7 @@ CHANGE_ROWS = {
     "text": f"{OF_TEXT} wholetext=false",
     "parquet": f"{OF_FILES} mergeschema=false datetimerebasemode=corrected int96rebasemode=corrected",
     "delta": "replacewhere timestampasof startingtimestamp endingversion readchangefeed=false ignorechanges=false"
-    " ignoredeletes=false overwriteschema=false partitionoverwritemode=static txnappid txnversion",
+    " ignoredeletes=false partitionoverwritemode=static",
     "jdbc": "customschema sessioninitstatement preparequery createtablecolumntypes createtableoptions"
     " cascadetruncate=false prefertimestampntz=false",
 }

@@ -72,6 +72,9 @@ class DataFrameReader(Options):
             return self._files(columns, given)
         if self._format == "kafka" and not self._streaming:
             return self._topic_so_far(given)
+        if self._format == "delta" and not columns:  # Or the table would be opened again to analyze each later step.
+            columns = self._table(None, given).schema
+            withdraw(*self._definition(None, given))
         return self._table(columns, given)
 
     def _definition(self, columns: Any, given: dict[str, str]) -> tuple[str, str]:

@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -264,18 +265,22 @@ class SparkSession(Partial):
             if before in ("from", "join") and word in self._dropped and "with" not in words:
                 raise AnalysisException(f'error: view "{word}" has been dropped [TABLE_OR_VIEW_NOT_FOUND]')
         setting = re.fullmatch(r"(?is)SET\s+([\w.]+)\s*=\s*(.*)", text)
-        creates = CREATE.match(text)
+        creates, merges = CREATE.match(text), re.match(r"(?i)MERGE\b", tokens.without_comments(text))
         if setting:
             self.conf.set(setting[1], setting[2].strip("'"))
         elif creates:
             self._create(creates["kind"].lower(), creates["name"].lower(), text)
         elif re.match(r"(?i)INSERT\b", text):
             unsupported("INSERT in spark.sql()", "Use write or writeStream, or run the SQL with `millrace run`.")
-        if setting or creates:
+        elif merges:
+            import_module("millrace.delta.statement").run_merge(self, text)
+        if setting or creates or merges:
             return self.range(0)
+        own = self._clone()
+        text = tokens.with_paths_replaced(text, lambda form, path: own._placeholder(own.read.load(path, form)))
         name, renewed = own_name("query"), self._renewed(tokens.names_in(text))
         view = Statement(name, f"CREATE VIEW {name} AS {text}")  # It binds names as they are now.
-        needs = self._defined | {*renewed, view}
+        needs = own._defined | {*renewed, view}
         description = description_of(self, Column(f"SELECT * FROM {name}", needs))
         return DataFrame(Relation.of(self, Column(name, needs), description), "isStreaming" in description)
 

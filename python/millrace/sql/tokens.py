@@ -1,7 +1,8 @@
 """SQL text in pieces, so that names can be told from what strings and comments hold."""
 
+import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 NAME = r"`(?:[^`]|``)*`|[^\W\d]\w*"
 COMMENT = r"--[^\n]*|/\*.*?\*/"
@@ -48,6 +49,15 @@ def parts_of(token: str) -> list[str]:
 
 def names_in(text: str) -> set[str]:
     return {part.lower() for token in tokens_of(text) for part in parts_of(token[0])}
+
+
+def with_paths_replaced(text: str, view_of: Callable[[str, str], str]) -> str:
+    """With a view, from its format and its path, in place of each table such as delta.`/data/t`."""
+    for before, token in reversed(list(itertools.pairwise(tokens_of(text)))):
+        form, _, path = token[0].lower().partition(".")
+        if before[0].upper() in ("FROM", "JOIN") and form in ("delta", "parquet", "json", "csv") and "/" in path:
+            text = text[: token.start()] + view_of(form, parts_of(token[0])[-1]) + text[token.end() :]
+    return text
 
 
 def split_alias(text: str) -> tuple[str, list[str]]:

@@ -79,10 +79,11 @@ def decorator(batch: str | None) -> Callable[..., Any]:
     def decorate(
         f: Any = None, returnType: Any = "string", functionType: object = None, useArrow: object = None
     ) -> Any:
-        if functionType not in (None, "SCALAR", "SCALAR_ITER"):
-            unsupported("grouped pandas UDFs", "Use the built-in aggregates, or transformWithState.")
         if f is None or isinstance(f, str | types.DataType):
-            return lambda function: UserDefinedFunction(function, returnType if f is None else f, batch)
+            return lambda function: decorate(function, returnType if f is None else f, functionType)
+        aggregates = batch and getattr(f, "__annotations__", {}).get("return") in (int, float, str, bool)
+        if functionType not in ("SCALAR", "SCALAR_ITER") and (functionType or aggregates):
+            unsupported("grouped pandas UDFs", "Use applyInPandas on each batch, in foreachBatch.")
         return UserDefinedFunction(f, returnType, batch)
 
     return decorate

@@ -41,18 +41,23 @@ def use(*given: str) -> None:
         os.environ["SSL_CERT_FILE"] = bundle  # Where deltalake looks.
 
 
+def endpoint_and_region() -> tuple[str, str]:
+    """A job's own process has no engine to tell it."""
+    variables = os.environ
+    endpoint = access.endpoint or variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL", "")
+    return endpoint.rstrip("/"), access.region or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION", "")
+
+
 @cache
 def file_system() -> Any:
-    variables = os.environ
-    endpoint = access.endpoint or variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL")
-    region = access.region or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION")
-    trust = {"tls_ca_file_path": bundle} if (bundle := variables.get("AWS_CA_BUNDLE")) else {}
+    endpoint, region = endpoint_and_region()
+    trust = {"tls_ca_file_path": bundle} if (bundle := os.environ.get("AWS_CA_BUNDLE")) else {}
     return require("pyarrow.fs").S3FileSystem(
         access_key=access.key_id or None,
         secret_key=access.secret or None,
         session_token=access.token or None,
-        endpoint_override=endpoint and endpoint.rstrip("/"),
-        region=region,
+        endpoint_override=endpoint or None,
+        region=region or None,
         connect_timeout=SILENCE_SECONDS,
         request_timeout=SILENCE_SECONDS,
         **trust,
@@ -63,13 +68,14 @@ def delta_location(path: Path) -> tuple[str, dict[str, str] | None]:
     """The URI and the storage options that deltalake takes."""
     if not isinstance(path, ObjectPath):
         return str(path.absolute()), None
+    endpoint, region = endpoint_and_region()
     options = {
-        "aws_endpoint_url": access.endpoint.rstrip("/"),
-        "aws_region": access.region,
+        "aws_endpoint_url": endpoint,
+        "aws_region": region,
         "aws_access_key_id": access.key_id,
         "aws_secret_access_key": access.secret,
         "aws_session_token": access.token,
-        "aws_allow_http": str(access.endpoint.lower().startswith("http:")).lower(),
+        "aws_allow_http": str(endpoint.lower().startswith("http:")).lower(),
         "aws_conditional_put": "etag",
         "max_retries": "2",
     }

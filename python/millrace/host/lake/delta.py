@@ -173,6 +173,15 @@ def empty_copy(table: Any, directory: Path) -> Any:
     return deltalake.DeltaTable(directory)
 
 
+def sync_from(table: Path, version: int) -> None:
+    """The library syncs nothing, and a checkpoint is about to forget these rows."""
+    while not bucket.is_remote(table) and commit_file(table, version).exists():
+        files = [table / unquote(add["path"]) for add in actions(table, version, "add")]
+        files.append(commit_file(table, version))
+        sync(*files, *{file.parent for file in files}, table)
+        version += 1
+
+
 class Sink(sites.Sink):
     def existing(self) -> Any:
         return open_table(self.path)
@@ -190,7 +199,7 @@ class Sink(sites.Sink):
             partition_by=self.partition_columns() or None,
             mode=mode if target else "error",
             storage_options=None if target else options,
-            schema_mode="merge" if merges else None,
+            schema_mode="overwrite" if self.replaces_schema and mode == "overwrite" else "merge" if merges else None,
             commit_properties=properties,
         )
 
@@ -211,6 +220,9 @@ class Sink(sites.Sink):
         if not (table := self.existing()):
             spark_log.check_absent(self.path)
             return []
+        if self.replaces_schema:
+            check_writable(table)
+            return []
         self.check_fit(table)
         required = {field.name for field in table.schema().fields if not field.nullable}
         return [index for index, field in enumerate(self.row_type) if field.name in required]
@@ -226,22 +238,20 @@ class Sink(sites.Sink):
         self.pending[""] = [rows.filter([number not in causes for number in range(len(rows))])]
         return [(causes[number], as_json(rows[number : number + 1])) for number in sorted(causes)]
 
-    def sync_from(self, version: int) -> None:
-        """The library syncs nothing, and the committable is about to go."""
-        while not bucket.is_remote(self.path) and commit_file(self.path, version).exists():
-            files = [self.path / unquote(add["path"]) for add in actions(self.path, version, "add")]
-            files.append(commit_file(self.path, version))
-            sync(*files, *{file.parent for file in files}, self.path)
-            version += 1
-
     def write(self, sink_id: str, numbers: range, overwrite: bool) -> list[Rejection]:
         """A write that loses to another's commit is made again, on the table as that commit left it."""
         transaction = deltalake.Transaction(application_of(sink_id), numbers[-1])
+        given = self.options.get("txnappid")
+        if given is not None:
+            transaction = deltalake.Transaction(given, int(self.options["txnversion"]))
         properties = deltalake.CommitProperties(app_transactions=[transaction])
         table = self.existing()
         while (published := last_published(table, sink_id)) < numbers[-1]:
             if published in numbers:
                 raise sites.PartlyPublished(published)
+            known = table.transaction_version(given) if table and given is not None else None
+            if known is not None and known >= transaction.version:
+                break
             version = table.version() if table else -1
             if table:
                 check_writable(table)
@@ -256,6 +266,6 @@ class Sink(sites.Sink):
                 if table and not bucket.is_outage(error) and (rejections := self.take_out_refused(table)):
                     return rejections
                 raise
-            self.sync_from(version + 1)
+            sync_from(self.path, version + 1)
             break
         return []

@@ -160,6 +160,10 @@ class Sink(Table):
         super().__init__(channel, declared)
         self.pending: dict[str, list[Any]] = defaultdict(list)  # Record batches, by directory.
 
+    def start(self, replaces_rows: int) -> list[int]:
+        self.replaces_schema = bool(replaces_rows) and self.flag("overwriteSchema")
+        return self.prepare()
+
     def prepare(self) -> list[int]:
         """Refuse a query that the table cannot take. Returns the indexes of the columns that must not be null."""
         return []

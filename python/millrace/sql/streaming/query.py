@@ -126,7 +126,7 @@ class StreamingQuery(Partial):
         for line in lines:
             self._log.append(line)
             if not line.startswith("note: read "):
-                sys.stderr.write(line)
+                sys.stderr.write(engine.without_sql(line))
 
     def _report_from(self, line: str) -> Progress:
         report: Progress = json.loads(line, object_hook=Progress)
