@@ -191,10 +191,12 @@ void mr_emit_change(mr_op *op, const mr_value *before, const mr_value *after, mr
     staged->size = 0;
     mr_buf_reserve(staged, 0);
     op->emitted++;
-    mr_deferred_rejects_note_change(&mr_keyed_stage_of(mr_keyed_fiber_of(ctx))->step.deferred_rejects, op, before, ctx);
+    const mr_origin *culprit = mr_deferred_rejects_note_change(
+        &mr_keyed_stage_of(mr_keyed_fiber_of(ctx))->step.deferred_rejects, op, before, ctx);
     bool had_failed = before && stage_retraction(op, before, ctx);
+    culprit = culprit || had_failed ? culprit : &ctx->origin;
     size_t middle = staged->size;
-    if (after && !run_chain(op, (mr_staged_change){ after, .replaces_failure = had_failed }, ctx)) {
+    if (after && !run_chain(op, (mr_staged_change){ after, .culprit = culprit }, ctx)) {
         if (middle || remembers)
             push_sent(op, after, mr_buf_bytes(staged), ctx);
         return;

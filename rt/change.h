@@ -43,10 +43,11 @@ static inline bool mr_takes_port(const mr_node *keyed, uint64_t port)
 }
 
 typedef struct mr_staged_change {
-    const mr_value *row;   /* As it was emitted. */
-    bool is_retracting;    /* The row was rejected when it came, if at all, and is not reported again. */
-    bool replaces_failure; /* The row that it replaces had failed too, so its record is not to blame. */
+    const mr_value *row; /* As it was emitted. */
+    bool is_retracting;  /* The row was rejected when it came, if at all, and is not reported again. */
     bool has_failed;
+    /* The record to blame if it fails. NULL if the row that it replaces has been failing since an earlier step. */
+    const mr_origin *culprit;
 } mr_staged_change;
 
 struct mr_stage;

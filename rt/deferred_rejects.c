@@ -33,13 +33,6 @@ static uint64_t hash_of(const mr_op *emitter, const mr_value *row, mr_ctx *ctx)
     return mr_key_of(mr_buf_bytes(&packed)).hash;
 }
 
-static mr_origin culprit_of(const mr_deferred_rejects *self, const mr_ctx *ctx)
-{
-    if (self->replacer == ctx)
-        return self->replaced_culprit;
-    return ctx->change->replaces_failure ? (mr_origin){ 0 } : ctx->origin;
-}
-
 bool mr_defer_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_ctx *ctx)
 {
     mr_keyed_stage *stage = mr_keyed_stage_of(mr_keyed_fiber_of(ctx));
@@ -48,7 +41,7 @@ bool mr_defer_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_c
         return false;
     deferred entry = { .key_hash = ctx->state.key.hash,
                        .emitted_hash = hash_of(stage->op, ctx->change->row, ctx),
-                       .culprit = culprit_of(&stage->step.deferred_rejects, ctx),
+                       .culprit = ctx->change->culprit ? *ctx->change->culprit : (mr_origin){ 0 },
                        .origin = ctx->origin,
                        .newest = stage->step.deferred_rejects.newest,
                        .op = op,
@@ -62,18 +55,19 @@ bool mr_defer_reject(mr_op *op, const mr_type *schema, const mr_value *row, mr_c
 }
 
 /* A row that only records after `newest` have taken back did hold for a time, so its rejection stands. */
-void mr_deferred_rejects_review(mr_deferred_rejects *self, const mr_op *emitter, const mr_value *before, mr_ctx *ctx)
+const mr_origin *mr_deferred_rejects_review(mr_deferred_rejects *self, const mr_op *emitter, const mr_value *before,
+                                            mr_ctx *ctx)
 {
     size_t count, kept = 0;
     deferred *entries = entries_of(self, &count);
+    const mr_origin *culprit = NULL;
     uint64_t retracted_hash = before ? hash_of(emitter, before, ctx) : 0;
     for (size_t i = 0; i < count; i++) {
         deferred *entry = &entries[i];
         bool is_of_key = entry->key_hash == ctx->state.key.hash;
         if (is_of_key && before && !entry->is_retracted && entry->emitted_hash == retracted_hash) {
             entry->is_retracted = true;
-            self->replacer = entry->culprit.partition ? ctx : NULL;
-            self->replaced_culprit = entry->culprit;
+            culprit = mr_arena_copy(&ctx->arena, &entry->culprit, sizeof *culprit);
         }
         if (is_of_key && entry->is_retracted && !mr_origin_is_later(&ctx->origin, &entry->newest))
             mr_buf_free(&entry->row);
@@ -81,6 +75,7 @@ void mr_deferred_rejects_review(mr_deferred_rejects *self, const mr_op *emitter,
             entries[kept - 1] = *entry;
     }
     self->entries.size = kept * sizeof *entries;
+    return culprit;
 }
 
 /* A task of a cluster does not know what is on its way from the others. But the two halves of an update cannot meet in

@@ -34,11 +34,11 @@ def fold(result, written):
     return {key: value for key, value in result.items() if value is not None}
 
 
-@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize(("workers", "memory"), [(1, "1GB"), (3, "0")])
 @pytest.mark.parametrize("name", QUERIES)
-def test_failing_updates_are_as_if_they_had_not_come(millrace, name, workers):
+def test_failing_updates_are_as_if_they_had_not_come(millrace, name, workers, memory):
     """Good and bad updates pile up. A row stays in its own two groups, where no other row fails."""
-    rng, count, sql = random.Random(workers), 200, TABLES + QUERIES[name]
+    rng, count, sql = random.Random(workers), 200, f"SET state.memory = '{memory}'; {TABLES} {QUERIES[name]}"
     database = sqlite3.connect(":memory:")
     database.executescript("CREATE TABLE t (id INT PRIMARY KEY, a, b); CREATE TABLE u (id INT PRIMARY KEY, a, b)")
     others = [{"id": i, "a": i, "b": i} for i in range(2 * count)]
