@@ -54,7 +54,8 @@ static void send_progress(source_stage *self)
     mr_record_times_send(&self->fiber);
     for (mr_edge_output *output = stage->outputs; output != stage->outputs + stage->output_count; output++) {
         int64_t progress_us = is_announced ? mr_trackers_progress_us(stage, output->to->heads[0]->query) : MR_TIME_NONE;
-        mr_output_send_progress(&self->fiber, output, self->is_behind ? progress_us : MR_TIME_END);
+        int64_t listed_us = self->ended ? MR_TIME_END : mr_trackers_listed_progress_us(stage, output);
+        mr_output_send_progress(&self->fiber, output, MR_MIN(self->is_behind ? progress_us : MR_TIME_END, listed_us));
     }
 }
 

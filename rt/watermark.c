@@ -121,6 +121,11 @@ static void collect_time_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     mr_chain_fiber *fiber = mr_chain_fiber_of(ctx);
     mr_tracker *tracker = &fiber->stage->trackers[((watermark_op *)op)->tracker];
     int64_t before_us = tracker->orders_us[fiber->partition];
+    /* Rows must age before the next record's come. A backlog waits by its progress instead. With no delay, every record
+     * would wait for a listing. */
+    if (!fiber->round && tracker->times_output->progress_us == MR_TIME_END && op->node->watermark.delay_us &&
+        mr_listing_holds_watermark(tracker))
+        mr_listings_catch_up(fiber, tracker);
     note_order_on_row(op, row, ctx);
     int64_t time_us = mr_order_of(tracker->orders_us[fiber->partition]);
     time_us -= mr_floor_mod(time_us, MR_US_PER_MS);
@@ -317,6 +322,15 @@ int64_t mr_trackers_progress_us(const mr_stage *stage, const mr_query *query)
         if (stage->trackers[i].node->query == query)
             progress_us = MR_MIN(progress_us, stage->trackers[i].lowest_us);
     return progress_us == MR_TIME_END ? MR_TIME_NONE : progress_us;
+}
+
+int64_t mr_trackers_listed_progress_us(const mr_stage *stage, const mr_edge_output *output)
+{
+    for (const mr_tracker *tracker = stage->trackers; tracker < stage->trackers + stage->tracker_count; tracker++)
+        if (tracker->times_output == output && output->progress_us != MR_TIME_END &&
+            mr_listing_holds_watermark(tracker))
+            return mr_add_saturating(mr_listing_limit_us(tracker), tracker->node->watermark.delay_us);
+    return MR_TIME_END;
 }
 
 void mr_trackers_update_outputs(mr_stage *stage)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from histories import COLUMNS, FILES, TIMED, alerts_of, by_key, failing, failing_keys, history, write
-from pipelines import printed
+from pipelines import Running, printed
 
 ROWS = list(history(1200))
 IDLE = ("--set", "watermark.advanceWhenIdle=1d")
@@ -98,3 +98,17 @@ def test_no_worker_splits_the_step_of_another(millrace, kafka):
     sql = kafka.source(topic) + "SELECT x % 2 AS k, count(*) AS n FROM source, LATERAL explode(sequence(1, id)) AS e(x)"
     rows = printed(millrace("run", "--available-now", "--workers", 3, "-e", sql + " GROUP BY 1"))
     assert {row["n"] % 25 for row in rows} == {0} and max(row["n"] for row in rows) == 900 * 25
+
+
+def test_a_burst_to_a_running_rule_misses_no_alert(millrace, kafka):
+    """Its event times run faster than the partitions are listed."""
+    source, sink = kafka.topic(), kafka.topic()
+    sql = kafka.source(source, COLUMNS, name="t") + kafka.sink(sink)
+    view = failing(TIMED.replace("STREAM ", ""))
+    running = Running(millrace, f"{sql} INSERT INTO sink SELECT * FROM changes(TABLE({view}) PARTITION BY k)")
+    kafka.send(source, *ROWS[:100])
+    running.wait_for_count(kafka, sink, len(alerts_of(failing_keys(ROWS[:100]))))
+    kafka.send(source, *ROWS[100:])
+    expected = alerts_of(failing_keys(ROWS))
+    assert by_key(kafka.rows(sink, len(expected))) == expected
+    running.stop()
