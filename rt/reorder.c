@@ -477,7 +477,7 @@ static void pass_watermark(mr_reorder *self, int64_t watermark_us)
 static int64_t last_record_us(mr_reorder *self, int64_t order_us, int64_t watermark_us, int64_t stop_us)
 {
     mr_record_times *times = &self->times;
-    stop_us = whole_ms(mr_add_saturating(stop_us, self->trail_us + MR_US_PER_MS - 1));
+    stop_us = whole_ms(mr_add_saturating(mr_add_saturating(stop_us, self->trail_us), MR_US_PER_MS - 1));
     int64_t time_us = mr_record_times_before(times, whole_ms(order_us), stop_us);
     times->is_live = time_us == MR_TIME_END;
     if (times->has_stopped)

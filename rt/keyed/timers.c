@@ -3,10 +3,20 @@
 
 enum { TIMERS_IN_A_SLICE = 64 };
 
+/* For recent(): no timer is earlier, even one that a parked row has yet to set. */
+static int64_t earliest_timer_us(const mr_keyed_stage *self)
+{
+    int64_t timer_us = mr_state_next_timer_us(self->op->state);
+    if (!self->parking.oldest)
+        return timer_us;
+    int64_t life_us = self->node->timed.interval_us - self->node->timed.delay_us;
+    return MR_MIN(timer_us, mr_add_saturating(self->parking.oldest->holds_us, life_us));
+}
+
 static bool has_unfired_timers(const mr_keyed_stage *self)
 {
-    return (self->timers.are_due || self->timers.fired_up_to_us < self->time_us) &&
-           mr_state_next_timer_us(self->op->state) <= self->time_us;
+    return (self->timers.are_due || self->timers.fired_up_to_us < self->time_us || self->parking.oldest) &&
+           earliest_timer_us(self) <= self->time_us;
 }
 
 /* A timer that has yet to finish may set the next one. */
@@ -14,7 +24,7 @@ static int64_t next_stop_us(const mr_keyed_stage *self)
 {
     if (self->timers.running || has_unfired_timers(self))
         return self->time_us;
-    return MR_MAX(mr_state_next_timer_us(self->op->state), mr_add_saturating(self->time_us, 1));
+    return MR_MAX(earliest_timer_us(self), mr_add_saturating(self->time_us, 1));
 }
 
 static void follow_reordered_time(mr_keyed_stage *self)

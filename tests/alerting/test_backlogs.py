@@ -85,10 +85,11 @@ def test_no_flap_across_restarts(millrace, flags):
     assert found == [{"k": 1, "_op": "insert"}]
 
 
-def test_no_flap_while_state_is_on_disk(millrace):
+@pytest.mark.parametrize("stream", [TIMED, f"SELECT DISTINCT id, k, x, ts FROM {TIMED}"])
+def test_no_alert_is_missed_while_state_is_on_disk(millrace, stream):
     write(millrace, ROWS, 3)
     flags = ("--set", "state.memory=0", "--set", "checkpoint.interval=1ms", "--checkpoint", "state")
-    assert by_key(alerts(millrace, FILES, failing(), *flags)) == alerts_of(failing_keys(ROWS))
+    assert by_key(alerts(millrace, FILES, failing(stream), *flags)) == alerts_of(failing_keys(ROWS))
 
 
 def test_no_worker_splits_the_step_of_another(millrace, kafka):
