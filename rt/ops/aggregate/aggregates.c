@@ -26,7 +26,7 @@ static mr_aggregate describe(mr_arena *arena, const mr_aggregate_call *spec)
     for (uint32_t i = 0; i < accumulator->arity; i++)
         mr_schema_add(arena, tuple, spec->call->args[i]->type);
     bool takes_one_value =
-        !spec->filter && accumulator->slot_count == 1 && !accumulator->takes_nulls &&
+        accumulator->slot_count == 1 && !accumulator->takes_nulls &&
         (accumulator->counts ? accumulator->arity <= 1 : accumulator->arity == 1 && !accumulator->lift);
     return (mr_aggregate){ spec,
                            accumulator,
@@ -92,16 +92,10 @@ static bool evaluate_element(const mr_aggregate *member, mr_ctx *ctx, const mr_v
     return true;
 }
 
+/* The call's filter has let the row through. */
 static bool evaluate_member(const mr_aggregate *member, mr_ctx *ctx, int64_t arrival, mr_value *partial)
 {
     const mr_aggregate_call *spec = member->spec;
-    if (spec->filter) {
-        mr_value passes;
-        if (!mr_expr_eval(spec->filter, &ctx->eval, &passes))
-            return false;
-        if (passes.null || !passes.integer)
-            return true;
-    }
     mr_value *args = mr_values_alloc(&ctx->arena, member->accumulator->arity);
     for (uint32_t i = 0; i < member->accumulator->arity; i++) {
         if (!mr_expr_eval(spec->call->args[i], &ctx->eval, &args[i]))
@@ -113,12 +107,25 @@ static bool evaluate_member(const mr_aggregate *member, mr_ctx *ctx, int64_t arr
                          : mr_aggregate_lift(member, ctx, args, arrival, partial);
 }
 
+static inline bool test_filter(const mr_aggregate *member, mr_ctx *ctx, bool *passes)
+{
+    mr_value verdict;
+    if (!mr_expr_eval(member->spec->filter, &ctx->eval, &verdict))
+        return false;
+    *passes = !verdict.null && verdict.integer;
+    return true;
+}
+
 mr_value *mr_aggregates_partial(const mr_aggregates *aggregates, mr_ctx *ctx, int64_t arrival)
 {
     mr_value *partial = mr_nulls(ctx, aggregates->partial.field_count);
-    for (const mr_aggregate *member = aggregates->members; member < aggregates->members + aggregates->count; member++)
-        if (!evaluate_member(member, ctx, arrival, partial + member->partial))
+    const mr_aggregate *end = aggregates->members + aggregates->count;
+    for (const mr_aggregate *member = aggregates->members; member < end; member++) {
+        bool passes = true;
+        if ((member->spec->filter && !test_filter(member, ctx, &passes)) ||
+            (passes && !evaluate_member(member, ctx, arrival, partial + member->partial)))
             return NULL;
+    }
     return partial;
 }
 
@@ -146,6 +153,11 @@ bool mr_aggregates_add(const mr_aggregates *aggregates, mr_ctx *ctx, mr_value *s
         const mr_accumulator *accumulator = member->accumulator;
         const mr_expr *call = member->spec->call;
         mr_value *own = slots + member->slot, scratch;
+        bool passes = true;
+        if (member->spec->filter && !test_filter(member, ctx, &passes))
+            return false;
+        if (!passes)
+            continue;
         if (!member->takes_one_value) {
             mr_value *partial = mr_nulls(ctx, accumulator->slot_count);
             if (!evaluate_member(member, ctx, 0, partial))

@@ -10,6 +10,7 @@ typedef struct {
     mr_group group;
     mr_value *out;
     int64_t closes_us;
+    mr_bytes stored; /* Unless it is new. */
     bool is_new;
 } change;
 
@@ -71,8 +72,9 @@ static void forget_row(const change *made, const mr_value *partial)
 static inline bool prepare(mr_grouping *self, mr_ctx *ctx, mr_bytes id, const mr_value *partial, change *made)
 {
     mr_section groups = groups_of(self, ctx);
-    mr_bytes packed;
-    made->is_new = !mr_section_get(&groups, id, &packed);
+    made->stored = (mr_bytes){ 0 };
+    made->is_new = !mr_section_get(&groups, id, &made->stored);
+    mr_bytes packed = made->stored;
     made->group = mr_group_open(&self->aggregates, self->op.state, ctx, id, made->is_new ? NULL : &packed);
     if (partial)
         mr_aggregates_merge(&self->aggregates, ctx, made->group.slots, partial);
@@ -97,6 +99,10 @@ static inline void commit(mr_grouping *self, mr_ctx *ctx, const change *made)
         mr_group_purge(&made->group);
     mr_buf packed = { .arena = &ctx->arena };
     mr_group_pack(&made->group, &packed);
+    /* A changing result takes no notice of an update that changes nothing, unless that keeps its key alive. */
+    if (node->changes == MR_UPSERTS && !made->is_new && !node->ttl_us && !self->aggregates.holder_count &&
+        mr_bytes_equal(mr_buf_bytes(&packed), made->stored))
+        return;
     mr_section_put(&groups, id, mr_buf_bytes(&packed));
     if (made->is_new && made->closes_us != MR_TIME_END)
         mr_state_set_timer(self->op.state, &ctx->state, made->closes_us);
