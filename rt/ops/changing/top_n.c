@@ -1,6 +1,6 @@
 /* TOP_N: the first rows of each partition, kept as top_rows.h says. A change past the boundary touches only its own
- * entry. Any other reads the top once, ranking each row as it was and as it is. So the cost of a change follows the
- * limit, not the partition.
+ * entry. Any other reads the top at most once, ranking each row as it was and as it is. So the cost of a change follows
+ * the limit, not the partition.
  *
  * Under LIMIT, or for the first row by row_number, at most one row leaves and one enters. The head entry is then a
  * `cut`, and no change reads the top. */
@@ -89,9 +89,19 @@ static uint64_t walk_entry(walk *self, entry at, const uint64_t copies[2])
     return within;
 }
 
-/* The entries have their new counts. One that has just lost its last copy is still there. */
-static void walk_top(walk *self, entry going, entry coming)
+/* Past both rows of an update: whether the rows that follow keep their ranks, and the last of the top is among them. */
+static bool has_caught_up(const walk *self)
 {
+    return memcmp(&self->ranks[WAS], &self->ranks[IS], sizeof *self->ranks) == 0 &&
+           mr_bytes_equal(self->kept[LAST_KEYS + WAS], self->kept[LAST_KEYS + IS]) &&
+           !mr_ranks_fill_limit(&self->ranks[IS], self->op->node);
+}
+
+/* The entries have their new counts. One that has just lost its last copy is still there. Returns false if it stopped
+ * early, because the rest of the top and its boundary are as they were. */
+static bool walk_top(walk *self, entry going, entry coming)
+{
+    int passed = 0;
     const mr_node *node = self->op->node;
     mr_laps laps = mr_laps_begin(self->ctx);
     mr_state_entry found;
@@ -99,15 +109,21 @@ static void walk_top(walk *self, entry going, entry coming)
                                             mr_section_seek(&self->rows, how, self->kept[POSITION], &found);
          how = MR_SEEK_AFTER, mr_laps_next(&laps, self->kept, KEPT)) {
         entry at = mr_top_row_read(self->kept[POSITION] = found.subkey, &found.value);
-        uint64_t copies[2] = { at.copies, at.copies };
-        copies[WAS] += going.subkey.data && mr_bytes_equal(at.subkey, going.subkey);
-        copies[WAS] -= coming.subkey.data && mr_bytes_equal(at.subkey, coming.subkey);
+        bool is_going = going.subkey.data && mr_bytes_equal(at.subkey, going.subkey);
+        bool is_coming = coming.subkey.data && mr_bytes_equal(at.subkey, coming.subkey);
+        const uint64_t copies[2] = { [WAS] = at.copies + is_going - is_coming, [IS] = at.copies };
         if (walk_entry(self, at, copies))
             self->kept[BOUNDARY] = mr_top_boundary_at(node, at);
         else if (node->inputs[0]->changes == MR_APPENDS)
             mr_section_delete(&self->rows, at.subkey);
+        passed += is_going + is_coming;
+        if (passed == 2 && has_caught_up(self)) {
+            emit_unpaired(self);
+            return false;
+        }
     }
     emit_unpaired(self);
+    return true;
 }
 
 /* Counts the copy out. A row that is not there cannot go. */
@@ -146,8 +162,7 @@ static bool change_ranks(walk *self, entry going, entry coming)
         return false;
     count_out(&self->rows, &going);
     count_in(&self->rows, &coming);
-    if (!is_past) {
-        walk_top(self, going, coming);
+    if (!is_past && walk_top(self, going, coming)) {
         if (mr_ranks_fill_limit(&self->ranks[IS], self->op->node))
             mr_section_put(&heads, MR_NO_SUBKEY, self->kept[BOUNDARY]);
         else if (was_full)
