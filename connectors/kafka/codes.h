@@ -2,6 +2,7 @@
  * the client. The list names those that millrace acts on. A client may give any other. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef int32_t mr_kafka_code;
@@ -58,3 +59,18 @@ enum { MR_KAFKA_CODES(MR_KAFKA_DECLARE_CODE) };
 enum { MR_KAFKA_INCONSISTENT_TOPIC_ID = 103 }; /* librdkafka has no name for it. */
 
 const char *mr_kafka_code_text(mr_kafka_code code);
+
+/* Whether a broker has refused a batch for its size or for some record in it. */
+static inline bool mr_kafka_code_blames_batch(mr_kafka_code code)
+{
+    return code == MR_KAFKA_MESSAGE_TOO_LARGE || code == MR_KAFKA_RECORD_LIST_TOO_LARGE ||
+           code == MR_KAFKA_CORRUPT_MESSAGE || code == MR_KAFKA_INVALID_RECORD || code == MR_KAFKA_INVALID_TIMESTAMP;
+}
+
+/* Whether it will refuse every batch, until the producer's options or its rights change. */
+static inline bool mr_kafka_code_blames_setup(mr_kafka_code code)
+{
+    return code == MR_KAFKA_TOPIC_AUTHORIZATION_FAILED || code == MR_KAFKA_CLUSTER_AUTHORIZATION_FAILED ||
+           code == MR_KAFKA_INVALID_REQUIRED_ACKS || code == MR_KAFKA_UNSUPPORTED_COMPRESSION_TYPE ||
+           code == MR_KAFKA_UNSUPPORTED_FOR_MESSAGE_FORMAT;
+}

@@ -90,16 +90,16 @@ static void take_failure(mr_produce_queue *queue, mr_produce_batch *batch, mr_ka
     /* A checksum that fails once has been damaged on its way. Some brokers give the same code for a bad record. */
     if (code == MR_KAFKA_CORRUPT_MESSAGE && batch->corruptions++ < CORRUPTIONS_MAX)
         return;
-    switch (code) {
-    case MR_KAFKA_MESSAGE_TOO_LARGE:
-    case MR_KAFKA_RECORD_LIST_TOO_LARGE:
-    case MR_KAFKA_CORRUPT_MESSAGE:
-    case MR_KAFKA_INVALID_RECORD:
-    case MR_KAFKA_INVALID_TIMESTAMP:
-    case MR_KAFKA_INVALID_TOPIC:
+    if (mr_kafka_code_blames_batch(code) || code == MR_KAFKA_INVALID_TOPIC) {
         if (is_final)
             take_refusal(queue, code);
         return;
+    }
+    if (mr_kafka_code_blames_setup(code)) {
+        give_up(self, code, queue->topic);
+        return;
+    }
+    switch (code) {
     case MR_KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER:
     case MR_KAFKA_UNKNOWN_PRODUCER_ID:
     case MR_KAFKA_INVALID_PRODUCER_ID_MAPPING:
@@ -110,13 +110,6 @@ static void take_failure(mr_produce_queue *queue, mr_produce_batch *batch, mr_ka
             self->status.new_ids++;
             spend_id(queue);
         }
-        return;
-    case MR_KAFKA_TOPIC_AUTHORIZATION_FAILED:
-    case MR_KAFKA_CLUSTER_AUTHORIZATION_FAILED:
-    case MR_KAFKA_INVALID_REQUIRED_ACKS:
-    case MR_KAFKA_UNSUPPORTED_COMPRESSION_TYPE:
-    case MR_KAFKA_UNSUPPORTED_FOR_MESSAGE_FORMAT:
-        give_up(self, code, queue->topic);
         return;
     default:
         batch->may_be_written = self->brokers.is_stale = true;

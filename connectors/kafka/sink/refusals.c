@@ -6,13 +6,9 @@ enum { TOPICS_MAX = 10000 };
 
 mr_kafka_blame mr_kafka_blame_for(const mr_kafka_sink *sink, bool has_partition, mr_kafka_code code)
 {
-    switch (code) {
-    case MR_KAFKA_MESSAGE_TOO_LARGE:
-    case MR_KAFKA_RECORD_LIST_TOO_LARGE:
-    case MR_KAFKA_CORRUPT_MESSAGE:
-    case MR_KAFKA_INVALID_RECORD:
-    case MR_KAFKA_INVALID_TIMESTAMP:
+    if (mr_kafka_code_blames_batch(code))
         return MR_BLAME_BATCH;
+    switch (code) {
     case MR_KAFKA_LOCAL_UNKNOWN_PARTITION:
         return has_partition ? MR_BLAME_MESSAGE : MR_BLAME_NOBODY;
     case MR_KAFKA_LOCAL_UNKNOWN_TOPIC:
@@ -20,14 +16,8 @@ mr_kafka_blame mr_kafka_blame_for(const mr_kafka_sink *sink, bool has_partition,
         return sink->topic ? MR_BLAME_NOBODY : MR_BLAME_MESSAGE;
     case MR_KAFKA_INVALID_TOPIC:
         return sink->topic ? MR_BLAME_SETUP : MR_BLAME_MESSAGE;
-    case MR_KAFKA_TOPIC_AUTHORIZATION_FAILED:
-    case MR_KAFKA_CLUSTER_AUTHORIZATION_FAILED:
-    case MR_KAFKA_INVALID_REQUIRED_ACKS:
-    case MR_KAFKA_UNSUPPORTED_COMPRESSION_TYPE:
-    case MR_KAFKA_UNSUPPORTED_FOR_MESSAGE_FORMAT:
-        return MR_BLAME_SETUP;
     default:
-        return MR_BLAME_NOBODY;
+        return mr_kafka_code_blames_setup(code) ? MR_BLAME_SETUP : MR_BLAME_NOBODY;
     }
 }
 
