@@ -21,10 +21,13 @@ static bool waits_for_backlog(const mr_stage *stage)
     return stage->in_backlog && stage->worker->job->config.settings->wait_for_backlog;
 }
 
-static void find_lowest(mr_stage *stage, mr_tracker *tracker)
+/* A probe credits the partitions in order, so the search ends soonest if it starts from the one that has risen. */
+static void find_lowest(mr_stage *stage, mr_tracker *tracker, uint32_t start)
 {
-    int64_t lowest_us = tracker->times_us[0];
-    for (uint32_t i = 1; i < tracker->partition_count && lowest_us > tracker->lowest_us; i++)
+    int64_t lowest_us = tracker->times_us[start];
+    for (uint32_t i = start + 1; i < tracker->partition_count && lowest_us > tracker->lowest_us; i++)
+        lowest_us = MR_MIN(lowest_us, tracker->times_us[i]);
+    for (uint32_t i = 0; i < start && lowest_us > tracker->lowest_us; i++)
         lowest_us = MR_MIN(lowest_us, tracker->times_us[i]);
     stage->times_moved |= lowest_us != tracker->lowest_us;
     tracker->lowest_us = lowest_us;
@@ -37,7 +40,7 @@ static void raise_partition(mr_stage *stage, mr_tracker *tracker, uint32_t parti
         return;
     tracker->times_us[partition] = time_us;
     if (before_us == tracker->lowest_us)
-        find_lowest(stage, tracker);
+        find_lowest(stage, tracker, partition);
 }
 
 static void warn_of_future(mr_op *op, mr_ctx *ctx, int64_t time_us)
@@ -282,7 +285,7 @@ void mr_trackers_credit_all(mr_stage *stage, uint64_t number)
             continue;
         for (uint32_t partition = 0; partition < tracker->partition_count; partition++)
             tracker->times_us[partition] = MR_MAX(tracker->times_us[partition], credit_us);
-        find_lowest(stage, tracker);
+        find_lowest(stage, tracker, 0);
     }
 }
 

@@ -1,7 +1,10 @@
 /* Which topics and partitions a cluster has, and their offsets. */
 #include "connectors/kafka/librdkafka/handle.h"
 
-enum { LEADERS_TIMEOUT_MS = 1000 };
+enum {
+    LEADERS_TIMEOUT_MS = 1000,
+    OFFSETS_AT_ONCE = 256, /* The library's work grows with the square of this. */
+};
 
 static void copy_metadata(const rd_kafka_metadata_t *from, mr_arena *arena, mr_kafka_metadata *to)
 {
@@ -57,11 +60,9 @@ void mr_kafka_find_leaders(mr_kafka_client *client, const char *topic)
 }
 
 /* Kafka's protocol takes the two ends as the times -2 and -1, so one request to each leader answers for them all. */
-mr_kafka_code mr_kafka_list_offsets(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
-                                    int timeout_ms, int64_t *offsets, int32_t *leader_epochs)
+static mr_kafka_code list_some_offsets(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
+                                       int timeout_ms, int64_t *offsets, int32_t *leader_epochs)
 {
-    if (!count)
-        return MR_KAFKA_OK;
     rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(entries, count);
     mr_kafka_code code = rd_kafka_offsets_for_times(client->handle, list, timeout_ms);
     for (uint32_t i = 0; !code && i < count; i++) {
@@ -75,6 +76,16 @@ mr_kafka_code mr_kafka_list_offsets(mr_kafka_client *client, const mr_kafka_entr
             leader_epochs[i] = rd_kafka_topic_partition_get_leader_epoch(found);
     }
     rd_kafka_topic_partition_list_destroy(list);
+    return code;
+}
+
+mr_kafka_code mr_kafka_list_offsets(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
+                                    int timeout_ms, int64_t *offsets, int32_t *leader_epochs)
+{
+    mr_kafka_code code = MR_KAFKA_OK;
+    for (uint32_t done = 0; !code && done < count; done += OFFSETS_AT_ONCE)
+        code = list_some_offsets(client, entries + done, MR_MIN(count - done, OFFSETS_AT_ONCE), timeout_ms,
+                                 offsets + done, leader_epochs ? leader_epochs + done : NULL);
     return code;
 }
 

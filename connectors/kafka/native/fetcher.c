@@ -13,7 +13,7 @@ enum {
     SHARE_BYTES_MAX = 1 << 20,
     SHORT_WAIT_MS = 10,       /* While a partition is left out, the next fetch must not be far off. */
     QUIET_BYTES = 4 << 10,    /* After a response this small, the worker's output goes before the next fetch… */
-    IDLE_POLLS_TO_OUTPUT = 3, /* …which takes it a pass for the source, and one for a keyed stage. */
+    IDLE_POLLS_TO_OUTPUT = 6, /* …which takes it a pass for the source, and one for each of a few keyed stages. */
     BUSY_MS = 10,
     REPLICA_LEASE_MS = 300000,
     REPLICA_PAUSE_MS = 30000,
@@ -27,7 +27,8 @@ typedef struct {
     int32_t id, epoch; /* Epoch 0 sends every partition, and ends the session with that id. */
     bool is_void;      /* The broker's idea of it is no longer ours. */
     uint32_t rotation;
-    uint64_t probe; /* Of the fetch in flight. */
+    uint32_t routed_count, unwanted_count; /* The node's partitions, and those of them that must be left out. */
+    uint64_t probe, noted_probe;           /* Of the fetch in flight, and of the last that was answered. */
     int64_t answered_ns, paused_until_ns;
 } session;
 
@@ -54,6 +55,7 @@ typedef struct {
         int64_t offset;
         int32_t leader_epoch, last_epoch;
     } told;
+    bool is_touched;
 
     int64_t high_watermark, probed_end;
     uint64_t probed;
@@ -74,7 +76,9 @@ struct mr_kafka_fetcher {
     mr_kafka_brokers brokers;
     mr_fetch_pool pool;
     partition **partitions;
-    uint32_t partition_count;
+    partition **touched; /* All that a session has yet to hear of, or leaves out. A poll looks at no others. */
+    uint32_t partition_count, touched_count;
+    int64_t lease_end_ns; /* No replica's lease ends sooner. */
     size_t share_bytes;
     bool is_held_back; /* Some partition is left out for lack of room. */
     bool is_failing;
@@ -89,6 +93,22 @@ static session *session_of(mr_kafka_fetcher *self, mr_kafka_node *node)
     if (!node->own)
         node->own = MR_ARENA_NEW(&self->brokers.arena, session);
     return node->own;
+}
+
+static void touch(partition *at)
+{
+    if (!at->is_touched)
+        at->fetcher->touched[at->fetcher->touched_count++] = at;
+    at->is_touched = true;
+}
+
+static void set_node(partition *at, mr_kafka_node *node)
+{
+    if (at->node)
+        session_of(at->fetcher, at->node)->routed_count--;
+    if ((at->node = node))
+        session_of(at->fetcher, node)->routed_count++;
+    touch(at);
 }
 
 /* Whatever the fetch in flight brings for it is ignored. */
@@ -110,7 +130,7 @@ static void tell(partition *at, mr_fetch_result event, int64_t offset, mr_kafka_
 static void halt(partition *at, mr_fetch_result event, int64_t offset)
 {
     at->is_running = false;
-    at->node = at->replica = NULL;
+    set_node(at, at->replica = NULL);
     leave_session(at);
     tell(at, event, offset,
          event == MR_FETCH_DENIED ? MR_KAFKA_TOPIC_AUTHORIZATION_FAILED : MR_KAFKA_OFFSET_OUT_OF_RANGE);
@@ -123,8 +143,10 @@ static void route(partition *at)
         memcpy(at->topic_id, at->topic->id, sizeof at->topic_id);
     if (at->replica && brokers->turn.now_ns >= at->replica_until_ns)
         at->replica = NULL;
+    if (at->replica)
+        at->fetcher->lease_end_ns = MR_MIN(at->fetcher->lease_end_ns, at->replica_until_ns);
     mr_kafka_node *leader = strcmp(at->topic_id, at->topic->id) == 0 ? mr_kafka_leader_of(at->topic, at->number) : NULL;
-    at->node = leader && at->replica ? at->replica : leader;
+    set_node(at, leader && at->replica ? at->replica : leader);
     if (at->member != at->node)
         leave_session(at);
 }
@@ -228,6 +250,7 @@ static void take_batches(partition *at, const answer *got, mr_fetch_buffer *resp
 static void take_answer(partition *at, answer *got, mr_fetch_buffer *response)
 {
     mr_kafka_brokers *brokers = &at->fetcher->brokers;
+    touch(at);
     if (got->code) {
         take_error(at, got->code);
         return;
@@ -280,11 +303,15 @@ static void take_topic(mr_kafka_fetcher *self, const mr_kafka_node *node, mr_wir
     mr_wire_tags(in);
 }
 
-/* A session leaves out of its response a partition whose end is what it was. */
-static void note_probe(mr_kafka_fetcher *self, const mr_kafka_node *node, uint64_t probe)
+/* A session leaves out of its response a partition whose end is what it was, so a probe's first response speaks for
+ * all of them. */
+static void note_probe(mr_kafka_fetcher *self, const mr_kafka_node *node, session *state)
 {
-    for (uint32_t i = 0; i < self->partition_count; i++) {
-        partition *at = self->partitions[i];
+    uint64_t probe = state->probe;
+    bool is_first = probe != state->noted_probe;
+    state->noted_probe = probe;
+    for (uint32_t i = 0; i < (is_first ? self->partition_count : self->touched_count); i++) {
+        partition *at = is_first ? self->partitions[i] : self->touched[i];
         if (at->member != node || at->replica || at->probed >= probe || at->high_watermark < at->offset)
             continue;
         int64_t elected_ns = at->topic->partitions[at->number].elected_ns;
@@ -321,7 +348,7 @@ static void take_response(mr_kafka_fetcher *self, mr_kafka_node *node, mr_wire *
         state->id = id;
         state->epoch = id && state->epoch < INT32_MAX ? state->epoch + 1 : 0;
         state->answered_ns = turn->now_ns;
-        note_probe(self, node, state->probe);
+        note_probe(self, node, state);
     }
     if (response->holders > 1)
         self->idle_polls_left = response->bytes.size < QUIET_BYTES ? IDLE_POLLS_TO_OUTPUT : 0;
@@ -368,26 +395,51 @@ static bool is_wanted(mr_kafka_fetcher *self, const partition *at)
     return has_room && mr_kafka_has_come(&self->brokers.turn, at->paused_until_ns);
 }
 
-/* Lists what the session must be told. A broker fills a response in the order asked, so a full request starts further
- * on each time. True if all of the node's partitions take part. */
-static bool list_changes(mr_kafka_fetcher *self, mr_kafka_node *node, session *state)
+static bool has_moved(const partition *at)
 {
-    bool is_complete = true;
+    struct request next = request_of(at);
+    return memcmp(&next, &at->told, sizeof next) != 0;
+}
+
+/* Counts the partitions that must be left out, and lets go of those that their sessions know all about. True if some
+ * partition has no leader. */
+static bool review_touched(mr_kafka_fetcher *self)
+{
+    bool lacks_leaders = false;
+    uint32_t kept = 0;
+    self->is_held_back = false;
+    for (uint32_t i = 0; i < self->touched_count; i++) {
+        partition *at = self->touched[i];
+        if (at->is_running && !at->node)
+            route(at);
+        lacks_leaders |= at->is_running && !at->node;
+        bool is_unwanted = at->node && !is_wanted(self, at);
+        if (is_unwanted)
+            session_of(self, at->node)->unwanted_count++;
+        if ((at->is_touched = at->is_running && (is_unwanted || !at->member || has_moved(at))))
+            self->touched[kept++] = at;
+    }
+    self->touched_count = kept;
+    return lacks_leaders;
+}
+
+/* Lists what the session must be told. A broker fills a response in the order asked, so a full request starts further
+ * on each time. */
+static void list_changes(mr_kafka_fetcher *self, mr_kafka_node *node, session *state)
+{
     self->listed.size = self->forgotten.size = 0;
     state->rotation += !state->epoch;
-    for (uint32_t i = 0; i < self->partition_count; i++) {
-        partition *at = self->partitions[(i + state->rotation) % self->partition_count];
+    for (uint32_t i = 0; i < (state->epoch ? self->touched_count : self->partition_count); i++) {
+        partition *at =
+            state->epoch ? self->touched[i] : self->partitions[(i + state->rotation) % self->partition_count];
         if (at->node != node)
             continue;
         bool is_known = at->member && state->epoch;
-        at->member = is_wanted(self, at) ? node : NULL;
-        is_complete &= at->member != NULL;
-        struct request next = request_of(at);
-        if (at->member ? !is_known || memcmp(&next, &at->told, sizeof next) != 0 : is_known)
+        at->member = !at->is_touched || is_wanted(self, at) ? node : NULL;
+        if (at->member ? !is_known || has_moved(at) : is_known)
             mr_buf_append(at->member ? &self->listed : &self->forgotten, &at, sizeof(partition *));
-        at->told = next;
+        at->told = request_of(at);
     }
-    return is_complete;
 }
 
 static void send_fetch(mr_kafka_fetcher *self, mr_kafka_node *node, session *state)
@@ -397,10 +449,10 @@ static void send_fetch(mr_kafka_fetcher *self, mr_kafka_node *node, session *sta
         state->epoch = 0;
     state->is_void = false;
     state->probe = self->probe;
-    bool is_complete = list_changes(self, node, state);
+    list_changes(self, node, state);
     mr_buf *out = mr_connection_begin(&node->connection, MR_API_FETCH);
     mr_wire_put(out, 4, -1); /* Not a replica. */
-    mr_wire_put(out, 4, is_complete ? settings->fetch_wait_ms : MR_MIN(settings->fetch_wait_ms, SHORT_WAIT_MS));
+    mr_wire_put(out, 4, MR_MIN(settings->fetch_wait_ms, state->unwanted_count ? SHORT_WAIT_MS : INT32_MAX));
     mr_wire_put(out, 4, settings->fetch_bytes_min);
     mr_wire_put(out, 4, settings->fetch_bytes_max);
     mr_wire_put(out, 1, settings->reads_committed);
@@ -415,20 +467,16 @@ static void send_fetch(mr_kafka_fetcher *self, mr_kafka_node *node, session *sta
 static void tend_node(mr_kafka_fetcher *self, mr_kafka_node *node)
 {
     mr_connection *connection = &node->connection;
-    bool is_needed = false, has_wanted = false;
-    for (uint32_t i = 0; i < self->partition_count && !has_wanted; i++) {
-        is_needed |= self->partitions[i]->node == node;
-        has_wanted = self->partitions[i]->node == node && is_wanted(self, self->partitions[i]);
-    }
-    if (!is_needed)
+    session *state = session_of(self, node);
+    if (!state->routed_count)
         return;
     self->is_failing |= mr_connection_keeps_failing(connection);
     self->is_held_back |= self->pool.held_bytes >= HELD_BYTES_MAX;
-    session *state = session_of(self, node);
-    if (has_wanted && self->pool.held_bytes < HELD_BYTES_MAX && !self->idle_polls_left &&
+    if (state->routed_count > state->unwanted_count && self->pool.held_bytes < HELD_BYTES_MAX && !self->idle_polls_left &&
         mr_kafka_has_come(&self->brokers.turn, state->paused_until_ns) && !mr_connection_in_flight(connection) &&
         mr_connection_want(connection))
         send_fetch(self, node, state);
+    state->unwanted_count = 0;
     mr_kafka_brokers_watch(&self->brokers, node);
 }
 
@@ -448,6 +496,14 @@ static void listen_to(mr_kafka_fetcher *self, mr_kafka_node *node)
             back_off(self->partitions[i]);
         }
     }
+}
+
+static void end_leases(mr_kafka_fetcher *self)
+{
+    self->lease_end_ns = INT64_MAX;
+    for (uint32_t i = 0; i < self->partition_count; i++)
+        if (self->partitions[i]->replica)
+            route(self->partitions[i]);
 }
 
 static void wake_deferred(mr_kafka_fetcher *self)
@@ -474,15 +530,10 @@ void mr_kafka_fetcher_poll(mr_kafka_fetcher *self, int64_t now_ns, bool is_idle)
         listen_to(self, brokers->nodes[i]);
     if (was_deferring || !is_idle)
         self->idle_polls_left = 0;
-    bool lacks_leaders = false;
-    for (uint32_t i = 0; i < self->partition_count; i++) {
-        partition *at = self->partitions[i];
-        if (at->is_running && (!at->node || at->replica))
-            route(at);
-        lacks_leaders |= at->is_running && !at->node;
-    }
+    if (now_ns >= self->lease_end_ns)
+        end_leases(self);
+    bool lacks_leaders = review_touched(self);
     brokers->is_stale |= lacks_leaders;
-    self->is_held_back = false;
     self->is_failing = lacks_leaders && mr_connection_keeps_failing(&brokers->control);
     for (uint32_t i = 0; i < brokers->node_count; i++)
         tend_node(self, brokers->nodes[i]);
@@ -520,7 +571,7 @@ static void stop(mr_kafka_fetch *fetch)
     partition *at = (partition *)fetch;
     at->fetcher->brokers.turn.has_events = true;
     at->is_running = false;
-    at->node = at->replica = NULL;
+    set_node(at, at->replica = NULL);
     at->event = MR_FETCH_NOTHING;
     at->probed = 0;
     leave_session(at);
@@ -547,6 +598,8 @@ mr_kafka_fetch *mr_kafka_fetcher_add(mr_kafka_fetcher *self, const char *topic, 
     while (known->count <= (uint32_t)number)
         MR_ARENA_PUSH(arena, known->by_number, known->count, NULL);
     known->by_number[number] = at;
+    uint32_t room = self->partition_count;
+    MR_ARENA_PUSH(arena, self->touched, room, NULL);
     MR_ARENA_PUSH(arena, self->partitions, self->partition_count, at);
     size_t given = (size_t)self->pool.settings->partition_bytes_max, share = SHARED_BYTES / self->partition_count;
     self->share_bytes = given ? given : MR_MIN(MR_MAX(share, SHARE_BYTES_MIN), SHARE_BYTES_MAX);

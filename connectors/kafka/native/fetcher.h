@@ -3,7 +3,8 @@
  *   broker ─► a response's buffer ─► a chunk of batches for each partition ─► records, where they lie
  *
  * Each broker has one Fetch in flight, in a session that sends only what has changed. A partition is left out while it
- * holds half a fetch's worth, and a buffer is used again once all its chunks have been read.
+ * holds half a fetch's worth, and a buffer is used again once all its chunks have been read. A poll spends nothing on
+ * the partitions that are quiet.
  * Threads: the loop's, for the fetcher and its fetches. No call blocks. */
 #pragma once
 

@@ -82,6 +82,7 @@ mr_kafka_partition *mr_kafka_add_partition(mr_kafka_source *source, const mr_kaf
         .label = mr_arena_format(arena, "topic %s, partition %" PRId32 ", offset", start->topic, start->partition),
         .tells_end = true,
         .position = start->value,
+        .time_us = MR_TIME_NONE,
         .bookmark = partition->bookmark_text,
     };
     partition->bookmark = *start->bookmark;

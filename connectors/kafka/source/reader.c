@@ -48,7 +48,7 @@ static void review_progress(mr_kafka_partition *partition)
 static void on_fetched(void *context)
 {
     mr_kafka_partition *partition = context;
-    partition->has_records = !partition->finished;
+    mr_kafka_turns_join(&partition->reader->turns, partition);
     int64_t end;
     uint64_t probe = mr_kafka_fetcher_probed(partition->fetch, &end);
     if (probe > partition->base.probed && !partition->fetched_probe) {
@@ -73,6 +73,8 @@ static void stop_fetch(mr_kafka_partition *partition)
 void mr_kafka_reader_adopt(mr_kafka_reader *reader)
 {
     for (mr_kafka_partition *given; (given = atomic_load(reader->unseen)); reader->unseen = &given->next) {
+        given->index = reader->base.partition_count;
+        mr_kafka_turns_grow(&reader->turns, &reader->arena);
         MR_ARENA_PUSH(&reader->arena, reader->base.partitions, reader->base.partition_count, &given->base);
         if (!reader->source->native)
             continue;
@@ -100,7 +102,7 @@ static void pause_for_watcher(mr_kafka_partition *partition)
 static void resume(mr_kafka_partition *partition)
 {
     partition->is_paused = partition->is_truncated = false;
-    partition->has_records = !partition->finished;
+    mr_kafka_turns_join(&partition->reader->turns, partition);
     partition->base.position = partition->resume_at;
     mr_kafka_bookmark_format(&partition->bookmark, partition->bookmark_text);
     start_fetch(partition, MR_KAFKA_NO_EPOCH);
@@ -113,7 +115,7 @@ static void take_changes(mr_kafka_reader *reader)
     for (uint32_t i = 0; i < reader->base.partition_count; i++) {
         mr_kafka_partition *partition = partition_at(reader, i);
         if (atomic_load(&partition->arrived) && atomic_exchange(&partition->arrived, false))
-            partition->has_records = !partition->finished && !partition->is_paused;
+            mr_kafka_turns_join(&reader->turns, partition);
         if (partition->is_paused && atomic_load(&partition->lost_at) == MR_KAFKA_NOT_LOST)
             resume(partition);
         if (!partition->is_paused && !partition->finished && atomic_load(&partition->may_be_replaced))
@@ -164,23 +166,16 @@ static void poll_fetcher(mr_kafka_reader *reader, bool is_idle)
     reader->base.due_ns = MR_MIN(reader->turn->due_ns, reader->probe_due_ns ? reader->probe_due_ns : INT64_MAX);
 }
 
-/* Partitions at the same time, as all are without a watermark, take turns. The turns are long enough to pay for the
- * search. False if none has a record. */
+/* A turn is long enough to pay for the choice. False if no partition has a record. */
 static bool choose_partition(mr_kafka_reader *reader)
 {
-    uint32_t count = reader->base.partition_count, index = reader->current;
-    const mr_kafka_partition *best = NULL;
-    for (uint32_t seen = 0; seen < count; seen++) {
-        index = index + 1 < count ? index + 1 : 0;
-        const mr_kafka_partition *partition = partition_at(reader, index);
-        if (partition->has_records && (!best || partition->base.time_us < best->base.time_us)) {
-            best = partition;
-            reader->current = index;
-        }
-    }
-    if (best)
-        reader->turn_left = best->base.time_us == MR_TIME_NONE ? UNTIMED_TURN_RECORDS : 1 + count / 2;
-    return best;
+    const mr_kafka_partition *chosen = mr_kafka_turns_next(&reader->turns);
+    if (!chosen)
+        return false;
+    reader->current = chosen->index;
+    reader->turn_left =
+        chosen->base.time_us == MR_TIME_NONE ? UNTIMED_TURN_RECORDS : 1 + reader->base.partition_count / 2;
+    return true;
 }
 
 static bool begin_turn(mr_kafka_reader *reader)

@@ -17,6 +17,7 @@
 #include "connectors/kafka/fetch.h"
 #include "connectors/kafka/native/fetcher.h"
 #include "connectors/kafka/partitioning.h"
+#include "connectors/kafka/source/turns.h"
 #include "connectors/kafka/subscription.h"
 
 enum { MR_KAFKA_NOT_LOST = -1 };
@@ -58,7 +59,9 @@ struct mr_kafka_partition {
     uint64_t fetched_probe; /* One that a fetch has answered and that has yet to be read up to, or 0. */
     int64_t fetched_end;
     int64_t listed_end; /* The records before this are older than the last listing. */
+    uint32_t index;     /* Among its reader's. */
     bool has_records, finished, is_paused;
+    bool is_waiting; /* In its reader's `turns`. */
     char bookmark_text[MR_KAFKA_BOOKMARK_BYTES];
 
     /* The watcher's. */
@@ -90,6 +93,7 @@ struct mr_kafka_reader {
     mr_kafka_partition *_Atomic *unseen; /* The link after the last partition that it has adopted. */
     size_t next_row;                     /* Of the message. */
     mr_consumer_record record;           /* What the last row borrows from. */
+    mr_kafka_turns turns;
     uint32_t current, turn_left, finished_count;
     bool needs_headers, awaits_schema;
     mr_kafka_fetcher *fetcher; /* Or NULL, with librdkafka. */

@@ -15,13 +15,14 @@ enum {
     MISSES_WHEN_DELETED = 3, /* A broker that has just started may not know a topic yet. */
     SURVEYS_FOR_ENDS = 10,   /* When nobody watches the status. */
     OPEN_TRANSACTION_WARNING_MS = 30000,
+    PROBED_ENDS_PER_MS = 20, /* So a source with thousands of partitions is probed less often. */
 };
 
 typedef struct {
     mr_kafka_source *source;
     mr_arena scratch;
     uint32_t survey_count;
-    int64_t next_listing_ns;
+    int64_t next_listing_ns, next_probe_ns;
     mr_error error; /* Once set, the pipeline stops. */
 } watcher;
 
@@ -86,10 +87,17 @@ static probe_round gather_probes(watcher *self)
     return round;
 }
 
-static mr_kafka_code answer_probes(watcher *self)
+/* Lowers *wake_ns if it is too soon to ask. */
+static mr_kafka_code answer_probes(watcher *self, int64_t *wake_ns)
 {
     mr_kafka_source *source = self->source;
+    int64_t now_ns = mr_monotonic_ns();
+    if (now_ns < self->next_probe_ns) {
+        *wake_ns = MR_MIN(*wake_ns, self->next_probe_ns);
+        return MR_KAFKA_OK;
+    }
     probe_round round = gather_probes(self);
+    self->next_probe_ns = now_ns + round.count / PROBED_ENDS_PER_MS * MR_KAFKA_NS_PER_MS;
     int64_t *ends = MR_ARENA_ARRAY(&self->scratch, int64_t, round.count);
     mr_kafka_code code = mr_kafka_list_offsets(source->client, round.entries, round.count, TIMEOUT_MS, ends, NULL);
     if (code)
@@ -347,7 +355,7 @@ static void *watch(void *argument)
             continue;
         }
         wake_ns = survey_ns;
-        backing_off = answer_listings(&self, &wake_ns) || recover_lost(&self) || answer_probes(&self);
+        backing_off = answer_listings(&self, &wake_ns) || recover_lost(&self) || answer_probes(&self, &wake_ns);
         if (backing_off)
             wake_ns = mr_monotonic_ns() + RETRY_MS * MR_KAFKA_NS_PER_MS;
     }
