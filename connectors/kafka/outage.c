@@ -240,11 +240,16 @@ bool mr_kafka_count_partitions(mr_kafka_client *client, const char *topic, bool 
     }
 }
 
+static bool may_warn_again(_Atomic int64_t *last_ns)
+{
+    int64_t now_ns = mr_monotonic_ns(), warned_ns = atomic_load(last_ns);
+    return (!warned_ns || now_ns - warned_ns >= WARNING_INTERVAL_MS * MR_KAFKA_NS_PER_MS) &&
+           atomic_compare_exchange_strong(last_ns, &warned_ns, now_ns);
+}
+
 bool mr_kafka_outage_should_warn(mr_kafka_outage *outage)
 {
-    int64_t now_ns = mr_monotonic_ns(), warned_ns = atomic_load(&outage->warned_ns);
-    return (!warned_ns || now_ns - warned_ns >= WARNING_INTERVAL_MS * MR_KAFKA_NS_PER_MS) &&
-           atomic_compare_exchange_strong(&outage->warned_ns, &warned_ns, now_ns);
+    return may_warn_again(&outage->warned_ns);
 }
 
 void mr_kafka_outage_report_failure(mr_kafka_outage *outage, const mr_table *table, mr_kafka_code code,
@@ -277,11 +282,25 @@ void mr_kafka_outage_end(mr_kafka_outage *outage, mr_kafka_client *client)
     report_recovery(outage, mr_kafka_client_table(client));
 }
 
+void mr_kafka_outage_notice_throttle(mr_kafka_outage *outage, const mr_kafka_turn *turn)
+{
+    if (MR_LIKELY(turn->now_ns >= turn->throttled_until_ns) || !may_warn_again(&outage->throttle_warned_ns))
+        return;
+    mr_error warning;
+    mr_error_set(&warning, MR_FAULT_EXTERNAL, MR_NO_SPAN, "Kafka is throttling table \"%s\"",
+                 turn->settings->table->name);
+    mr_error_cause(&warning, "Client \"%s\" is over a quota, and a broker has asked it to pause for %" PRId64 " ms.",
+                   turn->settings->client_id, (turn->throttled_until_ns - turn->now_ns) / MR_KAFKA_NS_PER_MS);
+    mr_error_hint(&warning, "If the pipeline falls behind, raise the quota of its user or its \"kafka.client.id\".");
+    mr_log_error(MR_LOG_WARNING, &warning);
+}
+
 int64_t mr_kafka_outage_follow(mr_kafka_outage *outage, const mr_producer_status *status, bool *is_stalled)
 {
     const mr_kafka_turn *turn = status->turn;
     const mr_table *table = turn->settings->table;
-    int64_t stall_ns = status->progress_ns + turn->settings->linger_ns + STALL_MS * MR_KAFKA_NS_PER_MS;
+    mr_kafka_outage_notice_throttle(outage, turn);
+    int64_t stall_ns = MR_MAX(status->progress_ns, turn->throttled_until_ns) + turn->settings->linger_ns + STALL_MS * MR_KAFKA_NS_PER_MS;
     bool was_stalled = *is_stalled;
     if ((*is_stalled = status->held_bytes && turn->now_ns >= stall_ns)) {
         mr_kafka_outage_report_failure(outage, table, status->trouble,

@@ -38,7 +38,7 @@ bool mr_kafka_refuse_topic(const mr_table *table, const char *topic, mr_error *e
 
 /* Keeps warnings about one lasting problem a minute apart. Zeroed, it is ready. Any thread may use it. */
 typedef struct {
-    _Atomic int64_t warned_ns;
+    _Atomic int64_t warned_ns, throttle_warned_ns;
 } mr_kafka_outage;
 
 bool mr_kafka_outage_should_warn(mr_kafka_outage *outage);
@@ -50,3 +50,7 @@ void mr_kafka_outage_report_failure(mr_kafka_outage *outage, const mr_table *tab
 /* After a native producer's poll: reports that it has stalled, or that it has recovered. Gives when to poll again. */
 struct mr_producer_status;
 int64_t mr_kafka_outage_follow(mr_kafka_outage *outage, const struct mr_producer_status *status, bool *is_stalled);
+
+/* Warns, once a minute at most, while a quota makes a native client pause. */
+struct mr_kafka_turn;
+void mr_kafka_outage_notice_throttle(mr_kafka_outage *outage, const struct mr_kafka_turn *turn);

@@ -120,6 +120,7 @@ static mr_fetch_result fetch_natively(mr_kafka_tail *tail)
     int64_t now_ns = is_idle || turn->has_events ? mr_monotonic_ns() : 0;
     if (now_ns && (turn->has_events || now_ns >= turn->due_ns)) {
         mr_kafka_fetcher_poll(tail->fetcher, now_ns, is_idle);
+        mr_kafka_outage_notice_throttle(&tail->outage, turn);
         if (MR_UNLIKELY(mr_kafka_fetcher_is_failing(tail->fetcher)))
             mr_kafka_outage_report_failure(&tail->outage, tail->native->table, MR_KAFKA_LOCAL_TRANSPORT, turn->failure);
         else if (MR_UNLIKELY(tail->outage.warned_ns))

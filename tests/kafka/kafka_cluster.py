@@ -3,6 +3,8 @@
 import itertools
 import json
 import os
+import socket
+import struct
 import subprocess
 import time
 from contextlib import closing, contextmanager
@@ -13,6 +15,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from kafka_broker import Broker, classpath
 
 PATIENCE_SECONDS = 90
+ALTER_CLIENT_QUOTAS = 49
 CLIENT = os.environ.get("MILLRACE_KAFKA_CLIENT")  # "librdkafka" runs every pipeline on that client.
 STORE_PASSWORD = "store-secret"
 USER, PASSWORD = "ann", "p;a=ss word"
@@ -121,6 +124,15 @@ class Cluster:
     def delete(self, topic):
         self.admin.delete_topics([topic])[topic].result()
         wait_for(lambda: not self.ends(topic))
+
+    def limit(self, client_id, quota, rate):
+        """The Python client lacks AlterClientQuotas."""
+        kind, name, key = (struct.pack(">h", len(text)) + text.encode() for text in ("client-id", client_id, quota))
+        body = struct.pack(">hhihii", ALTER_CLIENT_QUOTAS, 0, 0, -1, 1, 1) + kind + name
+        body += struct.pack(">i", 1) + key + struct.pack(">d??", rate, False, False)
+        with socket.create_connection(("127.0.0.1", self.broker.ports["PLAINTEXT"])) as connection:
+            connection.sendall(struct.pack(">i", len(body)) + body)
+            assert struct.unpack(">16xh", connection.recv(18, socket.MSG_WAITALL)) == (0,)
 
     def delete_before(self, topic, offset):
         for future in self.admin.delete_records([TopicPartition(topic, 0, offset)]).values():

@@ -64,6 +64,43 @@ def test_many_partitions_share_small_fetches_on_epoll(each_millrace, kafka):
     assert ids(kafka.rows(sink)) == list(range(3000))
 
 
+def test_a_few_busy_partitions_among_hundreds_close_their_windows(millrace, kafka):
+    source, sink, busy = kafka.topic(300, segment_index_bytes=1024), kafka.topic(), (0, 255, 256, 299)
+    for partition in busy:
+        kafka.send(source, *[{"id": -1, "ts": 0}] * (1 + partition % 7), partition=partition)
+    timed = "source WATERMARK ts DELAY OF INTERVAL 0 SECONDS"
+    sql = kafka.source(source, "id INT, ts TIMESTAMP", startingOffsets="latest") + kafka.sink(sink, outputMode="append")
+    sql += f"INSERT INTO sink SELECT max(id) AS id FROM {timed} GROUP BY window(ts, '1 second')"
+    run(millrace, sql, "--checkpoint", "state")
+    pipeline = Running(millrace, sql)
+    for number, partition in enumerate(busy):
+        kafka.send(source, {"id": number, "ts": 1000 + number}, partition=partition)
+        pipeline.wait_for_count(kafka, sink, number)
+    assert "late 0" in pipeline.stop()
+    assert ids(kafka.rows(sink)) == [0, 1, 2]
+    kafka.delete(source)
+
+
+@pytest.mark.parametrize(("quota", "table"), [("consumer_byte_rate", "source"), ("producer_byte_rate", "sink")])
+def test_a_quota_is_named_and_loses_nothing(each_millrace, kafka, quota, table):
+    source, sink, sent = kafka.topic(), kafka.topic(), []
+    client = {"kafka_client_id": source, "client": "native"}
+    kafka.limit(source, quota, 2000)
+    sql = kafka.source(source, "id INT, pad STRING", **client) + kafka.sink(sink, **client) + COPY
+    pipeline, warning = Running(each_millrace, sql), f'Kafka is throttling table "{table}"'
+
+    def is_throttled():
+        sent.append(len(sent))
+        kafka.send(source, {"id": sent[-1], "pad": "x" * 2000})
+        pipeline.wait_for(lambda: warning in pipeline.log or sum(kafka.ends(sink)) == len(sent))
+        return warning in pipeline.log
+
+    pipeline.wait_for(is_throttled)
+    kafka.limit(source, quota, 1e9)
+    assert [row["id"] for row in kafka.rows(sink, at_least=len(sent))] == sent
+    pipeline.stop()
+
+
 def mock_copy(address, more=""):
     options = f"'kafka.bootstrap.servers' = '{address}', 'format' = 'json', 'kafka.retry.backoff.ms' = '5'"
     return f"""CREATE TABLE source (id INT) USING kafka OPTIONS ({options}, 'subscribe' = 'events',

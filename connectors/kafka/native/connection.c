@@ -64,8 +64,10 @@ void mr_connection_refuse_response(mr_connection *self)
 /* A broker that throttles a client does not read from it meanwhile (KIP-219). */
 void mr_connection_throttle(mr_connection *self, int32_t pause_ms)
 {
-    if (pause_ms > 0)
-        self->heard_ns = self->paused_until_ns = self->turn->now_ns + pause_ms * MS;
+    if (pause_ms <= 0)
+        return;
+    self->heard_ns = self->paused_until_ns = self->turn->now_ns + pause_ms * MS;
+    self->turn->throttled_until_ns = MR_MAX(self->turn->throttled_until_ns, self->paused_until_ns);
 }
 
 static void flush(mr_connection *self)

@@ -23,7 +23,7 @@ typedef enum {
 enum { MR_KAFKA_REQUESTS_MAX = 5 };
 
 /* What a worker's connections share. The fetcher or producer sets the time before each turn. */
-typedef struct {
+typedef struct mr_kafka_turn {
     const mr_kafka_settings *settings;
     mr_loop *loop;
     int64_t now_ns;
@@ -31,6 +31,7 @@ typedef struct {
     bool has_events;          /* …or once this is set. */
     mr_kafka_failure failure; /* The last, as "host:port/node: what happened". */
     int64_t failed_ns;
+    int64_t throttled_until_ns; /* The end of the last pause that a quota has imposed. */
 } mr_kafka_turn;
 
 static inline void mr_kafka_wake_at(mr_kafka_turn *turn, int64_t due_ns)

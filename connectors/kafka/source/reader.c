@@ -153,6 +153,7 @@ static void poll_fetcher(mr_kafka_reader *reader, bool is_idle)
     int64_t now_ns = mr_monotonic_ns();
     if (reader->turn->has_events || now_ns >= reader->turn->due_ns) {
         mr_kafka_fetcher_poll(reader->fetcher, now_ns, is_idle);
+        mr_kafka_outage_notice_throttle(&reader->source->outage, reader->turn);
         bool is_failing = mr_kafka_fetcher_is_failing(reader->fetcher);
         if (MR_UNLIKELY(is_failing || atomic_load(&reader->is_failing))) {
             pthread_mutex_lock(&reader->source->lock);
