@@ -8,12 +8,12 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from systems import COPIERS, Route
+from systems import COPIERS, RIVALS, Route
 from workloads import Record, Workload
 
 PATIENCE_SECONDS = 120
@@ -87,7 +87,13 @@ class Entrant:
         self.freeze()
 
     def cpu_seconds(self) -> float:
-        return time.clock_gettime(~self.process.pid << 3 | 2)  # The clock that clock_getcpuclockid gives.
+        """A JVM's compiler is left out, since a job that runs for days soon stops paying for it."""
+        seconds = time.clock_gettime(~self.process.pid << 3 | 2)  # The clock that clock_getcpuclockid gives.
+        for thread in Path(f"/proc/{self.process.pid}/task").iterdir() if self.system in RIVALS else ():
+            with suppress(OSError):
+                if "CompilerThre" in (thread / "comm").read_text():
+                    seconds -= int((thread / "schedstat").read_text().split()[0]) / 1e9
+        return seconds
 
     def megabytes(self, measure: str) -> float:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()

@@ -12,7 +12,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -31,6 +33,7 @@ from workloads import MAIN_QUERIES, WORKLOADS
 PARTS = ("backlog", "latency", "ceiling", "distant", "secure", "idle", "empty-partitions", "deletions", "in-process")
 CEILING_RATES = [round(10_000 * 2 ** (step / 2), -3) for step in range(14)]
 CHECKED_PAYMENTS = 20_000
+WARM_UP_RATE = 2000
 CLOSING_WINDOWS = """SELECT max(card) AS card, max(id) AS id FROM payments WATERMARK ts DELAY OF INTERVAL 0 SECONDS
                      GROUP BY window(ts, '100 milliseconds')"""
 
@@ -66,8 +69,8 @@ class Race:
                 entrant.freeze()
                 self.entrants.remove(entrant)
 
-    def fill(self, payments: int) -> None:
-        for entrant in {entrant.source: entrant for entrant in self.entrants}.values():
+    def fill(self, payments: int, entrants: list[Entrant] | None = None) -> None:
+        for entrant in {entrant.source: entrant for entrant in entrants or self.entrants}.values():
             entrant.fill(payments)
 
     def start(self, brokers: str = "", options: dict[str, str] | None = None) -> None:
@@ -86,18 +89,37 @@ class Race:
             self.fill(2 if self.workload.is_counted else 2000)
         self.each(launch)
 
-    def warm_up(self) -> None:
-        """Check every output of one backlog. That and two more give a JVM's compiler its chance."""
+    def check(self) -> None:
         self.fill(min(CHECKED_PAYMENTS, self.options.backlog))
         self.each(Entrant.drain)
         self.each(Entrant.check_outputs)
-        for _ in range(2):
-            self.fill(self.options.backlog)
-            self.each(Entrant.drain)
 
-    def warm_up_live(self, entrant: Entrant) -> None:
-        with entrant.turn():
-            entrant.latency(10_000, self.options.seconds * (2 if entrant.system in RIVALS else 0.25))
+    def warm_up_on_backlogs(self) -> None:
+        """A JVM's compiler needs time more than records, so a quick rival gets more backlogs than a slow one."""
+        turns: dict[Entrant, list[float]] = defaultdict(list)
+
+        def is_cold(entrant: Entrant) -> bool:
+            return sum(turns[entrant]) < self.options.warm_up if entrant.system in RIVALS else len(turns[entrant]) < 2
+
+        def take_turn(entrant: Entrant) -> None:
+            if records := entrant.unread:
+                turns[entrant].append(records / entrant.drain()[0])
+
+        while cold := list(filter(is_cold, self.entrants)):
+            self.fill(self.options.backlog, cold)
+            self.each(take_turn)
+
+    def warm_up_live(self, seconds: float = 0) -> None:
+        """Backlogs seldom run the code that sends and answers requests. All run at once, since each mostly waits."""
+        has_rivals = any(entrant.system in RIVALS for entrant in self.entrants)
+
+        def run(entrant: Entrant) -> None:
+            with entrant.turn():
+                entrant.latency(WARM_UP_RATE, seconds or (self.options.warm_up if has_rivals else 0.5))
+
+        with ThreadPoolExecutor(len(self.entrants) + 1) as threads:
+            runs = {entrant: threads.submit(run, entrant) for entrant in self.entrants}
+        self.each(lambda entrant: runs[entrant].result())
 
     def backlog(self, entrant: Entrant) -> None:
         per_second, per_cpu_second = entrant.drain(through_checkpoint=entrant.system in (MILLRACE, ON_LIBRDKAFKA))
@@ -124,7 +146,6 @@ class Race:
         return Path(self.options.build, f"bench/{'distant' if is_distant else self.name}-{rate}.jsonl")
 
     def latencies(self, is_distant: bool = False) -> None:
-        self.each(self.warm_up_live)
         for rate in RATES:
             print(f"{self.title}: {metrics.latency_name(50, rate, is_distant)}", file=sys.stderr)
             self.plot_file(rate, is_distant).unlink(missing_ok=True)
@@ -148,7 +169,8 @@ class Race:
         self.add(entrant.system, metrics.CEILING, CEILING_RATES[step])
 
     def systems(self) -> list[str]:
-        rivals = [name for name in self.options.rivals if name in self.workload.rivals]
+        left_out = () if self.options.outclassed else self.workload.outclassed
+        rivals = [name for name in self.options.rivals if name in self.workload.rivals and name not in left_out]
         return [FLOOR, *([RELAY] if self.options.relay else []), MILLRACE, *rivals]
 
     def run(self) -> None:
@@ -160,7 +182,10 @@ class Race:
                 if is_live or system not in COPIERS or self.name == "transform":
                     self.enter(system, sharing=not is_live)
             self.start()
-            self.warm_up()
+            self.check()
+            if is_live:
+                self.warm_up_live()
+            self.warm_up_on_backlogs()
             if "backlog" in parts:
                 self.backlogs()
             if "latency" in parts:
@@ -171,9 +196,9 @@ class Race:
     def warm_up_broker(self) -> None:
         """Otherwise whoever went first would pay for the compiler of the broker's JVM."""
         with self.stack:
-            entrant = self.enter(FLOOR)
-            entrant.launch(partial(command, FLOOR, self.name, build=entrant.build))
-            entrant.latency(20_000, 6 * self.options.seconds)
+            for system in FLOOR, MILLRACE:  # Only the second has fetch sessions and read_committed.
+                self.enter(system).launch(partial(command, system, self.name, build=self.options.build))
+            self.warm_up_live(self.options.warm_up)
 
     def run_distant(self, brokers: str) -> None:
         with self.stack:
@@ -182,6 +207,7 @@ class Race:
             self.start(brokers)
             self.fill(self.options.backlog // 3)
             self.each(Entrant.drain)
+            self.warm_up_live()
             self.latencies(is_distant=True)
 
     def run_secure(self, brokers: str, options: dict[str, str]) -> None:
@@ -189,7 +215,8 @@ class Race:
             for system in MILLRACE, ON_LIBRDKAFKA:
                 self.enter(system, sharing=True).codec = "lz4"
             self.start(brokers, {**options, "kafka.compression.type": "lz4"})
-            self.warm_up()
+            self.check()
+            self.warm_up_on_backlogs()
             self.backlogs()
 
     def run_idle(self) -> None:
@@ -220,9 +247,11 @@ class Race:
 
 
 def run_in_process(options: argparse.Namespace, results: Metrics) -> None:
-    printed = subprocess.run([options.build / "bench-engine", "hand-off"], stdout=subprocess.PIPE, text=True).stdout
-    for system, value in zip((MILLRACE, metrics.HAND_OFF), re.findall(r"p99\.9 (\d+),", printed), strict=True):
-        results.add("in process", system, metrics.IN_PROCESS, float(value))
+    """The two alternate, since one stall of the machine sets a round's p99.9."""
+    for _ in range(options.rounds):
+        printed = subprocess.run([options.build / "bench-engine", "hand-off"], stdout=subprocess.PIPE, text=True).stdout
+        for system, value in zip((MILLRACE, metrics.HAND_OFF), re.findall(r"p99\.9 (\d+),", printed), strict=True):
+            results.add("in process", system, metrics.IN_PROCESS, float(value))
 
 
 def run_on_broker(options: argparse.Namespace, results: Metrics, directory: Path, stack: ExitStack) -> None:
@@ -239,7 +268,9 @@ def run_on_broker(options: argparse.Namespace, results: Metrics, directory: Path
     race = partial(Race, options, results, broker.address)
     race("transform").warm_up_broker()
     for name in options.queries:
+        began = time.monotonic()
         race(name).run()
+        print(f"{name}: took {time.monotonic() - began:.0f} s", file=sys.stderr)
     if "secure" in options.parts:
         race("transform", "TLS, SCRAM and lz4").run_secure(secure, secure_listener.table_options(directory))
     if "idle" in options.parts:
@@ -254,6 +285,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--build", type=Path, default="build/release", help="where millrace and bench/ were built")
     parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=[], help="who else takes part")
+    parser.add_argument("--outclassed", action="store_true", help="Spark runs the window and the deduplication too")
     parser.add_argument("--relay", action="store_true", help="a bare librdkafka relay takes part too")
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="what to measure")
     first_three = "the workloads of backlog, latency and ceiling"
@@ -261,6 +293,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="turns for each system")
     parser.add_argument("--seconds", type=float, default=1.5, help="how long each rate is timed in a turn")
     parser.add_argument("--backlog", type=int, default=300_000, help="records to catch up on in a turn")
+    parser.add_argument("--warm-up", type=float, default=10, help="a rival's seconds live, and again on backlogs")
     parser.add_argument("--strict", action="store_true", help="exit with status 1 if a target is missed")
     parser.set_defaults(failures=[])
     return parser.parse_args()

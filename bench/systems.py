@@ -52,7 +52,8 @@ def java(rival: str, build: Path) -> tuple[str, ...]:
     subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", classes, HERE / f"rivals/{main}.java"], check=True)
     opens = (f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES)
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
-    return "java", "-Xmx3g", "-Duser.timezone=UTC", quiet, *opens, "-cp", f"{classes}:{jars}", main
+    steady = "-XX:-UseDynamicNumberOfCompilerThreads"  # A thread that ends takes the count of its CPU time with it.
+    return "java", "-Xmx3g", "-Duser.timezone=UTC", quiet, steady, *opens, "-cp", f"{classes}:{jars}", main
 
 
 def millrace_command(

@@ -28,6 +28,7 @@ class Workload:
     flink_time: str = ""  # What follows the input's columns.
     flink_settings: tuple[str, ...] = ()
     rivals: tuple[str, ...] = ("streams", "flink", "spark")
+    outclassed: tuple[str, ...] = ()  # Rivals that take long and are far from the best, which race only on request.
     parts: tuple[str, ...] = ("backlog", "latency")
     columns: str = COLUMNS
     mode: str = "update"
@@ -125,6 +126,7 @@ WORKLOADS = {
         # Flink's own windows emit only when they close.
         "SELECT /*+ STATE_TTL('payments' = '65s') */ card, FLOOR(ts TO MINUTE), count(*), max(id) FROM payments"
         " GROUP BY card, FLOOR(ts TO MINUTE)",
+        outclassed=("spark",),
     ),
     "dedup": Workload(
         f"SELECT DISTINCT ON (id) WITHIN WATERMARK id, card, amount, ts FROM {TIMED}",
@@ -135,6 +137,7 @@ WORKLOADS = {
         " FROM payments) WHERE place = 1",
         flink_time=", arrival AS PROCTIME()",
         flink_settings=("table.exec.state.ttl=5s",),
+        outclassed=("spark",),
         repeat_every=10,
     ),
     "join": Workload(

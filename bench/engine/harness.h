@@ -44,8 +44,9 @@ uint64_t bench_crash(bench_run *run); /* Ends it with no checkpoint. Returns how
 
 __attribute__((noreturn)) void bench_fail(const char *problem);
 
-/* handoff.c: the floor for two workers. One thread tells another of each row as it falls due, and does no more. */
-bench_percentiles bench_hand_off(uint64_t rows, uint64_t rows_per_second);
+/* handoff.c: the floor for one worker or two. A thread takes each row as it falls due, or tells a second thread of it,
+ * and does no more. */
+bench_percentiles bench_hand_off(uint64_t rows, uint64_t rows_per_second, uint32_t worker_count);
 
 /* counter.c: the processor "counter", which does with one get and one put what count(*) does. */
 extern const millrace_handler bench_handlers[];

@@ -128,7 +128,7 @@ static void two_workers(const char *directory)
     bench_result result = feed(run, (bench_load){ any_key, &keys, 0, rows, rate }, rows);
     bench_crash(run);
     show_percentiles("keyed aggregate", result.latency_us);
-    show_percentiles("bare hand-off", bench_hand_off(rows, rate));
+    show_percentiles("bare hand-off", bench_hand_off(rows, rate, 2));
     judge("time for 10 million rows, offered at 2 million a second", result.seconds, "s", 1.01 * (double)seconds);
 }
 
@@ -139,7 +139,7 @@ static void hand_off(const char *directory)
     feed(run, (bench_load){ each_key, &keys, 0, keys }, keys);
     bench_percentiles ours = feed(run, (bench_load){ any_key, &keys, 0, rows, rate }, rows).latency_us;
     bench_crash(run);
-    bench_percentiles bare = bench_hand_off(rows, rate);
+    bench_percentiles bare = bench_hand_off(rows, rate, 1);
     show_percentiles("keyed aggregate", ours);
     show_percentiles("bare hand-off", bare);
     judge("p99.9 at a million rows a second, with checkpoints", ours.p999, "us", 2 * bare.p999);
