@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -21,6 +22,7 @@ WEIGHTS = {"cut_response": 470, "kill": 40, "cut_request": 300, "freeze": 15, "k
 WEIGHTS |= {"cut_all": 34, "add_partition": 3, "remake_topic": 3, "pass_retention": 3}
 SLOW = {"elect_unclean": 3, "restart_brokers": 1}
 WEIGHTS |= SLOW
+CUTS = {"cut_request", "cut_response", "cut_all"}  # They go on during the other faults, which spend most time waiting.
 FAULTS_IN_A_ROW = 5  # Then the pipeline must show that it still works.
 KEYS, START = 50, 1_704_110_400
 QUERIES = """
@@ -57,7 +59,8 @@ class Torture:
             kafka.topic(1 if name == "notes" else 3, name)
         self.make_side()
         self.changing = ChangingPipeline(kafka, rng.random())
-        self.runs = itertools.count()
+        self.runs, self.cut_rng = itertools.count(), random.Random(rng.random())
+        self.caused = []  # Each fault's kind, whether it met TLS, and its seconds.
         self.start()
 
     def make_side(self):
@@ -80,9 +83,23 @@ class Torture:
     def start(self):
         self.pipeline = Running(self.millrace, self.next_sql(), workers=self.rng.randint(1, 4))
 
-    def await_progress(self):
+    def await_progress(self, wait):
         copied = sum(self.kafka.ends("copies"))
-        self.pipeline.wait_for_count(self.kafka, "copies", copied + 1)
+        wait(lambda: sum(self.kafka.ends("copies")) > copied)
+
+    def wait_while_running(self, condition):
+        self.pipeline.wait_for(condition)
+
+    def cause(self, faults, rng, wait, deadline):
+        for number, fault in enumerate(faults):
+            if self.is_over.wait(rng.random() * 0.1) or time.monotonic() > deadline:
+                return
+            if number % FAULTS_IN_A_ROW == 0:
+                self.await_progress(wait)
+                print(f"{len(self.caused)} faults", flush=True)
+            is_secure, began = self.is_secure, time.monotonic()
+            getattr(self, fault)()
+            self.caused.append((fault, is_secure, time.monotonic() - began))
 
     def feed(self):
         while not self.is_over.wait(0.005):
@@ -163,9 +180,10 @@ class Torture:
         self.pass_a_note()
 
     def cut(self, is_response):
-        share, pause = self.rng.choice([0, self.rng.random(), 1]), self.rng.choice([0, 0, self.rng.random()])
+        rng = self.cut_rng
+        share, pause = rng.choice([0, rng.random(), 1]), rng.choice([0, 0, rng.random()])
         self.kafka.proxy.cut_next(is_response, share, pause)
-        self.pipeline.wait_for(lambda: not self.kafka.proxy.trap)
+        wait_for(lambda: not self.kafka.proxy.trap, pause=0.005)
 
     def cut_request(self):
         self.cut(is_response=False)
@@ -174,7 +192,7 @@ class Torture:
         self.cut(is_response=True)
 
     def cut_all(self):
-        self.pipeline.wait_for(lambda: self.kafka.proxy.writers)
+        wait_for(lambda: self.kafka.proxy.writers)
         self.kafka.proxy.cut_all()
 
     def add_partition(self):
@@ -233,24 +251,27 @@ def test_faults_lose_and_repeat_nothing(millrace, brokers):
     count = int(os.environ.get("TORTURE_FAULTS", 0))
     faults = [fault for fault in WEIGHTS if count or fault not in SLOW]
     faults += rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=max(count - len(faults), 0))
+    cuts, others = [each for each in faults if each in CUTS], [each for each in faults if each not in CUTS]
     deadline = time.monotonic() + float(os.environ.get("TORTURE_SECONDS", "inf"))
-    torture, caused, under_tls = Torture(millrace, brokers, rng), Counter(), 0
-    feeder = threading.Thread(target=torture.feed)
-    feeder.start()
-    try:
-        for number, fault in enumerate(itertools.takewhile(lambda _: time.monotonic() < deadline, faults)):
-            if number % FAULTS_IN_A_ROW == 0:
-                torture.await_progress()
-                print(f"{number} faults", flush=True)
-            time.sleep(rng.random() * 0.1)
-            under_tls += torture.is_secure
-            getattr(torture, fault)()
-            caused[fault] += 1
-    finally:
-        torture.is_over.set()
-        feeder.join()
+    torture = Torture(millrace, brokers, rng)
+    with ThreadPoolExecutor() as threads:
+        feeding = threads.submit(torture.feed)
+        cutting = threads.submit(torture.cause, cuts, torture.cut_rng, wait_for, deadline)
+        try:
+            torture.cause(others, rng, torture.wait_while_running, deadline)
+            while not cutting.done():
+                assert torture.pipeline.process.poll() is None, torture.pipeline.log
+                time.sleep(0.05)
+        finally:
+            torture.is_over.set()
+    feeding.result()
+    cutting.result()
     log = torture.finish()
     check(brokers, torture.sent, torture.notes)
     torture.changing.check()
     assert "rejected 0, late 0" in log
-    print(f"{torture.sent} events through {caused.total()} faults, {under_tls} under TLS and SCRAM: {dict(caused)}")
+    under_tls = sum(is_secure for _, is_secure, _ in torture.caused)
+    print(f"{torture.sent} events through {len(torture.caused)} faults, {under_tls} under TLS and SCRAM")
+    for kind in WEIGHTS:
+        seconds = [each for fault, _, each in torture.caused if fault == kind]
+        print(f"{len(seconds):5} {kind} in {sum(seconds):.0f} s")
