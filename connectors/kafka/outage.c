@@ -300,7 +300,8 @@ int64_t mr_kafka_outage_follow(mr_kafka_outage *outage, const mr_producer_status
     const mr_kafka_turn *turn = status->turn;
     const mr_table *table = turn->settings->table;
     mr_kafka_outage_notice_throttle(outage, turn);
-    int64_t stall_ns = MR_MAX(status->progress_ns, turn->throttled_until_ns) + turn->settings->linger_ns + STALL_MS * MR_KAFKA_NS_PER_MS;
+    int64_t stall_ns = MR_MAX(status->progress_ns, turn->throttled_until_ns) + turn->settings->linger_ns +
+                       STALL_MS * MR_KAFKA_NS_PER_MS;
     bool was_stalled = *is_stalled;
     if ((*is_stalled = status->held_bytes && turn->now_ns >= stall_ns)) {
         mr_kafka_outage_report_failure(outage, table, status->trouble,

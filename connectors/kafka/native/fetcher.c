@@ -472,9 +472,9 @@ static void tend_node(mr_kafka_fetcher *self, mr_kafka_node *node)
         return;
     self->is_failing |= mr_connection_keeps_failing(connection);
     self->is_held_back |= self->pool.held_bytes >= HELD_BYTES_MAX;
-    if (state->routed_count > state->unwanted_count && self->pool.held_bytes < HELD_BYTES_MAX && !self->idle_polls_left &&
-        mr_kafka_has_come(&self->brokers.turn, state->paused_until_ns) && !mr_connection_in_flight(connection) &&
-        mr_connection_want(connection))
+    if (state->routed_count > state->unwanted_count && self->pool.held_bytes < HELD_BYTES_MAX &&
+        !self->idle_polls_left && mr_kafka_has_come(&self->brokers.turn, state->paused_until_ns) &&
+        !mr_connection_in_flight(connection) && mr_connection_want(connection))
         send_fetch(self, node, state);
     state->unwanted_count = 0;
     mr_kafka_brokers_watch(&self->brokers, node);
