@@ -1,5 +1,6 @@
 #include "sql/planner/lowering.h"
 
+#include "sql/operators/operator.h"
 #include "sql/planner/changing.h"
 #include "sql/planner/ttl.h"
 
@@ -25,9 +26,10 @@ static bool is_refreshed(const mr_node *scan, void *unused)
 
 /* A row that differs in each run is joined to the static rows:
  *
- *     VALUES (uuid()) ─► LAST_ROW ─► join ─► the static columns
+ *     VALUES (uuid()) ─► LAST_ROW ─► join ─► the static columns ─► a LIMIT that all rows are within
  *
- * The LAST_ROW remembers what it sent (rt/change.h), so each start takes back the last run's rows and gives its own. */
+ * The LAST_ROW remembers what it sent (rt/change.h), so each start takes back the last run's rows and gives its own.
+ * That is one change. The LIMIT makes a change of each row, so that one which fails later takes no other with it. */
 bool mr_lower_static_rows(mr_planner *planner, mr_node **link)
 {
     mr_node *rows = *link;
@@ -54,12 +56,22 @@ bool mr_lower_static_rows(mr_planner *planner, mr_node **link)
     mr_expr **columns = MR_ARENA_ARRAY(planner->arena, mr_expr *, count);
     for (uint32_t i = 0; i < count; i++)
         columns[i] = mr_plan_column(planner, join, 1 + i);
-    *link = mr_plan_project(planner, join, columns, count);
+    mr_node *own = mr_plan_project(planner, join, columns, count);
+    *link = mr_plan_node(planner, MR_NODE_SORT, own, own->schema);
+    (*link)->sort.limit = INT64_MAX;
     return join->join.condition != NULL;
 }
 
+static bool follows_arrival(mr_planner *planner, const mr_node *node)
+{
+    if (node->kind == MR_NODE_SORT)
+        return !node->sort.key_count;
+    const mr_operator *hooks = mr_operator_of(node);
+    return hooks->depends_on_order && hooks->depends_on_order(planner, node, false);
+}
+
 /* Whether two copies of the tree would give the same rows. */
-static bool can_copy(const mr_node *node)
+static bool can_copy(mr_planner *planner, const mr_node *node)
 {
     static const mr_node_kind kinds[] = { MR_NODE_SCAN,      MR_NODE_VALUES, MR_NODE_FILTER,   MR_NODE_PROJECT,
                                           MR_NODE_EXPAND,    MR_NODE_WINDOW, MR_NODE_GENERATE, MR_NODE_WATERMARK,
@@ -69,8 +81,9 @@ static bool can_copy(const mr_node *node)
     for (size_t i = 0; i < MR_COUNT(kinds); i++)
         can |= node->kind == kinds[i];
     for (uint32_t i = 0; can && i < node->input_count; i++)
-        can = can_copy(node->inputs[i]);
-    return can && !node->reuse && !mr_node_calls_any(node, MR_FN_VOLATILE | MR_FN_CLOCK | MR_FN_USERS);
+        can = can_copy(planner, node->inputs[i]);
+    return can && !node->reuse && !follows_arrival(planner, node) &&
+           !mr_node_calls_any(node, MR_FN_VOLATILE | MR_FN_CLOCK | MR_FN_USERS);
 }
 
 #define COPY_ARRAY(array, count)                                                                                       \
@@ -133,17 +146,37 @@ static mr_node *group_by_partition(mr_planner *planner, const mr_node *over)
     return groups;
 }
 
+static bool ranks(const mr_node *node)
+{
+    bool found = node->kind == MR_NODE_OVER || node->kind == MR_NODE_SORT;
+    for (uint32_t i = 0; !found && i < node->input_count; i++)
+        found = ranks(node->inputs[i]);
+    return found;
+}
+
+/* A ranking breaks ties by the columns that are read, so both copies must read the same. */
+static mr_node *fence(mr_planner *planner, mr_node *rows)
+{
+    mr_expr **columns = MR_ARENA_ARRAY(planner->arena, mr_expr *, rows->schema->field_count);
+    for (uint32_t i = 0; i < rows->schema->field_count; i++)
+        columns[i] = mr_plan_column(planner, rows, i);
+    mr_node *node = mr_plan_project(planner, rows, columns, rows->schema->field_count);
+    node->is_fence = true;
+    return node;
+}
+
 bool mr_lower_over(mr_planner *planner, mr_node *over)
 {
     mr_binder *binder = planner->binder;
-    mr_node *rows = over->inputs[0];
-    if (!can_copy(rows)) {
+    if (!can_copy(planner, over->inputs[0])) {
         mr_plan_refuse(planner, over, NULL, "cannot run this OVER on rows that cannot be computed twice");
         mr_error_cause(binder->error, "It joins its rows to their own GROUP BY, and they depend on the clock, a random "
                                       "value, a user's function or the order of arrival.");
         return mr_error_hint(binder->error, "Compute that in a query around the one with OVER.");
     }
-    mr_node *join = inner_join(planner, rows, group_by_partition(planner, over));
+    if (ranks(over->inputs[0]))
+        over->inputs[0] = fence(planner, over->inputs[0]);
+    mr_node *rows = over->inputs[0], *join = inner_join(planner, rows, group_by_partition(planner, over));
     join->where = over->where;
     uint32_t width = rows->schema->field_count, key_count = over->over.partition_count;
     for (uint32_t i = 0; i < key_count; i++) {

@@ -127,3 +127,9 @@ def test_static_rows_follow_their_file_from_run_to_run(each_millrace):
     assert run("2\n1\n") == []
     assert sorted(run("3\n1\n"), key=lambda row: row["a"]) == [{"a": 2, "_op": "delete"}, {"a": 3, "n": 1}]
     assert len(run("")) == 2
+
+
+def test_a_static_row_that_fails_takes_no_other_with_it(millrace):
+    sql = upserting("a", "SELECT DISTINCT 6 DIV a AS a FROM (SELECT a FROM t UNION ALL VALUES (1), (0), (2))")
+    add_file(millrace, "1.json", [{"id": 1, "a": 3}])
+    assert sorted(row["a"] for row in rows(catch_up(millrace, sql, status=3))) == [2, 3, 6]
