@@ -151,7 +151,7 @@ static void poll_sources(mr_worker *worker, bool may_read)
         if (!stage->in_lockstep || stage->plan->kind != MR_STAGE_SOURCE)
             continue;
         uint64_t read = worker->totals.read;
-        stage->awaits_turn = !may_read;
+        stage->awaits_turn = !may_read && stage->plan->heads[0]->streaming; /* All static rows are one turn. */
         stage->poll(stage);
         if (read != worker->totals.read || stage->is_within_slice) {
             may_read = false;

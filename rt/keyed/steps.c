@@ -24,13 +24,24 @@ bool mr_keyed_is_settled(const mr_keyed_stage *self)
                                    : mr_keyed_is_quiet(self) && mr_inbox_is_settled(&self->inbox);
 }
 
+/* All static rows are one step, however many readers give them. */
+static bool has_unread_static_rows(mr_job *job)
+{
+    if (MR_LIKELY(atomic_load(&job->phase) != MR_JOB_SEEDING))
+        return false;
+    pthread_mutex_lock(&job->lock);
+    bool has = job->counts.seeds_open;
+    pthread_mutex_unlock(&job->lock);
+    return has;
+}
+
 /* Under load there is never a moment when all that was read has arrived, so the sources pause until there is. */
 static void review_whole_step(mr_keyed_stage *self)
 {
-    const mr_job *job = self->stage.worker->job;
+    mr_job *job = self->stage.worker->job;
     uint64_t answered = mr_blames_answered(job);
-    self->step.must_end |=
-        mr_keyed_is_settled(self) && (self->node->kind != MR_NODE_CHANGES || mr_blames_made(job) == answered);
+    self->step.must_end |= !has_unread_static_rows(job) && mr_keyed_is_settled(self) &&
+                           (self->node->kind != MR_NODE_CHANGES || mr_blames_made(job) == answered);
     if (self->step.must_end)
         return;
     int64_t now_ns = mr_monotonic_ns();
