@@ -210,6 +210,15 @@ static slice take_looking_ahead(source_stage *self, int64_t now_us)
     return done;
 }
 
+/* The watermark that a record raises belongs to its turn. With no delay, every record would wait for a listing. */
+static void finish_turn(source_stage *self)
+{
+    for (mr_tracker *tracker = self->stage.trackers; tracker < self->stage.trackers + self->stage.tracker_count;
+         tracker++)
+        if (tracker->node->watermark.delay_us && mr_listing_holds_watermark(tracker))
+            mr_listings_catch_up(&self->fiber, tracker);
+}
+
 /* Returns how many records it took. */
 static uint32_t read_records(source_stage *self, int64_t now_us)
 {
@@ -226,6 +235,8 @@ static uint32_t read_records(source_stage *self, int64_t now_us)
     if (done.result == MR_READ_FAILED)
         mr_abort(&self->fiber.ctx);
     mr_trackers_share(&self->stage, now_us);
+    if (self->stage.in_lockstep && done.saw_row && !self->is_behind)
+        finish_turn(self);
     if (done.saw_row)
         mr_outputs_report_records(&self->fiber);
     if (done.result == MR_READ_END)

@@ -84,12 +84,6 @@ static void take_messages(mr_keyed_stage *self, mr_keyed_fiber *fiber)
                 return;
             mr_keyed_advance_time(self, false);
         }
-        if (MR_UNLIKELY(self->order.has_stopped)) {
-            mr_keyed_forward_watermark(self);
-            if (self->stage.awaits_turn || self->timers.are_due || self->parking.count)
-                return;
-            continue;
-        }
         if (envelope->kind == MR_MESSAGE_ROW &&
             (self->node->steps == MR_STEPS_SETTLED ||
              (self->node->steps == MR_STEPS_EACH && self->order.is_releasing)) &&
@@ -98,8 +92,16 @@ static void take_messages(mr_keyed_stage *self, mr_keyed_fiber *fiber)
             self->stage.worker->progress++;
             continue;
         }
-        if (MR_UNLIKELY(self->order.buffer) && self->stage.in_lockstep && !mr_keyed_takes_turn(self, envelope))
-            return;
+        if (MR_UNLIKELY(self->order.buffer)) {
+            if (self->order.has_stopped) {
+                mr_keyed_forward_watermark(self);
+                if (self->stage.awaits_turn || self->timers.are_due || self->parking.count)
+                    return;
+                continue;
+            }
+            if (self->stage.in_lockstep && !mr_keyed_takes_turn(self, envelope))
+                return;
+        }
         mr_keyed_forward_watermark(self);
         if (envelope->kind == MR_MESSAGE_ROW) {
             take_row(self, fiber, envelope, size);

@@ -1,18 +1,25 @@
 """A backlog gives the alerts of a live run, whatever the rule is built from."""
 
+import time
 from collections import Counter
 
 import pytest
 from histories import COLUMNS, FILES, TIMED, alerts_of, by_key, failing, failing_keys, history, write
-from pipelines import Running, printed
+from pipelines import Running, paused, printed
 
 ROWS = list(history(1200))
+ALONE = "SELECT k % 2 AS k FROM ({}) GROUP BY 1 HAVING count(*) = 1"
 IDLE = ("--set", "watermark.advanceWhenIdle=1d")
 
 
 def alerts(millrace, tables, view, *flags, mode="--available-now"):
     sql = f"{tables} SELECT * FROM changes(TABLE({view}) PARTITION BY k)"
     return printed(millrace("run", mode, "--workers", 3, *flags, "-e", sql))
+
+
+def lone_remainders(rows):
+    for keys in failing_keys(rows):
+        yield {rest for rest, count in Counter(k % 2 for k in keys).items() if count == 1}
 
 
 def crowded_remainders(rows):
@@ -39,9 +46,7 @@ def test_a_dry_run_shows_every_upsert(millrace):
 @pytest.mark.parametrize(("files", "flags"), [(1, ()), (3, ()), (3, ("--set", "state.memory=0"))])
 def test_an_aggregate_of_alerts_shows_every_change(each_millrace, files, flags):
     write(each_millrace, ROWS, files)
-    view = f"SELECT k % 2 AS k FROM ({failing()}) GROUP BY 1 HAVING count(*) = 1"
-    alone = ({r for r, count in Counter(k % 2 for k in keys).items() if count == 1} for keys in failing_keys(ROWS))
-    assert by_key(alerts(each_millrace, FILES, view, *flags)) == alerts_of(alone)
+    assert by_key(alerts(each_millrace, FILES, ALONE.format(failing()), *flags)) == alerts_of(lone_remainders(ROWS))
 
 
 def test_a_record_reaches_both_sides_of_a_join_at_once(millrace, kafka):
@@ -101,15 +106,20 @@ def test_no_worker_splits_the_step_of_another(millrace, kafka):
     assert {row["n"] % 25 for row in rows} == {0} and max(row["n"] for row in rows) == 900 * 25
 
 
-def test_a_burst_to_a_running_rule_misses_no_alert(millrace, kafka):
-    """Its event times run faster than the partitions are listed."""
+@pytest.mark.parametrize(("rule", "results"), [("{}", failing_keys), (ALONE, lone_remainders)])
+def test_a_stall_misses_no_alert(millrace, kafka, rule, results):
+    """The event times after it run faster than the partitions are listed."""
     source, sink = kafka.topic(), kafka.topic()
     sql = kafka.source(source, COLUMNS, name="t") + kafka.sink(sink)
-    view = failing(TIMED.replace("STREAM ", ""))
-    running = Running(millrace, f"{sql} INSERT INTO sink SELECT * FROM changes(TABLE({view}) PARTITION BY k)")
+    view = rule.format(failing(TIMED.replace("STREAM ", "")))
     kafka.send(source, *ROWS[:100])
-    running.wait_for_count(kafka, sink, len(alerts_of(failing_keys(ROWS[:100]))))
-    kafka.send(source, *ROWS[100:])
-    expected = alerts_of(failing_keys(ROWS))
+    running = Running(millrace, f"{sql} INSERT INTO sink SELECT * FROM changes(TABLE({view}) PARTITION BY k)")
+    running.wait_for_count(kafka, sink, len(alerts_of(results(ROWS[:100]))))
+    time.sleep(1.1)  # An old record that follows a second of silence begins a backlog.
+    with paused(running.process):
+        for row in ROWS[100:400]:
+            kafka.put(source, row, timestamp=row["ts"] * 1000)
+        kafka.flush()
+    expected = alerts_of(results(ROWS[:400]))
     assert by_key(kafka.rows(sink, len(expected))) == expected
     running.stop()
