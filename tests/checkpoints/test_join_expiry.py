@@ -7,7 +7,8 @@ import pytest
 
 QUERY = """CREATE TABLE events (id INT, k INT, ts TIMESTAMP) USING json OPTIONS ('path' = 'events');
 CREATE VIEW timed AS SELECT * FROM STREAM events WATERMARK ts DELAY OF INTERVAL 20 SECONDS;
-SELECT a.id AS a, b.id AS b FROM timed a {} JOIN timed b ON a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + INTERVAL 10 SECONDS
+SELECT a.id AS a, b.id AS b FROM timed a {} JOIN timed b
+ON a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + INTERVAL 10 SECONDS
 """
 
 
