@@ -85,7 +85,7 @@ char *mr_arena_format(mr_arena *arena, const char *format, ...)
 }
 
 /* Keeps the largest chunk of a reasonable size for the next overflow. */
-static void drop_chunk(mr_arena *arena)
+__attribute__((noinline)) static void drop_chunk(mr_arena *arena)
 {
     mr_arena_chunk *chunk = arena->chunk;
     arena->chunk = chunk->older;
@@ -111,8 +111,12 @@ void mr_arena_rewind(mr_arena *arena, mr_arena_mark mark)
 void mr_arena_reset(mr_arena *arena)
 {
     mr_arena_chunk *chunk = arena->chunk;
-    bool keep = chunk && !chunk->older && chunk->size <= CHUNK_KEPT_MAX;
-    mr_arena_rewind(arena, keep ? (mr_arena_mark){ chunk, chunk->data } : (mr_arena_mark){ 0 });
+    if (MR_UNLIKELY(!chunk || chunk->older || chunk->size > CHUNK_KEPT_MAX)) {
+        mr_arena_rewind(arena, (mr_arena_mark){ 0 });
+        return;
+    }
+    arena->next = chunk->data;
+    ASAN_POISON_MEMORY_REGION(chunk->data, chunk->size);
 }
 
 void mr_arena_defer(mr_arena *arena, void (*release)(void *object), void *object)

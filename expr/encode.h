@@ -38,6 +38,10 @@ static inline uint32_t mr_key_group_owner(uint32_t group, uint32_t worker_count)
 void mr_pack_value(mr_buf *out, const mr_type *type, const mr_value *value);
 mr_value mr_unpack_value(mr_bytes *in, const mr_type *type, mr_arena *arena);
 
+/* As mr_unpack_value for each of the listed columns of a row. */
+void mr_unpack_listed(mr_bytes *in, const mr_type *schema, const uint32_t *columns, size_t count, mr_arena *arena,
+                      mr_value *row);
+
 /* `schema` is a STRUCT. Columns that are false in `live` are not read, and unpack as null. NULL means all. */
 void mr_pack_row(mr_buf *out, const mr_type *schema, const bool *live, const mr_value *row);
 mr_value *mr_unpack_row(mr_bytes *in, const mr_type *schema, mr_arena *arena);

@@ -34,9 +34,8 @@ static ALWAYS_INLINE char *put_varint(char *at, uint64_t number)
     word += 3 * (word & UINT64_C(0x0fffc0000fffc000));
     word += word & UINT64_C(0x3f803f803f803f80);
     unsigned last = (63 ^ (unsigned)__builtin_clzll(word)) / 8;
-    word = htole64(word | CONTINUATION_BITS);
+    word = htole64(word | (CONTINUATION_BITS & ((UINT64_C(1) << 8 * last) - 1)));
     memcpy(at, &word, sizeof word);
-    at[last] &= 0x7f;
     return at + last + 1;
 }
 
@@ -281,6 +280,15 @@ mr_value mr_unpack_value(mr_bytes *in, const mr_type *type, mr_arena *arena)
     MR_ASSERT_HOT(at <= end);
     *in = (mr_bytes){ at, (size_t)(end - at) };
     return value;
+}
+
+void mr_unpack_listed(mr_bytes *in, const mr_type *schema, const uint32_t *columns, size_t count, mr_arena *arena,
+                      mr_value *row)
+{
+    const char *at = in->data, *end = at + in->size;
+    for (size_t i = 0; i < count; i++)
+        at = take_value(at, end, schema->fields[columns[i]].type, arena, &row[columns[i]]);
+    *in = (mr_bytes){ at, (size_t)(end - at) };
 }
 
 mr_value *mr_unpack_row(mr_bytes *in, const mr_type *schema, mr_arena *arena)

@@ -140,8 +140,10 @@ static void exchange_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
             mr_reject(op, self->input->schema, row, ctx);
         return;
     }
-    mr_key key = mr_key_of((mr_bytes){ message->data + GAP_BYTES, message->size - GAP_BYTES });
+    size_t key_size = message->size - GAP_BYTES;
     mr_pack_row(message, self->input->schema, self->input->live, row);
+    /* Hashing would stall on a key that has only just been written. */
+    mr_key key = mr_key_of((mr_bytes){ message->data + GAP_BYTES, key_size });
     send_row(fiber, self->output, mr_key_group_owner(mr_key_group(key.hash), self->worker_count), self->port,
              key.bytes.size, key.hash);
 }

@@ -1,6 +1,7 @@
 /* An entry's life: its memory, and its way through the lists of state/shard.h. */
 #include <stdlib.h>
 
+#include "base/prefetch.h"
 #include "state/shard.h"
 
 enum { BUCKET_SHARE = 12, NEAR_TIMERS_MAX = 2 };
@@ -10,13 +11,13 @@ static size_t place_size(bool has_location, bool has_timer)
     return has_location ? sizeof(mr_entry_location) : has_timer ? sizeof(mr_timer) : 0;
 }
 
-static bool is_large(mr_entry_sizes sizes)
+static inline bool is_large(mr_entry_sizes sizes)
 {
     return (size_t)sizes.key + sizes.subkey + sizes.value >= MR_ENTRY_LARGE;
 }
 
 /* Four sizes to each doubling, as allocators have, so that what they would round up is counted and can be used. */
-static size_t allocation_size(size_t before, mr_entry_sizes sizes)
+static inline size_t allocation_size(size_t before, mr_entry_sizes sizes)
 {
     size_t size = before + offsetof(mr_entry, data) + sizes.key + sizes.subkey + sizes.value;
     if (MR_LIKELY(size <= 128))
@@ -31,22 +32,26 @@ static size_t cost_of(const mr_entry *entry)
     return allocation_size(place_size(entry->has_location, entry->has_timer), mr_entry_sizes_of(entry)) + BUCKET_SHARE;
 }
 
-static void set_sizes(mr_entry *entry, mr_entry_sizes sizes)
+/* Returns where the key goes. Reading that back from a new entry would wait for its memory. */
+static inline char *set_sizes(mr_entry *entry, mr_entry_sizes sizes)
 {
     entry->key_size = (uint16_t)sizes.key;
     entry->subkey_size = (uint16_t)sizes.subkey;
     entry->value_size = (uint16_t)sizes.value;
-    if (MR_UNLIKELY(is_large(sizes))) {
-        entry->key_size = MR_ENTRY_LARGE;
-        memcpy(entry->data, &sizes, sizeof sizes);
-    }
+    if (MR_LIKELY(!is_large(sizes)))
+        return entry->data;
+    entry->key_size = MR_ENTRY_LARGE;
+    memcpy(entry->data, &(uint32_t[]){ sizes.key, sizes.subkey, sizes.value }, sizeof sizes);
+    return entry->data + sizeof sizes;
 }
 
 static inline mr_entry *allocate(mr_shard *shard, size_t before, mr_entry_sizes sizes)
 {
     size_t size = allocation_size(before, sizes);
     shard->used_bytes += size + BUCKET_SHARE;
-    return (mr_entry *)((char *)mr_malloc(size) + before);
+    char *memory = mr_malloc(size);
+    mr_prefetch_ahead(memory, memory + size);
+    return (mr_entry *)(memory + before);
 }
 
 void mr_entry_release(mr_entry *entry)
@@ -62,13 +67,11 @@ mr_entry *mr_entry_create(mr_state *state, mr_entry_name *name, size_t value_siz
     mr_entry_sizes sizes = { name->key.size, is_timer ? 0 : name->subkey.size, value_size };
     mr_entry *entry = allocate(state->shard, place_size(has_location, is_timer), sizes);
     *entry = (mr_entry){ .state_index = state->index, has_location, is_timer, .space = space, MR_ENTRY_ABSENT };
-    set_sizes(entry, sizes);
-    char *key = (char *)mr_entry_key(entry).data;
-    mr_copy(key, name->key.data, sizes.key);
+    char *subkey = mr_put_bytes(set_sizes(entry, sizes), name->key);
     if (is_timer)
         memcpy(&mr_entry_timer(entry)->time_us, name->subkey.data, sizeof(int64_t));
     else
-        mr_copy(key + sizes.key, name->subkey.data, sizes.subkey);
+        mr_put_bytes(subkey, name->subkey);
     bool is_far = is_timer ? name->near_count >= NEAR_TIMERS_MAX
                            : mr_entry_name_is_always_far(name) || (has_location && space < MR_SPACES);
     mr_entry_table_add(&state->table, entry, name, is_far);
@@ -100,8 +103,7 @@ mr_entry *mr_entry_create_expiring(mr_state *state, mr_entry_name *name, mr_byte
                          .epoch = state->sealed_epoch + 1,
                          .space = name->space,
                          .flags = MR_ENTRY_FRESH | MR_ENTRY_UNLOGGED };
-    set_sizes(entry, sizes);
-    mr_put_bytes(mr_put_bytes(mr_put_bytes((char *)mr_entry_key(entry).data, name->key), name->subkey), value);
+    mr_put_bytes(mr_put_bytes(mr_put_bytes(set_sizes(entry, sizes), name->key), name->subkey), value);
     mr_entry_table_add(&state->table, entry, name, false);
     mr_list_append(&state->changed, &entry->link);
     count_changed(state, allocation_size(sizeof(mr_timer), sizes) + BUCKET_SHARE, 0);
@@ -118,8 +120,7 @@ static mr_entry *move(mr_state *state, mr_entry *old, bool has_location, uint32_
     memcpy(copy, old, offsetof(mr_entry, data));
     copy->has_location = has_location;
     copy->has_timer = false;
-    set_sizes(copy, sizes);
-    memcpy((char *)mr_entry_key(copy).data, mr_entry_key(old).data, kept);
+    memcpy(set_sizes(copy, sizes), mr_entry_key(old).data, kept);
     copy->link.previous->next = copy->link.next->previous = &copy->link;
     mr_entry_table_replace(&state->table, old, copy);
     if (old->flags & MR_ENTRY_PLACED)
@@ -170,7 +171,7 @@ mr_entry *mr_entry_set_value(mr_state *state, mr_entry *entry, mr_bytes value)
 {
     if (value.size != mr_entry_sizes_of(entry).value)
         entry = resize(state, entry, value.size);
-    mr_copy((char *)mr_entry_value(entry).data, value.data, value.size);
+    mr_put_bytes((char *)mr_entry_value(entry).data, value);
     entry->flags &= ~MR_ENTRY_ABSENT;
     return entry;
 }

@@ -122,6 +122,7 @@ static mr_entry *first_of(const mr_link *list)
 {
     if (mr_list_is_empty(list))
         return NULL;
+    mr_prefetch_ahead(list->next, list->next->next);
     mr_prefetch(list->next->next);
     return MR_CONTAINER(list->next, mr_entry, link);
 }

@@ -124,7 +124,8 @@ mr_entry *mr_entry_table_find_far(const mr_entry_table *table, mr_entry_name *na
 void mr_entry_table_add(mr_entry_table *table, mr_entry *entry, mr_entry_name *name, bool is_far)
 {
     entry->hash = is_far ? far_hash(table, name) : name->hash;
-    entry->flags |= is_far ? MR_ENTRY_FAR : 0;
+    if (is_far)
+        entry->flags |= MR_ENTRY_FAR;
     if (is_far && entry->space >= MR_SPACE_ORDERED) {
         table->far_counts[name->hash % MR_FAR_COUNTS]++;
         table->far_total++;

@@ -2,6 +2,7 @@
  * are in the wheel. For each key group, a bound says where the timers that only RocksDB has begin. The wheel may fire
  * up to the earliest bound; when that is due, a page is read from it and it moves on. Evicting a timer pulls it back.
  */
+#include "base/prefetch.h"
 #include "state/shard.h"
 
 enum { PAGE_TIMERS = 64, PAGES_AT_ONCE = 16 };
@@ -231,8 +232,10 @@ void mr_timers_prefetch(mr_state *state, const mr_wheel *wheel, const mr_timer *
     }
     uint32_t hashes[MR_PREFETCH_KEYS];
     uint32_t count = 0;
-    for (; timer && count < MR_PREFETCH_KEYS; timer = mr_wheel_after(wheel, timer), count++)
+    for (; timer && count < MR_PREFETCH_KEYS; timer = mr_wheel_after(wheel, timer), count++) {
+        mr_prefetch_ahead(timer, timer->link.next);
         hashes[count] = mr_entry_of_timer(timer)->hash;
+    }
     state->timers.prefetched_count = count - 1;
     mr_entry_table_prefetch(&state->table, hashes, count);
 }

@@ -118,6 +118,7 @@ mr_timer *mr_wheel_due(mr_wheel *wheel, int64_t limit_us, bool *unfinished)
         timer = MR_CONTAINER(wheel->spilling.next, mr_timer, link);
         if (timer->time_us <= (wheel->in_any_order ? limit_us : wheel->cursor_us))
             return timer;
+        mr_prefetch_ahead(timer, timer->link.next);
         mr_prefetch(timer->link.next->next);
         mr_list_remove(&timer->link);
         add_to_slot(wheel, timer);

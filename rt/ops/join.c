@@ -213,7 +213,7 @@ static bool find_matches(search *self)
 }
 
 /* Leaves *time as it is if the plan has no expression for it. */
-static bool evaluate(mr_row_time moment, mr_eval *eval, mr_value *time)
+static inline bool evaluate(mr_row_time moment, mr_eval *eval, mr_value *time)
 {
     if (!moment.expr)
         return true;

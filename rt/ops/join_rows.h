@@ -66,8 +66,7 @@ static inline mr_value *mr_join_pair(const mr_join_plan *join, uint32_t side, co
 /* Puts a side's stored columns into their places. They borrow from `packed` and the arena. Returns the rest. */
 static inline mr_bytes mr_join_unpack(const mr_join_side *side, mr_bytes packed, mr_value *pair, mr_arena *arena)
 {
-    for (uint32_t i = 0; i < side->stored_count; i++)
-        pair[side->first_column + side->stored[i]] =
-            mr_unpack_value(&packed, side->schema->fields[side->stored[i]].type, arena);
+    if (side->stored_count)
+        mr_unpack_listed(&packed, side->schema, side->stored, side->stored_count, arena, pair + side->first_column);
     return packed;
 }
