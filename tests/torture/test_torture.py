@@ -24,6 +24,7 @@ SLOW = {"elect_unclean": 3, "restart_brokers": 1}
 WEIGHTS |= SLOW
 CUTS = {"cut_request", "cut_response", "cut_all"}  # They go on during the other faults, which spend most time waiting.
 FAULTS_IN_A_ROW = 5  # Then the pipeline must show that it still works.
+UNDELIVERED_MAX = 300
 KEYS, START = 50, 1_704_110_400
 QUERIES = """
     INSERT INTO copies SELECT id, {run} AS run, _metadata.partition AS part, _metadata.offset AS place FROM events;
@@ -102,7 +103,11 @@ class Torture:
             self.caused.append((fault, is_secure, time.monotonic() - began))
 
     def feed(self):
+        """It pauses while a partition takes nothing, or the others would run ahead and make those events late."""
         while not self.is_over.wait(0.005):
+            self.kafka.producer.poll(0)
+            if len(self.kafka.producer) > UNDELIVERED_MAX:
+                continue
             self.kafka.put("events", event(self.sent), partition=self.sent % self.partitions)
             self.sent += 1
             self.changing.send_change()
