@@ -210,6 +210,29 @@ def test_a_batch_is_merged_into_a_delta_table(bucket, job):
     assert rows == "('1', 6) ('2', None)" and "by its path" in by_name and "columnMapping" in mapped, done.stderr
 
 
+def test_an_update_of_a_delta_table_is_computed_from_each_whole_row(job):
+    done = job("""
+        import deltalake, uuid
+        from millrace.delta import DeltaTable
+        rows = "SELECT id, '' AS u, named_struct('a', nullif(id, 1), 'b', id) AS s FROM range(3)"
+        spark.sql(rows).write.format("delta").save("t")
+        table = DeltaTable.forPath(spark, "t")
+        texts = lambda: sorted(row.u for row in table.toDF().collect())
+        for fresh in "uuid()", F.udf(lambda: str(uuid.uuid4()))():
+            table.update(set={"u": fresh})
+            assert len(set(texts())) == 3, texts()
+        table.update("s.b < 9", {"u": "to_json(struct(*))"})
+        assert all(text.startswith('{"id":%d,"u":' % n) for n, text in enumerate(texts())), texts()
+        assert "NON_DETERMINISTIC" in refusal(lambda: table.delete("rand() < 0.5"))
+        deltalake.write_deltalake("t", deltalake.DeltaTable("t").to_pyarrow_table(), mode="append")
+        assert "duplicate rows" in refusal(lambda: table.update(set={"u": "uuid()"}))
+        generated = deltalake.Field("g", "long", metadata={"delta.generationExpression": "id + 1"})
+        deltalake.DeltaTable.create("g", deltalake.Schema([deltalake.Field("id", "long"), generated]))
+        assert "generatedColumns" in refusal(DeltaTable.forPath(spark, "g").delete)
+    """)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_format_replaces_an_earlier_foreach_batch(job):
     done = job("""
         writer = spark.readStream.text("in").withColumn("k", F.lit("a")).writeStream.foreachBatch(print).format("json")

@@ -5,6 +5,7 @@ lists the changes, each with its clause's number, its key and its new values, an
 """
 
 import copy
+import itertools
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -18,10 +19,10 @@ from millrace.host.lake.packages import require
 from millrace.sql import functions, types
 from millrace.sql.attributes import Attribute, Resolver
 from millrace.sql.column import Column, named, value_of
-from millrace.sql.dataframe import DataFrame, reference
+from millrace.sql.dataframe import RANDOM, DataFrame, reference
 from millrace.sql.relation import own_name
 from millrace.sql.statements import Statement, options_clause
-from millrace.sql.tokens import parts_of, tokens_of, without_frames
+from millrace.sql.tokens import ROW_NUMBER, names_in, parts_of, tokens_of, without_frames
 from millrace.sql.types import quoted_name
 
 Condition = str | Column
@@ -29,6 +30,7 @@ Assignments = Mapping[str, Condition]
 MATCHED, NOT_MATCHED, NOT_IN_SOURCE = "matched", "not matched", "not matched by source"
 AUTO_MERGE = "spark.databricks.delta.schema.autoMerge.enabled"
 MERGEABLE = {"appendOnly", "invariants", "checkConstraints", "changeDataFeed", "timestampNtz"}
+COMPUTED = {"delta.generationExpression": "generatedColumns", "delta.identity.start": "identityColumns"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,25 @@ def field_names(kind: types.DataType) -> list[str]:
         return [name for field in kind for name in (field.name.lower(), *field_names(field.dataType))]
     inner = (getattr(kind, part, None) for part in ("elementType", "keyType", "valueType"))
     return [name for each in inner if each for name in field_names(each)]
+
+
+def is_random(column: Column) -> bool:
+    """Whether it gives rows that are alike different results."""
+    pairs = itertools.pairwise(token[0].lower() for token in tokens_of(column._sql))
+    return ROW_NUMBER in column._sql or any(word in RANDOM and after == "(" for word, after in pairs)
+
+
+def reads_all(column: Column) -> bool:
+    """As hash(*) does."""
+    words = [token[0].lower() for token in tokens_of(column._sql)]
+    triples = zip(words, words[1:], words[2:], strict=False)
+    return any(star == "*" and before in ("(", ",") and name != "count" for name, before, star in triples)
+
+
+def is_comparable(kind: types.DataType) -> bool:
+    if isinstance(kind, types.StructType):
+        return all(is_comparable(field.dataType) for field in kind)
+    return is_comparable(kind.elementType) if isinstance(kind, types.ArrayType) else not isinstance(kind, types.MapType)
 
 
 def library_name(name: str) -> str:
@@ -70,6 +91,8 @@ class DeltaMergeBuilder(Partial):
         table = delta.open_table(path_of(self._path))
         features = {*(table.protocol().writer_features or ())} - MERGEABLE
         features |= {"columnMapping"} if delta_files.mapping_mode(table) != "none" else set()
+        for mark, feature in COMPUTED.items():  # An older protocol has these, and no list of features.
+            features |= {feature for field in table.schema().fields if mark in field.metadata}
         if features:
             unsupported(f"changing rows in a table with the Delta feature {min(features)}", "Use Spark for that.")
         return table
@@ -133,6 +156,11 @@ class DeltaMergeBuilder(Partial):
         frame = self._source.sparkSession._frame(name, frozenset({table}))
         return frame.alias(self._alias) if self._alias else frame
 
+    def _calls_python(self, column: Column) -> bool:
+        names = names_in(column._sql)
+        registered = (each for each in self._source.sparkSession._defined if each.name in names)
+        return any("LANGUAGE PYTHON" in each.sql for each in (*column._needs, *registered))
+
     def _key_of(self, target: DataFrame) -> list[Attribute]:
         """It may have too many columns, which does no harm."""
         clauses = [clause for clause in self._clauses if clause.rows != NOT_MATCHED]
@@ -141,7 +169,14 @@ class DeltaMergeBuilder(Partial):
         tokens = [
             token[0] for each in columns for token in tokens_of(each._sql) if token[0] == without_frames(token[0])
         ]
-        return list(dict.fromkeys(each for token in tokens if token != "*" for each in resolver.find(token)[0]))
+        read = {each for token in tokens if token != "*" for each in resolver.find(token)[0]}
+        draws = any(map(is_random, columns))
+        if draws or any(map(self._calls_python, columns)):  # Each row needs a call of its own.
+            read |= {each for each in target._attributes if is_comparable(self._schema[each.name].dataType)}
+        key = [each for each in target._attributes if each in read or any(map(reads_all, columns))]
+        if draws and target.select(list(map(reference, key)) or [value_of(0)]).distinct().count() < target.count():
+            unsupported("setting a random value in a Delta table that has duplicate rows", "Use Spark for that.")
+        return key
 
     def _assigned(self, rows: DataFrame, clause: Clause) -> Iterator[Column]:
         """A value for each of the target's columns."""
@@ -193,13 +228,14 @@ class DeltaMergeBuilder(Partial):
         return changes.filter(~is_matched).union(deletes)
 
     def _apply(self, table: Any, changes: Any, key: list[str]) -> None:
-        """Only a key that has nulls is compared by IS NOT DISTINCT FROM, which is slow."""
+        """IS NOT DISTINCT FROM is slow, so it is only for a key with nulls, or a nested one, on which = fails."""
         inserting = [number for number, clause in enumerate(self._clauses) if clause.rows == NOT_MATCHED]
         compute = require("pyarrow.compute")
         replacing = changes.filter(~compute.field("clause").isin(inserting or [-1]))
         tests = [f"s.clause <> {number}" for number in inserting]
         for n, name in enumerate(key):
-            equals = "IS NOT DISTINCT FROM" if replacing[f"k{n}"].null_count else "="
+            column = replacing[f"k{n}"]
+            equals = "IS NOT DISTINCT FROM" if column.null_count or column.type.num_fields else "="
             tests.append(f"(t.{library_name(name)} {equals} s.k{n})")
         merger = table.merge(changes, " AND ".join(tests) or "true", source_alias="s", target_alias="t")
         for number, clause in enumerate(self._clauses):
@@ -217,6 +253,8 @@ class DeltaMergeBuilder(Partial):
 
         if not self._clauses:
             raise AnalysisException("[DELTA_MERGE_MISSING_WHEN] a merge needs at least one clause")
+        if any(map(is_random, [self._on, *(clause.condition for clause in self._clauses)])):
+            raise AnalysisException("[DELTA_NON_DETERMINISTIC_FUNCTION_NOT_SUPPORTED] a condition cannot be random")
         table = self._open()
         version = table.version()
         target = self._target(version)

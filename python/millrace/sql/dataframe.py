@@ -31,9 +31,8 @@ if TYPE_CHECKING:
 JOINS = {"inner": "INNER", "cross": "CROSS", "left": "LEFT", "right": "RIGHT", "full": "FULL", "outer": "FULL"}
 JOINS |= {"semi": "LEFT SEMI", "leftsemi": "LEFT SEMI", "anti": "LEFT ANTI", "leftanti": "LEFT ANTI"}
 JOINS |= {f"{side}outer": JOINS[side] for side in ("left", "right", "full")}
-VOLATILE = re.compile(
-    r"(?i)\b(uuid|randn?|random|now|shuffle|unix_timestamp|current_\w+)\b|LANGUAGE PYTHON|USING `?jdbc"
-)
+RANDOM = ("uuid", "rand", "randn", "random", "randstr", "uniform", "shuffle", "aes_encrypt")
+VOLATILE = re.compile(rf"(?i)\b({'|'.join(RANDOM)}|now|unix_timestamp|current_\w+)\b|LANGUAGE PYTHON|USING `?jdbc")
 
 
 def reference(attribute: Attribute) -> Column:
