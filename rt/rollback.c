@@ -4,7 +4,6 @@
 
 #include "rt/keyed/stage.h"
 #include "rt/ops/changing/touched.h"
-#include "rt/ops/spaces.h"
 #include "rt/row_ids.h"
 
 /* A journal has two halves. The older one also serves a sink that refuses a row after the checkpoint's pause. */
@@ -234,20 +233,19 @@ static void find_blamed(mr_journal *journal, mr_buf *half, const mr_touched *bla
 /* An entry's own row is the next entry's old one. The later records may have failed only because of the first. An
  * earlier one may have been replaced before it could fail, so its row comes as a new one, which can be blamed in its
  * turn. */
-static void roll_back_key(mr_journal *journal, mr_op *op, mr_set_row *set, const mr_touched_key *key, mr_ctx *ctx)
+static void roll_back_key(mr_journal *journal, mr_op *op, const mr_table_rows *rows, const mr_touched_key *key,
+                          mr_ctx *ctx)
 {
     ctx->state.key = key->key;
     ctx->eval.now_us = mr_clock_now_us(journal->job->config.clock);
     ctx->origin = (mr_origin){ .arrival_us = ctx->eval.now_us, .id = mr_id_combine(key->key.hash, mr_monotonic_ns()) };
-    mr_bytes newest;
-    if (!mr_state_get(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, &newest))
-        newest.data = NULL;
+    mr_bytes newest = rows->get(op, ctx);
     journal->is_restoring = true;
     if (key->origin.partition) {
-        set(op, (mr_bytes){ 0 }, ctx);
+        rows->set(op, (mr_bytes){ 0 }, ctx);
         ctx->origin = key->origin;
     }
-    set(op, key->given, ctx);
+    rows->set(op, key->given, ctx);
     journal->is_restoring = false;
     mr_laps laps = mr_laps_begin(ctx);
     for (size_t at = 0; at < key->row.size; mr_laps_next(&laps, NULL, 0)) {
@@ -255,13 +253,13 @@ static void roll_back_key(mr_journal *journal, mr_op *op, mr_set_row *set, const
         at += size_of(later);
         ctx->origin = origin_of(later);
         if (!later->is_void)
-            set(op, at < key->row.size ? old_row_of((const entry *)(key->row.data + at)) : newest, ctx);
+            rows->set(op, at < key->row.size ? old_row_of((const entry *)(key->row.data + at)) : newest, ctx);
     }
 }
 
 /* The record may have yet to reach this table, or this worker's part of it, so the table first takes all that was read.
  */
-void mr_journal_roll_back(mr_journal *journal, mr_op *op, mr_set_row *set, mr_ctx *ctx)
+void mr_journal_roll_back(mr_journal *journal, mr_op *op, const mr_table_rows *rows, mr_ctx *ctx)
 {
     mr_keyed_stage *keyed = mr_keyed_stage_of(mr_keyed_fiber_of(ctx));
     if (MR_LIKELY(!atomic_load(&journal->is_blamed)) || keyed->stage.has_stopped || !mr_keyed_is_settled(keyed))
@@ -289,7 +287,7 @@ void mr_journal_roll_back(mr_journal *journal, mr_op *op, mr_set_row *set, mr_ct
     mr_touched_free(&blamed);
     mr_laps laps = mr_laps_begin(ctx);
     for (const mr_touched_key *key = journal->keys.first; key; key = key->next, mr_laps_next(&laps, NULL, 0))
-        roll_back_key(journal, op, set, key, ctx);
+        roll_back_key(journal, op, rows, key, ctx);
     mr_touched_free(&journal->keys);
     mr_outputs_end_step(mr_chain_fiber_of(ctx));
     atomic_fetch_add(&job->rollbacks->blames_answered, count);

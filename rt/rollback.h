@@ -27,11 +27,14 @@ mr_journal *mr_journal_of(const mr_op *op);
  * It sets the origin's id. */
 void mr_journal_add(mr_journal *journal, mr_bytes old, bool deletes, mr_ctx *ctx);
 
-/* Stores, journals and emits the packed row of the context's key. NULL data deletes it. */
-typedef void mr_set_row(mr_op *op, mr_bytes row, mr_ctx *ctx);
+/* The packed row of the context's key, with the columns that the table has in this run. NULL data stands for none. */
+typedef struct {
+    mr_bytes (*get)(mr_op *op, mr_ctx *ctx);
+    void (*set)(mr_op *op, mr_bytes row, mr_ctx *ctx); /* Stores, journals and emits it. */
+} mr_table_rows;
 
 /* In `on_poll`: takes back the records that have been blamed, and applies their keys' later records again. */
-void mr_journal_roll_back(mr_journal *journal, mr_op *op, mr_set_row *set, mr_ctx *ctx);
+void mr_journal_roll_back(mr_journal *journal, mr_op *op, const mr_table_rows *rows, mr_ctx *ctx);
 
 /* The stage has rejected a row that a changing result lacks as a result. */
 void mr_blame(mr_stage *stage, const mr_origin *origin, const mr_error *why);

@@ -106,3 +106,15 @@ def test_an_edit_that_would_drop_the_notes_of_a_crash_is_refused(millrace):
     assert "after a crash" in catch_up(millrace, edited, "--allow-state-change", status=2).stderr
     catch_up(millrace, sql)
     catch_up(millrace, edited, "--allow-state-change")
+
+
+def test_a_later_update_outlasts_a_rollback_in_a_table_that_has_gained_a_column(each_millrace):
+    sql = TABLES + "SELECT a AS k, 2 * max(a) AS v FROM t GROUP BY a"
+    (each_millrace.directory / "u.json").touch()
+    add_file(each_millrace, "1.json", [{"id": 1, "a": 1, "b": 1}])
+    catch_up(each_millrace, sql)
+    add_file(each_millrace, "2.json", [{"id": 1, "a": 2, "b": 2}, {"id": 1, "a": 3, "b": 3}])
+    edited = sql.replace(" AS v", " AS v, sum(6 DIV (b - 2)) AS total")
+    written = rows(catch_up(each_millrace, edited, "--allow-state-change", status=REJECTED))
+    assert fold({1: 2}, written) == {3: 6}
+    assert {"k": 3, "v": 6, "total": 6} in written

@@ -108,6 +108,12 @@ static void delete_row(mr_op *op, const mr_value *old, mr_bytes old_packed, mr_c
     mr_emit_change(op, old, NULL, ctx);
 }
 
+static mr_bytes get_packed(mr_op *op, mr_ctx *ctx)
+{
+    mr_bytes packed;
+    return get_row(op, &packed, ctx) ? packed : (mr_bytes){ 0 };
+}
+
 static void set_packed(mr_op *op, mr_bytes row, mr_ctx *ctx)
 {
     mr_bytes packed = { 0 };
@@ -120,8 +126,9 @@ static void set_packed(mr_op *op, mr_bytes row, mr_ctx *ctx)
 
 static void on_poll(mr_op *op, mr_ctx *ctx)
 {
+    static const mr_table_rows rows = { get_packed, set_packed };
     if (((last_row *)op)->journal)
-        mr_journal_roll_back(((last_row *)op)->journal, op, set_packed, ctx);
+        mr_journal_roll_back(((last_row *)op)->journal, op, &rows, ctx);
 }
 
 static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
