@@ -29,6 +29,7 @@ typedef struct {
 struct mr_journal {
     _Alignas(MR_CACHE_LINE) mr_job *job;
     bool gives_row_ids, is_restoring;
+    bool marks_replays, is_replaying; /* For rt/ops/changing/queued.h, a record that is applied again is a part. */
     mr_buf older, newer;
     uint64_t pause_after_older; /* The older half is needed until this pause has ended. */
     mr_touched keys;            /* Those that are being rolled back. */
@@ -70,8 +71,12 @@ static void add_table(mr_job *job, uint32_t table, const mr_node *end)
         if (topology->stages[i].kind == MR_STAGE_KEYED && end_of_changes(topology, topology->stages[i].heads[0]) == end)
             self->ends[i] = end;
     }
-    for (uint32_t worker = 0; worker < job->config.worker_count; worker++)
-        self->journals[(size_t)table * job->config.worker_count + worker].job = job;
+    for (uint32_t worker = 0; worker < job->config.worker_count; worker++) {
+        mr_journal *journal = &self->journals[(size_t)table * job->config.worker_count + worker];
+        journal->job = job;
+        journal->marks_replays =
+            end->kind == MR_NODE_CHANGES && end->changes != MR_UPSERTS && end->steps != MR_STEPS_WHOLE;
+    }
 }
 
 void mr_rollbacks_create(mr_job *job)
@@ -171,6 +176,7 @@ void mr_journal_add(mr_journal *journal, mr_bytes old, bool deletes, mr_ctx *ctx
     mr_copy(added + 1, key.data, key.size);
     mr_copy((char *)(added + 1) + key.size, old.data, old.size);
     journal->newer.size += size_of(added);
+    origin->is_part |= journal->is_replaying;
 }
 
 static mr_bytes key_of(const entry *at)
@@ -247,6 +253,7 @@ static void roll_back_key(mr_journal *journal, mr_op *op, const mr_table_rows *r
     }
     rows->set(op, key->given, ctx);
     journal->is_restoring = false;
+    journal->is_replaying = journal->marks_replays;
     mr_laps laps = mr_laps_begin(ctx);
     for (size_t at = 0; at < key->row.size; mr_laps_next(&laps, NULL, 0)) {
         const entry *later = (const entry *)(key->row.data + at);
@@ -255,6 +262,7 @@ static void roll_back_key(mr_journal *journal, mr_op *op, const mr_table_rows *r
         if (!later->is_void)
             rows->set(op, at < key->row.size ? old_row_of((const entry *)(key->row.data + at)) : newest, ctx);
     }
+    journal->is_replaying = false;
 }
 
 /* The record may have yet to reach this table, or this worker's part of it, so the table first takes all that was read.

@@ -118,3 +118,18 @@ def test_a_later_update_outlasts_a_rollback_in_a_table_that_has_gained_a_column(
     written = rows(catch_up(each_millrace, edited, "--allow-state-change", status=REJECTED))
     assert fold({1: 2}, written) == {3: 6}
     assert {"k": 3, "v": 6, "total": 6} in written
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_rollback_neither_hides_nor_repeats_the_changes_of_a_backlog(millrace, workers):
+    view = "SELECT a AS k, sum(b) AS v FROM t GROUP BY a HAVING v > 10"
+    sql = TABLES.replace(" OPTIONS ('outputMode' = 'upsert', 'key' = 'k')", "")
+    sql += f"SELECT * FROM changes(TABLE({view}))"
+    (millrace.directory / "u.json").touch()
+    add_file(millrace, "1.json", [{"id": 1, "a": 1, "b": 1}, {"id": 2, "a": 2, "b": 1}, {"id": 3, "a": 2, "b": -5}])
+    catch_up(millrace, sql)
+    updates = [(1, 20), (1, 1), (2, -2 * HUGE), (1, 30), (2, 50), (1, 1), (2, 1), (1, 40)]
+    add_file(millrace, "2.json", [{"id": i, "a": i, "b": b} for i, b in updates])
+    written = rows(catch_up(millrace, sql, "--workers", workers, status=REJECTED))
+    assert [row["v"] for row in written if row["k"] == 1] == [20, 20, 30, 30, 40]
+    assert [row["_op"] for row in written if row["k"] == 2] in ([], ["insert", "delete"])

@@ -35,13 +35,23 @@ void mr_queued_changes_add(mr_queued_changes *self, const mr_value *before, cons
     mr_keyed_open_step(mr_keyed_stage_of(mr_keyed_fiber_of(ctx)));
 }
 
-/* Each key's first change takes in its later ones. */
+/* A change that restores a row has no partition. An upsert sink needs only outcomes, so any key may be merged. */
+static bool may_be_of_rollback(const mr_queued_changes *self, const change *at)
+{
+    return at->origin.is_part || !at->origin.partition || self->op->node->changes == MR_UPSERTS;
+}
+
+/* For each key that a rollback may have touched, the first change takes in the later ones. */
 static void merge_by_key(mr_queued_changes *self)
 {
+    for (change *at = self->first; at; at = at->next) {
+        mr_touched_key *key = mr_touched_add(&self->keys, at->key, (mr_bytes){ (char *)&at, sizeof(change *) });
+        key->changes += may_be_of_rollback(self, at);
+    }
     for (change **link = &self->first; *link;) {
         change *next = *link;
-        const mr_touched_key *key = mr_touched_add(&self->keys, next->key, (mr_bytes){ (char *)link, sizeof *link });
-        change *first = *(change *const *)key->given.data;
+        const mr_touched_key *key = mr_touched_find(&self->keys, next->key);
+        change *first = key->changes ? *(change *const *)key->given.data : next;
         first->after = next->after;
         first->origin = next->origin;
         if (first == next)
