@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "cli/cli.h"
 #include "connectors/options.h"
-#include "rt/rejects.h"
+#include "rt/rejects/rejects.h"
 
 enum { ROWS_MAX = 20 * 1000 * 1000 };
 

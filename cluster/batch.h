@@ -1,12 +1,12 @@
 /* cluster/batch.h: the value of a record in an exchange topic: what one task had buffered for another. Stored
- * format, in which numbers, texts and items are as in rt/shuffle_items.h:
+ * format, in which numbers, texts and items are as in rt/exchange/shuffle_items.h:
  *
  *   batch   u64 XXH3 of the rest, version, flags, shuffle edge, sender, term, text of times, two texts of columns,
  *           items
  *   times   for each WATERMARK node: its id, the highest event time, and when the last record came */
 #pragma once
 
-#include "rt/shuffle_items.h"
+#include "rt/exchange/shuffle_items.h"
 
 enum {
     MR_BATCH_FROM_SOURCE = 1, /* Its rows come in the order of their offsets and ordinals… */

@@ -17,7 +17,7 @@
 #include "cluster/batch.h"
 #include "cluster/member.h"
 #include "connectors/kafka/native/producer.h"
-#include "rt/exchange.h"
+#include "rt/exchange/exchange.h"
 
 enum { MR_HEARTBEATS_MISSED_MAX = 6, MR_COMMITS_MISSED_MAX = 2 }; /* Before a sender counts as being away. */
 

@@ -9,7 +9,7 @@
 
 #include "cluster/routes.h"
 #include "cluster/status.h"
-#include "rt/report.h"
+#include "rt/metrics/report.h"
 
 typedef struct mr_cluster mr_cluster;
 

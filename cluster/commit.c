@@ -1,7 +1,7 @@
 /* A task's commit: its held output, its state's changes and its manifest, in one transaction. */
 #include "cluster/member.h"
-#include "rt/bad_rows.h"
-#include "rt/rejects.h"
+#include "rt/rejects/bad_rows.h"
+#include "rt/rejects/rejects.h"
 
 enum { HELD_BYTES_KEPT_MAX = 4 << 20 };
 
@@ -93,7 +93,7 @@ static bool send_changes(commit *self, bool *any, mr_error *err)
     while (mr_store_next_changes(self->job->store, &position, &self->bytes, err)) {
         if (!self->bytes.size)
             return true;
-        mr_change change;
+        mr_logged_change change;
         for (mr_bytes rest = mr_buf_bytes(&self->bytes); mr_change_read(&rest, &change); *any = true)
             mr_transactor_send_record(&task->kafka.transactor, task->kafka.changelog_topic, (int32_t)task->hooks.index,
                                       change.key, change.deleted ? (mr_bytes){ 0 } : change.value);

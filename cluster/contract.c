@@ -6,7 +6,7 @@
 #include "cluster/member.h"
 #include "rt/checkpoint/operator_ids.h"
 #include "rt/checkpoint/reconcile.h"
-#include "rt/column_map.h"
+#include "rt/exchange/column_map.h"
 
 #define NAME_OWNER "repartition:%s"
 

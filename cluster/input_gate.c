@@ -8,9 +8,9 @@
 
 #include "cluster/bridge.h"
 #include "cluster/origins.h"
-#include "rt/bad_rows.h"
-#include "rt/change.h"
-#include "rt/column_map.h"
+#include "rt/changes/change.h"
+#include "rt/exchange/column_map.h"
+#include "rt/rejects/bad_rows.h"
 
 enum { BATCHES_IN_A_SLICE = 64 };
 

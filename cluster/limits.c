@@ -3,7 +3,7 @@
  * A task whose queries have all ended says so in its manifest, and the processes exit when every task has. */
 #include "rt/limits.h"
 #include "cluster/member.h"
-#include "rt/exchange.h"
+#include "rt/exchange/exchange.h"
 
 #define ENTRY_NAME "ended"
 

@@ -18,7 +18,7 @@
  *                       changelog start, end   the offsets between which its state lies
  *                       committed at           by the clock
  *                       last                   1 if its owner will commit no more
- *   columns:NAME/PORT   as rt/column_map.h says
+ *   columns:NAME/PORT   as rt/exchange/column_map.h says
  *   placement:NAME      what decides which task has a key
  *   repartition:ID      the NAME for that operator id, which outlasts an edit of an aggregate's functions
  *   topic:TOPIC         the id of each of the cluster's topics, if the broker gives one

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "rt/checkpoint/metadata.h"
-#include "rt/known_origins.h"
+#include "rt/exchange/known_origins.h"
 
 /* Forgets the last rows of the partitions that one task reads. */
 void mr_origins_forget(mr_origins *origins, uint32_t shuffle_edge, uint32_t task, uint32_t task_count);

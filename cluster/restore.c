@@ -163,7 +163,7 @@ static bool read_changes(restoring *self, int64_t from, int64_t to, mr_error *er
             return false;
         const mr_consumer_record *record = &tail->record;
         if (result == MR_READ_ROW && record->key.size > MR_ID_SIZE)
-            mr_change_append(&self->pending, (mr_change){ record->key, record->value, !record->value.data });
+            mr_change_append(&self->pending, (mr_logged_change){ record->key, record->value, !record->value.data });
         atomic_store_explicit(&task->restore.restored, before + MR_MIN(tail->position, to) - from,
                               memory_order_relaxed);
         if (self->pending.size >= CHANGES_BYTES && !apply_pending(self, err))

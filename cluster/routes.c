@@ -3,8 +3,8 @@
 #include <ctype.h>
 
 #include "cluster/batch.h"
-#include "rt/column_map.h"
-#include "rt/record_times.h"
+#include "rt/exchange/column_map.h"
+#include "rt/time/record_times.h"
 #include "sql/planner.h"
 
 static uint32_t id_of(const mr_repartition_topic *repartition_topic, const mr_stage_plan *from, mr_arena *arena)

@@ -29,7 +29,7 @@ typedef struct {
     const char *topic; /* Or NULL. */
     mr_shuffle_edge *shuffle_edges;
     uint32_t shuffle_edge_count;
-    const char *columns[2];                 /* By input, as rt/column_map.h describes them. "" for one that it lacks. */
+    const char *columns[2]; /* By input, as rt/exchange/column_map.h describes them. "" for one that it lacks. */
     mr_kafka_partitioning partitionings[2]; /* By input, if its rows stay in place. Otherwise zeroed. */
 } mr_repartition_topic;
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "cluster/bridge.h"
-#include "rt/watermark.h"
+#include "rt/time/watermark.h"
 
 enum {
     BATCH_BYTES = 256 << 10,

@@ -36,12 +36,12 @@ typedef struct {
     int64_t arrival_us;
     int64_t sent_us;  /* Its record's own timestamp, or 0. */
     int64_t front_us; /* How far the watermark would be if nothing unread held it back, at least; or 0. */
-    /* For rt/reorder.h: */
+    /* For rt/time/reorder.h: */
     int64_t order_us : 59;                    /* The highest event time that its partition had sent; or 0. */
     bool is_straggler : 1;                    /* Its own time trails that by the delay or more. */
     bool is_correction : 1;                   /* OVER has emitted this row before, with other results. */
     bool follows_peer : 1, precedes_peer : 1; /* OVER's last or next row has the same key and order. */
-    bool is_part : 1;                         /* Its record changes other rows too: rt/rollback.h. */
+    bool is_part : 1;                         /* Its record changes other rows too: rt/changes/rollback.h. */
     uint64_t id;                              /* Stands for the position in rt/row_ids.h, unless it is 0. */
     int64_t event_us;                         /* Its record's event time, unless that raised `order_us`; or 0. */
 } mr_origin;

@@ -14,8 +14,8 @@
 #include "engine/upsert_delivery.h"
 #include "rt/checkpoint/bucket/checkpoint.h"
 #include "rt/checkpoint/metadata.h"
-#include "rt/lockstep.h"
-#include "rt/rejects.h"
+#include "rt/keyed/lockstep.h"
+#include "rt/rejects/rejects.h"
 #include "sql/settings.h"
 
 enum { REPORT_INTERVAL_NS = 1000 * 1000 * 1000 };

@@ -1,7 +1,7 @@
 /* engine/progress.h: a line of JSON about each second of a run, with the field names of Spark's lastProgress. */
 #pragma once
 
-#include "rt/report.h"
+#include "rt/metrics/report.h"
 
 typedef struct {
     int fd; /* -1 without --progress. */

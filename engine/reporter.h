@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cluster/status.h"
-#include "rt/report.h"
+#include "rt/metrics/report.h"
 
 typedef struct {
     void (*report)(void *subject, mr_latencies *latencies, mr_report *out, mr_cluster_status *cluster);

@@ -1,5 +1,5 @@
 /* engine/upsert_delivery.h: where another machine may go on from the checkpoint, upserts wait for it in any case
- * (rt/held_upserts.h). So there a sink that names no delivery gets exactly once if it can. */
+ * (rt/changes/held_upserts.h). So there a sink that names no delivery gets exactly once if it can. */
 #pragma once
 
 #include "sql/plan.h"

@@ -1,9 +1,9 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "expr/coerce.h"
 #include "expr/eval.h"
 #include "expr/node.h"
+#include "expr/types/coerce.h"
 
 static bool eval_field(const mr_expr *expr, mr_eval *eval, mr_value *out)
 {

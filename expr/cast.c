@@ -6,13 +6,13 @@
 #include <stdlib.h>
 
 #include "expr/convert.h"
-#include "expr/decimal.h"
 #include "expr/eval.h"
 #include "expr/node.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/interval.h"
 #include "expr/time/scan.h"
 #include "expr/time/time_of_day.h"
-#include "expr/type_rules.h"
+#include "expr/types/type_rules.h"
 #include "expr/variant/cast.h"
 
 enum { US_DIGITS = 6, US_PER_SECOND = 1000000 };

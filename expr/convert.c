@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "expr/decimal.h"
-#include "expr/numerals.h"
-#include "expr/real.h"
+#include "expr/numbers/decimal.h"
+#include "expr/numbers/numerals.h"
+#include "expr/numbers/real.h"
 #include "expr/time/time.h"
 #include "expr/variant/variant.h"
 

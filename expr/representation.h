@@ -1,7 +1,7 @@
 /* expr/representation.h: which member of an mr_value a type uses, for the encodings of expr/encode.h. */
 #pragma once
 
-#include "expr/type.h"
+#include "expr/types/type.h"
 
 static inline bool mr_is_held_as_integer(const mr_type *type)
 {

@@ -2,7 +2,7 @@
  * Ownership: a value borrows its bytes and items, from a record, an arena or the plan, and nobody changes them. */
 #pragma once
 
-#include "expr/type.h"
+#include "expr/types/type.h"
 
 typedef __int128 mr_int128 __attribute__((aligned(8)));
 

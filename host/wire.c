@@ -3,7 +3,7 @@
 #include <endian.h>
 
 #include "base/varint.h"
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 #include "expr/text/utf8.h"
 
 enum { DIGIT_BITS = 15, DIGITS_MAX = 5 }; /* Of a long integer. */
@@ -97,40 +97,40 @@ void mr_wire_put_row(mr_buf *out, const mr_type *schema, const mr_value *row)
     mr_wire_put_value(out, schema, &MR_LIST(row, schema->field_count));
 }
 
-static bool require(mr_wire *in, bool holds)
+static bool require(mr_host_wire *in, bool holds)
 {
     if (MR_UNLIKELY(!holds))
-        *in = (mr_wire){ MR_BYTES(""), .broken = true };
+        *in = (mr_host_wire){ MR_BYTES(""), .broken = true };
     return holds;
 }
 
-static mr_bytes take(mr_wire *in, size_t size)
+static mr_bytes take(mr_host_wire *in, size_t size)
 {
     mr_bytes taken;
     return require(in, mr_bytes_read(&in->rest, size, &taken)) ? taken : in->rest;
 }
 
-static uint64_t take_number(mr_wire *in, size_t size)
+static uint64_t take_number(mr_host_wire *in, size_t size)
 {
     uint64_t number;
     require(in, mr_fixed_read(&in->rest, size, &number));
     return number;
 }
 
-static char next_tag(const mr_wire *in)
+static char next_tag(const mr_host_wire *in)
 {
     return in->rest.size ? *in->rest.data : '\0';
 }
 
 /* It must be one of the two. */
-static char take_tag(mr_wire *in, char first, char second)
+static char take_tag(mr_host_wire *in, char first, char second)
 {
     char tag = (char)take_number(in, 1);
     require(in, tag == first || tag == second);
     return tag;
 }
 
-int64_t mr_wire_take_int(mr_wire *in)
+int64_t mr_wire_take_int(mr_host_wire *in)
 {
     char tag = take_tag(in, 'i', 'l');
     int64_t count = (int32_t)take_number(in, sizeof(int32_t));
@@ -143,20 +143,20 @@ int64_t mr_wire_take_int(mr_wire *in)
     return require(in, number == (int64_t)number) ? (int64_t)number : 0;
 }
 
-mr_bytes mr_wire_take_bytes(mr_wire *in)
+mr_bytes mr_wire_take_bytes(mr_host_wire *in)
 {
     take_tag(in, 's', 'u');
     return take(in, take_number(in, sizeof(uint32_t)));
 }
 
-size_t mr_wire_take_tuple(mr_wire *in)
+size_t mr_wire_take_tuple(mr_host_wire *in)
 {
     take_tag(in, '(', '[');
     size_t count = take_number(in, sizeof(uint32_t));
     return require(in, count <= in->rest.size) ? count : 0;
 }
 
-mr_bytes mr_wire_skip(mr_wire *in)
+mr_bytes mr_wire_skip(mr_host_wire *in)
 {
     mr_bytes before = in->rest;
     for (size_t left = 1; left && !in->broken; left--) {
@@ -176,7 +176,7 @@ mr_bytes mr_wire_skip(mr_wire *in)
     return (mr_bytes){ before.data, in->broken ? 0 : before.size - in->rest.size };
 }
 
-static mr_value take_list(mr_wire *in, const mr_type *type, mr_arena *arena)
+static mr_value take_list(mr_host_wire *in, const mr_type *type, mr_arena *arena)
 {
     size_t count = mr_wire_take_tuple(in), is_map = type->kind == MR_MAP;
     if (!require(in, type->kind == MR_STRUCT ? count == type->field_count
@@ -188,7 +188,7 @@ static mr_value take_list(mr_wire *in, const mr_type *type, mr_arena *arena)
     return MR_LIST(items, count >> is_map);
 }
 
-mr_value mr_wire_take_value(mr_wire *in, const mr_type *type, mr_arena *arena)
+mr_value mr_wire_take_value(mr_host_wire *in, const mr_type *type, mr_arena *arena)
 {
     mr_value value = { 0 };
     if (next_tag(in) == 'N' || type->kind == MR_VOID) {

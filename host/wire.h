@@ -20,12 +20,12 @@ void mr_wire_put_row(mr_buf *out, const mr_type *schema, const mr_value *row);
 typedef struct {
     mr_bytes rest;
     bool broken;
-} mr_wire;
+} mr_host_wire;
 
-int64_t mr_wire_take_int(mr_wire *in);
-mr_bytes mr_wire_take_bytes(mr_wire *in); /* Or text. Borrowed. */
-size_t mr_wire_take_tuple(mr_wire *in);   /* Or list. Returns the count of the items that follow. */
-mr_bytes mr_wire_skip(mr_wire *in);       /* Returns all that it passed. */
+int64_t mr_wire_take_int(mr_host_wire *in);
+mr_bytes mr_wire_take_bytes(mr_host_wire *in); /* Or text. Borrowed. */
+size_t mr_wire_take_tuple(mr_host_wire *in);   /* Or list. Returns the count of the items that follow. */
+mr_bytes mr_wire_skip(mr_host_wire *in);       /* Returns all that it passed. */
 
 /* Borrows strings. A number that is too large for any type of its kind breaks the reading. */
-mr_value mr_wire_take_value(mr_wire *in, const mr_type *type, mr_arena *arena);
+mr_value mr_wire_take_value(mr_host_wire *in, const mr_type *type, mr_arena *arena);

@@ -4,15 +4,15 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "expr/functions/random.h"
-#include "rt/bad_rows.h"
+#include "rt/changes/rollback.h"
+#include "rt/changes/undo_log.h"
 #include "rt/checkpoint/epochs.h"
 #include "rt/checkpoint/metadata.h"
 #include "rt/checkpoint/reconcile.h"
 #include "rt/limits.h"
-#include "rt/rollback.h"
+#include "rt/rejects/bad_rows.h"
 #include "rt/stage.h"
 #include "rt/tables/side_tables.h"
-#include "rt/undo_log.h"
 #include "sql/operators/operator.h"
 
 enum { CHANNEL_BYTES_MIN = 4 << 10, CHANNEL_BYTES_MAX = 128 << 10, EDGE_BYTES = 16 << 20 };

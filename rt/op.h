@@ -59,7 +59,8 @@ typedef struct mr_op_class {
     void (*on_step_end)(mr_op *op, mr_ctx *ctx);
     void (*destroy)(mr_op *op);              /* Frees what the block points to. */
     bool (*start)(mr_op *op, mr_error *err); /* Once all of its worker's stages are made. May block. */
-    /* Keyed operators with a changing input, whose `on_row` is mr_on_insert: rt/change.h. One row may be NULL. */
+    /* Keyed operators with a changing input, whose `on_row` is mr_on_insert: rt/changes/change.h. One row may be NULL.
+     */
     void (*on_change)(mr_op *op, const mr_value *before, const mr_value *after, mr_ctx *ctx);
     /* For a node with state.ttl (rt/ttl.h): deletes the key's state. False if that must wait, with nothing deleted. */
     bool (*forget)(mr_op *op, mr_ctx *ctx);
@@ -77,7 +78,7 @@ struct mr_op {
     mr_state *state;       /* Keyed operators. */
     uint32_t asking_round; /* Of a call in another process: its place among those in its chain, from 1. */
     bool needs_row_ids;    /* See rt/row_ids.h. */
-    /* For rt/report.h: */
+    /* For rt/metrics/report.h: */
     uint64_t emitted, rejected, late;
     const char *error_class;
 };

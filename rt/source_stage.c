@@ -2,13 +2,13 @@
  * puts each epoch's barrier between two records. */
 #include <stdlib.h>
 
-#include "rt/bad_rows.h"
-#include "rt/exchange.h"
-#include "rt/listings.h"
+#include "rt/changes/rollback.h"
+#include "rt/exchange/exchange.h"
 #include "rt/lookahead.h"
-#include "rt/record_times.h"
-#include "rt/rollback.h"
-#include "rt/watermark.h"
+#include "rt/rejects/bad_rows.h"
+#include "rt/time/listings.h"
+#include "rt/time/record_times.h"
+#include "rt/time/watermark.h"
 
 enum {
     RECORDS_IN_A_SLICE = 64,
@@ -28,7 +28,7 @@ typedef struct {
     uint64_t probe;
     int64_t probed_ns, looked_ns;
 
-    /* For rt/reorder.h: */
+    /* For rt/time/reorder.h: */
     bool tells_progress, is_behind;
     uint64_t catch_up_probe, new_backlogs;
     int64_t last_record_us, fell_behind_ns;

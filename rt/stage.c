@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "rt/change.h"
-#include "rt/exchange.h"
+#include "rt/changes/change.h"
+#include "rt/exchange/exchange.h"
 #include "rt/row_ids.h"
-#include "rt/watermark.h"
+#include "rt/time/watermark.h"
 #include "sql/reuse.h"
 
 enum { TURNS_IN_A_SLICE = 128 };

@@ -3,7 +3,7 @@
 
 #include "base/fiber.h"
 #include "rt/op.h"
-#include "rt/repeated_rejects.h"
+#include "rt/rejects/repeated_rejects.h"
 #include "rt/worker.h"
 
 typedef struct mr_edge_output mr_edge_output;
@@ -37,12 +37,12 @@ struct mr_stage {
     uint32_t asking_rounds; /* The most calls to other processes that one of its chains makes. */
     bool times_moved;       /* A tracker's watermark may have changed. */
     bool in_backlog;        /* A source stage has yet to read all that its source held at the start. */
-    bool awaits_listing;    /* It asked for a listing (rt/listings.h) at `listing_ns`. */
+    bool awaits_listing;    /* It asked for a listing (rt/time/listings.h) at `listing_ns`. */
     int64_t listing_ns;
     bool is_within_slice;       /* A source stage is suspended, and its last record may have more rows. */
     bool drops_bad_rows;        /* It does not record them, because a later run will meet them again. */
     bool dropped_fatal_row;     /* One of those would have stopped the pipeline. */
-    bool in_lockstep;           /* See rt/lockstep.h. */
+    bool in_lockstep;           /* See rt/keyed/lockstep.h. */
     bool awaits_turn;           /* Likewise. */
     bool has_stopped;           /* It is past the last barrier. What time would make due is for the next run. */
     uint64_t epoch;             /* The epoch of the last barrier that it passed. */
@@ -54,7 +54,7 @@ struct mr_stage {
     mr_position *positions;
     uint32_t position_count;
     int64_t saved_watermark_us;
-    bool saved_held_rows; /* Of rt/reorder.h. */
+    bool saved_held_rows; /* Of rt/time/reorder.h. */
 
     /* The stage has unfinished rows or unpublished output. Other workers read this. */
     _Alignas(MR_CACHE_LINE) _Atomic bool busy;

@@ -2,10 +2,10 @@
  * The first worker also takes the rejections of the pipeline's other jobs. */
 #include <stdlib.h>
 
-#include "rt/bad_rows.h"
-#include "rt/inbox.h"
-#include "rt/rejects.h"
-#include "rt/watermark.h"
+#include "rt/exchange/inbox.h"
+#include "rt/rejects/bad_rows.h"
+#include "rt/rejects/rejects.h"
+#include "rt/time/watermark.h"
 
 enum { ROWS_IN_A_SLICE = 64, LOOK_INTERVAL_NS = 25 * 1000 * 1000, DISK_POLL_NS = 1000 * 1000 };
 

@@ -3,7 +3,7 @@
 #include "rt/ttl.h"
 
 #include "expr/time/time.h"
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/keyed/stage.h"
 #include "rt/ops/spaces.h"
 

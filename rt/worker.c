@@ -2,9 +2,9 @@
  * goes round again. */
 #include <stdlib.h>
 
-#include "rt/bad_rows.h"
-#include "rt/lockstep.h"
-#include "rt/sampler.h"
+#include "rt/keyed/lockstep.h"
+#include "rt/metrics/sampler.h"
+#include "rt/rejects/bad_rows.h"
 
 enum { REFUSAL_BYTES_MAX = 4 << 20 };
 

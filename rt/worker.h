@@ -4,11 +4,11 @@
 #include <pthread.h>
 
 #include "base/histogram.h"
-#include "rt/acks.h"
+#include "rt/exchange/ring.h"
 #include "rt/hooks.h"
+#include "rt/metrics/acks.h"
+#include "rt/metrics/report.h"
 #include "rt/op.h"
-#include "rt/report.h"
-#include "rt/ring.h"
 #include "rt/topology.h"
 #include "state/store.h"
 
@@ -20,7 +20,7 @@ typedef struct {
     _Atomic int64_t last_record_us; /* By the clock. */
     _Atomic bool has_sleepers;      /* Some worker must be woken when `highest_us` rises. */
     int64_t restored_us;            /* The time that every partition had reached at the checkpoint. */
-    /* These serve any kind of node, for rt/time_warnings.h. */
+    /* These serve any kind of node, for rt/time/time_warnings.h. */
     _Atomic int64_t warned_delay_us;
     _Atomic bool warned_of_null;
 } mr_input_time;
@@ -35,7 +35,7 @@ typedef struct {
     bool restored_held_rows;              /* They must be released, even if an edit has made their order unimportant. */
     _Atomic uint64_t limit_reached_epoch; /* Of a LIMIT: the epoch in which it passed its last row, or 0. */
     _Atomic uint32_t holds;               /* How many later stages wait for this source to pause: MR_STEPS_WHOLE. */
-    _Atomic(const mr_buf *) restored_times; /* For rt/record_times.h. */
+    _Atomic(const mr_buf *) restored_times; /* For rt/time/record_times.h. */
     bool is_within_batch;                   /* In a partial job: rows that belong with its last have yet to arrive. */
 } mr_stage_shared;
 
@@ -70,7 +70,7 @@ struct mr_worker {
     uint64_t asked_in_epoch; /* When it last asked for a checkpoint to free memory. */
     uint64_t report_round;   /* The last report that it has answered. */
     bool pressured;          /* It has paused the job's sources. */
-    bool in_lockstep;        /* Some of its stages are: rt/lockstep.h. */
+    bool in_lockstep;        /* Some of its stages are: rt/keyed/lockstep.h. */
     uint32_t next_in_turn;   /* The stage at which the search for the next record begins. */
     bool holds_too_much;     /* A helper sets this to pause the sources. */
     struct {

@@ -215,7 +215,7 @@ typedef enum {
     MR_EMIT_UPDATES, /* At once. */
     MR_EMIT_CLOSED,  /* When time closes the group, row or partition. */
     MR_EMIT_WHOLE,   /* Everything, in on_step_end: complete mode, and static queries. */
-    MR_EMIT_CHANGES, /* At once, with mr_emit_change: rt/change.h. */
+    MR_EMIT_CHANGES, /* At once, with mr_emit_change: rt/changes/change.h. */
 } mr_emit_when;
 
 /* What the rows that leave a node say. */
@@ -269,9 +269,10 @@ struct mr_node {
     int64_t lag_us;      /* The node's output watermark trails its input watermark by this much. */
     int64_t ttl_us;      /* A key that has been idle for this long is forgotten: rt/ttl.h. Or 0. */
     bool waits_for_ties; /* Rows may still come with the watermark's own time, so the node acts a microsecond later. */
-    bool reorders;       /* The node takes a backlog in order of time: rt/reorder.h. */
-    bool remembers;      /* What follows the node may not repeat itself, so it is kept for retraction: rt/change.h. */
-    const char *bound;   /* What bounds the node's state, for `check`. NULL when nothing does. */
+    bool reorders;       /* The node takes a backlog in order of time: rt/time/reorder.h. */
+    bool
+        remembers; /* What follows the node may not repeat itself, so it is kept for retraction: rt/changes/change.h. */
+    const char *bound;       /* What bounds the node's state, for `check`. NULL when nothing does. */
     const char **lineage[2]; /* For each column of each input: where it comes from, as an operator id would say it. */
 
     /* Planner, for keyed and WATERMARK nodes of a stream: */

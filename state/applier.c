@@ -52,7 +52,7 @@ static void keep_only_deletions(mr_buf *changes)
 {
     mr_bytes rest = mr_buf_bytes(changes);
     changes->size = 0;
-    mr_change change;
+    mr_logged_change change;
     for (const char *start = rest.data; mr_change_read(&rest, &change); start = rest.data) {
         if (change.deleted) {
             memmove(changes->data + changes->size, start, (size_t)(rest.data - start));
@@ -80,14 +80,14 @@ static bool apply_up_to(mr_store *store, uint64_t end, extent needed, mr_error *
 }
 
 /* Finds the first stored key at or after the request's, of those that share `prefix_size` bytes with it. */
-static bool find_first(mr_store *store, mr_disk_read *request, size_t prefix_size, mr_change *row, mr_error *err)
+static bool find_first(mr_store *store, mr_disk_read *request, size_t prefix_size, mr_logged_change *row, mr_error *err)
 {
     request->kind = MR_DISK_READ_FORWARD;
     request->prefix_size = prefix_size;
     request->rows_max = 1;
     bool ok = mr_disk_fetch(store->disk, request, err);
     mr_bytes rows = mr_buf_bytes(&request->rows);
-    *row = (mr_change){ 0 };
+    *row = (mr_logged_change){ 0 };
     mr_change_read(&rows, row);
     request->key.size = 0;
     return ok;
@@ -96,7 +96,7 @@ static bool find_first(mr_store *store, mr_disk_read *request, size_t prefix_siz
 static bool survey(mr_store *store, uint32_t id, mr_holdings *holdings, mr_error *err)
 {
     mr_disk_read request = { 0 };
-    mr_change row;
+    mr_logged_change row;
     mr_stored_id(&request.key, id);
     bool ok = find_first(store, &request, MR_ID_SIZE, &row, err);
     holdings->has_values = row.key.size && row.key.data[0] != MR_SPACE_TIMERS;

@@ -107,7 +107,7 @@ static char *write_to_memtable(mr_disk *disk, mr_sorted_changes *sorted, mr_byte
 {
     char *problem = NULL;
     rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
-    for (mr_change change; mr_sorted_changes_next(sorted, &change);) {
+    for (mr_logged_change change; mr_sorted_changes_next(sorted, &change);) {
         if (change.deleted)
             rocksdb_writebatch_delete(batch, change.key.data, change.key.size);
         else
@@ -125,7 +125,7 @@ static char *write_table(mr_disk *disk, const char *path, mr_sorted_changes *sor
     rocksdb_envoptions_t *environment = rocksdb_envoptions_create();
     rocksdb_sstfilewriter_t *table = rocksdb_sstfilewriter_create(environment, disk->options);
     rocksdb_sstfilewriter_open(table, path, &problem);
-    mr_change change = { POSITION_KEY, position }; /* It sorts first. */
+    mr_logged_change change = { POSITION_KEY, position }; /* It sorts first. */
     for (bool more = true; more && !problem; more = mr_sorted_changes_next(sorted, &change)) {
         if (change.deleted)
             rocksdb_sstfilewriter_delete(table, change.key.data, change.key.size, &problem);
@@ -272,7 +272,7 @@ static char *look_up(mr_disk *disk, mr_disk_read *request)
     rocksdb_pinnableslice_t *found =
         rocksdb_get_pinned(disk->db, disk->reading, request->key.data, request->key.size, &problem);
     if (found) {
-        mr_change row = { 0 };
+        mr_logged_change row = { 0 };
         row.value.data = rocksdb_pinnableslice_value(found, &row.value.size);
         mr_change_append(&request->rows, row);
         rocksdb_pinnableslice_destroy(found);
@@ -307,7 +307,7 @@ static void collect_rows(rocksdb_iterator_t *cursor, mr_disk_read *request)
     else
         rocksdb_iter_seek_to_last(cursor);
     for (uint32_t count = 1; !(request->exhausted = !rocksdb_iter_valid(cursor)); count++) {
-        mr_change row = { 0 };
+        mr_logged_change row = { 0 };
         row.key.data = rocksdb_iter_key(cursor, &row.key.size) + request->prefix_size;
         row.key.size -= request->prefix_size;
         row.value.data = rocksdb_iter_value(cursor, &row.value.size);

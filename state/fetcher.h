@@ -9,50 +9,50 @@
 
 enum { MR_FETCHER_THREADS = 2 };
 
-typedef struct mr_fetch mr_fetch;
-struct mr_fetch {
+typedef struct mr_cold_read mr_cold_read;
+struct mr_cold_read {
     mr_disk_read request;
     mr_state *state;
     mr_state_caller *caller; /* To be woken; or NULL, for a page that `take_page` takes over. */
-    void (*take_page)(mr_fetch *read);
+    void (*take_page)(mr_cold_read *read);
     uint32_t group; /* Of a page of timers. */
 
     uint64_t applied_epoch; /* The last epoch that RocksDB was sure to have when the read began. */
     mr_link link;
-    mr_fetch *next;
+    mr_cold_read *next;
 };
 
-typedef struct mr_fetcher mr_fetcher;
+typedef struct mr_cold_reader mr_cold_reader;
 
 typedef struct {
-    mr_fetcher *fetcher;
+    mr_cold_reader *fetcher;
     pthread_t thread;
     sem_t has_work;
-    _Atomic(mr_fetch *) queued; /* Newest first. */
-} mr_fetcher_thread;
+    _Atomic(mr_cold_read *) queued; /* Newest first. */
+} mr_cold_reader_thread;
 
-struct mr_fetcher {
+struct mr_cold_reader {
     mr_store *store;
     mr_loop *loop;
     mr_link open, spare; /* The open ones are oldest first. */
-    mr_fetch *ready;
+    mr_cold_read *ready;
     uint64_t count;
     uint32_t thread_count, spare_count;
-    _Alignas(MR_CACHE_LINE) _Atomic(mr_fetch *) finished; /* Newest first. */
+    _Alignas(MR_CACHE_LINE) _Atomic(mr_cold_read *) finished; /* Newest first. */
     _Atomic bool closing;
-    mr_fetcher_thread threads[MR_FETCHER_THREADS];
+    mr_cold_reader_thread threads[MR_FETCHER_THREADS];
 };
 
-void mr_fetcher_init(mr_fetcher *fetcher, mr_store *store, mr_loop *loop);
-void mr_fetcher_free(mr_fetcher *fetcher); /* With every read that is still open. */
+void mr_cold_reader_init(mr_cold_reader *fetcher, mr_store *store, mr_loop *loop);
+void mr_cold_reader_free(mr_cold_reader *fetcher); /* With every read that is still open. */
 
 /* A read is opened with an empty key, filled in and submitted. Once it has been taken back and used, it is closed.
  * One that fails never comes back, and fails the store. */
-mr_fetch *mr_fetcher_open(mr_fetcher *fetcher);
-void mr_fetcher_submit(mr_fetcher *fetcher, mr_fetch *read);
-mr_fetch *mr_fetcher_take(mr_fetcher *fetcher); /* NULL if none has finished. */
-void mr_fetcher_close(mr_fetcher *fetcher, mr_fetch *read);
+mr_cold_read *mr_cold_reader_open(mr_cold_reader *fetcher);
+void mr_cold_reader_submit(mr_cold_reader *fetcher, mr_cold_read *read);
+mr_cold_read *mr_cold_reader_take(mr_cold_reader *fetcher); /* NULL if none has finished. */
+void mr_cold_reader_close(mr_cold_reader *fetcher, mr_cold_read *read);
 
 /* The last epoch whose entries may leave memory. An open read may have missed a later one, whose entries must
  * still be there to override what it brings. */
-uint64_t mr_fetcher_evictable_epoch(const mr_fetcher *fetcher);
+uint64_t mr_cold_reader_evictable_epoch(const mr_cold_reader *fetcher);

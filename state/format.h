@@ -29,9 +29,9 @@ static inline void mr_le64_store(char *to, uint64_t number)
 typedef struct {
     mr_bytes key, value;
     bool deleted;
-} mr_change;
+} mr_logged_change;
 
-static inline void mr_change_append(mr_buf *out, mr_change change)
+static inline void mr_change_append(mr_buf *out, mr_logged_change change)
 {
     mr_varint_append(out, change.key.size);
     mr_varint_append(out, change.deleted ? 0 : change.value.size + 1);
@@ -39,7 +39,7 @@ static inline void mr_change_append(mr_buf *out, mr_change change)
     mr_buf_append(out, change.value.data, change.value.size);
 }
 
-static inline bool mr_change_read(mr_bytes *in, mr_change *change)
+static inline bool mr_change_read(mr_bytes *in, mr_logged_change *change)
 {
     uint64_t key_size, value_tag;
     if (!mr_varint_read(in, &key_size) || !mr_varint_read(in, &value_tag))

@@ -224,11 +224,11 @@ static void mark_known(const seeker *seek, mr_range *range, mr_tree_node *start,
         mr_ordered_tidy(seek->state, mr_entry_at(node));
 }
 
-static void take_page(const seeker *seek, const mr_fetch *read)
+static void take_page(const seeker *seek, const mr_cold_read *read)
 {
     mr_range *range = find_or_create_range(seek->state, seek->caller->key, seek->space);
     mr_tree_node *last = NULL;
-    mr_change row;
+    mr_logged_change row;
     for (mr_bytes rows = mr_buf_bytes(&read->request.rows); mr_change_read(&rows, &row);)
         last = take_in(seek, range, row.key, &row.value);
     mr_tree_node *start = seek->from_end ? NULL : take_in(seek, range, seek->from, NULL);
@@ -242,10 +242,10 @@ static void load_page(const seeker *seek)
     mr_disk_read_kind kind = seek->from_end           ? MR_DISK_READ_FROM_END
                              : seek->side == MR_AFTER ? MR_DISK_READ_FORWARD
                                                       : MR_DISK_READ_BACKWARD;
-    mr_fetch *read = mr_state_read(seek->state, seek->caller, seek->space, kind, seek->from);
+    mr_cold_read *read = mr_state_read(seek->state, seek->caller, seek->space, kind, seek->from);
     if (!seek->state->is_whole) /* Preloading may have ended meanwhile. */
         take_page(seek, read);
-    mr_fetcher_close(&seek->state->shard->fetcher, read);
+    mr_cold_reader_close(&seek->state->shard->fetcher, read);
 }
 
 /* False if it meets an unknown gap, in which case it has moved up to that gap. */

@@ -10,7 +10,7 @@
 /* A page waits its turn among the reads that rows are waiting for, so it is long, and is taken in a slice at a time. */
 enum { PAGE_ROWS = 16 << 10, ROWS_IN_A_SLICE = 256 };
 
-static void take_page(mr_fetch *read)
+static void take_page(mr_cold_read *read)
 {
     mr_state *state = read->state;
     state->preload.page = read;
@@ -21,7 +21,7 @@ static void take_page(mr_fetch *read)
 /* The page begins after the stored key that has the state's id and then `last`. */
 static void read_page(mr_state *state, mr_bytes last)
 {
-    mr_fetch *read = mr_fetcher_open(&state->shard->fetcher);
+    mr_cold_read *read = mr_cold_reader_open(&state->shard->fetcher);
     mr_stored_id(&read->request.key, state->id);
     mr_buf_append(&read->request.key, last.data, last.size);
     mr_buf_byte(&read->request.key, 0);
@@ -31,7 +31,7 @@ static void read_page(mr_state *state, mr_bytes last)
     read->state = state;
     read->caller = NULL;
     read->take_page = take_page;
-    mr_fetcher_submit(&state->shard->fetcher, read);
+    mr_cold_reader_submit(&state->shard->fetcher, read);
 }
 
 static bool has_cold_entries(const mr_state *state)
@@ -47,7 +47,7 @@ void mr_preload_begin(mr_state *state)
 }
 
 /* False if the row's key is malformed. */
-static bool take_value(mr_state *state, mr_change row)
+static bool take_value(mr_state *state, mr_logged_change row)
 {
     const mr_shard *shard = state->shard;
     mr_space space = (mr_space)row.key.data[0];
@@ -65,7 +65,7 @@ static bool take_value(mr_state *state, mr_change row)
 }
 
 /* Likewise. Deletions leave no trace in a state that is whole, so its values are not taken again. */
-static bool take_row(mr_state *state, mr_change row)
+static bool take_row(mr_state *state, mr_logged_change row)
 {
     enum { TIME_AT = MR_TIMER_PREFIX_SIZE - MR_ID_SIZE };
     if (!row.key.size)
@@ -82,7 +82,7 @@ static bool take_row(mr_state *state, mr_change row)
 static void take_slice(mr_state *state)
 {
     mr_preload *preload = &state->preload;
-    mr_change row = { 0 };
+    mr_logged_change row = { 0 };
     preload->goes_on &= mr_shard_is_ample(state->shard) && has_cold_entries(state);
     for (int i = 0; i < ROWS_IN_A_SLICE && preload->goes_on && mr_change_read(&preload->rows, &row); i++)
         preload->goes_on = take_row(state, row);
@@ -95,7 +95,7 @@ static void take_slice(mr_state *state)
     } else if (preload->goes_on) {
         read_page(state, row.key);
     }
-    mr_fetcher_close(&state->shard->fetcher, preload->page);
+    mr_cold_reader_close(&state->shard->fetcher, preload->page);
     preload->page = NULL;
     state->shard->preloaded_pages--;
 }

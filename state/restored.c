@@ -12,7 +12,7 @@ static bool count_entries(mr_disk *disk, uint32_t id, mr_restored *out, mr_error
     for (size_t bytes = 0; !request.exhausted && out->entries < ENTRIES_COUNTED_MAX && bytes < BYTES_READ_MAX &&
                            (ok = mr_disk_fetch(disk, &request, err));
          bytes += request.rows.size) {
-        mr_change row;
+        mr_logged_change row;
         for (mr_bytes rows = mr_buf_bytes(&request.rows); mr_change_read(&rows, &row); out->entries++) {
             request.key.size = MR_ID_SIZE;
             mr_buf_append(&request.key, row.key.data, row.key.size);

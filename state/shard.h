@@ -36,9 +36,9 @@ typedef struct {
 
 /* See state/preload.c. */
 typedef struct {
-    bool goes_on;   /* The state will be whole once the last page is in. */
-    mr_fetch *page; /* That is being taken in, or NULL. */
-    mr_bytes rows;  /* The rest of it. */
+    bool goes_on;       /* The state will be whole once the last page is in. */
+    mr_cold_read *page; /* That is being taken in, or NULL. */
+    mr_bytes rows;      /* The rest of it. */
 } mr_preload;
 
 struct mr_state {
@@ -76,7 +76,7 @@ struct mr_shard {
     uint64_t durable_epoch, evictable_epoch, hurried_epoch;
     mr_link resting, pinned, buried;
     mr_log_writer writer;
-    mr_fetcher fetcher;
+    mr_cold_reader fetcher;
 };
 
 static inline bool mr_shard_is_ample(const mr_shard *shard)
@@ -110,8 +110,8 @@ static inline void mr_entry_touch(mr_state *state, mr_entry *entry)
 void mr_entry_delete(mr_state *state, mr_entry *entry, bool may_be_read);
 
 /* state/state.c. Suspends the caller until RocksDB has answered. The caller closes the read. */
-mr_fetch *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_disk_read_kind kind,
-                        mr_bytes subkey);
+mr_cold_read *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_disk_read_kind kind,
+                            mr_bytes subkey);
 /* Adds a value that RocksDB has and memory lacks. */
 mr_entry *mr_state_take_stored(mr_state *state, mr_key key, mr_entry_name *name, mr_bytes value);
 
@@ -144,7 +144,7 @@ void mr_timers_init(mr_state *state, const mr_holdings *holdings);
 void mr_timers_free(mr_state *state);
 mr_entry *mr_timers_add(mr_state *state, mr_key key, int64_t time_us); /* Memory lacks it. It is unchanged. */
 void mr_timers_prefetch(mr_state *state, const mr_wheel *wheel, const mr_timer *timer); /* And for those after it. */
-void mr_timers_take_page(mr_fetch *read);
+void mr_timers_take_page(mr_cold_read *read);
 void mr_timers_preload(mr_state *state, uint32_t group, mr_bytes time_and_key);
 void mr_timers_end_preloading(mr_state *state);
 bool mr_timers_evict(mr_state *state, mr_entry *entry); /* False if it is due, and so must stay. */

@@ -15,10 +15,10 @@ typedef struct {
     const char *encoded; /* NULL once a later change to its key is known. */
 } sortable;
 
-static mr_change change_of(const sortable *item)
+static mr_logged_change change_of(const sortable *item)
 {
     mr_bytes in = { item->encoded, SIZE_MAX }; /* It has been read once, within its real bounds. */
-    mr_change change = { 0 };
+    mr_logged_change change = { 0 };
     mr_change_read(&in, &change);
     return change;
 }
@@ -113,7 +113,7 @@ bool mr_sorted_changes_init(mr_sorted_changes *sorted, mr_bytes changes)
     *sorted = (mr_sorted_changes){ 0 };
     while (changes.size) {
         sortable item = { .encoded = changes.data };
-        mr_change change;
+        mr_logged_change change;
         if (!mr_change_read(&changes, &change))
             return false;
         item.digits = digits_at(change.key, 0);
@@ -125,7 +125,7 @@ bool mr_sorted_changes_init(mr_sorted_changes *sorted, mr_bytes changes)
     return true;
 }
 
-bool mr_sorted_changes_next(mr_sorted_changes *sorted, mr_change *change)
+bool mr_sorted_changes_next(mr_sorted_changes *sorted, mr_logged_change *change)
 {
     enum { PREFETCH_AHEAD = 8 };
     const sortable *items = (const sortable *)sorted->items.data;

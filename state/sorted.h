@@ -10,5 +10,5 @@ typedef struct {
 
 /* Borrows `changes`. False if they are malformed. Either way it must be freed. */
 MR_MUST_USE bool mr_sorted_changes_init(mr_sorted_changes *sorted, mr_bytes changes);
-bool mr_sorted_changes_next(mr_sorted_changes *sorted, mr_change *change);
+bool mr_sorted_changes_next(mr_sorted_changes *sorted, mr_logged_change *change);
 void mr_sorted_changes_free(mr_sorted_changes *sorted);

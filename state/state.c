@@ -3,10 +3,10 @@
 
 enum { PAGE_ROWS = 64 };
 
-mr_fetch *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_disk_read_kind kind,
-                        mr_bytes subkey)
+mr_cold_read *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_disk_read_kind kind,
+                            mr_bytes subkey)
 {
-    mr_fetch *read = mr_fetcher_open(&state->shard->fetcher);
+    mr_cold_read *read = mr_cold_reader_open(&state->shard->fetcher);
     mr_disk_read *request = &read->request;
     mr_stored_prefix(&request->key, state->id, space, caller->key.bytes);
     request->prefix_size = request->key.size;
@@ -14,7 +14,7 @@ mr_fetch *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space
     request->kind = kind;
     request->rows_max = PAGE_ROWS;
     read->caller = caller;
-    mr_fetcher_submit(&state->shard->fetcher, read);
+    mr_cold_reader_submit(&state->shard->fetcher, read);
     caller->wait(caller);
     return read;
 }
@@ -36,9 +36,9 @@ mr_entry *mr_state_take_stored(mr_state *state, mr_key key, mr_entry_name *name,
 /* What is not found is remembered too, so that asking again costs no read. */
 static mr_entry *load(mr_state *state, mr_state_caller *caller, mr_entry_name *name)
 {
-    mr_fetch *read = mr_state_read(state, caller, name->space, MR_DISK_READ_EXACT, name->subkey);
+    mr_cold_read *read = mr_state_read(state, caller, name->space, MR_DISK_READ_EXACT, name->subkey);
     mr_bytes rows = mr_buf_bytes(&read->request.rows);
-    mr_change row;
+    mr_logged_change row;
     mr_entry *entry = mr_entry_table_find(&state->table, name); /* Preloading may have brought it meanwhile. */
     if (!entry && mr_change_read(&rows, &row)) {
         entry = mr_state_take_stored(state, caller->key, name, row.value);
@@ -46,7 +46,7 @@ static mr_entry *load(mr_state *state, mr_state_caller *caller, mr_entry_name *n
         entry = mr_entry_create(state, name, 0, false);
         entry->flags |= MR_ENTRY_FRESH;
     }
-    mr_fetcher_close(&state->shard->fetcher, read);
+    mr_cold_reader_close(&state->shard->fetcher, read);
     return entry;
 }
 

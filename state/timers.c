@@ -139,7 +139,7 @@ bool mr_timers_evict(mr_state *state, mr_entry *entry)
 static void load_page(mr_state *state, uint32_t group)
 {
     const mr_cold_timers *cold = &state->timers.groups[group];
-    mr_fetch *read = mr_fetcher_open(&state->shard->fetcher);
+    mr_cold_read *read = mr_cold_reader_open(&state->shard->fetcher);
     mr_stored_timer(&read->request.key, state->id, group, cold->time_us, mr_buf_bytes(&cold->key));
     read->request.kind = MR_DISK_READ_FORWARD;
     read->request.prefix_size = MR_TIMER_PREFIX_SIZE;
@@ -148,7 +148,7 @@ static void load_page(mr_state *state, uint32_t group)
     read->caller = NULL;
     read->take_page = mr_timers_take_page;
     read->group = group;
-    mr_fetcher_submit(&state->shard->fetcher, read);
+    mr_cold_reader_submit(&state->shard->fetcher, read);
 }
 
 /* Reads pages for the key groups that hold the wheel up, then for those that soon will. A group's next page is read
@@ -203,13 +203,13 @@ void mr_timers_end_preloading(mr_state *state)
 }
 
 /* The last row of a page that has more after it is not taken in, and becomes the bound. */
-void mr_timers_take_page(mr_fetch *read)
+void mr_timers_take_page(mr_cold_read *read)
 {
     mr_state *state = read->state;
     mr_cold_timers *cold = &state->timers.groups[read->group];
     cold->exists = cold->loading = false;
     state->timers.loading_count--;
-    mr_change row;
+    mr_logged_change row;
     for (mr_bytes rows = mr_buf_bytes(&read->request.rows); mr_change_read(&rows, &row);) {
         int64_t time_us = mr_key_read_int(&row.key);
         if (rows.size == 0 && !read->request.exhausted) {
@@ -220,7 +220,7 @@ void mr_timers_take_page(mr_fetch *read)
         take_stored(state, row.key, time_us);
     }
     review_bounds(&state->timers);
-    mr_fetcher_close(&state->shard->fetcher, read);
+    mr_cold_reader_close(&state->shard->fetcher, read);
 }
 
 /* A timer is in its key's bucket, so its hash leads to what the operator is about to read. */

@@ -6,7 +6,7 @@
 enum { PAGE_ROWS = 1024 };
 
 /* The stored key comes without its id. */
-static mr_stored_entry take_apart(mr_change row)
+static mr_stored_entry take_apart(mr_logged_change row)
 {
     mr_stored_entry entry = { .space = (mr_space)row.key.data[0], .value = row.value };
     entry.is_timer = entry.space == MR_SPACE_TIMERS;
@@ -28,7 +28,7 @@ bool mr_store_walk(mr_store *store, uint32_t index, bool (*visit)(void *context,
     mr_stored_id(&request.key, store->current.ids[index]);
     bool ok = true, wanted = store->disk != NULL;
     while (wanted && !request.exhausted && (ok = mr_disk_fetch(store->disk, &request, err))) {
-        mr_change row = { 0 };
+        mr_logged_change row = { 0 };
         for (mr_bytes rows = mr_buf_bytes(&request.rows); wanted && rows.size && mr_change_read(&rows, &row);) {
             mr_stored_entry entry = take_apart(row);
             wanted = visit(context, &entry);

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 
 void *millrace_alloc(millrace_call *call, size_t size)
 {

@@ -107,7 +107,7 @@ static mr_bytes encode_row(const foreach_writer *self, const mr_value *row, mr_a
 static mr_value decode_row(foreach_writer *self, const step *it)
 {
     const mr_type *schema = self->routine->takes;
-    mr_wire in = { payload_of(it) };
+    mr_host_wire in = { payload_of(it) };
     if (self->code)
         return MR_LIST(mr_unpack_row(&in.rest, schema, &self->scratch), schema->field_count);
     mr_wire_take_tuple(&in);
@@ -356,7 +356,7 @@ static bool call_alone(mr_isolation *isolation, mr_bytes payload, bool is_contro
 
 static bool holds_row(mr_bytes payload)
 {
-    mr_wire in = { payload };
+    mr_host_wire in = { payload };
     mr_wire_take_tuple(&in);
     return mr_wire_take_int(&in) == PROCESS;
 }

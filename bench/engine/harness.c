@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "rt/job.h"
-#include "rt/rejects.h"
+#include "rt/rejects/rejects.h"
 #include "udf/catalog.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)

@@ -284,7 +284,7 @@ bool mr_csv_infer_columns(mr_draft *table, mr_lines lines, bool is_file, mr_erro
                 mr_json_list_add(&values, value_of(&self, row->items[column]), table->arena);
         }
         const char *name = name_column(&self, header, column);
-        const mr_type *type = mr_infer_type(&(mr_inference){ table }, name, values);
+        const mr_type *type = mr_infer_type(&(mr_column_inference){ table }, name, values);
         mr_draft_add_column(table, name, type);
         is_all_text &= type->kind == MR_STRING;
     }

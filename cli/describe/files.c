@@ -111,7 +111,7 @@ static bool infer_json(file_sample *self, bool is_certain)
         return false;
     table->connector = "json";
     const mr_json *schema = mr_json_list_unwrap(&objects);
-    mr_infer_columns(&(mr_inference){ table, schema }, objects);
+    mr_infer_columns(&(mr_column_inference){ table, schema }, objects);
     return true;
 }
 

@@ -43,7 +43,7 @@ typedef struct {
     bool is_repeated; /* One object has the name twice, in some letter case. */
 } named_values;
 
-static const mr_type *type_of(const mr_inference *self, place at, mr_json_list all);
+static const mr_type *type_of(const mr_column_inference *self, place at, mr_json_list all);
 
 void mr_json_list_add(mr_json_list *list, const mr_json *value, mr_arena *arena)
 {
@@ -169,7 +169,7 @@ static const char *unit_of_counts(const char *name, mr_json_list values)
 }
 
 /* A table has one unit, which the first column of counts sets. */
-static bool takes_as_times(const mr_inference *self, place at, mr_json_list values)
+static bool takes_as_times(const mr_column_inference *self, place at, mr_json_list values)
 {
     const char *unit = self->takes_counts_as_such ? NULL : unit_of_counts(at.name, values);
     if (!unit || mr_draft_get(self->table, "timestampFormat"))
@@ -231,7 +231,7 @@ static bool looks_like_a_date(mr_bytes text, mr_arena *arena)
 }
 
 /* DATE or TIMESTAMP if all the strings are such. Otherwise STRING. */
-static const mr_type *type_of_strings(const mr_inference *self, place at, mr_json_list values)
+static const mr_type *type_of_strings(const mr_column_inference *self, place at, mr_json_list values)
 {
     const mr_json_options options = { .strict = true,
                                       .zone = mr_zone_utc(),
@@ -308,7 +308,7 @@ bool mr_can_be_column_name(mr_bytes name)
     return can;
 }
 
-static const mr_type *struct_of(const mr_inference *self, place at, const named_values *groups, uint32_t count)
+static const mr_type *struct_of(const mr_column_inference *self, place at, const named_values *groups, uint32_t count)
 {
     mr_arena *arena = self->table->arena;
     mr_field *fields = NULL;
@@ -343,7 +343,7 @@ static mr_json_list items_of(mr_json_list values, mr_arena *arena)
 }
 
 /* An object is a map if its names are data, or cannot all be those of a struct's fields. */
-static const mr_type *type_of_objects(const mr_inference *self, place at, mr_json_list objects)
+static const mr_type *type_of_objects(const mr_column_inference *self, place at, mr_json_list objects)
 {
     mr_arena *arena = self->table->arena;
     named_values *groups;
@@ -368,7 +368,7 @@ static const mr_json *first_word(mr_json_list values)
 }
 
 /* Numbers and strings may be times in two spellings, or the strings may be NaN and the infinities. */
-static const mr_type *type_of_numbers_and_strings(const mr_inference *self, place at, mr_json_list values)
+static const mr_type *type_of_numbers_and_strings(const mr_column_inference *self, place at, mr_json_list values)
 {
     const mr_json *word = first_word(values);
     if (!word)
@@ -381,7 +381,7 @@ static const mr_type *type_of_numbers_and_strings(const mr_inference *self, plac
 
 #define KIND(name) (1U << MR_JSON_##name)
 
-static const mr_type *type_of(const mr_inference *self, place at, mr_json_list all)
+static const mr_type *type_of(const mr_column_inference *self, place at, mr_json_list all)
 {
     mr_arena *arena = self->table->arena;
     mr_json_list values = { 0 };
@@ -420,13 +420,13 @@ static const mr_type *type_of(const mr_inference *self, place at, mr_json_list a
     return kinds >= KIND(ARRAY) ? &mr_type_variant : &mr_type_string;
 }
 
-const mr_type *mr_infer_type(const mr_inference *inference, const char *name, mr_json_list values)
+const mr_type *mr_infer_type(const mr_column_inference *inference, const char *name, mr_json_list values)
 {
     return type_of(inference, (place){ mr_quoted_name(inference->table->arena, name), name, inference->schema, 1 },
                    values);
 }
 
-void mr_infer_columns(const mr_inference *inference, mr_json_list objects)
+void mr_infer_columns(const mr_column_inference *inference, mr_json_list objects)
 {
     named_values *groups;
     uint32_t count = group_by_name(objects, inference->table->arena, &groups);

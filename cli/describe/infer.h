@@ -22,10 +22,10 @@ typedef struct {
     mr_draft *table;           /* It gets the columns, remarks on them, and the option timestampUnit. */
     const mr_json *schema;     /* Kafka Connect's, for the objects. Or NULL. */
     bool takes_counts_as_such; /* A number is a time only if the schema says so. */
-} mr_inference;
+} mr_column_inference;
 
 /* Adds a column for each name that the objects have. */
-void mr_infer_columns(const mr_inference *inference, mr_json_list objects);
-const mr_type *mr_infer_type(const mr_inference *inference, const char *name, mr_json_list values);
+void mr_infer_columns(const mr_column_inference *inference, mr_json_list objects);
+const mr_type *mr_infer_type(const mr_column_inference *inference, const char *name, mr_json_list values);
 
 bool mr_can_be_column_name(mr_bytes name); /* The name is terminated. */

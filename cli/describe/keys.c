@@ -74,7 +74,7 @@ static const char *free_name(const mr_draft *table)
 
 static bool add_json_columns(mr_draft *key, mr_json_list values, const char *bare_name)
 {
-    const mr_inference inference = { key, mr_json_list_unwrap(&values), .takes_counts_as_such = true };
+    const mr_column_inference inference = { key, mr_json_list_unwrap(&values), .takes_counts_as_such = true };
     uint32_t objects = 0;
     for (uint32_t i = 0; i < values.count; i++)
         objects += values.items[i]->kind == MR_JSON_OBJECT;

@@ -101,10 +101,10 @@ static void infer_json(mr_topic_sample *self, mr_json_list objects)
         mr_draft_remark(table, "The change events have no schema, so a decimal may look like Base64, and a date like a "
                                "number. Declare such a column as the database does.");
     if (is_debezium)
-        mr_infer_columns(&(mr_inference){ table, mr_connect_field(schema, "after"), schema != NULL },
+        mr_infer_columns(&(mr_column_inference){ table, mr_connect_field(schema, "after"), schema != NULL },
                          rows.count ? rows : old_rows);
     else
-        mr_infer_columns(&(mr_inference){ table, schema }, objects);
+        mr_infer_columns(&(mr_column_inference){ table, schema }, objects);
 }
 
 static bool names_schema(const mr_message *message)

@@ -124,7 +124,7 @@ static void add_difference(differences *found, const char *label, const char *si
 }
 
 /* Crosses off the emitted row that matches, by clearing its place in `rows`. */
-static bool cross_off(mr_arena *arena, const mr_step *step, const mr_json **rows, const char *sink,
+static bool cross_off(mr_arena *arena, const mr_script_step *step, const mr_json **rows, const char *sink,
                       const mr_json *expected)
 {
     mr_arena_mark mark = mr_arena_here(arena);
@@ -140,7 +140,7 @@ static bool cross_off(mr_arena *arena, const mr_step *step, const mr_json **rows
     return false;
 }
 
-bool mr_step_check(mr_script *script, const mr_step *step, mr_buf *report)
+bool mr_step_check(mr_script *script, const mr_script_step *step, mr_buf *report)
 {
     mr_arena *arena = &script->arena;
     differences found = { 0 };

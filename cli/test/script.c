@@ -21,7 +21,7 @@ static bool is_outcome(const mr_json *member)
     return strcmp(member->name.data, "expect") == 0 || strcmp(member->name.data, "rejected") == 0;
 }
 
-static bool check_members(const mr_step *step, mr_error *err)
+static bool check_members(const mr_script_step *step, mr_error *err)
 {
     for (size_t i = 0; i < step->json->count; i++) {
         const mr_json *member = &step->json->items[i];
@@ -49,7 +49,7 @@ static bool is_list_of_rows(const mr_json *list)
     return fits;
 }
 
-static bool read_outcome(mr_step *step, mr_error *err)
+static bool read_outcome(mr_script_step *step, mr_error *err)
 {
     step->expect = mr_json_member(step->json, "expect");
     bool fits = !step->expect || step->expect->kind == MR_JSON_OBJECT;
@@ -64,7 +64,7 @@ static bool read_outcome(mr_step *step, mr_error *err)
            MR_SCRIPT_ERROR(err, "\"rejected\" must be a whole number");
 }
 
-static bool read_input(mr_step *step, mr_error *err)
+static bool read_input(mr_script_step *step, mr_error *err)
 {
     const mr_json *row = mr_json_member(step->json, "row");
     if (step->kind == MR_STEP_TABLE && !is_list_of_rows(mr_json_member(step->json, "rows")))
@@ -87,7 +87,7 @@ static bool read_input(mr_step *step, mr_error *err)
 
 static bool read_step(mr_script *script, mr_bytes line, mr_error *err)
 {
-    mr_step step = { .line = script->line, .json = mr_json_parse(&script->arena, line, err) };
+    mr_script_step step = { .line = script->line, .json = mr_json_parse(&script->arena, line, err) };
     if (!step.json)
         return false;
     for (size_t kind = 0; kind < MR_COUNT(kinds) && !step.operand; kind++) {
@@ -149,7 +149,7 @@ static void write_json(mr_buf *out, const mr_json *json)
 }
 
 /* The rows are sorted by sink. */
-static bool write_emitted(mr_buf *out, const mr_step *step, mr_error *err)
+static bool write_emitted(mr_buf *out, const mr_script_step *step, mr_error *err)
 {
     for (uint32_t i = 0; i < step->emitted_count; i++) {
         const mr_emitted *row = &step->emitted[i];
@@ -172,7 +172,7 @@ bool mr_script_rewrite(mr_script *script, mr_error *err)
 {
     mr_buf out = { .arena = &script->arena };
     for (uint32_t i = 0, line = 1; i < script->step_count; i++, line++) {
-        const mr_step *step = &script->steps[i];
+        const mr_script_step *step = &script->steps[i];
         for (; line < step->line; line++)
             mr_buf_byte(&out, '\n');
         const char *separator = "{";

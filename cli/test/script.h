@@ -25,12 +25,12 @@ typedef struct {
     mr_emitted *emitted;
     uint32_t emitted_count;
     uint64_t rejects;
-} mr_step;
+} mr_script_step;
 
 typedef struct {
     mr_arena arena;
     const char *path;
-    mr_step *steps;
+    mr_script_step *steps;
     uint32_t step_count;
     uint32_t line; /* The one at work, which a failure is about. */
 } mr_script;
@@ -39,6 +39,6 @@ MR_MUST_USE bool mr_script_read(mr_script *script, mr_error *err);    /* From it
 MR_MUST_USE bool mr_script_rewrite(mr_script *script, mr_error *err); /* To expect what happened. */
 
 /* Compares what happened with what was expected. If they differ, says how, and returns false. */
-bool mr_step_check(mr_script *script, const mr_step *step, mr_buf *report);
+bool mr_step_check(mr_script *script, const mr_script_step *step, mr_buf *report);
 
 #define MR_SCRIPT_ERROR(err, ...) mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, __VA_ARGS__)

@@ -294,7 +294,7 @@ static void delete_unlisted(mr_scripted *scripted, table_log *log, const mr_json
     }
 }
 
-static void feed_log(mr_scripted *scripted, table_log *log, const mr_step *step, int64_t now_us)
+static void feed_log(mr_scripted *scripted, table_log *log, const mr_script_step *step, int64_t now_us)
 {
     const mr_json *deleted = mr_json_member(step->json, "delete");
     if (deleted) {
@@ -317,7 +317,7 @@ static void feed_log(mr_scripted *scripted, table_log *log, const mr_step *step,
         append(scripted, log, (entry){ &rows->items[i], { .value = rows->items[i].raw } }, now_us);
 }
 
-static void explain_unfit(const mr_scripted *scripted, const mr_step *step, mr_error *err)
+static void explain_unfit(const mr_scripted *scripted, const mr_script_step *step, mr_error *err)
 {
     mr_nearest nearest = { .wanted = step->operand };
     for (uint32_t i = 0; i < scripted->plan->input_count; i++)
@@ -335,7 +335,7 @@ static void explain_unfit(const mr_scripted *scripted, const mr_step *step, mr_e
         mr_error_hint(err, "Did you mean \"%s\"?", nearest.best);
 }
 
-static bool check_delete(const mr_plan *plan, const mr_step *step, mr_error *err)
+static bool check_delete(const mr_plan *plan, const mr_script_step *step, mr_error *err)
 {
     const mr_json *key = mr_json_member(step->json, "delete");
     for (uint32_t i = 0; key && i < plan->table_count; i++) {
@@ -356,7 +356,7 @@ static bool check_delete(const mr_plan *plan, const mr_step *step, mr_error *err
     return true;
 }
 
-const mr_table *mr_scripted_feed(mr_scripted *scripted, const mr_step *step, int64_t now_us, mr_error *err)
+const mr_table *mr_scripted_feed(mr_scripted *scripted, const mr_script_step *step, int64_t now_us, mr_error *err)
 {
     if (!check_delete(scripted->plan, step, err))
         return NULL;
@@ -387,7 +387,7 @@ static int compare_sinks(const void *a, const void *b)
     return strcmp(((const mr_emitted *)a)->sink, ((const mr_emitted *)b)->sink);
 }
 
-void mr_scripted_collect(mr_scripted *scripted, mr_step *step)
+void mr_scripted_collect(mr_scripted *scripted, mr_script_step *step)
 {
     pthread_mutex_lock(&scripted->lock);
     step->emitted = scripted->emitted;

@@ -15,7 +15,7 @@ void mr_scripted_destroy(mr_scripted *scripted);
 mr_endpoints *mr_scripted_endpoints(mr_scripted *scripted);
 
 /* Takes a `send` or `table` step, which must outlive it, and gives its table. The caller wakes the jobs. */
-const mr_table *mr_scripted_feed(mr_scripted *scripted, const mr_step *step, int64_t now_us, mr_error *err);
+const mr_table *mr_scripted_feed(mr_scripted *scripted, const mr_script_step *step, int64_t now_us, mr_error *err);
 
 /* Moves the rows that sinks were given since the last call into the step, sorted by sink. */
-void mr_scripted_collect(mr_scripted *scripted, mr_step *step);
+void mr_scripted_collect(mr_scripted *scripted, mr_script_step *step);

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/test/scripted.h"
-#include "rt/rejects.h"
+#include "rt/rejects/rejects.h"
 
 #define START_US (INT64_C(1735689600) * MR_US_PER_SECOND)       /* 2025-01-01T00:00:00Z */
 #define CLOCK_MAX_US (INT64_C(253402300799) * MR_US_PER_SECOND) /* The end of the year 9999. */
@@ -79,7 +79,7 @@ static bool runs_static_queries(const mr_script *script, uint32_t index)
     return index + 1 == script->step_count || script->steps[index + 1].kind != MR_STEP_TABLE;
 }
 
-static bool deliver(session *self, const mr_step *step, mr_error *err)
+static bool deliver(session *self, const mr_script_step *step, mr_error *err)
 {
     int64_t now_us = self->clock.manual_us;
     if (step->kind == MR_STEP_ADVANCE) {
@@ -108,7 +108,7 @@ static uint32_t first_streaming_step(const session *self)
 
 static bool run_step(session *self, uint32_t index, mr_error *err)
 {
-    mr_step *step = &self->script->steps[index];
+    mr_script_step *step = &self->script->steps[index];
     self->script->line = step->line;
     if (!deliver(self, step, err) || !settle(self, err))
         return false;
@@ -188,7 +188,7 @@ static bool is_slip(const char *code)
     return false;
 }
 
-static bool is_as_expected(const mr_step *step, const mr_error *refusal, mr_buf *report)
+static bool is_as_expected(const mr_script_step *step, const mr_error *refusal, mr_buf *report)
 {
     if (!step->says) {
         if (!is_slip(refusal->code) || strstr(step->operand, refusal->code))

@@ -3,8 +3,8 @@
 #include <openssl/evp.h>
 
 #include "expr/convert.h"
-#include "expr/decimal.h"
 #include "expr/json/json.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/time.h"
 #include "expr/variant/variant.h"
 

@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow integer is the start of a wide one");
 
@@ -108,14 +108,14 @@ void mr_arrow_put_column(mr_buf *out, const mr_type *type, const mr_value *value
     mr_arena_rewind(scratch, mark);
 }
 
-static bool require(mr_wire *in, bool holds)
+static bool require(mr_host_wire *in, bool holds)
 {
     if (!holds)
-        *in = (mr_wire){ MR_BYTES(""), .broken = true };
+        *in = (mr_host_wire){ MR_BYTES(""), .broken = true };
     return !in->broken;
 }
 
-static const char *take_buffer(mr_wire *in, size_t size)
+static const char *take_buffer(mr_host_wire *in, size_t size)
 {
     mr_bytes buffer = mr_wire_take_bytes(in);
     return require(in, buffer.size >= size) ? buffer.data : NULL;
@@ -146,7 +146,7 @@ static bool read_cell(const mr_type *type, const char *cells, size_t index, mr_v
 }
 
 /* The children's values, interleaved as a value's items are. `count` is how many each child has. */
-static const mr_value *take_children(mr_wire *in, const mr_type *type, mr_arena *arena, size_t *count)
+static const mr_value *take_children(mr_host_wire *in, const mr_type *type, mr_arena *arena, size_t *count)
 {
     size_t stride = child_count(type), length;
     mr_value *items = NULL;
@@ -162,7 +162,7 @@ static const mr_value *take_children(mr_wire *in, const mr_type *type, mr_arena 
     return items;
 }
 
-static void take_ranges(mr_wire *in, const mr_type *type, mr_arena *arena, mr_value *values, size_t count)
+static void take_ranges(mr_host_wire *in, const mr_type *type, mr_arena *arena, mr_value *values, size_t count)
 {
     const char *offsets = take_buffer(in, (count + 1) * sizeof(uint32_t));
     mr_bytes bytes = is_text(type) ? mr_wire_take_bytes(in) : MR_BYTES("");
@@ -179,7 +179,7 @@ static void take_ranges(mr_wire *in, const mr_type *type, mr_arena *arena, mr_va
     }
 }
 
-static void take_structs(mr_wire *in, const mr_type *type, mr_arena *arena, mr_value *values, size_t count)
+static void take_structs(mr_host_wire *in, const mr_type *type, mr_arena *arena, mr_value *values, size_t count)
 {
     size_t length = count;
     const mr_value *items = take_children(in, type, arena, &length);
@@ -188,7 +188,7 @@ static void take_structs(mr_wire *in, const mr_type *type, mr_arena *arena, mr_v
             values[i] = MR_LIST(items ? items + i * type->field_count : NULL, type->field_count);
 }
 
-const mr_value *mr_arrow_take_column(mr_wire *in, const mr_type *type, mr_arena *arena, size_t *count)
+const mr_value *mr_arrow_take_column(mr_host_wire *in, const mr_type *type, mr_arena *arena, size_t *count)
 {
     require(in, mr_wire_take_tuple(in) == tuple_size(type));
     *count = (size_t)mr_wire_take_int(in);

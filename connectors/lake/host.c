@@ -27,9 +27,9 @@ mr_buf *mr_lake_begin(mr_lake_host *host, const char *method, size_t argument_co
     return out;
 }
 
-static bool exchange(mr_lake_host *host, mr_wire *answer, mr_error *err)
+static bool exchange(mr_lake_host *host, mr_host_wire *answer, mr_error *err)
 {
-    *answer = (mr_wire){ 0 };
+    *answer = (mr_host_wire){ 0 };
     int received = mr_process_send(&host->process, mr_buf_bytes(&host->request), err) ? 0 : -1;
     while (received >= 0 && !answer->rest.size) { /* An empty message only says that the process is alive. */
         received = mr_process_receive(&host->process, STOP_CHECK_MS, &answer->rest, err);
@@ -70,7 +70,7 @@ static bool renew_access(mr_lake_host *host, mr_error *err)
         for (size_t i = 0; i < MR_COUNT(texts); i++)
             mr_wire_put_text(out, mr_bytes_of(texts[i] ? texts[i] : ""));
         renewed =
-            mr_bytes_equal(mr_buf_bytes(out), mr_buf_bytes(&host->access)) || exchange(host, &(mr_wire){ 0 }, err);
+            mr_bytes_equal(mr_buf_bytes(out), mr_buf_bytes(&host->access)) || exchange(host, &(mr_host_wire){ 0 }, err);
         host->access.size = 0;
         mr_buf_append(&host->access, out->data, out->size);
     } else {
@@ -81,7 +81,7 @@ static bool renew_access(mr_lake_host *host, mr_error *err)
     return renewed;
 }
 
-bool mr_lake_finish(mr_lake_host *host, mr_wire *answer, mr_error *err)
+bool mr_lake_finish(mr_lake_host *host, mr_host_wire *answer, mr_error *err)
 {
     mr_retry retry = { 0 };
     while ((host->s3 && !renew_access(host, err)) || !exchange(host, answer, err))
@@ -121,7 +121,7 @@ bool mr_lake_open(mr_lake_host *host, const char *site, const mr_type *schema, m
     mr_bytes description = mr_site_describe(&routine, &schema, 1, &arena);
     mr_buf_append(begin_request(host, MR_SITE_OPENER), description.data, description.size);
     mr_arena_free(&arena);
-    return exchange(host, &(mr_wire){ 0 }, err) && reach_bucket(host, err);
+    return exchange(host, &(mr_host_wire){ 0 }, err) && reach_bucket(host, err);
 }
 
 void mr_lake_close(mr_lake_host *host)

@@ -60,7 +60,7 @@ static bool check_types(const mr_table *table, const mr_type *schema, mr_error *
 static const mr_type *stored_columns(mr_plan *plan, const mr_table *table, mr_error *err)
 {
     mr_lake_host host = { table };
-    mr_wire answer;
+    mr_host_wire answer;
     const mr_type *type = NULL;
     if (mr_lake_open(&host, "Source", NULL, err) && mr_lake_begin(&host, "describe", 0) &&
         mr_lake_finish(&host, &answer, err)) {

@@ -48,7 +48,7 @@ static bool commit(lake_sink *self, const mr_committable *committable, mr_error 
     bool is_table = committable->preamble.data[committable->preamble.size - 1] == '\n';
     size_t count;
     do {
-        mr_wire answer;
+        mr_host_wire answer;
         mr_buf *out = mr_lake_begin(&self->host, "commit", 4);
         mr_wire_put_text(out, mr_bytes_of(committable->sink_id));
         mr_wire_put_int(out, committable->first_merged);
@@ -73,7 +73,7 @@ static bool commit(lake_sink *self, const mr_committable *committable, mr_error 
 /* A committable that an earlier run left may be of another query. */
 static const mr_type *begin_committable(lake_sink *self, mr_bytes preamble, mr_arena *arena, mr_error *err)
 {
-    mr_wire answer;
+    mr_host_wire answer;
     mr_wire_put_text(mr_lake_begin(&self->host, "begin", 1), preamble);
     if (!mr_lake_finish(&self->host, &answer, err))
         return NULL;
@@ -93,7 +93,7 @@ static bool add_batch(lake_sink *self, const mr_type *schema, mr_committable_row
     bool is_intact = true;
     for (mr_bytes stored; bytes < BATCH_BYTES && !(*is_last = !mr_committable_next(rest, &stored));
          bytes += stored.size) {
-        mr_wire in = { stored };
+        mr_host_wire in = { stored };
         mr_wire_take_tuple(&in);
         MR_ARENA_PUSH(&arena, directories, directory_count, MR_TEXT(mr_wire_take_bytes(&in)));
         mr_value row = mr_wire_take_value(&in, schema, &arena);
@@ -109,7 +109,7 @@ static bool add_batch(lake_sink *self, const mr_type *schema, mr_committable_row
     if (!is_intact)
         return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "a row for table \"%s\" does not fit its columns",
                             self->host.table->name);
-    return !count || mr_lake_finish(&self->host, &(mr_wire){ 0 }, err);
+    return !count || mr_lake_finish(&self->host, &(mr_host_wire){ 0 }, err);
 }
 
 static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committable, mr_error *err)
@@ -129,7 +129,7 @@ static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committa
 static bool find_highest(mr_two_phase_sink *two_phase, int64_t *number, mr_error *err)
 {
     lake_sink *self = (lake_sink *)two_phase;
-    mr_wire answer;
+    mr_host_wire answer;
     mr_wire_put_text(mr_lake_begin(&self->host, "highest", 1), mr_bytes_of(two_phase->id));
     if (!mr_lake_finish(&self->host, &answer, err))
         return false;
@@ -148,7 +148,7 @@ static void release(mr_two_phase_sink *two_phase)
 
 static bool prepare(lake_sink *self, mr_error *err)
 {
-    mr_wire answer;
+    mr_host_wire answer;
     mr_wire_put_int(mr_lake_begin(&self->host, "start", 1), self->overwrite || self->two_phase.holds_tables);
     if (!mr_lake_finish(&self->host, &answer, err))
         return false;

@@ -18,7 +18,7 @@ typedef struct {
     bool has_ended;
 } lake_source;
 
-static void put_rows(lake_source *self, mr_threaded_partition *partition, mr_source_place place, mr_wire *in)
+static void put_rows(lake_source *self, mr_threaded_partition *partition, mr_source_place place, mr_host_wire *in)
 {
     size_t count;
     const mr_value *rows = mr_arrow_take_column(in, self->input->schema, &self->arena, &count);
@@ -30,7 +30,7 @@ static void put_rows(lake_source *self, mr_threaded_partition *partition, mr_sou
     }
 }
 
-static void put_bad_row(lake_source *self, mr_threaded_partition *partition, mr_source_place place, mr_wire *in)
+static void put_bad_row(lake_source *self, mr_threaded_partition *partition, mr_source_place place, mr_host_wire *in)
 {
     mr_error why;
     mr_wire_take_tuple(in);
@@ -41,7 +41,7 @@ static void put_bad_row(lake_source *self, mr_threaded_partition *partition, mr_
 }
 
 /* An event is (kind, partition, bookmark, position, detail). */
-static void take_event(lake_source *self, mr_wire *in, uint64_t probe)
+static void take_event(lake_source *self, mr_host_wire *in, uint64_t probe)
 {
     mr_arena_reset(&self->arena);
     mr_wire_take_tuple(in);
@@ -81,7 +81,7 @@ static void take_event(lake_source *self, mr_wire *in, uint64_t probe)
 static bool take_events(lake_source *self, mr_error *err)
 {
     uint64_t probe = mr_threaded_source_probe(self->threaded);
-    mr_wire in;
+    mr_host_wire in;
     if (!mr_lake_finish(&self->host, &in, err))
         return false;
     for (size_t left = mr_wire_take_tuple(&in); left && !in.broken; left--)

@@ -4,8 +4,8 @@
 
 #include "connectors/formats/format.h"
 #include "expr/convert.h"
-#include "expr/decimal.h"
 #include "expr/json/scalar.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/calendar.h"
 
 enum {

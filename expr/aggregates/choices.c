@@ -1,8 +1,8 @@
 /* Aggregates that choose one row's value: the least, the greatest, the first or the last. */
 #include "expr/aggregates/accumulator.h"
-#include "expr/coerce.h"
 #include "expr/encode.h"
 #include "expr/eval.h"
+#include "expr/types/coerce.h"
 
 enum { ARRIVAL, CHOSEN, ORDERING };
 

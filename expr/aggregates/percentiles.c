@@ -5,9 +5,9 @@
 #include <math.h>
 
 #include "expr/aggregates/accumulator.h"
-#include "expr/coerce.h"
-#include "expr/decimal.h"
 #include "expr/eval.h"
+#include "expr/numbers/decimal.h"
+#include "expr/types/coerce.h"
 
 enum { MARKED, BELOW, BOOKMARK_SLOTS };
 enum { PERCENTAGES_MAX = 10000, DEFAULT_ACCURACY = 10000 };

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "expr/coerce.h"
 #include "expr/eval.h"
+#include "expr/types/coerce.h"
 
 typedef struct {
     mr_position_kind position;

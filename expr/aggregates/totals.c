@@ -4,8 +4,8 @@
 
 #include "expr/aggregates/accumulator.h"
 #include "expr/aggregates/exact.h"
-#include "expr/decimal.h"
 #include "expr/eval.h"
+#include "expr/numbers/decimal.h"
 
 enum { TOTAL, ROWS };
 enum { CARRIES = TOTAL + 1, EXACT_SLOTS };                           /* For taking back exact numbers. */

@@ -3,7 +3,7 @@
  * The reader gives names their meaning: aliases, defaults, logical types, and the order of a union's members. Where
  * there is no reader, or it only guides and has nothing to say, the writer's value goes straight to the column. */
 #include "expr/avro/plan.h"
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 
 enum { STEPS_MAX = 10 * MR_SCHEMA_FIELDS_MAX, NS_PER_US = 1000 };
 

@@ -1,7 +1,7 @@
 #include "expr/binary/fit.h"
 
 #include "expr/convert.h"
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/time.h"
 
 struct mr_fit {

@@ -1,6 +1,6 @@
 #include "expr/binary/wire.h"
 
-#include "expr/numerals.h"
+#include "expr/numbers/numerals.h"
 
 typedef unsigned __int128 uint128;
 

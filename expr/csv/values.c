@@ -4,8 +4,8 @@
 
 #include "expr/convert.h"
 #include "expr/csv/csv.h"
-#include "expr/decimal.h"
 #include "expr/json/scan.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/scan.h"
 
 static bool is_word(mr_bytes text, const char *word)

@@ -3,11 +3,11 @@
  * says what an overflow or a division by zero becomes. */
 #include <math.h>
 
-#include "expr/coerce.h"
-#include "expr/decimal.h"
 #include "expr/eval.h"
 #include "expr/node.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/time.h"
+#include "expr/types/coerce.h"
 
 enum { ON_FAULT_RAISE, ON_FAULT_LEGACY, ON_FAULT_NULL };
 

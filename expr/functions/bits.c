@@ -1,6 +1,6 @@
 /* expr/functions/bits.c: integers as bits, in two's complement. */
-#include "expr/coerce.h"
 #include "expr/eval.h"
+#include "expr/types/coerce.h"
 
 static bool fn_and(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {

@@ -1,9 +1,9 @@
 /* expr/functions/collection.h: what the functions on arrays and maps have in common. */
 #pragma once
 
-#include "expr/coerce.h"
 #include "expr/eval.h"
 #include "expr/node.h"
+#include "expr/types/coerce.h"
 
 /* Distinct values, in the order in which they came. Null counts as a value. It lives in the arena. */
 typedef struct {

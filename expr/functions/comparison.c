@@ -3,9 +3,9 @@
  * value. A column against a constant, the usual filter, has evaluators of its own. */
 #include <stdlib.h>
 
-#include "expr/coerce.h"
 #include "expr/eval.h"
 #include "expr/node.h"
+#include "expr/types/coerce.h"
 
 enum { LESS = 1, EQUAL = 2, GREATER = 4 };
 

@@ -1,9 +1,9 @@
 /* expr/functions/conditional.c: functions that choose among their arguments, and evaluate only those they need. */
 #include <math.h>
 
-#include "expr/coerce.h"
 #include "expr/eval.h"
 #include "expr/node.h"
+#include "expr/types/coerce.h"
 
 static inline bool give_operand(const mr_expr *operand, mr_eval *eval, mr_value *out)
 {

@@ -1,9 +1,9 @@
 /* expr/functions/date_make.c: dates, timestamps and intervals from their fields, and from one zone to another. */
-#include "expr/coerce.h"
 #include "expr/eval.h"
 #include "expr/node.h"
 #include "expr/text/prepared.h"
 #include "expr/time/calendar.h"
+#include "expr/types/coerce.h"
 
 #define OUT_OF_BOUNDS "DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION"
 

@@ -1,12 +1,12 @@
 /* expr/functions/date_math.c: moving, measuring and rounding down dates and timestamps. */
 #include <math.h>
 
-#include "expr/coerce.h"
 #include "expr/eval.h"
 #include "expr/node.h"
 #include "expr/text/prepared.h"
 #include "expr/text/utf8.h"
 #include "expr/time/calendar.h"
+#include "expr/types/coerce.h"
 
 /* One of the three sizes is set. */
 typedef struct {

@@ -1,9 +1,9 @@
 /* expr/functions/date_text.c: dates and timestamps to and from text, by a datetime pattern. */
-#include "expr/coerce.h"
 #include "expr/eval.h"
 #include "expr/node.h"
 #include "expr/text/prepared.h"
 #include "expr/time/calendar.h"
+#include "expr/types/coerce.h"
 
 #define DEFAULT_PATTERN MR_TEXT(MR_BYTES("yyyy-MM-dd HH:mm:ss"))
 

@@ -1,9 +1,9 @@
 /* expr/functions/epoch.c: times as counts since 1970, and the clock. */
 #include <math.h>
 
-#include "expr/decimal.h"
 #include "expr/eval.h"
 #include "expr/node.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/calendar.h"
 
 static const int64_t second_us = MR_US_PER_SECOND, millisecond_us = MR_US_PER_MS, microsecond_us = 1;

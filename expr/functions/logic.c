@@ -1,6 +1,6 @@
 /* expr/functions/logic.c: three-valued logic, and the tests for null. */
-#include "expr/coerce.h"
 #include "expr/eval.h"
+#include "expr/types/coerce.h"
 
 /* AND and OR differ only in the value that settles the answer. The right side runs only if the left does not. */
 static inline bool connect(const mr_expr *expr, mr_eval *eval, int64_t decisive, mr_value *out)

@@ -2,13 +2,13 @@
  * to_char also writes times and binary values, and to_binary reads the latter. */
 #include <ctype.h>
 
-#include "expr/coerce.h"
 #include "expr/convert.h"
-#include "expr/decimal.h"
 #include "expr/eval.h"
 #include "expr/node.h"
+#include "expr/numbers/decimal.h"
 #include "expr/text/utf8.h"
 #include "expr/time/scan.h"
+#include "expr/types/coerce.h"
 
 #define DIGIT_PLACES "09,"
 

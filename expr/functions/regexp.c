@@ -28,7 +28,7 @@ static bool bind_list(mr_binder *binder, mr_expr *call)
     return bind_pattern(binder, call);
 }
 
-static bool begin(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_search *search)
+static bool begin(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_regex_matcher *search)
 {
     mr_search_begin(search, mr_prepared(expr, eval, args[1].bytes, compile_for_row),
                     mr_utf8_repair(eval->arena, args[0].bytes));
@@ -36,7 +36,7 @@ static bool begin(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_s
 }
 
 /* Gives the result, unless the search stopped short. */
-static bool finish(const mr_expr *expr, mr_eval *eval, const mr_search *search, mr_value result, mr_value *out)
+static bool finish(const mr_expr *expr, mr_eval *eval, const mr_regex_matcher *search, mr_value result, mr_value *out)
 {
     if (MR_LIKELY(!search->gave_up))
         return mr_give(out, result);
@@ -49,7 +49,7 @@ static bool finish(const mr_expr *expr, mr_eval *eval, const mr_search *search, 
 
 static bool rlike(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
-    mr_search search;
+    mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
     bool found = mr_search_next(&search);
@@ -58,7 +58,7 @@ static bool rlike(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_v
 
 static bool regexp_count(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
-    mr_search search;
+    mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
     int64_t count = 0;
@@ -69,7 +69,7 @@ static bool regexp_count(const mr_expr *expr, mr_eval *eval, const mr_value *arg
 
 static bool regexp_substr(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
-    mr_search search;
+    mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
     bool found = mr_search_next(&search) && search.start < search.end;
@@ -78,7 +78,7 @@ static bool regexp_substr(const mr_expr *expr, mr_eval *eval, const mr_value *ar
 
 static bool regexp_instr(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
-    mr_search search;
+    mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
     size_t position = mr_search_next(&search) ? mr_utf8_count(mr_bytes_slice(search.text, 0, search.start)) + 1 : 0;
@@ -86,7 +86,7 @@ static bool regexp_instr(const mr_expr *expr, mr_eval *eval, const mr_value *arg
 }
 
 /* As in Spark, a wrong index is an error only once there is a match. */
-static bool wanted_group(const mr_expr *expr, mr_eval *eval, const mr_value *args, const mr_search *search,
+static bool wanted_group(const mr_expr *expr, mr_eval *eval, const mr_value *args, const mr_regex_matcher *search,
                          mr_bytes *text)
 {
     int group = expr->arg_count == 3 ? (int)args[2].integer : 1, count = mr_regex_group_count(search->regex);
@@ -101,7 +101,7 @@ static bool wanted_group(const mr_expr *expr, mr_eval *eval, const mr_value *arg
 
 static bool regexp_extract(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
-    mr_search search;
+    mr_regex_matcher search;
     mr_bytes text = MR_BYTES("");
     return begin(expr, eval, args, &search) &&
            (!mr_search_next(&search) || wanted_group(expr, eval, args, &search, &text)) &&
@@ -123,7 +123,7 @@ static bool add_text(const mr_expr *expr, mr_eval *eval, text_list *list, mr_byt
 
 static bool regexp_extract_all(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
-    mr_search search;
+    mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
     text_list list = { 0 };
@@ -135,7 +135,7 @@ static bool regexp_extract_all(const mr_expr *expr, mr_eval *eval, const mr_valu
 
 static bool split(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
-    mr_search search;
+    mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
     size_t limit = expr->arg_count == 3 && args[2].integer > 0 ? (size_t)args[2].integer : SIZE_MAX, from = 0;
@@ -171,7 +171,7 @@ static int read_group(const mr_regex *regex, mr_bytes text, size_t *at)
     return group;
 }
 
-static bool append_replacement(const mr_expr *expr, mr_eval *eval, const mr_search *search, mr_bytes replacement,
+static bool append_replacement(const mr_expr *expr, mr_eval *eval, const mr_regex_matcher *search, mr_bytes replacement,
                                mr_buf *result)
 {
     for (size_t at = 0; at < replacement.size && result->size <= MR_VALUE_BYTES_MAX;) {
@@ -194,7 +194,7 @@ static bool append_replacement(const mr_expr *expr, mr_eval *eval, const mr_sear
 
 static bool regexp_replace(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
-    mr_search search;
+    mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
     mr_bytes text = search.text;

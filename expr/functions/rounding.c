@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "expr/coerce.h"
-#include "expr/decimal.h"
 #include "expr/eval.h"
 #include "expr/node.h"
-#include "expr/real.h"
+#include "expr/numbers/decimal.h"
+#include "expr/numbers/real.h"
+#include "expr/types/coerce.h"
 
 static mr_rounding direction(const mr_expr *expr)
 {

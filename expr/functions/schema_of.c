@@ -4,8 +4,8 @@
 #include "expr/convert.h"
 #include "expr/csv/csv.h"
 #include "expr/eval.h"
-#include "expr/inference.h"
 #include "expr/json/arguments.h"
+#include "expr/types/inference.h"
 #include "expr/variant/variant.h"
 
 typedef struct {

@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "expr/coerce.h"
 #include "expr/eval.h"
 #include "expr/node.h"
 #include "expr/text/casing.h"
 #include "expr/text/prepared.h"
 #include "expr/text/utf8.h"
+#include "expr/types/coerce.h"
 
 enum { EDIT_CELLS_MAX = 1 << 26 };
 

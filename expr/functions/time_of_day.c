@@ -1,11 +1,11 @@
 /* expr/functions/time_of_day.c: the functions that make and measure values of the TIME type. */
 #include "expr/time/time_of_day.h"
 
-#include "expr/coerce.h"
 #include "expr/eval.h"
 #include "expr/node.h"
 #include "expr/text/prepared.h"
 #include "expr/text/utf8.h"
+#include "expr/types/coerce.h"
 
 static const bool lenient = true; /* The `data` of the try_ form. */
 

@@ -8,9 +8,9 @@
  * The loops over members and items keep their place in a local pointer, and try each value as plain (plain_value.h).
  * They bring the scanner up to date only for what is not. */
 #include "expr/convert.h"
-#include "expr/decimal.h"
 #include "expr/json/decoder.h"
 #include "expr/json/plain_value.h"
+#include "expr/numbers/decimal.h"
 #include "expr/variant/variant.h"
 
 typedef enum {

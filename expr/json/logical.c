@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "expr/convert.h"
-#include "expr/decimal.h"
 #include "expr/json/scalar.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/calendar.h"
 #include "expr/time/scan.h"
 #include "expr/time/time_of_day.h"

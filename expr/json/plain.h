@@ -8,7 +8,7 @@
 #include <emmintrin.h>
 #endif
 
-#include "expr/numerals.h"
+#include "expr/numbers/numerals.h"
 
 #define MR_INLINE static inline __attribute__((always_inline))
 

@@ -6,7 +6,7 @@
 
 #include "expr/json/scalar.h"
 #include "expr/json/shape.h"
-#include "expr/real.h"
+#include "expr/numbers/real.h"
 
 const char *mr_json_plain_time(const char *at, const char *end, mr_kind kind, const mr_json_options *options,
                                int64_t *out);

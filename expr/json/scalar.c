@@ -7,8 +7,8 @@
 
 #include "base/log.h"
 #include "expr/convert.h"
-#include "expr/decimal.h"
 #include "expr/json/scan.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/informal_date.h"
 #include "expr/time/iso8601.h"
 #include "expr/time/scan.h"

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <utf8proc.h>
 
-#include "expr/real.h"
+#include "expr/numbers/real.h"
 
 bool mr_json_fail(mr_json_scan *scan, const char *problem)
 {

@@ -1,6 +1,6 @@
 /* Runs a plan over Protobuf's binary encoding. */
 #include "base/clock.h"
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 #include "expr/protobuf/plan.h"
 #include "expr/time/calendar.h"
 

@@ -1,6 +1,6 @@
 /* Writes Protobuf's binary encoding, by a plan. */
 #include "base/clock.h"
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 #include "expr/protobuf/plan.h"
 #include "expr/time/calendar.h"
 

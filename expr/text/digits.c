@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "expr/decimal.h"
-#include "expr/real.h"
+#include "expr/numbers/decimal.h"
+#include "expr/numbers/real.h"
 
 static void drop_last_zeros(mr_digits *number)
 {

@@ -131,7 +131,7 @@ int mr_regex_group_named(const mr_regex *regex, mr_bytes name)
 }
 
 /* A long pause counts for little, since the thread may not have been running. */
-static bool has_time_left(mr_search *search)
+static bool has_time_left(mr_regex_matcher *search)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
@@ -145,7 +145,7 @@ static bool has_time_left(mr_search *search)
 /* 0 goes on, 1 fails this path, and a negative number ends the search. */
 static int on_callout(pcre2_callout_block *block, void *context)
 {
-    mr_search *search = context;
+    mr_regex_matcher *search = context;
     if (block->callout_number == MR_CALLOUT_TIME)
         return has_time_left(search) ? 0 : PCRE2_ERROR_MATCHLIMIT;
     if (block->callout_number >= MR_CALLOUT_CHECK)
@@ -154,7 +154,7 @@ static int on_callout(pcre2_callout_block *block, void *context)
     return 0;
 }
 
-static bool run_code(mr_search *search)
+static bool run_code(mr_regex_matcher *search)
 {
     scratch *s = thread_scratch();
     mr_bytes text = search->text;
@@ -173,7 +173,7 @@ static bool run_code(mr_search *search)
     return true;
 }
 
-bool mr_search_next(mr_search *search)
+bool mr_search_next(mr_regex_matcher *search)
 {
     if (search->next > search->text.size)
         return false;
@@ -191,7 +191,7 @@ bool mr_search_next(mr_search *search)
     return true;
 }
 
-mr_bytes mr_search_group(const mr_search *search, int group)
+mr_bytes mr_search_group(const mr_regex_matcher *search, int group)
 {
     if (group == 0)
         return mr_bytes_slice(search->text, search->start, search->end);

@@ -28,14 +28,14 @@ typedef struct {
     size_t next;
     int64_t spent_ns, checked_ns;
     size_t lookbehind_ends[MR_REGEX_LOOKBEHINDS_MAX];
-} mr_search;
+} mr_regex_matcher;
 
-static inline void mr_search_begin(mr_search *search, const mr_regex *regex, mr_bytes text)
+static inline void mr_search_begin(mr_regex_matcher *search, const mr_regex *regex, mr_bytes text)
 {
-    memset(search, 0, offsetof(mr_search, lookbehind_ends));
+    memset(search, 0, offsetof(mr_regex_matcher, lookbehind_ends));
     search->regex = regex;
     search->text = text;
 }
 
-bool mr_search_next(mr_search *search);
-mr_bytes mr_search_group(const mr_search *search, int group); /* Empty if it took no part in the match. */
+bool mr_search_next(mr_regex_matcher *search);
+mr_bytes mr_search_group(const mr_regex_matcher *search, int group); /* Empty if it took no part in the match. */

@@ -2,10 +2,10 @@
  * Binding puts the date or timestamp on the left of a sum, and the interval on the left of a product. */
 #include <math.h>
 
-#include "expr/coerce.h"
-#include "expr/decimal.h"
 #include "expr/eval.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/calendar.h"
+#include "expr/types/coerce.h"
 
 typedef struct {
     char symbol; /* + - * /, or n for negative and a for abs. */

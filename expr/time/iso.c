@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "expr/convert.h"
-#include "expr/numerals.h"
+#include "expr/numbers/numerals.h"
 #include "expr/time/calendar.h"
 #include "expr/time/interval.h"
 #include "expr/time/scan.h"

@@ -1,7 +1,7 @@
 #include "expr/time/time_of_day.h"
 
 #include "expr/convert.h"
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 #include "expr/text/utf8.h"
 #include "expr/time/scan.h"
 

@@ -2,9 +2,9 @@
  * part by part. */
 #include "expr/variant/cast.h"
 
-#include "expr/decimal.h"
 #include "expr/eval.h"
-#include "expr/type_rules.h"
+#include "expr/numbers/decimal.h"
+#include "expr/types/type_rules.h"
 #include "expr/variant/variant.h"
 
 struct mr_variant_reader {

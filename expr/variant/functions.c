@@ -2,7 +2,7 @@
 #include "expr/eval.h"
 #include "expr/json/arguments.h"
 #include "expr/json/path.h"
-#include "expr/type_rules.h"
+#include "expr/types/type_rules.h"
 #include "expr/variant/cast.h"
 #include "expr/variant/variant.h"
 

@@ -1,6 +1,6 @@
 /* expr/variant/json.c: variants to and from JSON text. */
 #include "expr/convert.h"
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/time.h"
 #include "expr/variant/variant.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "expr/decimal.h"
+#include "expr/numbers/decimal.h"
 
 enum { HEADER_SIZE = 1 + sizeof(uint32_t) };
 

@@ -1,6 +1,6 @@
 /* expr/xml/functions.c: binds from_xml, to_xml and schema_of_xml, with Spark's options. */
-#include "expr/inference.h"
 #include "expr/json/arguments.h"
+#include "expr/types/inference.h"
 #include "expr/xml/xml.h"
 
 static const char *text_option(const mr_option_source *source, const char *name, const char *otherwise)

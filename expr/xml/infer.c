@@ -3,8 +3,8 @@
 
 #include "expr/convert.h"
 #include "expr/eval.h"
-#include "expr/inference.h"
 #include "expr/text/utf8.h"
+#include "expr/types/inference.h"
 #include "expr/xml/xml.h"
 
 static const mr_type *type_of_text(const mr_xml_options *options, mr_bytes text)

@@ -4,7 +4,7 @@
 #include "expr/convert.h"
 #include "expr/eval.h"
 #include "expr/node.h"
-#include "expr/real.h"
+#include "expr/numbers/real.h"
 #include "expr/xml/library.h"
 
 enum { PATH_BYTES_MAX = 2000, STEPS_MAX = 20 * 1000 * 1000 };

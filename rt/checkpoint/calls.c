@@ -243,7 +243,7 @@ static bool only_copies(const mr_node *node, uint32_t column)
     return copies;
 }
 
-/* What an operator remembers of the rows that it sent has the columns of that time: rt/change.h. */
+/* What an operator remembers of the rows that it sent has the columns of that time: rt/changes/change.h. */
 static bool is_fed_from_memory(const mr_node *node)
 {
     bool is_fed = node->remembers;

@@ -1,9 +1,9 @@
 #include "rt/checkpoint/epochs.h"
 
 #include "base/thread.h"
+#include "rt/changes/held_upserts.h"
 #include "rt/checkpoint/metadata.h"
-#include "rt/held_upserts.h"
-#include "rt/rejects.h"
+#include "rt/rejects/rejects.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)
 static bool explain_slow_drain(const mr_job *job, mr_error *err)

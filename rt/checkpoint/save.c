@@ -3,9 +3,9 @@
 #include "rt/checkpoint/entries.h"
 #include "rt/checkpoint/layouts.h"
 #include "rt/checkpoint/operator_ids.h"
-#include "rt/exchange.h"
+#include "rt/exchange/exchange.h"
 #include "rt/limits.h"
-#include "rt/watermark.h"
+#include "rt/time/watermark.h"
 
 static uint32_t gather_positions(const mr_job *job, uint32_t stage, mr_arena *arena, mr_position **positions)
 {

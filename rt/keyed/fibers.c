@@ -1,7 +1,7 @@
 /* The fibers of a keyed stage: how one calls the operator, is parked on a cold read, is woken, and is used again. */
 #include <stdlib.h>
 
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/keyed/stage.h"
 
 static void park(mr_keyed_fiber *fiber)

@@ -1,4 +1,4 @@
-#include "rt/lockstep.h"
+#include "rt/keyed/lockstep.h"
 
 #include "rt/keyed/stage.h"
 

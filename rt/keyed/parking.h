@@ -10,7 +10,7 @@
  * Rows of different keys may finish out of order, so a source stage never parks; see rt/lookahead.h. */
 #pragma once
 
-#include "rt/exchange.h"
+#include "rt/exchange/exchange.h"
 
 /* A row or timer that is waiting its turn. */
 typedef struct mr_queued mr_queued;

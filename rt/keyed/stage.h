@@ -5,14 +5,14 @@
  *     before that watermark. Later rows need not wait for them.
  *   - No row overtakes a barrier, and a barrier overtakes no row.
  *
- * A row that is held to be put in order (rt/reorder.h) arrives when it is released.
+ * A row that is held to be put in order (rt/time/reorder.h) arrives when it is released.
  * The files are listed below from the bottom up, and each calls only those before it. stage.c is on top. */
 #pragma once
 
-#include "rt/deferred_rejects.h"
-#include "rt/inbox.h"
+#include "rt/exchange/inbox.h"
 #include "rt/keyed/parking.h"
-#include "rt/reorder.h"
+#include "rt/rejects/deferred_rejects.h"
+#include "rt/time/reorder.h"
 
 enum { MR_STEP_OPEN_MAX_US = 100 * 1000 }; /* Under a load that never lets up, results still come this often. */
 
@@ -55,7 +55,7 @@ typedef struct {
     int64_t trail_us, progress_us; /* For a later operator that reorders. */
 } mr_keyed_order;
 
-/* For rt/lockstep.h. A turn of timers has no partition. */
+/* For rt/keyed/lockstep.h. A turn of timers has no partition. */
 typedef struct {
     mr_origin own, next;           /* Its last turn, and the one that it waits for. */
     int64_t time_us, next_time_us; /* How far timers may fire in them. */

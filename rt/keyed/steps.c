@@ -1,6 +1,6 @@
 /* A step is a run of rows after which the operator emits its updates. The node's `steps` says where one ends. */
+#include "rt/changes/rollback.h"
 #include "rt/keyed/stage.h"
-#include "rt/rollback.h"
 
 enum { HOLD_AFTER_MIN_NS = 2 * 1000 * 1000, HOLD_AFTER_MAX_NS = 100 * 1000 * 1000 };
 

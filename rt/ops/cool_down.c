@@ -1,6 +1,6 @@
 /* DISTINCT ON … WITHIN INTERVAL: a row passes, and its key's others are dropped for a while. A key's entry holds the
  * time at which that ends, and a timer then deletes it. */
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/ops/spaces.h"
 
 static mr_op *create(const mr_node *node, const mr_op_env *env)

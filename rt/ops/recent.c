@@ -4,10 +4,10 @@
  *   MR_SPACE_WAITING   a row's time │ its number → its live columns
  *
  * A key's one timer is for its oldest row, and scans begin at that row, so no cost depends on how many are held. */
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/ops/spaces.h"
 #include "rt/ops/stored_columns.h"
-#include "rt/time_warnings.h"
+#include "rt/time/time_warnings.h"
 
 typedef struct {
     int64_t oldest_us, arrivals, timer_us; /* The times are MR_TIME_END if there is no row. */

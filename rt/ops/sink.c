@@ -1,7 +1,7 @@
 /* The end of a chain: hands rows to the worker's writer for the query, and waits while that is full. */
 #include "connectors/upserts.h"
+#include "rt/metrics/sampler.h"
 #include "rt/row_ids.h"
-#include "rt/sampler.h"
 #include "rt/stage.h"
 
 typedef struct {

@@ -16,5 +16,5 @@ enum {
     MR_SPACE_TIMELINE,
     MR_SPACE_WAITING,
     MR_SPACE_EMITTED,
-    MR_SPACE_HELD = MR_SPACES - 1, /* Of any operator: rt/reorder.h. */
+    MR_SPACE_HELD = MR_SPACES - 1, /* Of any operator: rt/time/reorder.h. */
 };

@@ -1,7 +1,7 @@
 /* window() outside GROUP BY: the row again for each window that holds its time. */
 #include "rt/ops/aggregate/windows.h"
 #include "rt/ops/spaces.h"
-#include "rt/time_warnings.h"
+#include "rt/time/time_warnings.h"
 
 static mr_op *window_create(const mr_node *node, const mr_op_env *env)
 {

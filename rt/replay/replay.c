@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "rt/lockstep.h"
+#include "rt/keyed/lockstep.h"
 #include "rt/replay/merge.h"
 #include "rt/worker.h"
 

@@ -3,7 +3,7 @@
  *   t PIVOT (sum(x) FOR k IN ('a'))       SELECT id, sum(x) FILTER (WHERE k <=> 'a') AS a FROM t GROUP BY id
  *   t UNPIVOT (v FOR name IN (a, b))      SELECT id, stack(2, 'a', a, 'b', b) AS (name, v) FROM t, less its nulls */
 #include "expr/convert.h"
-#include "expr/type_rules.h"
+#include "expr/types/type_rules.h"
 #include "sql/analyzer/reshape.h"
 
 static void mark_used(const mr_block *block, const mr_expr *expr, bool *used)

@@ -1,7 +1,7 @@
 /* AS_OF_JOIN: stream JOIN table FOR SYSTEM_TIME AS OF time. Its rows have the stream's columns, then the table's.
  *
  * The table has no watermark of its own. It gets a WATERMARK node that follows the stream's, by the credit that
- * rt/watermark.h describes: so it holds the watermark while it has unread records, and never once it has none. */
+ * rt/time/watermark.h describes: so it holds the watermark while it has unread records, and never once it has none. */
 #include "sql/operators/operator.h"
 
 enum { STREAM, TABLE };

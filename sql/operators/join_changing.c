@@ -23,7 +23,7 @@ static bool add_conjunct(mr_planner *planner, mr_expr **condition, mr_expr *conj
 }
 
 /* An inner join leaves all but its keys and its sides' filters to a FILTER after it. A failure there rejects an update
- * whole, and rand() and users' functions are remembered: rt/change.h. */
+ * whole, and rand() and users' functions are remembered: rt/changes/change.h. */
 static bool plan_inner(mr_planner *planner, mr_node *node, mr_expr **later)
 {
     mr_conjuncts conjuncts = { 0 };

@@ -28,8 +28,9 @@ static bool is_refreshed(const mr_node *scan, void *unused)
  *
  *     VALUES (uuid()) ─► LAST_ROW ─► join ─► the static columns ─► a LIMIT that all rows are within
  *
- * The LAST_ROW remembers what it sent (rt/change.h), so each start takes back the last run's rows and gives its own.
- * That is one change. The LIMIT makes a change of each row, so that one which fails later takes no other with it. */
+ * The LAST_ROW remembers what it sent (rt/changes/change.h), so each start takes back the last run's rows and gives its
+ * own. That is one change. The LIMIT makes a change of each row, so that one which fails later takes no other with it.
+ */
 bool mr_lower_static_rows(mr_planner *planner, mr_node **link)
 {
     mr_node *rows = *link;

@@ -1,5 +1,5 @@
 /* Which operators give a result that depends on the order of their rows, and so take a backlog in order of time
- * (rt/reorder.h); and which OVER may emit a row again when another comes out of order. */
+ * (rt/time/reorder.h); and which OVER may emit a row again when another comes out of order. */
 #include "expr/text/utf8.h"
 #include "sql/operators/operator.h"
 

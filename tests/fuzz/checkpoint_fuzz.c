@@ -47,7 +47,7 @@ static void read_changelog(mr_bytes segment, mr_arena *arena)
     if (mr_changelog_find_segments(&log, &err) &&
         mr_changelog_read(&log, &(uint64_t){ 0 }, segment.size, &changes, &err)) {
         mr_sorted_changes sorted;
-        mr_change change, last = { 0 };
+        mr_logged_change change, last = { 0 };
         for (bool valid = mr_sorted_changes_init(&sorted, mr_buf_bytes(&changes));
              valid && mr_sorted_changes_next(&sorted, &change); last = change)
             MR_ASSERT(!last.key.data || mr_bytes_compare(last.key, change.key) < 0);

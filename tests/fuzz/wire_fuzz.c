@@ -19,13 +19,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                &mr_type_timestamp };
     const mr_type *type = types[data[0] % MR_COUNT(types)];
     mr_bytes sent = { (const char *)data + 1, size - 1 };
-    MR_ASSERT(mr_wire_skip(&(mr_wire){ sent }).size <= sent.size);
-    mr_wire in = { sent };
+    MR_ASSERT(mr_wire_skip(&(mr_host_wire){ sent }).size <= sent.size);
+    mr_host_wire in = { sent };
     mr_value value = mr_wire_take_value(&in, type, &arena);
     if (!in.broken) {
         mr_buf again = { .arena = &arena };
         mr_wire_put_value(&again, type, &value);
-        in = (mr_wire){ mr_buf_bytes(&again) };
+        in = (mr_host_wire){ mr_buf_bytes(&again) };
         mr_wire_take_value(&in, type, &arena);
         MR_ASSERT(!in.broken && in.rest.size == 0);
     }

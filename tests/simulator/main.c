@@ -20,7 +20,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "rt/checkpoint/bucket/checkpoint.h"
-#include "rt/rejects.h"
+#include "rt/rejects/rejects.h"
 #include "rt/worker.h"
 #include "sql/sql.h"
 #include "tests/simulator/scheduler.h"

@@ -4,9 +4,9 @@
 #include <utf8proc.h>
 
 #include "expr/convert.h"
-#include "expr/decimal.h"
 #include "expr/json/connect.h"
-#include "expr/real.h"
+#include "expr/numbers/decimal.h"
+#include "expr/numbers/real.h"
 #include "expr/time/time.h"
 #include "tests/fuzz/json_agreement.h"
 #include "tests/unit/unit.h"

@@ -2,7 +2,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "rt/ring.h"
+#include "rt/exchange/ring.h"
 #include "tests/unit/unit.h"
 
 enum { CAPACITY = 1024, MESSAGES = 20000, MESSAGE_MAX = 3000 };

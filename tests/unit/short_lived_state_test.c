@@ -149,7 +149,7 @@ static size_t count_keys_in_rocksdb(void)
     mr_stored_id(&request.key, rig.store->current.ids[0]);
     ck_assert(mr_disk_fetch(rig.store->disk, &request, &rig.err));
     size_t count = 0;
-    mr_change row;
+    mr_logged_change row;
     for (mr_bytes rows = mr_buf_bytes(&request.rows); mr_change_read(&rows, &row);)
         count++;
     mr_disk_read_free(&request);

@@ -93,7 +93,7 @@ static void empty(request_batch *used)
 
 static mr_bytes requests_in(const mr_buf *message)
 {
-    mr_wire in = { mr_buf_bytes(message) };
+    mr_host_wire in = { mr_buf_bytes(message) };
     if (message->size)
         mr_wire_take_tuple(&in);
     return in.rest;
@@ -140,7 +140,7 @@ static mr_request *release_ticket(mr_host *host, uint32_t ticket)
     return request;
 }
 
-static bool take_replies(mr_host *host, mr_wire message, mr_error *err)
+static bool take_replies(mr_host *host, mr_host_wire message, mr_error *err)
 {
     for (size_t left = mr_wire_take_tuple(&message); left && !message.broken; left--) {
         mr_wire_take_tuple(&message);
@@ -151,7 +151,7 @@ static bool take_replies(mr_host *host, mr_wire message, mr_error *err)
              ticket >= host->ticket_count || !host->requests[ticket] || (uint64_t)status >= MR_REPLY_LOST))
             break;
         mr_request *request = release_ticket(host, (uint32_t)ticket);
-        request->reply = (mr_wire){ { mr_arena_copy(request->arena, payload.data, payload.size), payload.size } };
+        request->reply = (mr_host_wire){ { mr_arena_copy(request->arena, payload.data, payload.size), payload.size } };
         request->restarts = host->restarts;
         host->unfinished -= status != MR_REPLY_ASKS && !host->is_opening;
         answer(request, (mr_reply_status)status);
@@ -174,7 +174,7 @@ static int receive(mr_host *host, int timeout_ms, mr_error *err)
     }
     if (received > 0) {
         host->deadline_ns = 0;
-        return take_replies(host, (mr_wire){ message }, err) ? 1 : -1;
+        return take_replies(host, (mr_host_wire){ message }, err) ? 1 : -1;
     }
     if (!received && !host->process.kill_ns && mr_monotonic_ns() >= host->deadline_ns) {
         host->is_hung = true;
@@ -380,7 +380,8 @@ bool mr_site_open(mr_site *site, const mr_routine *routine, const mr_type *const
            open_site(site, routine, mr_site_describe(routine, inputs, input_count, arena), arena, err);
 }
 
-bool mr_site_probe(const mr_plan *plan, const mr_routine *routine, mr_arena *arena, mr_wire *description, mr_error *err)
+bool mr_site_probe(const mr_plan *plan, const mr_routine *routine, mr_arena *arena, mr_host_wire *description,
+                   mr_error *err)
 {
     mr_site site = { start_host(routine, &plan->settings, err) };
     if (!site.host)
@@ -454,16 +455,16 @@ const mr_host_loss *mr_site_loss(const mr_site *site)
     return &site->host->loss;
 }
 
-mr_wire mr_site_lost_requests(const mr_site *site)
+mr_host_wire mr_site_lost_requests(const mr_site *site)
 {
-    return (mr_wire){ mr_buf_bytes(&site->host->lost) };
+    return (mr_host_wire){ mr_buf_bytes(&site->host->lost) };
 }
 
 bool mr_reply_succeeded(mr_request *request, millrace_call *call)
 {
     if (request->status != MR_REPLY_RAISED && request->status != MR_REPLY_FATAL)
         return true;
-    mr_wire reply = request->reply;
+    mr_host_wire reply = request->reply;
     mr_wire_take_tuple(&reply);
     mr_bytes raised = mr_wire_take_bytes(&reply), traceback = mr_wire_take_bytes(&reply);
     millrace_fail(call, "%.*s", (int)raised.size, raised.data);
@@ -480,7 +481,7 @@ void mr_reply_abort(mr_request *request, millrace_call *call, mr_ctx *ctx)
     mr_abort(ctx);
 }
 
-bool mr_reply_take(mr_wire *reply, const mr_type *type, millrace_call *call, mr_value *out)
+bool mr_reply_take(mr_host_wire *reply, const mr_type *type, millrace_call *call, mr_value *out)
 {
     *out = mr_wire_take_value(reply, type, call->arena);
     if (reply->broken)

@@ -32,7 +32,7 @@ static size_t choose_controls(const mr_isolation *self, mr_bytes suspect, mr_byt
     }
     mr_bytes *others = NULL;
     size_t count = 0;
-    for (mr_wire lost = mr_site_lost_requests(site); lost.rest.size && !lost.broken;) {
+    for (mr_host_wire lost = mr_site_lost_requests(site); lost.rest.size && !lost.broken;) {
         mr_wire_take_tuple(&lost);
         mr_wire_take_int(&lost);
         bool is_ours = mr_wire_take_int(&lost) == site->number;

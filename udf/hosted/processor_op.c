@@ -12,7 +12,7 @@
 enum { ANSWER = MR_EVENT_INITIAL_STATE + 1, TIMERS_SENT_MAX = 8 };
 enum { PUT, APPEND, MAP_PUT, MAP_REMOVE, CLEAR, REGISTER_TIMER, DELETE_TIMER, MAP_GET, FIRST, ENTRIES, TIMERS };
 
-static millrace_bytes take_bytes(mr_wire *in)
+static millrace_bytes take_bytes(mr_host_wire *in)
 {
     mr_bytes bytes = mr_wire_take_bytes(in);
     return (millrace_bytes){ bytes.data, bytes.size };
@@ -36,7 +36,7 @@ static bool start(millrace_call *call)
     mr_site *site = processor->data = MR_ARENA_NEW(call->arena, mr_site);
     if (!mr_site_open(site, call->routine, inputs, MR_COUNT(inputs), call->arena, call->error))
         return false;
-    mr_wire *in = &site->description;
+    mr_host_wire *in = &site->description;
     mr_wire_take_tuple(in);
     processor->asynchronous = mr_wire_take_int(in);
     for (size_t left = mr_wire_take_tuple(in); left; left--) {
@@ -96,7 +96,7 @@ static void put_event(millrace_call *call, const mr_event *event, mr_buf *out)
     put_timers(call, TIMERS_SENT_MAX, out);
 }
 
-static void take_step(millrace_call *call, mr_wire *in, mr_buf *answer)
+static void take_step(millrace_call *call, mr_host_wire *in, mr_buf *answer)
 {
     mr_wire_take_tuple(in);
     int64_t verb = mr_wire_take_int(in), number = mr_wire_take_int(in);
@@ -136,9 +136,9 @@ static void take_step(millrace_call *call, mr_wire *in, mr_buf *answer)
 }
 
 /* A control call (isolation.h) changes no state, and finds its lists and maps empty. */
-static void pass_over_step(mr_wire *in, mr_buf *answer)
+static void pass_over_step(mr_host_wire *in, mr_buf *answer)
 {
-    mr_wire step = { mr_wire_skip(in) };
+    mr_host_wire step = { mr_wire_skip(in) };
     mr_wire_take_tuple(&step);
     if (mr_wire_take_int(&step) > MAP_GET)
         mr_wire_put_tuple(answer, 0);
@@ -150,7 +150,7 @@ static void pass_over_step(mr_wire *in, mr_buf *answer)
 static bool converse(const mr_site *site, const mr_caller *caller, millrace_call *call, mr_request *request)
 {
     for (uint64_t restarts = request->restarts; request->status == MR_REPLY_DONE || request->status == MR_REPLY_ASKS;) {
-        mr_wire *in = &request->reply;
+        mr_host_wire *in = &request->reply;
         mr_buf answer = { .arena = caller->arena }, payload = { .arena = caller->arena };
         mr_wire_take_tuple(in);
         for (size_t left = mr_wire_take_tuple(in); left && !in->broken; left--)

@@ -7,8 +7,8 @@
  * Calls block. */
 #pragma once
 
-#include "rt/dead_letter_file.h"
 #include "rt/job.h"
+#include "rt/rejects/dead_letter_file.h"
 #include "state/store.h"
 
 typedef struct mr_bucket_checkpoint mr_bucket_checkpoint;

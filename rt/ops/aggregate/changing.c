@@ -10,7 +10,7 @@
  * If the node has steps, a group is emitted once at the end of each, so that no passing result shows. */
 #include "rt/ops/aggregate/changing.h"
 
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/checkpoint/calls.h"
 #include "rt/ops/aggregate/added_calls.h"
 #include "rt/ops/aggregate/aggregates.h"

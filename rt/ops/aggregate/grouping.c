@@ -3,7 +3,7 @@
 #include "rt/checkpoint/calls.h"
 #include "rt/ops/aggregate/changing.h"
 #include "rt/row_ids.h"
-#include "rt/time_warnings.h"
+#include "rt/time/time_warnings.h"
 
 static bool overlaps(const mr_window *window)
 {

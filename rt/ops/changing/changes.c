@@ -5,14 +5,14 @@
  * first, each after its size, and the operator waits for the end of the step to compare the newest with the one that it
  * last gave. */
 #include "base/varint.h"
-#include "rt/change.h"
+#include "rt/changes/change.h"
+#include "rt/changes/held_upserts.h"
+#include "rt/changes/undo_log.h"
 #include "rt/checkpoint/calls.h"
-#include "rt/held_upserts.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ops/changing/queued.h"
 #include "rt/ops/changing/touched.h"
 #include "rt/ops/spaces.h"
-#include "rt/undo_log.h"
 
 typedef struct {
     mr_op op;

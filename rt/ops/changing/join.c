@@ -8,7 +8,7 @@
 #include "rt/ops/changing/join.h"
 
 #include "base/varint.h"
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/ops/aggregate/aggregates.h"
 #include "rt/ops/bundle.h"
 #include "rt/ops/join_rows.h"

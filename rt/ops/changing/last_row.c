@@ -1,9 +1,9 @@
 /* LAST_ROW: turns upserts into retractions, by keeping each key's last row as its one entry. */
-#include "rt/change.h"
+#include "rt/changes/change.h"
+#include "rt/changes/rollback.h"
 #include "rt/checkpoint/calls.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ops/spaces.h"
-#include "rt/rollback.h"
 #include "rt/ttl.h"
 
 typedef struct {

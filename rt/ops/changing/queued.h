@@ -1,11 +1,11 @@
 /* rt/ops/changing/queued.h: a CHANGES that gives each change at once must still not show a part of an update that is
- * then rolled back (rt/rollback.h). So such a part, and whatever follows it, is queued until the end of a whole step.
- * If a record was blamed meanwhile, each key that had a part or a restored row gives only its outcome. Every other
- * change is given, in order. */
+ * then rolled back (rt/changes/rollback.h). So such a part, and whatever follows it, is queued until the end of a whole
+ * step. If a record was blamed meanwhile, each key that had a part or a restored row gives only its outcome. Every
+ * other change is given, in order. */
 #pragma once
 
+#include "rt/changes/rollback.h"
 #include "rt/ops/changing/touched.h"
-#include "rt/rollback.h"
 
 typedef struct {
     mr_op *op;

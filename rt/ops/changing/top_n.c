@@ -4,7 +4,7 @@
  *
  * Under LIMIT, or for the first row by row_number, at most one row leaves and one enters. The head entry is then a
  * `cut`, and no change reads the top. */
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ops/changing/top_rows.h"
 

@@ -8,7 +8,7 @@
  * So a row that pushes the others down costs one update for each place, and a backlog costs one walk for each step.
  * Until that walk, an entry within the boundary that has changed is marked: its value ends with the copies that it had
  * when the step began. No checkpoint falls within a step, so none holds a mark. */
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ops/changing/top_rows.h"
 #include "rt/ops/changing/touched.h"

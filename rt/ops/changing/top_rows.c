@@ -1,6 +1,6 @@
 #include "rt/ops/changing/top_rows.h"
 
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/ops/changing/expiry.h"
 #include "rt/ttl.h"
 

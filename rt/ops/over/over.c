@@ -3,7 +3,7 @@
  * if the watermark closes it, or at the end of a step, for which all partitions live under the empty key. */
 #include "rt/ops/aggregate/windows.h"
 #include "rt/ops/over/updates.h"
-#include "rt/reorder.h"
+#include "rt/time/reorder.h"
 
 static mr_op *over_create(const mr_node *node, const mr_op_env *env)
 {

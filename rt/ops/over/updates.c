@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "rt/change.h"
+#include "rt/changes/change.h"
 #include "rt/row_ids.h"
-#include "rt/time_warnings.h"
+#include "rt/time/time_warnings.h"
 #include "state/format.h"
 
 /* An entry is the packed record, and then its packed results. These two stand in for results. A row that has waited

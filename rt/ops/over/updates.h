@@ -5,7 +5,7 @@
  *     count(*) of the last minute     12:00:00 → 1                  12:00:50 → 2
  *     12:00:30 comes                                12:00:30 → 2    12:00:50 → 3
  *
- * A backlog's rows that tie (rt/reorder.h) wait for the last of them, so that each is emitted once. */
+ * A backlog's rows that tie (rt/time/reorder.h) wait for the last of them, so that each is emitted once. */
 #pragma once
 
 #include "rt/ops/over/partition.h"

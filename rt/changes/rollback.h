@@ -1,0 +1,58 @@
+/* rt/changes/rollback.h: an update of a changing table that fails in a later stage is taken back, with all of its
+ * effects.
+ *
+ *     table ─► join ─► aggregate ─► sink      The stage that rejects a row blames the row's record. The table finds
+ *       ▲                  │                  that record in its journal, and gives the key its earlier row again.
+ *       └───── blame ──────┘                  That is a change like any other, so no operator knows of rollbacks.
+ *
+ * The operator in front of the sink ends no step while a blame is unanswered, so the two changes cancel out there.
+ *
+ * A journal is not in a checkpoint. So the sources pause before each barrier, until all that they have read has had its
+ * effects and its rollbacks. They also pause when a record is blamed, and now and then so that journals stay short.
+ * The tasks of a cluster cannot pause each other, so there a failure that would leave half an update is fatal. */
+#pragma once
+
+#include "rt/stage.h"
+
+typedef struct mr_rollbacks mr_rollbacks;
+typedef struct mr_journal mr_journal;
+
+void mr_rollbacks_create(mr_job *job); /* job->rollbacks stays NULL if the job needs none. */
+void mr_rollbacks_destroy(mr_job *job);
+
+bool mr_node_is_table(const mr_node *node); /* The LAST_ROW that holds a table with a primary key. */
+
+/* In `start` of a LAST_ROW. NULL if it keeps none. */
+mr_journal *mr_journal_of(const mr_op *op);
+/* The record in `ctx` is about to replace or delete its key's packed row. The data of `old` is NULL for none.
+ * It sets the origin's id. */
+void mr_journal_add(mr_journal *journal, mr_bytes old, bool deletes, mr_ctx *ctx);
+
+/* The packed row of the context's key, with the columns that the table has in this run. NULL data stands for none. */
+typedef struct {
+    mr_bytes (*get)(mr_op *op, mr_ctx *ctx);
+    void (*set)(mr_op *op, mr_bytes row, mr_ctx *ctx); /* Stores, journals and emits it. */
+} mr_table_rows;
+
+/* In `on_poll`: takes back the records that have been blamed, and applies their keys' later records again. */
+void mr_journal_roll_back(mr_journal *journal, mr_op *op, const mr_table_rows *rows, mr_ctx *ctx);
+
+/* The stage has rejected a row that a changing result lacks as a result. */
+void mr_blame(mr_stage *stage, const mr_origin *origin, const mr_error *why);
+void mr_blame_for_sink(mr_worker *worker, const mr_query *query, const mr_origin *origin, const mr_error *why);
+
+/* For a CHANGES. These count the blames of the whole job. */
+uint64_t mr_blames_made(const mr_job *job);
+uint64_t mr_blames_answered(const mr_job *job);
+/* In `start`: whether it may get a part of an update before the rest has been found good. */
+bool mr_parts_may_be_rolled_back(const mr_op *changes);
+
+/* What a source stage knows of the pauses. Zeroed, it takes no part in them. */
+typedef struct {
+    bool takes_part, forbids_reading;
+    uint64_t awaited; /* The number of the pause that it is in, or 0. */
+} mr_source_pause;
+
+bool mr_source_takes_part_in_pauses(const mr_stage *source);
+/* Call between messages, with the job's current epoch. Returns the last epoch whose barrier the source may pass. */
+uint64_t mr_source_review_pause(mr_stage *source, mr_source_pause *pause, uint64_t epoch);

@@ -1,0 +1,41 @@
+/* rt/time/record_times.h: lets recent() see a backlog's time pass as it did live: from record to record, and not
+ * between.
+ *
+ * A row that ages between two records leaves with the second. If that record is of its own key, the two changes cancel,
+ * and an alert neither resolves nor fires again. So each worker needs the times of all records, whatever their keys and
+ * filters. A source stage that is behind sends them with its progress, and rt/time/reorder.h merges them.
+ *
+ * They go straight to recent(), past any keyed stages between. All workers hold the same times at a barrier, so only
+ * one stores them, and it hands them to the others at a restart. Past TIMES_MAX, time passes between records too.
+ * Threads: the stage's dispatcher. */
+#pragma once
+
+#include "rt/exchange/exchange.h"
+
+typedef struct {
+    int64_t *heap; /* The times that have yet to pass, in whole milliseconds. The least is first. */
+    size_t count, capacity;
+    int64_t passed_us, lacking_until_us;
+    int64_t idle_us; /* A silence this long moves the time on. Or 0. */
+    bool is_live;    /* No time is held, and the watermark tells `passed_us`. */
+    bool is_stored, has_stopped;
+    mr_buf restored; /* What the other workers read. */
+} mr_record_times;
+
+bool mr_takes_record_times(const mr_node *node);
+
+void mr_record_times_init(mr_record_times *self, const mr_job *job);
+void mr_record_times_free(mr_record_times *self);
+
+void mr_record_times_add(mr_record_times *self, mr_bytes times); /* Varints, in any order. */
+
+/* The stream's time just before a record of `time_us`. All earlier times must have been added. If the stream's time
+ * reached `stop_us` at some earlier moment, this gives that moment's time, and sets `has_stopped`. */
+int64_t mr_record_times_before(mr_record_times *self, int64_t time_us, int64_t stop_us);
+
+/* Calls of the stage's dispatcher, which may yield. `number` differs from that of any earlier call, in any run. */
+void mr_record_times_store(mr_record_times *self, mr_op *op, int64_t number, mr_ctx *ctx);
+void mr_record_times_restore(mr_record_times *self, mr_op *op, mr_ctx *ctx);
+
+/* Sends what the stage's trackers have collected. Call it before the progress that covers them. */
+void mr_record_times_send(mr_chain_fiber *fiber);
