@@ -223,6 +223,7 @@ def test_an_update_of_a_delta_table_is_computed_from_each_whole_row(job):
             assert len(set(texts())) == 3, texts()
         table.update("s.b < 9", {"u": "to_json(struct(*))"})
         assert all(text.startswith('{"id":%d,"u":' % n) for n, text in enumerate(texts())), texts()
+        assert "twice" in refusal(lambda: table.update(set={"u": "'a'", "U": "'b'"}))
         assert "NON_DETERMINISTIC" in refusal(lambda: table.delete("rand() < 0.5"))
         deltalake.write_deltalake("t", deltalake.DeltaTable("t").to_pyarrow_table(), mode="append")
         assert "duplicate rows" in refusal(lambda: table.update(set={"u": "uuid()"}))

@@ -7,11 +7,11 @@ lists the changes, each with its clause's number, its key and its new values, an
 import copy
 import itertools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from millrace.errors import AnalysisException, Partial, PySparkException, unsupported
 from millrace.host.lake.bucket import path_of
@@ -25,6 +25,7 @@ from millrace.sql.statements import Statement, options_clause
 from millrace.sql.tokens import ROW_NUMBER, names_in, parts_of, tokens_of, without_frames
 from millrace.sql.types import quoted_name
 
+Value = TypeVar("Value")
 Condition = str | Column
 Assignments = Mapping[str, Condition]
 MATCHED, NOT_MATCHED, NOT_IN_SOURCE = "matched", "not matched", "not matched by source"
@@ -42,6 +43,15 @@ class Clause:
 
 def expression(given: Condition) -> Column:
     return functions.expr(given) if isinstance(given, str) else given
+
+
+def by_column(assignments: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+    values: dict[str, Value] = {}
+    for name, value in assignments:
+        if name in values:
+            raise AnalysisException(f'a clause sets column "{name}" twice')
+        values[name] = value
+    return values
 
 
 def field_names(kind: types.DataType) -> list[str]:
@@ -105,7 +115,7 @@ class DeltaMergeBuilder(Partial):
         raise AnalysisException(f'cannot set "{given}", which is not a whole column of the Delta table')
 
     def _with(self, rows: str, condition: Condition | None, values: Assignments | None) -> "DeltaMergeBuilder":
-        assigned = {self._column(name): expression(value) for name, value in (values or {}).items()}
+        assigned = by_column((self._column(name), expression(value)) for name, value in (values or {}).items())
         longer = copy.copy(self)
         clause = Clause(rows, value_of(True) if condition is None else expression(condition), assigned)
         longer._clauses = [*self._clauses, clause]

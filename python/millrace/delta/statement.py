@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from millrace.delta.merge import DeltaMergeBuilder
+from millrace.delta.merge import DeltaMergeBuilder, by_column
 from millrace.delta.tables import DeltaTable
 from millrace.errors import ParseException, unsupported
 from millrace.sql import SparkSession
@@ -55,12 +55,12 @@ class Reader:
         return items
 
     def assignments(self) -> dict[str, str]:
-        values: dict[str, str] = {}
+        values: list[tuple[str, str]] = []
         while not values or self.accept(","):
             name = self.until("=")
             self.expect("=")
-            values[name] = self.until(",", "WHEN")
-        return values
+            values.append((name, self.until(",", "WHEN")))
+        return by_column(values)
 
 
 def with_clause(merge: DeltaMergeBuilder, reader: Reader) -> DeltaMergeBuilder:
@@ -79,7 +79,7 @@ def with_clause(merge: DeltaMergeBuilder, reader: Reader) -> DeltaMergeBuilder:
         reader.expect("VALUES")
         if len(values := reader.listed()) != len(names):
             raise ParseException(f"error: MERGE inserts {len(values)} values into {len(names)} columns")
-        return merge.whenNotMatchedInsert(condition, dict(zip(names, values, strict=True)))
+        return merge.whenNotMatchedInsert(condition, by_column(zip(names, values, strict=True)))
     if reader.accept("DELETE"):
         return (merge.whenMatchedDelete if is_matched else merge.whenNotMatchedBySourceDelete)(condition)
     reader.expect("UPDATE SET")
