@@ -95,9 +95,11 @@ static void connect_stage(mr_topology *topology, const mr_stage_plan *stage)
     for (uint32_t to = stage->index + 1; to < topology->stage_count; to++) {
         if (!edges[to].to)
             continue;
+        mr_stage_plan *receiver = &topology->stages[to];
+        MR_ARENA_PUSH(&topology->arena, receiver->edges_in, receiver->edge_in_count, topology->edge_count);
         MR_ARENA_PUSH(&topology->arena, topology->edges, topology->edge_count, edges[to]);
         for (uint32_t i = 0; i <= stage->index; i++)
-            topology->stages[to].upstream[i] |= i == stage->index || stage->upstream[i];
+            receiver->upstream[i] |= i == stage->index || stage->upstream[i];
     }
 }
 

@@ -24,7 +24,9 @@ typedef struct {
     const mr_node **heads; /* The input's scans; or the one keyed or VALUES node. */
     uint32_t head_count;
     uint32_t state_index; /* KEYED: its place among the operator ids. */
-    bool *upstream;       /* By stage index: whether anything from there can reach it. */
+    uint32_t *edges_in;   /* Indexes of the edges that lead to it. */
+    uint32_t edge_in_count;
+    bool *upstream; /* By stage index: whether anything from there can reach it. */
 } mr_stage_plan;
 
 typedef struct {

@@ -4,9 +4,8 @@ void mr_inbox_init(mr_inbox *inbox, mr_stage *stage, int64_t watermark_us)
 {
     const mr_job *job = stage->worker->job;
     *inbox = (mr_inbox){ .stage = stage, .watermark_us = watermark_us, .progress_us = MR_TIME_END };
-    for (uint32_t edge = 0; edge < job->topology.edge_count; edge++)
-        for (uint32_t from = 0; job->topology.edges[edge].to == stage->plan->index && from < job->config.worker_count;
-             from++) {
+    for (uint32_t i = 0; i < stage->plan->edge_in_count; i++)
+        for (uint32_t edge = stage->plan->edges_in[i], from = 0; from < job->config.worker_count; from++) {
             mr_channel_in channel = { *mr_job_ring(job, edge, from, stage->worker->index), job->loops[from],
                                       MR_TIME_NONE };
             channel.progress_us = MR_TIME_END;
@@ -127,9 +126,10 @@ void mr_inbox_reopen(mr_inbox *inbox)
 static bool channels_are_drained(const mr_job *job, uint32_t stage)
 {
     uint32_t count = job->config.worker_count;
-    for (uint32_t edge = 0; edge < job->topology.edge_count; edge++)
-        for (uint32_t i = 0; job->topology.edges[edge].to == stage && i < count * count; i++) {
-            const mr_ring *ring = *mr_job_ring(job, edge, i / count, i % count);
+    const mr_stage_plan *plan = &job->topology.stages[stage];
+    for (uint32_t edge = 0; edge < plan->edge_in_count; edge++)
+        for (uint32_t i = 0; i < count * count; i++) {
+            const mr_ring *ring = *mr_job_ring(job, plan->edges_in[edge], i / count, i % count);
             if (ring && !mr_ring_is_drained(ring))
                 return false;
         }
