@@ -18,7 +18,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-enum { MEMORY_FD = 3, PROGRAM_FD = 4, SPARE_FD_MIN = 5, FIRST_MEMORY_BYTES = 1 << 20, TIDY_MS = 5000 };
+enum { MEMORY_FD = 3, PROGRAM_FD = 4, SPARE_FD_MIN = 5, FIRST_MEMORY_BYTES = 1 << 20 };
 
 /* The hosts' programs are part of ours, so they always match it. The Makefile names the files. */
 #define EMBED(name, path)                                                                                              \
@@ -127,7 +127,7 @@ bool mr_process_start(mr_process *process, mr_language language, const char *dir
     close(theirs);
     close(program);
     if (!started)
-        mr_process_close(process, true);
+        mr_process_close(process, 0);
     return started;
 }
 
@@ -155,10 +155,10 @@ static int reap(mr_process *process, int patience_ms)
     return status;
 }
 
-void mr_process_close(mr_process *process, bool at_once)
+void mr_process_close(mr_process *process, int patience_ms)
 {
     close(process->socket);
-    reap(process, at_once ? 0 : TIDY_MS);
+    reap(process, patience_ms);
     close(process->memory);
     if (process->mapped)
         munmap(process->mapped, process->mapped_size);
@@ -173,7 +173,7 @@ void mr_process_kill(mr_process *process)
 static void expect_death(mr_process *process)
 {
     if (!process->kill_ns)
-        process->kill_ns = mr_monotonic_ns() + TIDY_MS * MR_US_PER_MS * 1000;
+        process->kill_ns = mr_monotonic_ns() + MR_PROCESS_TIDY_MS * MR_US_PER_MS * 1000;
 }
 
 static void report_death(mr_process *process, int status, mr_error *err)

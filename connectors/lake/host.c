@@ -127,7 +127,7 @@ bool mr_lake_open(mr_lake_host *host, const char *site, const mr_type *schema, m
 void mr_lake_close(mr_lake_host *host)
 {
     if (host->process.language == MR_LANGUAGE_PYTHON)
-        mr_process_close(&host->process, true);
+        mr_process_close(&host->process, 0);
     mr_s3_close(host->s3);
     mr_buf_free(&host->access);
     mr_buf_free(&host->request);

@@ -7,6 +7,7 @@
 #include "host/site.h"
 
 enum { EXIT_POLL_NS = 1000 * 1000, STOP_CHECK_MS = 100, BATCH_KEPT_BYTES_MAX = 4 << 20, FAILED_STARTS_MAX = 5 };
+enum { BUSY_TIDY_MS = 2000 };
 #define MINUTE_NS INT64_C(60000000000)
 
 /* Requests, as the tuple that will be their message. */
@@ -231,7 +232,7 @@ static bool restart(mr_host *host, mr_error *err)
     mr_worker_note_progress(host->worker);
     host->is_opening = true;
     host->is_hung = false;
-    mr_process_close(&host->process, true);
+    mr_process_close(&host->process, 0);
     if (!mr_process_start(&host->process, host->process.language, host->directory, err))
         return false;
     mr_arena_reset(&host->reopening_arena);
@@ -304,7 +305,8 @@ static bool poll_host(mr_helper *helper, mr_error *err)
 static void close_host(mr_helper *helper)
 {
     mr_host *host = (mr_host *)helper;
-    mr_process_close(&host->process, host->deadline_ns != 0);
+    /* A process that is in a call may be stuck. Mostly it is about to answer, and then closes its writers. */
+    mr_process_close(&host->process, host->deadline_ns ? BUSY_TIDY_MS : MR_PROCESS_TIDY_MS);
     mr_buf_free(&host->calls.bytes);
     mr_buf_free(&host->ahead.bytes);
     mr_buf_free(&host->sent);
