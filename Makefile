@@ -12,7 +12,7 @@ SPARK_PYTHON ?= build/spark/bin/python
 
 LAYERS   := base expr sql state host connectors rt cluster udf engine
 
-flags.release := -O2 -g -flto=auto
+flags.release := -O2 -g1 -flto=auto
 flags.dev     := -O0 -g -DMR_CHECKED
 flags.asan    := -O1 -g1 -DMR_CHECKED -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 flags.tsan    := -O1 -g1 -DMR_CHECKED -fsanitize=thread
@@ -67,7 +67,7 @@ test-builds: program
 	@$(MAKE) -j$(JOBS) VARIANT=tsan all unit
 
 test: test-builds ## installs what is missing, and runs every test, under the sanitizers too; PYTEST='-k name' picks some
-	MILLRACE_VARIANTS="release asan tsan" $(PYTHON) -m pytest -q -n 5 --dist loadgroup $(PYTEST)
+	PYTHONDONTWRITEBYTECODE= MILLRACE_VARIANTS="release asan tsan" $(PYTHON) -m pytest -q -n 5 --dist loadgroup $(PYTEST)
 
 test-matrix: ## as `test`, but a test that runs under one sanitizer runs on every build
 	@MILLRACE_FULL_MATRIX=1 $(MAKE) test

@@ -23,6 +23,7 @@ os.environ.setdefault("ASAN_OPTIONS", f"{COMMON} malloc_context_size=6")
 os.environ.setdefault("UBSAN_OPTIONS", "exitcode=66 print_stacktrace=1")
 os.environ.setdefault("TSAN_OPTIONS", f"{COMMON} halt_on_error=1 suppressions='{ROOT}/tests/tsan.supp'")
 os.environ["MILLRACE_PYTHON"] = sys.executable
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's other threads spin when it is imported.
 # With no --checkpoint, rejected records would go to the home directory.
 os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="millrace-tests-")
 atexit.register(shutil.rmtree, os.environ["XDG_STATE_HOME"], ignore_errors=True)

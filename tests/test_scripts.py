@@ -11,16 +11,24 @@ WAYS = {
     "restart": ["--restart"],
     "cold": ["--set", "state.memory=0"],
 }
-SANITIZED_WAYS = {"asan": ("restart", "cold"), "tsan": ("workers",)}
+
+
+def ways_of(build, folder):
+    """Restarts are slow under ASan, so only the scripts that were written for the operators' state have them there."""
+    if FULL_MATRIX or build not in ("asan", "tsan"):
+        return WAYS
+    return ["workers"] if build == "tsan" else ["cold", "restart"] if folder.parent.name == "scripts" else ["cold"]
+
+
 RUNS = [
-    (build, way)
+    pytest.param(folder, build, way, id=f"{folder.relative_to(ROOT)}-{build}-{way}")
+    for folder in FOLDERS
     for build in BUILDS or ["default"]
-    for way in (WAYS if FULL_MATRIX else SANITIZED_WAYS.get(build, WAYS))
+    for way in ways_of(build, folder)
 ]
 
 
-@pytest.mark.parametrize(("build", "way"), RUNS)
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: str(folder.relative_to(ROOT)))
+@pytest.mark.parametrize(("folder", "build", "way"), RUNS)
 def test_scripts(build, way, folder, tmp_path):
     scripts = [script for script in SCRIPTS if script.parent == folder]
     done = Millrace(program_of(build), tmp_path)("test", *scripts, *WAYS[way], status=None, timeout=600)

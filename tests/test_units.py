@@ -1,5 +1,6 @@
 """Runs each Check program in tests/unit, as built with each sanitizer."""
 
+import os
 import subprocess
 
 import pytest
@@ -18,6 +19,8 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: f"{program.name}-{program.parent.parent.name}")
 def test_unit(program):
-    done = subprocess.run([program], cwd=ROOT, capture_output=True, text=True, errors="replace")
+    is_slow = program.parent.parent.name == "tsan" and not FULL_MATRIX
+    environment = {"MILLRACE_SEEDS": "3", **os.environ} if is_slow else None
+    done = subprocess.run([program], cwd=ROOT, capture_output=True, text=True, errors="replace", env=environment)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     assert "Checks: 0," not in done.stdout

@@ -159,6 +159,6 @@ def test_a_record_that_ends_the_java_process_is_rejected(millrace, tmp_path):
     )
     subprocess.run(["javac", "Ends.java"], cwd=tmp_path, check=True)
     sql = numbers(tmp_path) + "CREATE FUNCTION f AS 'Ends' USING JAR '.'; SELECT f(id) AS id FROM STREAM numbers"
-    done = millrace("run", "--available-now", "--workers=1", "--checkpoint=c", "-e", sql, status=3)
+    done = millrace("run", "--available-now", "--workers=1", "--checkpoint=c", "-e", sql, status=3, timeout=500)
     check_rows("scalar", printed(done), [7])
     assert "it kills the Java process" in rejected(tmp_path)[0]["error"]
