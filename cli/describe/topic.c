@@ -3,15 +3,15 @@
 #include "cli/describe/topic.h"
 
 #include <strings.h>
-#include <unistd.h>
 
 #include "cli/describe/csv.h"
 #include "cli/describe/infer.h"
 #include "connectors/formats/json_subject.h"
+#include "connectors/formats/serde.h"
 #include "expr/text/utf8.h"
 
 enum { KEY, VALUE, TOPIC, PARTITION, OFFSET, TIMESTAMP, TIMESTAMP_TYPE, HEADERS }; /* Of a table with no format. */
-enum { REGISTRY_WAIT_US = 2000, REGISTRY_WAITS_MAX = 30 * 1000 };
+#define REGISTRY_PATIENCE_NS INT64_C(60000000000)
 
 static mr_bytes copy_of(const mr_value *value, mr_arena *arena)
 {
@@ -202,12 +202,13 @@ static void describe_key(mr_topic_sample *self)
 /* A decoder fetches a record's schema in the background, and asks to be offered the record again. */
 static mr_read decode(const mr_input *input, mr_message *message, mr_arena *arena, mr_record *record, mr_error *err)
 {
-    for (int waits = 0; waits < REGISTRY_WAITS_MAX; waits++) {
+    uint64_t answers_seen = 0;
+    int64_t deadline_ns = mr_monotonic_ns() + REGISTRY_PATIENCE_NS;
+    do {
         mr_read result = mr_message_decode(input->connector_data, message, arena, record, err);
         if (result != MR_READ_EMPTY)
             return result;
-        usleep(REGISTRY_WAIT_US);
-    }
+    } while (mr_await_schema(&answers_seen, deadline_ns));
     mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not fetch a record's schema from the registry");
     return MR_READ_FAILED;
 }

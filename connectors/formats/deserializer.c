@@ -72,6 +72,32 @@ static entry_state fetch(schema_cache *cache, entry *wanted)
     return ABSENT;
 }
 
+/* Of all the process's registries. */
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t grew;
+    uint64_t count;
+} answers = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
+
+static void count_answer(void)
+{
+    pthread_mutex_lock(&answers.lock);
+    answers.count++;
+    pthread_cond_broadcast(&answers.grew);
+    pthread_mutex_unlock(&answers.lock);
+}
+
+bool mr_await_schema(uint64_t *answers_seen, int64_t deadline_ns)
+{
+    pthread_mutex_lock(&answers.lock);
+    while (answers.count == *answers_seen && mr_cond_wait_until(&answers.grew, &answers.lock, deadline_ns))
+        continue;
+    bool is_new = answers.count != *answers_seen;
+    *answers_seen = answers.count;
+    pthread_mutex_unlock(&answers.lock);
+    return is_new;
+}
+
 static void *run_fetcher(void *argument)
 {
     const mr_deserializer *reader = argument;
@@ -89,6 +115,7 @@ static void *run_fetcher(void *argument)
         pthread_mutex_lock(&cache->lock);
         wanted->answered_ns = mr_monotonic_ns();
         wanted->state = state;
+        count_answer();
     }
     pthread_mutex_unlock(&cache->lock);
     return NULL;

@@ -48,6 +48,10 @@ const mr_deserializer *mr_deserializer_create(mr_plan *plan, const mr_serde *ser
 mr_read mr_deserialize(const mr_deserializer *reader, const mr_message *message, mr_arena *arena, const mr_value **row,
                        mr_error *err);
 
+/* After EMPTY, for a thread that may block: waits until a registry has given an answer that the caller has not seen.
+ * The count starts at 0. False at the deadline. */
+bool mr_await_schema(uint64_t *answers_seen, int64_t deadline_ns);
+
 /* For JSON, which the caller decodes: finds the decoder for the part's own schema. It gives what mr_deserialize does.
  */
 mr_read mr_deserializer_find_json(const mr_deserializer *reader, const mr_message *message, const mr_json_decoder **out,
