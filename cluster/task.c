@@ -85,6 +85,20 @@ static bool holds_lease(mr_job_hooks *hooks, mr_error *err)
     return mr_error_cause(err, "Another may have taken it, so its work since the last commit is dropped.");
 }
 
+static void stop_at_half_update(mr_job *job, const mr_origin *origin, const mr_error *why)
+{
+    if (job->config.settings->allow_half_updates)
+        return;
+    mr_error err;
+    mr_error_set(&err, MR_FAULT_RECORD, why->where,
+                 "a cluster cannot take back the update of table \"%s\" at %s %" PRId64, origin->partition->table->name,
+                 origin->partition->label, origin->offset);
+    mr_error_cause(&err, "It moves a row between tasks, and one half has failed: %s.", why->what);
+    mr_error_hint(&err, "Nothing is lost. To go on, with the row missing from the result until it is corrected, pass "
+                        "--set cluster.allowHalfUpdates=true.");
+    mr_job_fail(job, &err);
+}
+
 static void enter_phase(mr_cluster_task *task, mr_task_phase phase)
 {
     MR_JOB_ANNOUNCE(task->cluster, task->phase = phase);
@@ -199,8 +213,8 @@ static void free_task(mr_cluster_task *task)
 mr_cluster_task *mr_task_start(mr_cluster *cluster, uint32_t index, mr_error *err)
 {
     mr_cluster_task *task = MR_NEW(mr_cluster_task);
-    task->hooks = (mr_job_hooks){ index,       mr_bridge_attach, mr_bridge_has_passed, mr_bridge_begin_relaying,
-                                  holds_lease, mr_task_commit };
+    task->hooks = (mr_job_hooks){ index,       mr_bridge_attach,    mr_bridge_has_passed, mr_bridge_begin_relaying,
+                                  holds_lease, stop_at_half_update, mr_task_commit };
     task->ownership.started_ns = mr_monotonic_ns();
     task->endpoints = (mr_endpoints){ open_source, open_sink };
     task->cluster = cluster;

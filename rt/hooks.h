@@ -17,6 +17,8 @@ struct mr_job_hooks {
     void (*passed_last_barrier)(const mr_job_hooks *hooks, struct mr_stage *stage);
     bool (*may_emit)(mr_job_hooks *hooks,
                      mr_error *err); /* Asked before rows leave the process. False fails the job. */
+    /* One half of an update was rejected, and the other may be in another job, which cannot be made to take it back. */
+    void (*half_update_failed)(mr_job *job, const mr_origin *origin, const mr_error *why);
 
     /* Runs on the checkpoint thread for every epoch, before the store commits. It may add to the metadata. */
     bool (*commit)(mr_job_hooks *hooks, mr_job *job, struct mr_metadata *metadata, mr_error *err);

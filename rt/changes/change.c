@@ -22,7 +22,7 @@ typedef struct {
     const mr_node *input;
     uint32_t port;
     uint64_t layout; /* A hash of the columns that it sends. */
-    /* What sets an origin's `is_part`. A cluster, which can only stop, heeds no more than a table's own updates. */
+    /* What sets an origin's `is_part`. A partial job, which can only stop, heeds no more than a table's own updates. */
     bool marks_halves, marks_later_changes;
 } change_exchange;
 

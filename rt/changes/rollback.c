@@ -302,18 +302,6 @@ void mr_journal_roll_back(mr_journal *journal, mr_op *op, const mr_table_rows *r
     mr_worker_did_work(stage->worker);
 }
 
-static void stop_cluster(const mr_stage *stage, const mr_origin *origin, const mr_error *why)
-{
-    mr_error err;
-    mr_error_set(&err, MR_FAULT_RECORD, why->where,
-                 "a cluster cannot take back the update of table \"%s\" at %s %" PRId64, origin->partition->table->name,
-                 origin->partition->label, origin->offset);
-    mr_error_cause(&err, "It moves a row between tasks, and one half has failed: %s.", why->what);
-    mr_error_hint(&err, "Nothing is lost. To go on, with the row missing from the result until it is corrected, pass "
-                        "--set cluster.allowHalfUpdates=true.");
-    mr_job_fail(stage->worker->job, &err);
-}
-
 static bool reads_table(const mr_job *job, uint32_t stage, const mr_origin *origin)
 {
     const mr_node *node = job->topology.stages[stage].heads[0];
@@ -341,8 +329,8 @@ void mr_blame(mr_stage *stage, const mr_origin *origin, const mr_error *why)
 {
     mr_job *job = stage->worker->job;
     mr_rollbacks *self = job->rollbacks;
-    if (job->config.is_partial && origin->is_part && origin->partition && !job->config.settings->allow_half_updates)
-        stop_cluster(stage, origin, why);
+    if (job->config.is_partial && origin->is_part && origin->partition)
+        job->config.hooks->half_update_failed(job, origin, why);
     const mr_node *end = self && origin->partition ? self->ends[stage->plan->index] : NULL;
     if (!end || is_whole_in_table(stage, origin))
         return;

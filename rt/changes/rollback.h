@@ -9,7 +9,7 @@
  *
  * A journal is not in a checkpoint. So the sources pause before each barrier, until all that they have read has had its
  * effects and its rollbacks. They also pause when a record is blamed, and now and then so that journals stay short.
- * The tasks of a cluster cannot pause each other, so there a failure that would leave half an update is fatal. */
+ * Jobs that share a graph cannot pause each other, so they tell their owner of such a failure (rt/hooks.h). */
 #pragma once
 
 #include "rt/stage.h"

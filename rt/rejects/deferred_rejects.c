@@ -78,7 +78,7 @@ const mr_origin *mr_deferred_rejects_review(mr_deferred_rejects *self, const mr_
     return culprit;
 }
 
-/* A task of a cluster does not know what is on its way from the others. But the two halves of an update cannot meet in
+/* A partial job does not know what is on its way from the others. But the two halves of an update cannot meet in
  * the first operator after their table, so there a failure is no passing one. */
 static bool is_certain(const mr_stage *stage, const deferred *entry)
 {
