@@ -209,6 +209,18 @@ static bool select_sort_keys(mr_block *block, ordering *order, bool distinct)
     return true;
 }
 
+static mr_node *add_sort(mr_analyzer *analyzer, mr_node *input, const ordering *order, mr_span where)
+{
+    mr_node *node = mr_add_node(analyzer, MR_NODE_SORT, &input, 1, input->schema, where);
+    if (!node)
+        return NULL;
+    node->sort.keys = order->keys;
+    node->sort.key_count = order->key_count;
+    node->sort.limit = order->limit;
+    node->sort.offset = order->offset;
+    return node;
+}
+
 static mr_node *project_and_sort(mr_block *block, const mr_ast_query *query, ordering *order, bool distinct)
 {
     mr_analyzer *analyzer = block->analyzer;
@@ -223,13 +235,9 @@ static mr_node *project_and_sort(mr_block *block, const mr_ast_query *query, ord
         node = mr_add_distinct(analyzer, node, block->select->distinct_at);
     if (!node || (order->key_count == 0 && order->limit < 0 && order->offset == 0))
         return node;
-    node = mr_add_node(analyzer, MR_NODE_SORT, &node, 1, node->schema, query->order_at);
+    node = add_sort(analyzer, node, order, query->order_at);
     if (!node)
         return NULL;
-    node->sort.keys = order->keys;
-    node->sort.key_count = order->key_count;
-    node->sort.limit = order->limit;
-    node->sort.offset = order->offset;
     return mr_add_project(analyzer, node, (mr_select_items){ mr_columns_of(analyzer, node, query->where).items, width },
                           query->where);
 }
@@ -314,11 +322,48 @@ static bool place_every_over(mr_block *block)
     return true;
 }
 
+static bool is_among(const mr_expr *expr, mr_exprs list)
+{
+    for (uint32_t i = 0; i < list.count; i++)
+        if (mr_equivalent(list.items[i], expr))
+            return true;
+    return false;
+}
+
+/* As in PostgreSQL, ORDER BY chooses which of a key's rows DISTINCT ON keeps. */
+static bool sort_before_distinct_on(mr_block *block, const clauses *bound, mr_span where)
+{
+    mr_analyzer *analyzer = block->analyzer;
+    const ordering *order = &bound->order;
+    if (!mr_analyzer_spend(analyzer, (size_t)order->key_count * (1 + bound->distinct_on.count / 32), where))
+        return false;
+    ordering within_key = { .limit = -1 };
+    for (uint32_t i = 0; i < order->key_count; i++) {
+        mr_sort_key key = order->keys[i];
+        if (is_among(key.expr, bound->distinct_on))
+            continue;
+        if (!mr_lower_in_place(block, &key.expr))
+            return false;
+        MR_ARENA_PUSH(block->binder->arena, within_key.keys, within_key.key_count, key);
+    }
+    if (!within_key.key_count)
+        return true;
+    if (mr_reads_a_stream(block->node)) {
+        mr_analyzer_fail(analyzer, where, "UNSUPPORTED_FEATURE",
+                         "on a stream, DISTINCT ON keeps each key's first row, so ORDER BY cannot choose another");
+        return mr_analyzer_hint(
+            analyzer, "To choose, write QUALIFY row_number() OVER (PARTITION BY … ORDER BY …) = 1, with 'outputMode' "
+                      "= 'upsert'. To sort the first rows, put DISTINCT ON in a subquery.");
+    }
+    block->node = add_sort(analyzer, block->node, &within_key, where);
+    return block->node != NULL;
+}
+
 /* DISTINCT ON runs before the select list, which may leave out the event time. */
-static bool place_distinct_on(mr_block *block, mr_exprs bound)
+static bool place_distinct_on(mr_block *block, const clauses *bound, mr_span order_at)
 {
     mr_exprs keys;
-    if (!mr_lower_all(block, bound, &keys))
+    if (!mr_lower_all(block, bound->distinct_on, &keys) || !sort_before_distinct_on(block, bound, order_at))
         return false;
     block->node =
         mr_add_dedup(block->analyzer, block->node, keys, block->select->within_watermark, block->select->distinct_at);
@@ -356,7 +401,7 @@ mr_node *mr_analyze_select(mr_context context, const mr_ast_query *query, mr_sub
     if ((bound.having && !mr_filter_block(&block, bound.having, NULL)) || !mr_place_generators(&block) ||
         !place_every_over(&block) || (bound.qualify && !mr_filter_block(&block, bound.qualify, NULL)))
         return NULL;
-    if (bound.distinct_on.count && !place_distinct_on(&block, bound.distinct_on))
+    if (bound.distinct_on.count && !place_distinct_on(&block, &bound, query->order_at))
         return NULL;
     return project_and_sort(&block, query, &bound.order, select->distinct && !bound.distinct_on.count);
 }

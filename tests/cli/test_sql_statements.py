@@ -77,6 +77,29 @@ def test_distinct_on_takes_an_alias_or_an_unselected_column(millrace):
     assert rows(millrace, sql) == [{"parity": 0}, {"parity": 0}, {"parity": 1}]
 
 
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("k, v FROM t ORDER BY k, v DESC", [("a", 3), ("b", 7)]),
+        ("k, v FROM t ORDER BY 2 DESC", [("b", 7), ("a", 3)]),
+        ("k, v FROM t ORDER BY k DESC, v", [("b", None), ("a", 1)]),
+        ("k, -v AS w FROM t ORDER BY k, abs(v - 2) NULLS LAST LIMIT 1", [("a", -2)]),
+        ("k, v % 2 AS odd FROM t GROUP BY k, odd ORDER BY k, max(v) NULLS LAST", [("a", 0), ("b", 1)]),
+        ("k, v FROM t ORDER BY k, row_number() OVER (ORDER BY v DESC)", [("a", 3), ("b", 7)]),
+        ("k, v FROM t ORDER BY k, v = (SELECT max(v) - 5 FROM t) DESC, v", [("a", 2), ("b", 5)]),
+    ],
+)
+def test_order_by_chooses_the_row_that_distinct_on_keeps(millrace, query, expected):
+    table = "WITH t(k, v) AS (VALUES ('a', 1), ('b', 5), ('a', 3), ('b', NULL), ('a', 2), ('b', 7))"
+    found = rows(millrace, f"{table} SELECT DISTINCT ON (k) {query}")
+    assert [(*row.values(), None)[:2] for row in found] == expected
+
+
+def test_order_by_cannot_choose_among_a_streams_rows(millrace):
+    sql = "CREATE TABLE r USING rate; SELECT DISTINCT ON (value % 2) * FROM r ORDER BY value % 2, timestamp DESC"
+    assert "so ORDER BY cannot choose another" in millrace("check", "-e", sql, status=2).stderr
+
+
 def test_over_may_read_the_alias_of_another(millrace):
     sql = "SELECT row_number() OVER (ORDER BY id DESC) AS place, sum(place) OVER (ORDER BY id) AS running FROM range(2)"
     assert rows(millrace, sql + " ORDER BY id") == [{"place": 2, "running": 2}, {"place": 1, "running": 3}]
