@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "rt/changes/rollback.h"
-#include "rt/exchange/exchange.h"
+#include "rt/exchange/inbox.h"
 #include "rt/lookahead.h"
 #include "rt/rejects/bad_rows.h"
 #include "rt/time/listings.h"
@@ -36,6 +36,7 @@ typedef struct {
     mr_source_pause pause;
     mr_lookahead ahead;
     bool ended, is_idle;
+    bool has_sent_all; /* Its input has ended, and it has told its outputs. */
     const mr_stage_shared **tables; /* Those that it has yet to wait for, before it reads. */
     uint32_t table_count;
     bool is_seed;       /* It reads a processor's initial state, before any stream is read. */
@@ -321,12 +322,29 @@ static bool awaits_tables(source_stage *self)
     return self->table_count;
 }
 
+/* Spark reads the branches of a static UNION ALL in the order written, which is the order of their source stages. So
+ * a static source begins when those before it have ended, and their rows have been through every keyed stage. */
+static bool awaits_earlier_branches(const source_stage *self)
+{
+    const mr_worker *worker = self->stage.worker;
+    const mr_topology *topology = &worker->job->topology;
+    uint32_t own = self->stage.plan->index;
+    if (topology->graph->streaming || !own || self->stage.rows)
+        return false;
+    if (!((const source_stage *)worker->stages[own - 1])->has_sent_all)
+        return true;
+    for (uint32_t i = own + 1; i < topology->stage_count; i++)
+        if (topology->stages[i].kind == MR_STAGE_KEYED && !mr_stage_is_idle_everywhere(worker->job, i))
+            return true;
+    return false;
+}
+
 static bool may_read(source_stage *self)
 {
     const mr_job *job = self->stage.worker->job;
     if (self->reader->is_within_message)
         return true;
-    if (self->stage.awaits_turn || self->pause.forbids_reading)
+    if (self->stage.awaits_turn || self->pause.forbids_reading || awaits_earlier_branches(self))
         return false;
     mr_job_phase phase = atomic_load(&job->phase);
     if (self->is_seed)
@@ -419,6 +437,10 @@ static void run(void *fiber)
             save_positions(self);
             mr_stage_pass_barrier(fiber, epoch);
         }
+        if (MR_UNLIKELY(self->ended) && !self->has_sent_all) {
+            self->has_sent_all = true;
+            stage->worker->progress++; /* The next static source may now begin. */
+        }
         self->is_idle = !took_records;
         stage->worker->progress += took_records; /* More records may be waiting, so the worker must not sleep. */
     }
@@ -473,6 +495,7 @@ mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, m
         MR_JOB_ANNOUNCE(job, (job->counts.readers_open++, job->counts.seeds_open += self->is_seed));
         notice_partitions(self);
     }
+    self->has_sent_all = !reader;
     for (uint32_t i = 0; !reader && !job->topology.graph->streaming && i < self->stage.output_count; i++)
         mr_output_set_watermark(&self->stage.outputs[i], MR_TIME_END);
     return &self->stage;

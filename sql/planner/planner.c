@@ -25,6 +25,7 @@ static bool plan_query(mr_planner *planner, mr_query *query)
         mr_plan_operator_ids(planner, query->root);
     mr_plan_tidy(planner, &query->root);
     mr_plan_order(planner, query->root);
+    mr_plan_static_order(planner, query->root);
     mr_plan_note_silence(planner, query->root);
     return true;
 }

@@ -8,6 +8,7 @@
  *     operator_id.c      names each piece of state
  *     tidy.c             removes projections that only move columns
  *     order.c            which operators take a backlog in order of time, and which correct their rows
+ *     static_order.c     which branches of a static union read their table separately
  *     subexpressions.c   drops unread expressions, and computes repeated ones once
  *
  * What is particular to one kind of node is in its hooks: sql/operators/operator.h. */
@@ -86,6 +87,7 @@ MR_MUST_USE bool mr_plan_check_constants(const mr_expr *expr, mr_error *err);   
 void mr_plan_operator_ids(mr_planner *planner, mr_node *sink);
 void mr_plan_tidy(mr_planner *planner, mr_node **link);
 void mr_plan_order(mr_planner *planner, mr_node *sink);
+void mr_plan_static_order(mr_planner *planner, mr_node *sink);
 void mr_plan_subexpressions(mr_planner *planner, const mr_graph *graph);
 
 /* For operators' `plan` hooks. `flow` comes as the input's, and leaves as the node's. */
