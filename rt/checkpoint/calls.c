@@ -6,6 +6,7 @@
 #include "rt/checkpoint/entries.h"
 #include "rt/checkpoint/generations.h"
 #include "rt/checkpoint/operator_ids.h"
+#include "rt/ops/aggregate/added_calls.h"
 
 #define CALL "call "
 #define KEEPING "; keeping "
@@ -458,6 +459,40 @@ static const mr_manifest *follow_edit(const follower *self, const mr_manifest *m
     return manifest;
 }
 
+/* Whether the column is null in every row from before the edit that may yet be retracted, because its table begins to
+ * keep it only now. `before` and `after` are the manifest without the edit and with it. */
+static bool is_newly_kept(const mr_node *node, uint32_t column, const mr_manifest *before, const mr_manifest *after,
+                          mr_arena *arena)
+{
+    if (node->changes == MR_APPENDS)
+        return true;
+    if (node->kind == MR_NODE_LAST_ROW && !mr_manifest_has_state(before, node)) {
+        mr_call_history history = mr_generations_load(after, node->operator_id, arena);
+        return mr_history_has_edits(&history) && mr_history_is_new_slot(&history, column);
+    }
+    if (mr_node_is_keyed(node) || !node->input_count)
+        return false;
+    int below = node->kind == MR_NODE_UNION ? (int)column : mr_node_input_column(node, column);
+    bool is_new = below >= 0;
+    for (uint32_t i = 0; is_new && i < node->input_count; i++)
+        is_new = is_newly_kept(node->inputs[i], (uint32_t)below, before, after, arena);
+    return is_new;
+}
+
+/* Over a changing input, any other new call could not be kept exact: rt/ops/aggregate/added_calls.h. */
+static bool new_calls_ignore_earlier_rows(const edit *self, const mr_manifest *before, const mr_manifest *after,
+                                          mr_arena *arena)
+{
+    const mr_node *node = self->node, *input = node->inputs[0];
+    bool *null_columns = MR_ARENA_ARRAY(arena, bool, input->schema->field_count);
+    for (uint32_t i = 0; i < input->schema->field_count; i++)
+        null_columns[i] = is_newly_kept(input, i, before, after, arena);
+    for (uint32_t i = 0; i < node->aggregate.call_count; i++)
+        if (is_new(self, i) && !mr_call_ignores_rows(&node->aggregate.calls[i], null_columns))
+            return false;
+    return true;
+}
+
 const mr_manifest *mr_calls_carry_over(const mr_manifest *manifest, const mr_graph *graph, mr_arena *arena)
 {
     if (!manifest->operator_id_count)
@@ -475,9 +510,12 @@ const mr_manifest *mr_calls_carry_over(const mr_manifest *manifest, const mr_gra
                 MR_ARENA_PUSH(arena, edits, count, attempt);
         }
     }
-    for (uint32_t i = 0; i < count; i++)
-        if (is_certain(&edits[i], edits, count, manifest))
-            manifest =
-                follow_edit(&(follower){ &edits[i], &saved, graph, arena }, apply_edit(&edits[i], manifest, arena));
+    for (const edit *at = edits; at != edits + count; at++) {
+        if (!is_certain(at, edits, count, manifest))
+            continue;
+        const mr_manifest *edited = follow_edit(&(follower){ at, &saved, graph, arena }, apply_edit(at, manifest, arena));
+        if (at->node->emit != MR_EMIT_CHANGES || new_calls_ignore_earlier_rows(at, manifest, edited, arena))
+            manifest = edited;
+    }
     return manifest;
 }

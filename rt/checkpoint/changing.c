@@ -56,5 +56,9 @@ bool mr_metadata_check_changing(const mr_graph *graph, const mr_manifest *manife
                  latecomer->query->name, directory);
     mr_error_cause(err, "Its result would lack the rows that were read before, since this state is new: %s",
                    latecomer->operator_id);
-    return mr_error_hint(err, "Use a new directory, so that its tables are read from their start, and an empty sink.");
+    return mr_error_hint(err, "Use a new directory, so that its tables are read from their start, and an empty sink.%s",
+                         latecomer->kind == MR_NODE_AGGREGATE
+                             ? " An aggregate can gain a function in place only if that reads a column which the query "
+                               "has never read before."
+                             : "");
 }

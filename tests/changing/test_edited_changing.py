@@ -8,23 +8,15 @@ from test_changing import add_file, catch_up, rows, upserting
 
 CALLS = {
     "n": "count(*)",
-    "top": "max(x.b)",
-    "total": "sum(x.b)",
+    "total": "sum(x.b * 2)",
     "kinds": "count(DISTINCT x.b)",
-    "some": "count(x.b)",
-    "low": "min(x.b)",
+    "top": "max(x.b)",
+    "low": "min(x.id)",
 }
-# The query, and the functions of each run. In the first, the table has not kept b before the edit.
+# The query, and the functions of each run. Each new function reads a column that the table has not kept.
 EDITS = {
     "table": ("SELECT x.a, {} FROM t x GROUP BY x.a HAVING count(*) > 1", ["n", "total n kinds", "low total n kinds"]),
-    "join": (
-        "SELECT y.a, {} FROM t x JOIN (SELECT DISTINCT a FROM t) y ON x.a = y.a GROUP BY y.a",
-        ["top", "some top kinds", "top low"],
-    ),
-    "another key": (
-        "SELECT CAST(x.a AS BIGINT) AS a, {} FROM t x GROUP BY x.a, x.a - 1",
-        ["top n", "total top", "top total low"],
-    ),
+    "another key": ("SELECT CAST(x.a AS BIGINT) AS a, {} FROM t x GROUP BY x.a, x.a - 1", ["n", "top n", "low n"]),
 }
 
 
@@ -61,20 +53,45 @@ def test_a_new_function_has_the_rows_that_came_after_it(millrace, shape):
     assert all("value" in entry or "space" in entry for entry in rows(millrace("state", "checkpoint", "dump")))
 
 
-def test_an_earlier_row_leaves_though_it_fails_in_the_new_function(each_millrace):
-    add_file(each_millrace, "1.json", [{"id": 1, "a": 1, "b": 0}, {"id": 2, "a": 1, "b": 5}])
-    catch_up(each_millrace, upserting("a", "SELECT a, min(b) AS low FROM t GROUP BY a"))
-    edited = upserting("a", "SELECT a, min(b) AS low, sum(10 DIV b) AS total FROM t GROUP BY a")
+def test_an_earlier_row_takes_nothing_from_a_later_one_that_is_alike(each_millrace):
+    add_file(each_millrace, "1.json", [{"id": 1, "a": 1, "b": 0}, {"id": 2, "a": 1, "b": 10}])
+    catch_up(each_millrace, upserting("a", "SELECT a, count(*) AS n FROM t GROUP BY a"))
+    edited = upserting("a", "SELECT a, count(*) AS n, sum(10 DIV b) AS total FROM t GROUP BY a")
     assert "It would start, empty, the state of sum(" in catch_up(each_millrace, edited, status=2).stderr
     assert "new      state of sum(" in each_millrace("check", "query.sql", "--checkpoint", "checkpoint").stdout
     add_file(each_millrace, "2.json", [{"id": 1, "gone": True}, {"id": 3, "a": 1, "b": 0}, {"id": 4, "a": 1, "b": 10}])
-    assert rows(catch_up(each_millrace, edited, "--allow-state-change", "--workers", 1, status=3))[-1] == {
-        "a": 1,
-        "low": 5,
-        "total": 1,
-    }
+    written = rows(catch_up(each_millrace, edited, "--allow-state-change", "--workers", 1, status=3))
+    assert written[-1] == {"a": 1, "n": 2, "total": 1}
     add_file(each_millrace, "3.json", [{"id": 3, "gone": True}, {"id": 2, "gone": True}])
-    assert rows(catch_up(each_millrace, edited))[-1] == {"a": 1, "low": 10, "total": 1}
+    assert rows(catch_up(each_millrace, edited))[-1] == {"a": 1, "n": 1, "total": 1}
+
+
+def test_an_earlier_row_that_a_rollback_restores_stays_out_of_the_new_function(millrace):
+    most = 2**31 - 1
+    add_file(millrace, "1.json", [{"id": 1, "a": 1, "b": 5}])
+    catch_up(millrace, upserting("a", "SELECT a, count(*) AS n FROM t GROUP BY a"))
+    edited = upserting("a", f"SELECT a, count(*) AS n, sum(b * {2**32}) AS total FROM t GROUP BY a")
+    records = [{"id": 2, "a": 2, "b": most}, {"id": 1, "a": 2, "b": most}, {"id": 3, "a": 1, "b": 1}]
+    add_file(millrace, "2.json", records)  # Moving row 1 overflows the sum of group 2.
+    sink = {}
+    apply(sink, rows(catch_up(millrace, edited, "--allow-state-change", status=3)))
+    assert sink == {1: {"a": 1, "n": 2, "total": 2**32}, 2: {"a": 2, "n": 1, "total": most * 2**32}}
+
+
+@pytest.mark.parametrize(
+    ("query", "added"),
+    [
+        ("SELECT a, max(b) AS top{} FROM t GROUP BY a", "sum(b)"),
+        ("SELECT a, max(b) AS top{} FROM t GROUP BY a", "count(*)"),
+        ("SELECT a, count(*) AS n{} FROM t GROUP BY a", "sum(coalesce(b, 1))"),
+        ("SELECT x.a, max(x.b) AS top{} FROM t x JOIN t y ON x.a = y.id GROUP BY x.a", "min(x.b)"),
+    ],
+)
+def test_a_function_that_cannot_tell_earlier_rows_from_later_ones_is_refused(millrace, query, added):
+    add_file(millrace, "1.json", [{"id": 1, "a": 1, "b": 5}])
+    catch_up(millrace, upserting("a", query.format("")))
+    edited = upserting("a", query.format(f", {added} AS added"))
+    assert "cannot go on from" in catch_up(millrace, edited, "--allow-state-change", status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 #include "rt/ops/aggregate/added_calls.h"
 
+#include "expr/aggregates/accumulator.h"
 #include "expr/eval.h"
+#include "expr/text/utf8.h"
 #include "rt/checkpoint/calls.h"
 #include "rt/ops/spaces.h"
 
@@ -79,6 +81,31 @@ void mr_added_calls_keep(mr_op *op, const mr_added_change *change, mr_ctx *ctx)
         else
             mr_state_delete(op->state, &ctx->state, MR_SPACE_EMITTED, row->subkey);
     }
+}
+
+static bool gives_null_for_any_null(const mr_expr *expr)
+{
+    if (expr->kind != MR_EXPR_CALL)
+        return expr->kind == MR_EXPR_CAST || expr->kind == MR_EXPR_FIELD || expr->kind == MR_EXPR_SHARED;
+    return expr->eval == mr_eval_for_call(expr->arg_count, false) ||
+           mr_bytes_among(mr_bytes_of(expr->function->name), "+|-|*|/|%|div|=|!=|<|<=|>|>=");
+}
+
+static bool is_null(const mr_expr *expr, const bool *null_columns)
+{
+    for (uint32_t i = 0; i < expr->arg_count && gives_null_for_any_null(expr); i++)
+        if (is_null(expr->args[i], null_columns))
+            return true;
+    return expr->kind == MR_EXPR_COLUMN && null_columns[expr->index];
+}
+
+bool mr_call_ignores_rows(const mr_aggregate_call *call, const bool *null_columns)
+{
+    const mr_accumulator *accumulator = mr_accumulator_of(call->call);
+    for (uint32_t i = 0; i < accumulator->arity && (!accumulator->takes_nulls || call->ignore_nulls); i++)
+        if (is_null(call->call->args[i], null_columns))
+            return true;
+    return call->filter && is_null(call->filter, null_columns);
 }
 
 bool mr_call_was_added(const mr_node *node, uint32_t call, mr_ctx *ctx)

@@ -49,6 +49,15 @@ uint32_t mr_history_added_below(const mr_call_history *history, uint32_t number)
     return 0;
 }
 
+bool mr_history_is_new_slot(const mr_call_history *history, uint32_t slot)
+{
+    for (const mr_generation *old = history->generations; old != history->generations + history->count - 1; old++)
+        for (uint32_t i = 0; i < old->schemas[MR_ROW_OF_SLOTS].field_count; i++)
+            if (old->places[MR_ROW_OF_SLOTS][i] == slot)
+                return false;
+    return true;
+}
+
 void mr_history_begin_row(const mr_call_history *history, mr_buf *out)
 {
     mr_buf_byte(out, HAS_GENERATION);

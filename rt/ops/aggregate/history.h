@@ -44,6 +44,7 @@ static inline bool mr_history_has_edits(const mr_call_history *history)
 }
 
 /* The rest is for a history that has edits. A call that the row's generation lacked reads as nulls. */
+bool mr_history_is_new_slot(const mr_call_history *history, uint32_t slot); /* Only the latest generation has it. */
 void mr_history_begin_row(const mr_call_history *history, mr_buf *out);
 mr_value *mr_history_unpack(const mr_call_history *history, mr_aggregate_row kind, mr_bytes *packed, mr_arena *arena);
 
