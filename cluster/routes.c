@@ -75,7 +75,9 @@ static void add_repartition_topic(mr_routes *routes, const mr_stage_plan *stage)
     mr_arena *arena = &topology->arena;
     const mr_node *keyed = stage->heads[0];
     mr_repartition_topic repartition_topic = { stage, name_of(routes, keyed) };
-    if (!mr_takes_record_times(keyed)) /* It needs the times of every task's records, in order with its rows. */
+    /* recent() needs the times of every task's records, in order with its rows. With several watermarks it has its own
+     * task's only, since which task holds a key's state is stored format. */
+    if (!mr_takes_record_times(keyed) || !keyed->timed.has_one_watermark)
         mr_find_declared_partitionings(keyed, repartition_topic.partitionings);
     for (uint32_t port = 0; port < MR_COUNT(repartition_topic.columns); port++)
         repartition_topic.columns[port] =

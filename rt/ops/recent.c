@@ -5,6 +5,7 @@
  *
  * A key's one timer is for its oldest row, and scans begin at that row, so no cost depends on how many are held. */
 #include "rt/changes/change.h"
+#include "rt/keyed/stage.h"
 #include "rt/ops/spaces.h"
 #include "rt/ops/stored_columns.h"
 #include "rt/time/time_warnings.h"
@@ -73,6 +74,20 @@ static int64_t stream_time_us(const mr_node *node, const mr_ctx *ctx)
                                              : mr_add_saturating(ctx->watermark_us, node->timed.delay_us);
 }
 
+/* The stream's time once the row's record has raised it, as far as that is known. Or MR_TIME_NONE. */
+static int64_t time_after_record_us(const mr_node *node, mr_ctx *ctx)
+{
+    if (!node->timed.takes_record_times || !ctx->origin.order_us || !ctx->origin.partition)
+        return MR_TIME_NONE;
+    int64_t record_us = mr_whole_ms(ctx->origin.order_us);
+    if (node->timed.follows_records)
+        return record_us;
+    /* Another input may be behind. For a row that was held in a backlog, the stage's watermark shows that none is. */
+    const mr_keyed_stage *stage = mr_keyed_stage_of(mr_keyed_fiber_of(ctx));
+    int64_t watermark_us = MR_MIN(stage->inbox.watermark_us, mr_add_saturating(record_us, -stage->order.trail_us));
+    return watermark_us == MR_TIME_NONE ? MR_TIME_NONE : mr_add_saturating(watermark_us, node->timed.delay_us);
+}
+
 static void retract_up_to(mr_op *op, head *own, int64_t horizon_us, mr_ctx *ctx)
 {
     if (own->oldest_us > horizon_us || own->oldest_us == MR_TIME_END)
@@ -108,9 +123,7 @@ static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
         mr_warn_of_null_time(node, node->timed.time, ctx);
         return;
     }
-    int64_t now_us = stream_time_us(node, ctx), order_us = ctx->origin.order_us;
-    if (node->timed.follows_records && order_us && ctx->origin.partition)
-        now_us = MR_MAX(now_us, order_us - mr_floor_mod(order_us, MR_US_PER_MS));
+    int64_t now_us = MR_MAX(stream_time_us(node, ctx), time_after_record_us(node, ctx));
     int64_t horizon_us = horizon_at(node, now_us), time_us = MR_MIN(time.integer, MR_TIME_END - 1);
     if (time_us <= horizon_us)
         return;

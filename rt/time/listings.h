@@ -21,6 +21,12 @@ static inline int64_t mr_listing_limit_us(const mr_tracker *tracker)
     return mr_add_saturating(tracker->listed_us, -would_be_late);
 }
 
+/* The event time at which the watermark reaches that limit. */
+static inline int64_t mr_listed_progress_us(const mr_tracker *tracker)
+{
+    return mr_add_saturating(mr_listing_limit_us(tracker), tracker->node->watermark.delay_us);
+}
+
 static inline bool mr_listing_holds_watermark(const mr_tracker *tracker)
 {
     return mr_add_saturating(tracker->lowest_us, -tracker->node->watermark.delay_us) > mr_listing_limit_us(tracker);

@@ -1,24 +1,18 @@
 /* Stored format, in MR_SPACE_HELD of the key "record times". Values are varints. Past a backlog there is nothing.
  *
- *   the chunk's latest time │ a number │ its place   →   times that have yet to pass
- *   MR_TIME_END                                      →   `passed_us` and `lacking_until_us` */
+ *   the chunk's latest time │ two numbers that make it unique   →   times that have yet to pass
+ *   MR_TIME_END                                                 →   `passed_us` and `lacking_until_us` */
 #include "rt/time/record_times.h"
-
-#include <stdlib.h>
 
 #include "base/varint.h"
 #include "rt/ops/spaces.h"
 #include "rt/time/watermark.h"
 
-enum {
-    TIMES_MAX = 2 << 20,
-    CHUNK_BYTES = 4 << 10,
-    IS_STORED = 1, /* A bit of a time in the heap. */
-};
+enum { PENDING_BYTES_MAX = 128 << 20 };
 
 bool mr_takes_record_times(const mr_node *node)
 {
-    return node->kind == MR_NODE_RECENT && node->reorders && node->timed.follows_records;
+    return node->kind == MR_NODE_RECENT && node->reorders && node->timed.takes_record_times;
 }
 
 void mr_record_times_init(mr_record_times *self, const mr_job *job)
@@ -31,56 +25,32 @@ void mr_record_times_init(mr_record_times *self, const mr_job *job)
 
 void mr_record_times_free(mr_record_times *self)
 {
-    free(self->heap);
+    mr_time_queue_free(&self->pending);
     mr_buf_free(&self->restored);
 }
 
-static void push(mr_record_times *self, int64_t time_us)
+static void add(mr_record_times *self, mr_bytes times, bool are_stored)
 {
-    if (self->count == self->capacity) {
-        self->capacity = MR_MAX(2 * self->capacity, 256);
-        self->heap = mr_realloc(self->heap, self->capacity * sizeof *self->heap);
-    }
-    size_t index = self->count++;
-    for (; index && time_us < self->heap[(index - 1) / 2]; index = (index - 1) / 2)
-        self->heap[index] = self->heap[(index - 1) / 2];
-    self->heap[index] = time_us;
+    for (uint64_t time_us; mr_varint_read(&times, &time_us);)
+        mr_time_queue_push(&self->pending, (int64_t)time_us, are_stored);
 }
 
-static void pop(mr_record_times *self)
+bool mr_record_times_add(mr_record_times *self, mr_bytes times, mr_error *err)
 {
-    int64_t last_us = self->heap[--self->count];
-    size_t index = 0;
-    for (size_t child; (child = 2 * index + 1) < self->count; index = child) {
-        child += child + 1 < self->count && self->heap[child + 1] < self->heap[child];
-        if (self->heap[child] >= last_us)
-            break;
-        self->heap[index] = self->heap[child];
-    }
-    self->heap[index] = last_us;
-}
-
-static void add(mr_record_times *self, mr_bytes times, int64_t flag)
-{
-    for (uint64_t number; mr_varint_read(&times, &number);) {
-        int64_t time_us = (int64_t)number & ~(int64_t)IS_STORED;
-        if (self->count < TIMES_MAX)
-            push(self, time_us | flag);
-        else
-            self->lacking_until_us = MR_MAX(self->lacking_until_us, time_us + 1);
-    }
-}
-
-void mr_record_times_add(mr_record_times *self, mr_bytes times)
-{
-    add(self, times, 0);
+    add(self, times, false);
+    if (self->pending.packed_bytes <= PENDING_BYTES_MAX)
+        return true;
+    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "cannot put this backlog in order of time for recent()");
+    mr_error_cause(err, "The times of the records that wait for the slowest partition or the last file take over %d MiB.",
+                   PENDING_BYTES_MAX >> 20);
+    return mr_error_hint(err, "Give the pipeline fewer files at once, the oldest first, or start it at a later time.");
 }
 
 int64_t mr_record_times_before(mr_record_times *self, int64_t time_us, int64_t stop_us)
 {
     for (self->has_stopped = true;;) {
-        bool has_next = self->count && self->heap[0] < time_us;
-        int64_t next_us = has_next ? self->heap[0] & ~(int64_t)IS_STORED : time_us;
+        int64_t next_us = MR_MIN(mr_time_queue_first(&self->pending), time_us);
+        bool has_next = next_us < time_us;
         int64_t idle_from_us = mr_add_saturating(self->passed_us, self->idle_us);
         bool is_idle = self->idle_us && next_us != MR_TIME_END && next_us >= idle_from_us;
         if (self->passed_us >= stop_us && (has_next || is_idle))
@@ -93,7 +63,7 @@ int64_t mr_record_times_before(mr_record_times *self, int64_t time_us, int64_t s
                 return time_us;
             return is_idle ? time_us - MR_US_PER_MS : self->passed_us;
         }
-        pop(self);
+        mr_time_queue_pop(&self->pending);
         self->passed_us = MR_MAX(self->passed_us, next_us);
     }
 }
@@ -108,25 +78,24 @@ static bool open_section(mr_section *section, mr_op *op, mr_ctx *ctx)
     return mr_key_group_owner(mr_key_group(ctx->state.key.hash), worker->job->config.worker_count) == worker->index;
 }
 
-/* Stores new times from that index on, and returns where it stopped. */
-static size_t store_chunk(mr_record_times *self, const mr_section *section, size_t index, int64_t number)
+/* Stores the next chunk of new times. False if there are none. */
+static bool store_chunk(mr_record_times *self, const mr_section *section, size_t *cursor, int64_t number)
 {
     mr_ctx *ctx = section->ctx;
+    int64_t times_us[MR_TIMES_IN_A_CHUNK], latest_us = MR_TIME_NONE;
+    size_t count = mr_time_queue_take_unstored(&self->pending, cursor, times_us);
+    if (!count)
+        return false;
     mr_buf chunk = { .arena = &ctx->arena }, subkey = { .arena = &ctx->arena };
-    int64_t latest_us = MR_TIME_NONE;
-    for (; index < self->count && chunk.size < CHUNK_BYTES; index++) {
-        if (self->heap[index] & IS_STORED)
-            continue;
-        latest_us = MR_MAX(latest_us, self->heap[index]);
-        mr_varint_append(&chunk, (uint64_t)self->heap[index]);
-        self->heap[index] |= IS_STORED;
+    for (size_t i = 0; i < count; i++) {
+        latest_us = MR_MAX(latest_us, times_us[i]);
+        mr_varint_append(&chunk, (uint64_t)times_us[i]);
     }
     mr_key_append_int(&subkey, latest_us);
     mr_key_append_int(&subkey, number);
-    mr_key_append_int(&subkey, (int64_t)index);
-    if (chunk.size)
-        mr_section_put(section, mr_buf_bytes(&subkey), mr_buf_bytes(&chunk));
-    return index;
+    mr_key_append_int(&subkey, (int64_t)*cursor);
+    mr_section_put(section, mr_buf_bytes(&subkey), mr_buf_bytes(&chunk));
+    return true;
 }
 
 void mr_record_times_store(mr_record_times *self, mr_op *op, int64_t number, mr_ctx *ctx)
@@ -134,16 +103,17 @@ void mr_record_times_store(mr_record_times *self, mr_op *op, int64_t number, mr_
     mr_section section;
     if (!open_section(&section, op, ctx))
         return;
-    if (self->is_stored && !self->count)
+    int64_t first_us = mr_time_queue_first(&self->pending);
+    if (self->is_stored && first_us == MR_TIME_END)
         mr_section_clear(&section);
     else if (self->is_stored)
-        mr_section_delete_before(&section, mr_subkey_number(ctx, MR_NO_SUBKEY, self->heap[0] - IS_STORED));
+        mr_section_delete_before(&section, mr_subkey_number(ctx, MR_NO_SUBKEY, first_us));
     self->is_stored = !self->is_live;
     if (self->is_live)
         return;
     mr_laps laps = mr_laps_begin(ctx);
-    for (size_t index = 0; index < self->count; mr_laps_next(&laps, NULL, 0))
-        index = store_chunk(self, &section, index, number);
+    for (size_t cursor = 0; store_chunk(self, &section, &cursor, number);)
+        mr_laps_next(&laps, NULL, 0);
     mr_buf head = { .arena = &ctx->arena };
     mr_varint_append(&head, (uint64_t)self->passed_us);
     mr_varint_append(&head, (uint64_t)self->lacking_until_us);
@@ -171,7 +141,7 @@ void mr_record_times_restore(mr_record_times *self, mr_op *op, mr_ctx *ctx)
     self->is_stored = times.size;
     if (mr_varint_read(&times, (uint64_t *)&self->passed_us) &&
         mr_varint_read(&times, (uint64_t *)&self->lacking_until_us))
-        add(self, times, IS_STORED);
+        add(self, times, true);
 }
 
 void mr_record_times_send(mr_chain_fiber *fiber)

@@ -6,16 +6,17 @@
  * filters. A source stage that is behind sends them with its progress, and rt/time/reorder.h merges them.
  *
  * They go straight to recent(), past any keyed stages between. All workers hold the same times at a barrier, so only
- * one stores them, and it hands them to the others at a restart. Past TIMES_MAX, time passes between records too.
+ * one stores them, and it hands them to the others at a restart.
  * Threads: the stage's dispatcher. */
 #pragma once
 
 #include "rt/exchange/exchange.h"
+#include "rt/time/time_queue.h"
 
 typedef struct {
-    int64_t *heap; /* The times that have yet to pass, in whole milliseconds. The least is first. */
-    size_t count, capacity;
-    int64_t passed_us, lacking_until_us;
+    mr_time_queue pending; /* The times that have yet to pass. */
+    int64_t passed_us;
+    int64_t lacking_until_us; /* A checkpoint may lack the times up to this one. Time then passes between records too. */
     int64_t idle_us; /* A silence this long moves the time on. Or 0. */
     bool is_live;    /* No time is held, and the watermark tells `passed_us`. */
     bool is_stored, has_stopped;
@@ -27,7 +28,8 @@ bool mr_takes_record_times(const mr_node *node);
 void mr_record_times_init(mr_record_times *self, const mr_job *job);
 void mr_record_times_free(mr_record_times *self);
 
-void mr_record_times_add(mr_record_times *self, mr_bytes times); /* Varints, in any order. */
+/* The times are varints, in any order. False if more are pending than a worker may hold. */
+MR_MUST_USE bool mr_record_times_add(mr_record_times *self, mr_bytes times, mr_error *err);
 
 /* The stream's time just before a record of `time_us`. All earlier times must have been added. If the stream's time
  * reached `stop_us` at some earlier moment, this gives that moment's time, and sets `has_stopped`. */

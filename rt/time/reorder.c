@@ -388,21 +388,17 @@ const mr_envelope *mr_reorder_peek(mr_reorder *self, int64_t progress_us, mr_ctx
     return &self->due->envelope;
 }
 
-void mr_reorder_add_times(mr_reorder *self, mr_bytes times)
+void mr_reorder_add_times(mr_reorder *self, mr_bytes times, mr_ctx *ctx)
 {
-    mr_record_times_add(&self->times, times);
-}
-
-static int64_t whole_ms(int64_t time_us)
-{
-    return time_us == MR_TIME_END || time_us == MR_TIME_NONE ? time_us : time_us - mr_floor_mod(time_us, MR_US_PER_MS);
+    if (!mr_record_times_add(&self->times, times, &ctx->error))
+        mr_abort(ctx);
 }
 
 void mr_reorder_pop(mr_reorder *self)
 {
     if (self->takes_times &&
         self->due->envelope.origin.partition) /* Its sender may have caught up, and sent no time. */
-        self->times.passed_us = MR_MAX(self->times.passed_us, whole_ms(self->due->at.order_us));
+        self->times.passed_us = MR_MAX(self->times.passed_us, mr_whole_ms(self->due->at.order_us));
     mr_slabs_release(&self->rows, self->due);
     self->due = NULL;
     for (size_t i = 0; i < MR_COUNT(self->holds) && first_order_us(self) > self->holds[0].until_us; i++) {
@@ -477,8 +473,8 @@ static void pass_watermark(mr_reorder *self, int64_t watermark_us)
 static int64_t last_record_us(mr_reorder *self, int64_t order_us, int64_t watermark_us, int64_t stop_us)
 {
     mr_record_times *times = &self->times;
-    stop_us = whole_ms(mr_add_saturating(mr_add_saturating(stop_us, self->trail_us), MR_US_PER_MS - 1));
-    int64_t time_us = mr_record_times_before(times, whole_ms(order_us), stop_us);
+    stop_us = mr_whole_ms(mr_add_saturating(mr_add_saturating(stop_us, self->trail_us), MR_US_PER_MS - 1));
+    int64_t time_us = mr_record_times_before(times, mr_whole_ms(order_us), stop_us);
     times->is_live = time_us == MR_TIME_END;
     if (times->has_stopped)
         return time_us;

@@ -31,7 +31,7 @@ typedef struct {
 /* Copies the row. False if it need not wait. */
 bool mr_reorder_hold(mr_reorder *self, const mr_envelope *row, size_t size, mr_reorder_times now);
 
-void mr_reorder_add_times(mr_reorder *self, mr_bytes times); /* See rt/time/record_times.h. */
+void mr_reorder_add_times(mr_reorder *self, mr_bytes times, mr_ctx *ctx); /* See rt/time/record_times.h. */
 
 bool mr_reorder_has_due(const mr_reorder *self, int64_t progress_us);
 /* The first row, if it is due. It is borrowed until the pop. */
@@ -50,6 +50,13 @@ int64_t mr_reorder_progress_us(const mr_reorder *self, int64_t progress_us); /* 
 
 /* A watermark that trails a row's place by this much cannot make it late at the node, unless it is a straggler. */
 int64_t mr_reorder_trail_us(const mr_graph *graph, const mr_node *node);
+
+/* Watermarks move in whole milliseconds, as in Spark. */
+static inline int64_t mr_whole_ms(int64_t time_us)
+{
+    bool is_special = time_us == MR_TIME_END || time_us == MR_TIME_NONE;
+    return is_special ? time_us : mr_add_saturating(time_us, -mr_floor_mod(time_us, MR_US_PER_MS));
+}
 
 /* The nearest time that fits an origin's `order_us`. */
 static inline int64_t mr_order_of(int64_t time_us)

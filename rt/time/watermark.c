@@ -119,19 +119,31 @@ static void note_order_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     ctx->origin.is_straggler = false;
 }
 
+/* recent() must age its rows by one record before it gets the next, or a resolve would merge with the next firing. So
+ * while the watermark waits for a listing, live rows are held in front of recent(), as a backlog's are. */
+static void hold_rows_for_listing(mr_chain_fiber *fiber, mr_tracker *tracker, const mr_value *time)
+{
+    int64_t delay_us = tracker->node->watermark.delay_us, reached_us = tracker->lowest_us;
+    if (delay_us && mr_listing_holds_watermark(tracker)) /* With no delay, this would stall every record. */
+        mr_listings_catch_up(fiber, tracker);
+    if (fiber->stage->in_lockstep && !time->null) /* The rows that this record ages belong to its own turn. */
+        reached_us = MR_MAX(reached_us, mr_whole_ms(time->integer));
+    if (mr_add_saturating(reached_us, -delay_us) <= mr_listing_limit_us(tracker))
+        return;
+    if (tracker->lowest_us != MR_TIME_NONE) /* The last record was live, so its time may not have been sent. */
+        mr_varint_append(&tracker->record_times, (uint64_t)mr_whole_ms(mr_order_of(tracker->lowest_us)));
+    mr_output_send_progress(fiber, tracker->times_output, mr_listed_progress_us(tracker));
+}
+
 static void collect_time_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
     mr_chain_fiber *fiber = mr_chain_fiber_of(ctx);
     mr_tracker *tracker = &fiber->stage->trackers[((watermark_op *)op)->tracker];
     int64_t before_us = tracker->orders_us[fiber->partition];
-    /* Rows must age before the next record's come. A backlog waits by its progress instead. With no delay, every record
-     * would wait for a listing. */
-    if (!fiber->round && tracker->times_output->progress_us == MR_TIME_END && op->node->watermark.delay_us &&
-        mr_listing_holds_watermark(tracker))
-        mr_listings_catch_up(fiber, tracker);
+    if (!fiber->round && tracker->times_output->progress_us == MR_TIME_END)
+        hold_rows_for_listing(fiber, tracker, &row[op->node->watermark.column]);
     note_order_on_row(op, row, ctx);
-    int64_t time_us = mr_order_of(tracker->orders_us[fiber->partition]);
-    time_us -= mr_floor_mod(time_us, MR_US_PER_MS);
+    int64_t time_us = mr_whole_ms(mr_order_of(tracker->orders_us[fiber->partition]));
     if (time_us > before_us && tracker->orders_us[fiber->partition] != before_us)
         mr_varint_append(&tracker->record_times, (uint64_t)time_us);
 }
@@ -332,7 +344,7 @@ int64_t mr_trackers_listed_progress_us(const mr_stage *stage, const mr_edge_outp
     for (const mr_tracker *tracker = stage->trackers; tracker < stage->trackers + stage->tracker_count; tracker++)
         if (tracker->times_output == output && output->progress_us != MR_TIME_END &&
             mr_listing_holds_watermark(tracker))
-            return mr_add_saturating(mr_listing_limit_us(tracker), tracker->node->watermark.delay_us);
+            return mr_listed_progress_us(tracker);
     return MR_TIME_END;
 }
 

@@ -58,7 +58,8 @@ void mr_trackers_follow_others(mr_stage *stage, bool others_have_partitions);
 int64_t mr_tracker_input_time_us(const mr_stage *stage, const mr_tracker *tracker, int64_t now_us);
 
 int64_t mr_trackers_progress_us(const mr_stage *stage, const mr_query *query); /* For rt/time/reorder.h. */
-/* A backlog's progress towards recent() must not pass a watermark that waits for a listing. Or MR_TIME_END. */
+/* While rows are held in front of recent(), their progress must not pass a watermark that waits for a listing.
+ * Returns that limit, or MR_TIME_END. */
 int64_t mr_trackers_listed_progress_us(const mr_stage *stage, const mr_edge_output *output);
 void mr_trackers_update_outputs(mr_stage *stage);
 void mr_trackers_save(mr_stage *stage);

@@ -42,14 +42,6 @@ static void turn_into_grouping(mr_planner *planner, mr_node *node)
     node->aggregate = (__typeof__(node->aggregate)){ .keys = keys, .key_count = count };
 }
 
-static bool has_lag(const mr_node *node)
-{
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (has_lag(node->inputs[i]))
-            return true;
-    return node->lag_us != 0;
-}
-
 static bool plan_dedup_time(mr_planner *planner, mr_node *node, const mr_time *columns)
 {
     int column = mr_time_declared_column(node->schema, columns);
@@ -70,7 +62,7 @@ static bool plan_dedup_time(mr_planner *planner, mr_node *node, const mr_time *c
     node->dedup.time = mr_plan_shift(planner, mr_plan_instant(planner, time), known.complete_after_us);
     node->waits_for_ties = known.may_tie;
     node->dedup.expires |= node->dedup.within_watermark;
-    node->dedup.expires_by_front = node->dedup.within_watermark && !has_lag(node);
+    node->dedup.expires_by_front = node->dedup.within_watermark && !mr_plan_has_lag(node);
     node->dedup.delay_us = node->dedup.within_watermark ? known.delay_us : 0;
     return node->dedup.time != NULL;
 }

@@ -13,6 +13,25 @@ static const mr_expr *key_part(const mr_node *node, uint32_t port, uint32_t inde
     return index < node->timed.key_count ? node->timed.keys[index] : NULL;
 }
 
+static bool is_another_stream(const mr_node *scan, void *context)
+{
+    const mr_input **first = context;
+    if (scan->streaming && !*first)
+        *first = scan->scan;
+    return scan->streaming && scan->scan != *first;
+}
+
+/* If so, as with two recent() of one table, no input can hold another's time back. `first` starts as NULL. */
+static bool watermarks_read_one_input(const mr_node *node, const mr_input **first)
+{
+    if (node->kind == MR_NODE_WATERMARK && !node->watermark.follows)
+        return !mr_plan_any_scan(node, is_another_stream, (void *)first);
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (!watermarks_read_one_input(node->inputs[i], first))
+            return false;
+    return true;
+}
+
 static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, mr_flow *flow)
 {
     if (!mr_plan_flow(planner, node->inputs[0], (mr_downstream){ .accumulates = true }, flow))
@@ -27,8 +46,12 @@ static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, m
     }
     node->timed.time = mr_plan_instant(planner, mr_plan_column(planner, node->inputs[0], (uint32_t)column));
     node->timed.delay_us = flow->times[column].delay_us;
+    node->timed.takes_record_times = !planner->plan->settings.wait_for_backlog;
+    node->timed.has_one_watermark = mr_plan_count_watermarks(planner->query->root) == 1;
     node->timed.follows_records =
-        mr_plan_count_watermarks(planner->query->root) == 1 && !planner->plan->settings.wait_for_backlog;
+        node->timed.takes_record_times &&
+        (node->timed.has_one_watermark ||
+         (!mr_plan_has_lag(node) && watermarks_read_one_input(planner->query->root, &(const mr_input *){ NULL })));
     node->bound = mr_arena_format(planner->arena, "a row is dropped when it is %s old",
                                   mr_plan_duration(planner->arena, node->timed.interval_us));
     mr_plan_gives_changes(planner, node, flow);

@@ -134,6 +134,14 @@ bool mr_plan_reads_stdin(const mr_node *node)
     return mr_plan_any_scan(node, is_read_once, NULL);
 }
 
+bool mr_plan_has_lag(const mr_node *node)
+{
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (mr_plan_has_lag(node->inputs[i]))
+            return true;
+    return node->lag_us != 0;
+}
+
 bool mr_plan_is_lookup_table(const mr_node *node)
 {
     while (node->kind == MR_NODE_FILTER || node->kind == MR_NODE_PROJECT)

@@ -1,10 +1,14 @@
 """A backlog gives the alerts of a live run, whatever the rule is built from."""
 
+import ctypes
+import json
 import time
 from collections import Counter
 
 import pytest
+from confluent_kafka import Producer
 from histories import COLUMNS, FILES, TIMED, alerts_of, by_key, failing, failing_keys, history, write
+from mock_broker import mock_cluster
 from pipelines import Running, paused, printed
 
 ROWS = list(history(1200))
@@ -123,3 +127,58 @@ def test_a_stall_misses_no_alert(millrace, kafka, rule, results):
     expected = alerts_of(results(ROWS[:400]))
     assert by_key(kafka.rows(sink, len(expected))) == expected
     running.stop()
+
+
+@pytest.mark.parametrize(("rule", "results"), [("{}", failing_keys), (ALONE, lone_remainders)])
+def test_a_live_burst_misses_no_alert_while_the_watermark_waits_for_a_listing(millrace, kafka, rule, results):
+    """With no delay, each record outruns the last listing."""
+    source, sink = kafka.topic(), kafka.topic()
+    sql = kafka.source(source, COLUMNS, name="t") + kafka.sink(sink)
+    view = rule.format(failing("t WATERMARK ts DELAY OF INTERVAL 0 SECONDS"))
+    kafka.send(source, *ROWS[:50], partition=0)
+    running = Running(millrace, f"{sql} INSERT INTO sink SELECT * FROM changes(TABLE({view}) PARTITION BY k)")
+    running.wait_for_count(kafka, sink, len(alerts_of(results(ROWS[:50]))))
+    kafka.send(source, *ROWS[50:300], partition=0)
+    expected = alerts_of(results(ROWS[:300]))
+    assert by_key(kafka.rows(sink, len(expected))) == expected
+    running.stop()
+
+
+def test_a_slow_listing_misses_no_alert(millrace, kafka):
+    metadata, sink = 3, kafka.topic()
+    with mock_cluster() as (library, mock, address):
+        producer = Producer({"bootstrap.servers": address})
+
+        def send(rows):
+            for row in rows:
+                producer.produce("events", json.dumps(row))
+            assert producer.flush(30) == 0
+
+        send(ROWS[:50])
+        sql = kafka.source("events", COLUMNS, name="t", kafka_bootstrap_servers=address) + kafka.sink(sink)
+        view = failing(TIMED.replace("STREAM ", ""))
+        running = Running(millrace, f"{sql} INSERT INTO sink SELECT * FROM changes(TABLE({view}) PARTITION BY k)")
+        running.wait_for_count(kafka, sink, len(alerts_of(failing_keys(ROWS[:50]))))
+        library.rd_kafka_mock_broker_push_request_error_rtts(mock, 1, metadata, ctypes.c_size_t(1), 0, 1300)
+        send(ROWS[50:300])
+        expected = alerts_of(failing_keys(ROWS[:300]))
+        assert by_key(kafka.rows(sink, len(expected))) == expected
+        running.stop()
+
+
+def test_a_union_of_two_watermarks_gives_the_alerts_of_one_stream(millrace):
+    """A last record of each input, which the filter drops, lets the watermark pass all the others."""
+    last = [{**ROWS[-1], "id": ROWS[-1]["id"] + 1 + n, "x": 0} for n in range(2)]
+    rows = ROWS + last
+    write(millrace, rows[::2], 2)
+    (millrace.directory / "in").rename(millrace.directory / "other")
+    write(millrace, rows[1::2], 1)
+    tables = FILES + FILES.replace("TABLE t", "TABLE u").replace("'in'", "'other'")
+    view = failing(f"SELECT * FROM {TIMED} UNION ALL SELECT * FROM {TIMED.replace(' t ', ' u ')}")
+    assert by_key(alerts(millrace, tables, view)) == alerts_of(failing_keys(rows))
+
+
+def test_two_rules_over_one_table_do_not_flap(millrace):
+    write(millrace, ROWS, 3)
+    view = f"SELECT k FROM ({failing()}) JOIN ({failing().replace('> 1', '< 4')}) USING (k)"
+    assert by_key(alerts(millrace, FILES, view)) == alerts_of(failing_keys(ROWS, lambda count: 1 < count < 4))
