@@ -36,7 +36,7 @@ typedef struct {
     mr_source_pause pause;
     mr_lookahead ahead;
     bool ended, is_idle;
-    bool has_sent_all; /* Its input has ended, and it has told its outputs. */
+    bool has_sent_all;              /* Its input has ended, and it has told its outputs. */
     const mr_stage_shared **tables; /* Those that it has yet to wait for, before it reads. */
     uint32_t table_count;
     bool is_seed;       /* It reads a processor's initial state, before any stream is read. */

@@ -329,12 +329,12 @@ struct mr_node {
             uint32_t key_count;
             int64_t interval_us;
             /* Planner: */
-            mr_expr *time;        /* The rows' event time. A COOL_DOWN may have none. */
-            int64_t delay_us;     /* Of its WATERMARK clause. */
-            bool follows_records; /* The stream's time will reach each record's, whatever other inputs do. */
+            mr_expr *time;           /* The rows' event time. A COOL_DOWN may have none. */
+            int64_t delay_us;        /* Of its WATERMARK clause. */
+            bool follows_records;    /* The stream's time will reach each record's, whatever other inputs do. */
             bool takes_record_times; /* On a backlog, time moves from record to record: rt/time/record_times.h. */
-            bool has_one_watermark; /* In the whole query. */
-        } timed;                  /* RECENT and COOL_DOWN. */
+            bool has_one_watermark;  /* In the whole query. */
+        } timed;                     /* RECENT and COOL_DOWN. */
         struct {
             bool is_outer;
             mr_expr *condition;

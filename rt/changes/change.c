@@ -22,7 +22,8 @@ typedef struct {
     const mr_node *input;
     uint32_t port;
     uint64_t layout; /* A hash of the columns that it sends. */
-    /* What sets an origin's `is_part`. A partial job, which can only stop, heeds no more than a table's own updates. */
+    /* Whether `is_part` is set on the two halves of an update whose key changes, and on a record's later changes. A
+     * partial job cannot roll back, so it marks only the halves of a table's own updates. */
     bool marks_halves, marks_later_changes;
 } change_exchange;
 
@@ -64,7 +65,8 @@ static void send_items(const change_exchange *self, mr_bytes going, mr_bytes com
     }
 }
 
-/* A row comes with no change under way if a UNION has brought it from an input that only appends. */
+/* The end of the chain: adds the row to ctx->staged. A row that a UNION brings from an input that only appends belongs
+ * to no change, and is sent at once. */
 static void stage_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
     const change_exchange *self = (change_exchange *)op;
@@ -164,7 +166,8 @@ static bool run_chain(mr_op *op, mr_staged_change change, mr_ctx *ctx)
     return !change.has_failed;
 }
 
-/* Returns whether the row had failed. For a node that remembers, it is taken to have if it gave nothing. */
+/* Stages the items that retract `before`. Returns whether that row had failed when it came. For a node that remembers,
+ * a row that gave no items counts as having failed. */
 static bool stage_retraction(mr_op *op, const mr_value *before, mr_ctx *ctx)
 {
     mr_bytes items;

@@ -1,4 +1,4 @@
-/* Stored format, in MR_SPACE_EMITTED, under the key of its key group's held rows (rt/time/reorder.h):
+/* Stored format, in MR_SPACE_EMITTED, under the key of its key group's held rows (rt/time/stored_rows.h):
  *
  *     the row's key  ─►  a hash of the columns and its origin's id in 8 bytes each, 1 for a row or 0 for a delete, the
  * packed row */
@@ -10,7 +10,7 @@
 #include "rt/ops/changing/touched.h"
 #include "rt/ops/spaces.h"
 #include "rt/row_ids.h"
-#include "rt/time/reorder.h"
+#include "rt/time/stored_rows.h"
 #include "state/format.h"
 
 enum { ID_AT = 8, HAS_ROW_AT = 16, HEAD_SIZE = 17 };
@@ -25,8 +25,8 @@ struct mr_held_upserts {
     bool is_restored;
 };
 
-/* A result that only appends has no state, and a replay writes each of its keys again. The next run has a terminal of
- * its own. */
+/* A result that only appends is not held, since a replay writes each of its keys again. Nor is the console's, since the
+ * next run has a terminal of its own. */
 bool mr_holds_upserts(const mr_job *job, const mr_query *query)
 {
     const mr_output *output = query->root->sink;

@@ -40,7 +40,7 @@ struct mr_undo_log {
     size_t size;
     mr_buf note;
     mr_touched
-        doubtful; /* `given` is the rest of a note after its key. `has_row` says that it has been written since. */
+        unconfirmed; /* `given` is the rest of a note after its key. `has_row` says that it has been written since. */
 };
 
 static bool needs_log(const mr_job *job, const mr_query *query)
@@ -246,7 +246,7 @@ bool mr_undo_log_open(mr_op *op, mr_undo_log **out, mr_error *err)
         return true;
     mr_undo_log *log = *out = MR_NEW(mr_undo_log);
     *log = (mr_undo_log){ op, { { -1 }, { -1 } } };
-    mr_arena *arena = &log->doubtful.arena;
+    mr_arena *arena = &log->unconfirmed.arena;
     const char *gathered =
         mr_arena_format(arena, "%s/undo/%s", job->config.checkpoint, name_of(op->node->query, arena));
     for (unsigned parity = 0; parity < 2; parity++) {
@@ -263,7 +263,7 @@ bool mr_undo_log_open(mr_op *op, mr_undo_log **out, mr_error *err)
             return false;
     }
     begin_epoch(log, job->manifest->epoch + 1);
-    return read_notes(gathered, log->epoch, worker, &log->doubtful, err);
+    return read_notes(gathered, log->epoch, worker, &log->unconfirmed, err);
 }
 
 static void write_note(mr_undo_log *log, mr_bytes body, mr_ctx *ctx)
@@ -280,9 +280,9 @@ static void write_note(mr_undo_log *log, mr_bytes body, mr_ctx *ctx)
 
 void mr_undo_log_add(mr_undo_log *log, const mr_value *row, bool had_row, mr_ctx *ctx)
 {
-    mr_touched_key *doubtful = mr_touched_find(&log->doubtful, ctx->state.key);
-    if (doubtful)
-        doubtful->has_row = true;
+    mr_touched_key *unconfirmed = mr_touched_find(&log->unconfirmed, ctx->state.key);
+    if (unconfirmed)
+        unconfirmed->has_row = true;
     mr_buf body = begin_body(ctx->state.key.bytes, &ctx->arena);
     mr_buf_byte(&body, had_row);
     mr_pack_row(&body, log->op->node->schema, NULL, row);
@@ -298,17 +298,18 @@ static void restore(mr_undo_log *log, const mr_touched_key *entry, mr_ctx *ctx)
     ctx->is_delete = false;
 }
 
-/* While a backlog may yet write the doubtful keys, their notes are carried into the next epoch. */
+/* While a backlog may yet write the unconfirmed keys, their notes are carried into the next epoch. */
 void mr_undo_log_pass_barrier(mr_undo_log *log, uint64_t store_epoch, mr_ctx *ctx)
 {
     mr_worker *worker = mr_worker_current();
     begin_epoch(log, store_epoch + 1);
-    if (!log->doubtful.count)
+    if (!log->unconfirmed.count)
         return;
     bool waits = atomic_load(&worker->job->backlogs) > 0;
     ctx->origin = (mr_origin){ .arrival_us = mr_clock_now_us(worker->job->config.clock) };
     mr_laps laps = mr_laps_begin(ctx);
-    for (const mr_touched_key *entry = log->doubtful.first; entry; entry = entry->next, mr_laps_next(&laps, NULL, 0)) {
+    for (const mr_touched_key *entry = log->unconfirmed.first; entry;
+         entry = entry->next, mr_laps_next(&laps, NULL, 0)) {
         if (!entry->has_row && waits)
             write_note(log, body_of(entry, &ctx->arena), ctx);
         else if (!entry->has_row)
@@ -316,7 +317,7 @@ void mr_undo_log_pass_barrier(mr_undo_log *log, uint64_t store_epoch, mr_ctx *ct
     }
     worker->changed |= waits;
     if (!waits)
-        mr_touched_free(&log->doubtful);
+        mr_touched_free(&log->unconfirmed);
 }
 
 void mr_undo_log_close(mr_undo_log *log)
@@ -331,6 +332,6 @@ void mr_undo_log_close(mr_undo_log *log)
             close(file->fd);
     }
     mr_buf_free(&log->note);
-    mr_touched_free(&log->doubtful);
+    mr_touched_free(&log->unconfirmed);
     free(log);
 }

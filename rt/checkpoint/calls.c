@@ -398,8 +398,8 @@ static bool adds_only_new_calls(const follower *self, const mr_node *changes, co
     const mr_generation *last = &history->generations[history->count - 2];
     bool *is_old = MR_ARENA_ARRAY(self->arena, bool, changes->inputs[0]->schema->field_count);
     for (uint32_t i = 0; i < last->schemas[MR_ROW_OF_SLOTS].field_count; i++)
-        if (last->places[MR_ROW_OF_SLOTS][i] != UINT32_MAX)
-            is_old[last->places[MR_ROW_OF_SLOTS][i]] = true;
+        if (last->latest_indexes[MR_ROW_OF_SLOTS][i] != UINT32_MAX)
+            is_old[last->latest_indexes[MR_ROW_OF_SLOTS][i]] = true;
     for (uint32_t i = 0; i < changes->inputs[0]->schema->field_count; i++)
         if (!is_old[i] && !reads_new_call(self, changes->inputs[0], i))
             return false;
@@ -513,7 +513,8 @@ const mr_manifest *mr_calls_carry_over(const mr_manifest *manifest, const mr_gra
     for (const edit *at = edits; at != edits + count; at++) {
         if (!is_certain(at, edits, count, manifest))
             continue;
-        const mr_manifest *edited = follow_edit(&(follower){ at, &saved, graph, arena }, apply_edit(at, manifest, arena));
+        const mr_manifest *edited =
+            follow_edit(&(follower){ at, &saved, graph, arena }, apply_edit(at, manifest, arena));
         if (at->node->emit != MR_EMIT_CHANGES || new_calls_ignore_earlier_rows(at, manifest, edited, arena))
             manifest = edited;
     }

@@ -20,7 +20,8 @@ static const mr_envelope *peek_in_order(mr_keyed_stage *self, mr_keyed_fiber *fi
         envelope = mr_inbox_peek(&self->inbox, size);
         if (envelope && envelope->kind == MR_MESSAGE_PROGRESS && *size > sizeof *envelope)
             mr_reorder_add_times(self->order.buffer,
-                                 (mr_bytes){ (const char *)(envelope + 1), *size - sizeof *envelope }, &fiber->chain.ctx);
+                                 (mr_bytes){ (const char *)(envelope + 1), *size - sizeof *envelope },
+                                 &fiber->chain.ctx);
         mr_reorder_times now = { self->inbox.progress_us, self->inbox.watermark_us, self->time_us };
         if (!envelope || envelope->kind != MR_MESSAGE_ROW || !mr_reorder_hold(self->order.buffer, envelope, *size, now))
             return envelope;

@@ -39,7 +39,7 @@ static mr_keyed_stage *keyed_in_lockstep(mr_stage *stage)
     return stage->in_lockstep && stage->plan->kind == MR_STAGE_KEYED ? (mr_keyed_stage *)stage : NULL;
 }
 
-/* What lies behind a barrier cannot be read before the turns that precede the barrier are over. */
+/* A channel at a barrier does not count. Its later messages cannot be read until the current turn is over. */
 static bool has_messages(const mr_inbox *inbox)
 {
     mr_bytes message;
@@ -114,7 +114,7 @@ bool mr_keyed_takes_turn(mr_keyed_stage *self, const mr_envelope *envelope)
     return false;
 }
 
-/* Of the turns that keyed stages wait for. NULL if there is none. */
+/* Returns the earliest turn that a keyed stage waits for, or NULL. */
 static const mr_origin *find_earliest(mr_worker *worker)
 {
     const mr_origin *earliest = NULL;

@@ -16,7 +16,7 @@
 struct mr_stage;
 struct mr_worker;
 
-/* Whether the graph has such a node. In a dry run, every change counts for an upsert sink too. */
+/* Whether the graph needs lockstep. In a dry run an upsert sink must show every change too. */
 bool mr_needs_lockstep(const mr_graph *graph, bool is_dry_run);
 
 void mr_lockstep_start(struct mr_worker *worker); /* Sets `in_lockstep` in the worker and its stages. */

@@ -17,8 +17,8 @@ typedef struct mr_queued mr_queued;
 struct mr_queued {
     mr_queued *next;
     size_t size;
-    int64_t watermark_us; /* When it arrived. */
-    mr_envelope envelope; /* And what follows it. */
+    int64_t watermark_us; /* The watermark when the message arrived. */
+    mr_envelope envelope; /* The key and the columns follow. */
 };
 
 typedef struct mr_keyed_fiber mr_keyed_fiber;
@@ -29,7 +29,7 @@ struct mr_keyed_fiber {
     int64_t holds_us; /* Neither timers nor the watermark pass this until it is unparked. */
     mr_queued *queue, **queue_end;
     mr_keyed_fiber *older, *newer, *same_bucket;
-    mr_keyed_fiber *next; /* Among the woken, or the spare. */
+    mr_keyed_fiber *next; /* The next fiber in the list of woken or spare ones. */
 };
 
 enum { MR_PARKED_MAX = 256, MR_PARKED_BYTES_MAX = 4 << 20 };
@@ -46,7 +46,7 @@ static inline bool mr_parking_is_full(const mr_parking *parking)
 }
 
 void mr_parking_add(mr_parking *parking, mr_keyed_fiber *fiber, uint64_t hash, int64_t holds_us);
-void mr_parking_remove(mr_parking *parking, mr_keyed_fiber *fiber); /* Drops what it has queued. */
+void mr_parking_remove(mr_parking *parking, mr_keyed_fiber *fiber); /* Drops the fiber's queue too. */
 
 /* Copies the message into the queue of the fiber that holds its key. False if none does. */
 bool mr_parking_enqueue(mr_parking *parking, const mr_envelope *envelope, size_t size, int64_t watermark_us);

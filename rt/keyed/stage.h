@@ -14,7 +14,7 @@
 #include "rt/rejects/deferred_rejects.h"
 #include "rt/time/reorder.h"
 
-enum { MR_STEP_OPEN_MAX_US = 100 * 1000 }; /* Under a load that never lets up, results still come this often. */
+enum { MR_STEP_OPEN_MAX_US = 100 * 1000 }; /* A step stays open at most this long under constant load. */
 
 enum { MR_SETTLE_POLL_NS = 100 * 1000 }; /* How often a stage that waits for those upstream to be idle looks again. */
 
@@ -29,10 +29,11 @@ typedef struct {
     int64_t passed_us;    /* The time that the output's watermark was last set from. */
     int64_t firing_to_us; /* How far timers have been let fire since then. */
     uint32_t running;     /* Timers that were taken from the store and have not finished. */
-    bool are_due;         /* The store may have more up to `fired_up_to_us`. */
+    bool are_due;         /* The store may have more timers up to `fired_up_to_us`. */
     /* Timers on the clock, and state.ttl, wait until the last rows of a backlog have come through the exchange. */
     bool await_backlog;
-    uint64_t epoch_after_backlog; /* The first epoch whose barrier is behind those rows, or 0 while more are unread. */
+    /* The first epoch whose barrier follows the backlog's last rows. 0 while some of them are unread. */
+    uint64_t epoch_after_backlog;
 } mr_keyed_timers;
 
 typedef struct {
@@ -41,15 +42,18 @@ typedef struct {
     int64_t opened_us, open_max_us;
     int64_t opened_ns, held_ns, hold_after_ns; /* For MR_STEPS_WHOLE. `held_ns` is 0 unless the sources are held. */
     mr_origin record, timer;                   /* The origins of the open step's rows, or zero. */
-    mr_origin last_row;                        /* If a later operator reorders. A parked fiber may have run that row. */
+    /* The origin of the step's last row, kept if a later operator reorders. The dispatcher's context may not have it,
+     * since a parked fiber may have run that row. */
+    mr_origin last_row;
     mr_repeated_rejects repeated_rejects;
-    mr_deferred_rejects deferred_rejects; /* Under MR_STEPS_NONE only these open a step, which is a whole one. */
+    /* Under MR_STEPS_NONE only deferred rejects open a step. It then ends as under MR_STEPS_WHOLE. */
+    mr_deferred_rejects deferred_rejects;
 } mr_keyed_step;
 
 typedef struct {
     mr_reorder *buffer; /* NULL if the operator takes rows in any order. */
     bool is_restored;
-    bool has_stopped;              /* At a record's time, for timers: mr_reorder_time_limit_us. */
+    bool has_stopped;              /* Time has stopped at a record, so that timers fire: mr_reorder_time_limit_us. */
     bool is_releasing;             /* The message last peeked came from the buffer. */
     bool is_in_call;               /* The dispatcher is in the buffer's code or a hook, and must not be parked. */
     int64_t trail_us, progress_us; /* For a later operator that reorders. */
@@ -57,8 +61,8 @@ typedef struct {
 
 /* For rt/keyed/lockstep.h. A turn of timers has no partition. */
 typedef struct {
-    mr_origin own, next;           /* Its last turn, and the one that it waits for. */
-    int64_t time_us, next_time_us; /* How far timers may fire in them. */
+    mr_origin own, next;           /* The stage's last turn, and the turn that it waits for. */
+    int64_t time_us, next_time_us; /* How far timers may fire in each of those turns. */
 } mr_keyed_turn;
 
 typedef struct {
@@ -69,7 +73,7 @@ typedef struct {
     const mr_node *node;
     bool between_slices; /* The dispatcher yielded at the end of a slice, and not within a call. */
     uint32_t slice_left;
-    int64_t time_us;       /* What rows are judged by: the watermark, or the clock. */
+    int64_t time_us;       /* The watermark, or the clock, that rows are compared with. */
     bool trails_watermark; /* `time_us` may be held behind the inbox's watermark. */
     mr_keyed_fibers fibers;
     mr_keyed_timers timers;
@@ -93,7 +97,7 @@ static inline int64_t mr_keyed_clock_us(const mr_keyed_stage *self)
     return mr_clock_now_us(self->stage.worker->job->config.clock);
 }
 
-/* Whether this fiber may take another key. It may have been parked during its last call. */
+/* Whether this fiber may take another key. It may not if it was parked during its last call. */
 static inline bool mr_keyed_may_dispatch(const mr_keyed_stage *self, const mr_keyed_fiber *fiber)
 {
     return !fiber->parked && !mr_parking_is_full(&self->parking);
@@ -102,7 +106,8 @@ static inline bool mr_keyed_may_dispatch(const mr_keyed_stage *self, const mr_ke
 /* How far timers may fire. */
 static inline int64_t mr_keyed_timer_limit_us(const mr_keyed_stage *self)
 {
-    /* Under state.ttl, event timers wait only for a backlog's last rows, so that the look which they cause counts. */
+    /* Timers on the clock wait for the whole backlog. Event-time timers of state.ttl wait only while the backlog's last
+     * rows are in the exchange, so that those rows refresh their keys first. */
     if (self->timers.await_backlog && (self->node->on_clock || self->timers.epoch_after_backlog))
         return self->timers.fired_up_to_us; /* A key's next record may still be unread. */
     return self->parking.oldest ? self->parking.oldest->holds_us : self->time_us;
@@ -140,8 +145,9 @@ void mr_keyed_resume_woken(mr_keyed_stage *self);
 void mr_keyed_free_fibers(mr_keyed_stage *self);
 
 /* lockstep.c, for a stage that is in lockstep. The last two are for one that reorders. */
-bool mr_keyed_turn_is_over(const mr_keyed_stage *self); /* Whether it has had all that will come of this turn. */
-int64_t mr_keyed_time_in_turn(mr_keyed_stage *self, int64_t time_us);        /* How far towards that time it may go. */
+bool mr_keyed_turn_is_over(const mr_keyed_stage *self); /* Whether the stage has run all of this turn's effects. */
+/* Returns how far towards `time_us` the stage's time may move in this turn. */
+int64_t mr_keyed_time_in_turn(mr_keyed_stage *self, int64_t time_us);
 bool mr_keyed_takes_turn(mr_keyed_stage *self, const mr_envelope *envelope); /* False if the message must wait. */
 
 /* timers.c */
@@ -154,7 +160,8 @@ void mr_keyed_forward_watermark(mr_keyed_stage *self);
 void mr_keyed_wake_for_next_timer(mr_keyed_stage *self);
 
 /* steps.c */
-bool mr_keyed_is_settled(const mr_keyed_stage *self); /* It has run all that will come of the records read so far. */
+/* Whether the stage has run every effect of the records that have been read so far. */
+bool mr_keyed_is_settled(const mr_keyed_stage *self);
 void mr_keyed_open_step(mr_keyed_stage *self);
 /* Whether a row belongs to the open step. A step holds the rows of one record, and those of the timers that one move of
  * the watermark fired, so rows that have piled up give the same updates as rows that come singly. */

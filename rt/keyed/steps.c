@@ -35,7 +35,8 @@ static bool has_unread_static_rows(mr_job *job)
     return has;
 }
 
-/* Under load there is never a moment when all that was read has arrived, so the sources pause until there is. */
+/* Ends the step once every record that was read has had its effects here. Under load that moment never comes by itself,
+ * so the step pauses the sources until it does. */
 static void review_whole_step(mr_keyed_stage *self)
 {
     mr_job *job = self->stage.worker->job;

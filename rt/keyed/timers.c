@@ -3,7 +3,7 @@
 
 enum { TIMERS_IN_A_SLICE = 64 };
 
-/* For recent(): no timer is earlier, even one that a parked row has yet to set. */
+/* For recent(): a lower bound on its timers, including those that a parked row has yet to set. */
 static int64_t earliest_timer_us(const mr_keyed_stage *self)
 {
     int64_t timer_us = mr_state_next_timer_us(self->op->state);
@@ -19,7 +19,8 @@ static bool has_unfired_timers(const mr_keyed_stage *self)
            earliest_timer_us(self) <= self->time_us;
 }
 
-/* A timer that has yet to finish may set the next one. */
+/* The time at which recent() must next stop to fire timers. While a timer is unfinished that is the present, since the
+ * timer may set another. */
 static int64_t next_stop_us(const mr_keyed_stage *self)
 {
     if (self->timers.running || has_unfired_timers(self))
@@ -29,7 +30,8 @@ static int64_t next_stop_us(const mr_keyed_stage *self)
 
 static void follow_reordered_time(mr_keyed_stage *self)
 {
-    bool stops = self->node->kind == MR_NODE_RECENT; /* Its rows would take their keys' due timers into their step. */
+    /* recent() stops at each timer. Otherwise a later row would retract its key's due rows in its own step. */
+    bool stops = self->node->kind == MR_NODE_RECENT;
     mr_reorder_times now = { self->inbox.progress_us, self->inbox.watermark_us, self->time_us };
     int64_t limit_us = mr_reorder_time_limit_us(self->order.buffer, now, stops ? next_stop_us(self) : MR_TIME_END);
     int64_t time_us = MR_MAX(self->time_us, mr_add_saturating(limit_us, -self->node->waits_for_ties));
@@ -56,7 +58,8 @@ void mr_keyed_advance_time(mr_keyed_stage *self, bool by_clock)
         self->time_us = MR_MAX(self->time_us, mr_keyed_clock_us(self));
 }
 
-/* Under steady load the stages upstream may never all be idle at once, so a barrier also shows that the rows are in. */
+/* Decides whether timers must still wait for a backlog. Under steady load the stages upstream may never all be idle at
+ * once, so a barrier after the backlog also ends the wait. */
 void mr_keyed_review_backlog(mr_keyed_stage *self)
 {
     mr_worker *worker = self->stage.worker;

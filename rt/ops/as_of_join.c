@@ -19,8 +19,7 @@ typedef struct {
 static mr_op *create(const mr_node *node, const mr_op_env *env)
 {
     as_of_join *self = MR_NEW(as_of_join);
-    /* Rows come slower than nanoseconds, so these numbers are past any that an earlier run has stored. */
-    self->sequence = mr_clock_now_us(&(mr_clock){ 0 }) * 1000;
+    self->sequence = mr_first_row_sequence();
     return &self->op;
 }
 
@@ -49,7 +48,7 @@ static bool is_delete(mr_bytes version)
     return !version.size || !version.data[0];
 }
 
-/* Its value is empty if there is none. */
+/* Returns the version that held at that time. Its value is empty if there was none. */
 static mr_state_entry version_at(const mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
     mr_state_entry found;
@@ -58,7 +57,7 @@ static mr_state_entry version_at(const mr_op *op, int64_t time_us, mr_ctx *ctx)
     return is_found ? found : (mr_state_entry){ 0 };
 }
 
-/* Fills in the table's columns, with the mark after them. */
+/* Fills in the table's columns, and the change mark that follows them. */
 static void unpack_version(const mr_node *node, mr_bytes version, mr_value *columns, mr_ctx *ctx)
 {
     const mr_type *schema = node->inputs[TABLE]->schema;
@@ -75,7 +74,7 @@ static mr_value *new_pair(const mr_node *node, mr_ctx *ctx)
                            node->inputs[STREAM]->schema->field_count + node->inputs[TABLE]->schema->field_count);
 }
 
-/* The pair starts with the stream's row. */
+/* Joins a row to a version. `pair` already has the stream's columns. */
 static void join(mr_op *op, mr_value *pair, mr_bytes version, mr_ctx *ctx)
 {
     const mr_node *node = op->node;
@@ -209,7 +208,8 @@ static void join_rows_at(mr_op *op, int64_t time_us, mr_bytes version, mr_ctx *c
     }
 }
 
-/* A version that came late has its timer fire after those of later ones, so it looks for the next as well. */
+/* Drops the versions that no row can need. A late version's timer fires after those of newer versions, so this checks
+ * for a newer one too. */
 static void drop_outdated_versions(const mr_op *op, mr_state_entry version, mr_ctx *ctx)
 {
     mr_section versions = { op->state, ctx, VERSIONS };

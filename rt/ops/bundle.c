@@ -61,13 +61,13 @@ static bool is_spread(const mr_section *section)
 
 /* The entries around a subkey. */
 typedef struct {
-    uint32_t before;     /* The last that is less, or NOWHERE. */
-    uint32_t start, end; /* Of its own. They are equal if it has none. */
-} place;
+    uint32_t before;     /* The start of the last entry that sorts before it, or NOWHERE. */
+    uint32_t start, end; /* The bounds of the subkey's own entry. They are equal if it has none. */
+} neighbours;
 
-static place find(mr_bundle *self, mr_bytes subkey)
+static neighbours find(mr_bundle *self, mr_bytes subkey)
 {
-    place found = { NOWHERE };
+    neighbours found = { NOWHERE };
     if (self->finger && compare(entry_at(self->bytes + self->finger).subkey, subkey) < 0) {
         found.before = self->finger;
         found.start = self->finger + size_at(self->bytes + self->finger);
@@ -88,7 +88,7 @@ static mr_bytes copy(const mr_section *section, mr_bytes bytes)
 }
 
 /* Makes the subkey's entry this large, and returns it. */
-static char *resize(mr_bundle *self, place at, uint32_t size)
+static char *resize(mr_bundle *self, neighbours at, uint32_t size)
 {
     if (at.start + size != at.end)
         memmove(self->bytes + at.start + size, self->bytes + at.end, self->size - at.end);
@@ -111,7 +111,7 @@ bool mr_bundle_get(const mr_section *section, mr_bytes subkey, mr_bytes *value)
 {
     if (is_spread(section))
         return mr_state_get(section->state, &section->ctx->state, section->space, subkey, value);
-    place at = find(section->bundle, subkey);
+    neighbours at = find(section->bundle, subkey);
     if (at.start != at.end)
         *value = copy(section, entry_at(section->bundle->bytes + at.start).value);
     return at.start != at.end;
@@ -121,7 +121,7 @@ void mr_bundle_put(const mr_section *section, mr_bytes subkey, mr_bytes value)
 {
     mr_bundle *self = section->bundle;
     if (!is_spread(section)) {
-        place at = find(self, subkey);
+        neighbours at = find(self, subkey);
         size_t size = SIZES + subkey.size + value.size;
         if (MR_MAX(subkey.size, value.size) <= UINT8_MAX &&
             self->size + size - (at.end - at.start) <= sizeof self->bytes) {
@@ -143,7 +143,7 @@ void mr_bundle_delete(const mr_section *section, mr_bytes subkey)
         mr_state_delete(section->state, &section->ctx->state, section->space, subkey);
         return;
     }
-    place at = find(section->bundle, subkey);
+    neighbours at = find(section->bundle, subkey);
     if (at.start != at.end)
         resize(section->bundle, at, 0);
 }
@@ -153,7 +153,7 @@ bool mr_bundle_seek(const mr_section *section, mr_seek how, mr_bytes subkey, mr_
     mr_bundle *self = section->bundle;
     if (is_spread(section))
         return mr_state_seek(section->state, &section->ctx->state, section->space, how, subkey, found);
-    place at = find(self, subkey);
+    neighbours at = find(self, subkey);
     bool goes_back = how == MR_SEEK_BEFORE || (how == MR_SEEK_AT_OR_BEFORE && at.start == at.end);
     uint32_t nearest = goes_back ? at.before : how == MR_SEEK_AFTER ? at.end : at.start;
     if (nearest >= self->size)

@@ -1,5 +1,5 @@
-/* DISTINCT ON … WITHIN INTERVAL: a row passes, and its key's others are dropped for a while. A key's entry holds the
- * time at which that ends, and a timer then deletes it. */
+/* DISTINCT ON … WITHIN INTERVAL: a row passes, and later rows of its key are dropped until the interval ends. A key's
+ * entry holds that end, and a timer then deletes the entry. */
 #include "rt/changes/change.h"
 #include "rt/ops/spaces.h"
 
@@ -13,7 +13,7 @@ static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, m
     return mr_route_by(node->timed.keys, node->timed.key_count, row, ctx, key);
 }
 
-/* MR_TIME_NONE if the key is not there. */
+/* Returns when the key's cool-down ends, or MR_TIME_NONE if it has none. */
 static int64_t read_end(const mr_op *op, mr_ctx *ctx)
 {
     mr_bytes entry;
@@ -22,7 +22,8 @@ static int64_t read_end(const mr_op *op, mr_ctx *ctx)
                : MR_TIME_NONE;
 }
 
-/* The event time of the record that caused the row. One that a timer made goes by its own event time, if it has one. */
+/* Returns the event time of the record that caused the row. A row that a timer made has no record, so its own event
+ * time is used, if it has one. */
 static int64_t event_time_us(const mr_node *node, const mr_value *row, mr_ctx *ctx)
 {
     const mr_origin *origin = &ctx->origin;
@@ -33,7 +34,8 @@ static int64_t event_time_us(const mr_node *node, const mr_value *row, mr_ctx *c
     return origin->event_us ? origin->event_us : origin->order_us ? origin->order_us : MR_TIME_NONE + 1;
 }
 
-/* No row is late here, since that would lose an alert. One that is behind the watermark counts as being at it. */
+/* A cool-down drops no row as late, since that would lose an alert. A row that is behind the watermark takes the
+ * watermark as its time. */
 static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
     const mr_node *node = op->node;

@@ -15,7 +15,7 @@ static mr_route dedup_route(const mr_node *node, uint32_t port, const mr_value *
     return mr_route_by(node->dedup.keys, node->dedup.key_count, row, ctx, key);
 }
 
-/* MR_TIME_NONE if the key is not there. An empty entry never expires. */
+/* Returns when the key expires, or MR_TIME_NONE if it is not stored. An empty entry never expires. */
 static int64_t read_expiry(mr_op *op, mr_ctx *ctx)
 {
     mr_bytes entry;
@@ -79,7 +79,7 @@ static void dedup_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     mr_emit(op, row, ctx);
 }
 
-/* A later row may have overtaken the timer and taken the key over. */
+/* The key stays if a later row, which overtook this timer, has given it a new expiry. */
 static void dedup_on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
     int64_t expiry_us = read_expiry(op, ctx);

@@ -13,6 +13,7 @@
 
 #include "rt/op.h"
 #include "rt/ops/join_rows.h"
+#include "rt/ops/spaces.h"
 #include "rt/row_ids.h"
 #include "state/format.h"
 
@@ -84,7 +85,7 @@ static bool advance(const join_op *self, cursor *walk, mr_ctx *ctx, stored_row *
     return be64toh(walk->at.order) <= be64toh(sortable(walk->latest_us));
 }
 
-/* The stored row's id becomes the origin's. */
+/* Unpacks a stored row into the pair, and gives the origin that row's id. */
 static void unpack(const join_op *self, uint32_t side, const stored_row *row, mr_value *pair, mr_ctx *ctx)
 {
     mr_bytes packed = { row->value.data + 1, row->value.size - 1 };
@@ -98,8 +99,7 @@ static mr_op *create(const mr_node *node, const mr_op_env *env)
     join_op *self = MR_NEW(join_op);
     self->plan = node->join.plan;
     self->gives_pairs = mr_join_gives_pairs(node->join.kind);
-    /* Rows come slower than nanoseconds, so these numbers are past any that an earlier run has stored. */
-    self->sequence = mr_clock_now_us(&(mr_clock){ 0 }) * 1000;
+    self->sequence = mr_first_row_sequence();
     return &self->op;
 }
 
@@ -117,7 +117,7 @@ static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, m
 
 typedef enum { FOUND, EXHAUSTED, FAILED } outcome;
 
-/* The match stays in the arena, and is unpacked in the pair. */
+/* Finds the next match, and unpacks it into the pair. Its bytes stay in the arena. */
 static outcome next_match(search *self, stored_row *match)
 {
     mr_ctx *ctx = self->ctx;
@@ -136,7 +136,7 @@ static outcome next_match(search *self, stored_row *match)
     return EXHAUSTED;
 }
 
-/* The match is unpacked in the pair. */
+/* Handles a match that is already unpacked in the pair. */
 static void take_match(search *self, const stored_row *match)
 {
     mr_op *op = &self->join->op;
@@ -157,7 +157,7 @@ static void take_match(search *self, const stored_row *match)
         mr_emit(op, self->pair, ctx);
 }
 
-/* With `take` false, only finds out whether the condition raises an error on any of the rest. */
+/* Goes through the remaining matches. With `take` false, it only checks that the condition raises no error on them. */
 static outcome run_through(search *self, bool take)
 {
     mr_arena_mark mark = mr_arena_here(&self->ctx->arena);
@@ -349,7 +349,7 @@ static void on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
     }
 }
 
-/* A side that expires is left to its timers, which may have outer rows to emit. */
+/* For state.ttl. A side whose rows expire by time is left to its timers, which may have outer rows to emit. */
 static bool forget(mr_op *op, mr_ctx *ctx)
 {
     for (uint32_t side = 0; side < 2; side++)

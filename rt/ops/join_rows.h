@@ -5,7 +5,7 @@
 #include "expr/encode.h"
 #include "sql/join_plan.h"
 
-/* On the row that the evaluator has begun. */
+/* Tests the conjuncts on the evaluator's current row. */
 MR_MUST_USE static inline bool mr_join_test(const mr_conjuncts *conjuncts, mr_eval *eval, bool *passes)
 {
     *passes = true;
@@ -20,11 +20,11 @@ MR_MUST_USE static inline bool mr_join_test(const mr_conjuncts *conjuncts, mr_ev
 
 typedef enum {
     MR_JOIN_KEY_USABLE,
-    MR_JOIN_KEY_NULL,     /* It equals no other. */
+    MR_JOIN_KEY_NULL,     /* The key has a null, so it matches nothing. */
     MR_JOIN_KEY_FILTERED, /* The row fails its side's filter, and has no key. */
 } mr_join_key;
 
-/* Begins on the row, and appends its key. */
+/* Starts the evaluator on the row, and appends the row's key. */
 MR_MUST_USE static inline bool mr_join_append_key(const mr_join_plan *join, const mr_join_side *side,
                                                   const mr_value *row, mr_eval *eval, mr_buf *key, mr_join_key *kind)
 {
@@ -50,7 +50,8 @@ static inline void mr_join_clear(const mr_join_side *side, mr_value *pair)
         pair[side->first_column + i] = MR_NULL;
 }
 
-/* Both sides' columns, and room for a MARK: this side's from `row`, if any, and the rest null. */
+/* Allocates a pair: both sides' columns, and one more for MR_JOIN_MARK. This side's columns come from `row`, unless
+ * that is NULL. The rest are null. */
 static inline mr_value *mr_join_pair(const mr_join_plan *join, uint32_t side, const mr_value *row, mr_arena *arena)
 {
     const mr_join_side *own = &join->sides[side], *other = &join->sides[1 - side];
@@ -63,7 +64,7 @@ static inline mr_value *mr_join_pair(const mr_join_plan *join, uint32_t side, co
     return pair;
 }
 
-/* Puts a side's stored columns into their places. They borrow from `packed` and the arena. Returns the rest. */
+/* Unpacks a side's stored columns into the pair. They borrow from `packed` and the arena. Returns the unread bytes. */
 static inline mr_bytes mr_join_unpack(const mr_join_side *side, mr_bytes packed, mr_value *pair, mr_arena *arena)
 {
     if (side->stored_count)

@@ -19,8 +19,8 @@ static mr_op *create(const mr_node *node, const mr_op_env *env)
     return MR_NEW(mr_op);
 }
 
-/* The key only keeps a group's rows together. If it fails, a filter may yet drop the row, or the aggregate rejects it.
- */
+/* The key serves only to keep a group's rows on one worker. A row whose key fails gets the empty key: a later filter
+ * may drop the row, and otherwise the aggregate rejects it. */
 static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, mr_ctx *ctx, mr_buf *key)
 {
     size_t start = key->size;
@@ -108,8 +108,8 @@ static void retract_up_to(mr_op *op, head *own, int64_t horizon_us, mr_ctx *ctx)
     own->oldest_us = MR_TIME_END;
 }
 
-/* The watermark that a record raises comes after the record's rows. So a row first pushes out those of its key that it
- * outdates, or a count would cross a line that it never reached. */
+/* A record's rows arrive before the watermark that the record raises. So a row first retracts the rows of its key that
+ * its record makes too old. Otherwise a count could pass a threshold for a moment. */
 static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
     const mr_node *node = op->node;

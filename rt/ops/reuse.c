@@ -103,7 +103,7 @@ static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
                 inner->on_row(inner, row, ctx);
             return;
         }
-        /* The call may yield, and another copy may save a result for this row meanwhile. That one then counts. */
+        /* The call may yield. If another copy saves a result for this row meanwhile, that result is used. */
         mr_buf *collected = &mr_chain_fiber_of(ctx)->collected;
         collected->size = 0;
         inner->on_row(inner, row, ctx);

@@ -7,7 +7,7 @@
 typedef struct {
     mr_op op;
     mr_worker_output *output;
-    uint64_t query_id; /* With the stage's number, since a UNION may bring one record here by two ways. */
+    uint64_t query_id; /* It includes the stage's number, since a UNION may bring one record here by two ways. */
 } sink_op;
 
 static void sink_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)

@@ -47,7 +47,8 @@ static void unpack(const search *self, const mr_broadcast_row *row)
     mr_join_unpack(self->join->broadcast, mr_broadcast_row_bytes(row), self->pair, &self->ctx->arena);
 }
 
-/* *match is NULL when there are no more. Otherwise it is unpacked in the pair, on which the evaluator has begun. */
+/* Finds the next match, unpacks it into the pair and starts the evaluator on that. *match is NULL if there are no
+ * more. */
 static bool next_match(search *self, const mr_broadcast_row **match)
 {
     mr_ctx *ctx = self->ctx;
@@ -181,7 +182,7 @@ static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
         mr_reject(op, self->own->schema, row, ctx);
 }
 
-/* The table may outlive the job, and a call that was suspended in it never leaves. */
+/* The table may outlive the job, so this ends the reads that suspended calls still have open. */
 static void destroy(mr_op *op)
 {
     mr_rcu_reader *reader = ((table_join *)op)->reader;

@@ -41,7 +41,8 @@ bool mr_record_times_add(mr_record_times *self, mr_bytes times, mr_error *err)
     if (self->pending.packed_bytes <= PENDING_BYTES_MAX)
         return true;
     mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "cannot put this backlog in order of time for recent()");
-    mr_error_cause(err, "The times of the records that wait for the slowest partition or the last file take over %d MiB.",
+    mr_error_cause(err,
+                   "The times of the records that wait for the slowest partition or the last file take over %d MiB.",
                    PENDING_BYTES_MAX >> 20);
     return mr_error_hint(err, "Give the pipeline fewer files at once, the oldest first, or start it at a later time.");
 }

@@ -16,11 +16,12 @@
 typedef struct {
     mr_time_queue pending; /* The times that have yet to pass. */
     int64_t passed_us;
-    int64_t lacking_until_us; /* A checkpoint may lack the times up to this one. Time then passes between records too. */
-    int64_t idle_us; /* A silence this long moves the time on. Or 0. */
-    bool is_live;    /* No time is held, and the watermark tells `passed_us`. */
+    int64_t
+        lacking_until_us; /* A checkpoint may lack the times up to this one. Time then passes between records too. */
+    int64_t idle_us;      /* A silence this long moves the time on. Or 0. */
+    bool is_live;         /* No time is held, and the watermark tells `passed_us`. */
     bool is_stored, has_stopped;
-    mr_buf restored; /* What the other workers read. */
+    mr_buf restored; /* The times from the checkpoint, which the other workers copy. */
 } mr_record_times;
 
 bool mr_takes_record_times(const mr_node *node);

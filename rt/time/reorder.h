@@ -1,14 +1,14 @@
 /* rt/time/reorder.h: puts a backlog in order of time, in front of an operator whose result depends on order.
  *
- * A row's place is its origin's `order_us`, the highest event time that its partition had sent, so a partition's own
- * order is kept. A sender that is behind tells its progress: it has sent all rows that come before that time. A row is
- * held until the least progress has passed it. Senders that have caught up say MR_TIME_END, so live rows never wait.
+ * Rows are sorted by their origin's `order_us`, the highest event time that their partition had sent, so a partition's
+ * own order is kept. A sender that is behind tells its progress: it has sent all rows that come before that time. A row
+ * is held until the least progress has passed it. Senders that have caught up say MR_TIME_END, so live rows never wait.
  *
  *     partition 0   1  4  9 │ unread       progress 6      released   1 2 4
  *     partition 1   2  6    │ unread                       held       6 9
  *
- * Rows are held in a heap of sorted runs. At a barrier, or when the heap is large, they go into the operator's state as
- * sorted chunks, under one key for each key group. A chunk comes back when its first row is due.
+ * Rows are held in memory (rt/time/row_heap.h) or in state (rt/time/stored_rows.h). This file decides which rows wait,
+ * and how far the operator's time may move meanwhile.
  *
  * Threads: the stage's dispatcher. A call that takes a context may yield, and uses its arena and its state key. */
 #pragma once
@@ -20,11 +20,11 @@ typedef struct mr_reorder mr_reorder;
 mr_reorder *mr_reorder_create(const mr_stage *stage, mr_op *op);
 void mr_reorder_destroy(mr_reorder *self);
 
-/* Comes first, with the checkpoint's watermark. Returns the time that the operator starts from. */
+/* Call this first, with the checkpoint's watermark. Returns the time that the operator starts from. */
 int64_t mr_reorder_restore(mr_reorder *self, int64_t watermark_us, mr_ctx *ctx);
 
 typedef struct {
-    int64_t progress_us, watermark_us; /* The least of the senders'. */
+    int64_t progress_us, watermark_us; /* Each is the least of the senders' values. */
     int64_t time_us;                   /* What the operator has been told of the watermark. */
 } mr_reorder_times;
 
@@ -46,9 +46,10 @@ void mr_reorder_store(mr_reorder *self, mr_ctx *ctx); /* Before a barrier, when 
 int64_t mr_reorder_time_limit_us(mr_reorder *self, mr_reorder_times now, int64_t stop_us);
 bool mr_reorder_has_stopped(const mr_reorder *self);
 
-int64_t mr_reorder_progress_us(const mr_reorder *self, int64_t progress_us); /* Of what has reached the operator. */
+/* Returns the progress of the rows that the operator has been given. */
+int64_t mr_reorder_progress_us(const mr_reorder *self, int64_t progress_us);
 
-/* A watermark that trails a row's place by this much cannot make it late at the node, unless it is a straggler. */
+/* A watermark that trails a row's `order_us` by this much cannot make it late at the node, unless it is a straggler. */
 int64_t mr_reorder_trail_us(const mr_graph *graph, const mr_node *node);
 
 /* Watermarks move in whole milliseconds, as in Spark. */
@@ -64,5 +65,3 @@ static inline int64_t mr_order_of(int64_t time_us)
     const int64_t max_us = (INT64_C(1) << 58) - 1;
     return time_us ? MR_MAX(MR_MIN(time_us, max_us), -max_us) : 1;
 }
-
-mr_key mr_key_of_held_rows(size_t group); /* A key of that key group, under which its rows can be listed. */

@@ -10,7 +10,7 @@ typedef struct {
     mr_op op;
     uint32_t tracker;
     int64_t max_future_us;
-    bool has_front;  /* The watermark would follow this input alone, if nothing were unread. */
+    bool has_front;  /* The query's watermark follows this input alone, so `front_us` can be known. */
     bool has_timers; /* The query has a processor, whose timers must fire before any later row. */
     uint64_t record; /* The last record that it saw a row of, and the front before that record. */
     int64_t front_us;
@@ -58,7 +58,8 @@ static void warn_of_future(mr_op *op, mr_ctx *ctx, int64_t time_us)
     mr_log_error(MR_LOG_WARNING, &warning);
 }
 
-/* A row that may be late must not be saved by a watermark that is only waiting for a listing. */
+/* A row that the full watermark would make late must not be accepted just because the watermark is waiting for a
+ * listing. So such a row waits for the listing. */
 static void judge_old_row(mr_chain_fiber *fiber, mr_tracker *tracker, int64_t time_us)
 {
     if (mr_listing_holds_watermark(tracker) &&

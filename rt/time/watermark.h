@@ -16,8 +16,9 @@ enum { MR_PROBES_REMEMBERED = 256 };
 
 typedef struct {
     int64_t time_us;
-    int64_t idle_time_us;   /* A later time, which counts if the input was idle at the probe */
-    int64_t last_record_us; /* and has had no record since this one. */
+    /* A later time, which applies if the input was idle at the probe and has had no record since. */
+    int64_t idle_time_us;
+    int64_t last_record_us; /* The clock time of the input's last record, as of the probe. */
 } mr_credit;
 
 struct mr_tracker {
@@ -39,7 +40,7 @@ struct mr_tracker {
 mr_op *mr_watermark_op_create(mr_stage *stage, const mr_node *node);
 
 void mr_trackers_grow(mr_stage *stage, uint32_t partition_count);
-void mr_trackers_share(mr_stage *stage, int64_t now_us); /* Tells the other workers what it has seen. */
+void mr_trackers_share(mr_stage *stage, int64_t now_us); /* Publishes its highest times to the other workers. */
 
 /* Whether the inputs have been silent for a while and no credit is left to earn. If so, the worker will be woken when
  * another reads a later time. */
@@ -51,7 +52,8 @@ void mr_trackers_credit(mr_stage *stage, uint32_t partition,
                         uint64_t number); /* The partition has been read to the probe's end. */
 void mr_trackers_credit_all(mr_stage *stage, uint64_t number);
 
-/* For a stage with no partitions: it sets no bound if others have some, and otherwise follows the input's time. */
+/* A stage with no partitions sets no bound on the watermark if other workers have partitions. Otherwise its watermark
+ * follows the input's time. */
 void mr_trackers_follow_others(mr_stage *stage, bool others_have_partitions);
 
 /* The input's highest time on any worker, or more if it has been idle. */

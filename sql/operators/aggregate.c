@@ -24,14 +24,14 @@ static mr_node *add_closing_key(mr_planner *planner, mr_node *node, mr_expr *tim
     inner->aggregate.keys[inner->aggregate.key_count++] = (mr_group_key){ .expr = time, .closes = true };
 
     mr_field *fields = MR_ARENA_ARRAY(planner->arena, mr_field, count + 1);
-    uint32_t *places = MR_ARENA_ARRAY(planner->arena, uint32_t, count);
+    uint32_t *inner_columns = MR_ARENA_ARRAY(planner->arena, uint32_t, count);
     for (uint32_t i = 0; i < count; i++) {
-        places[i] = i + (i >= key_count);
-        fields[places[i]] = node->schema->fields[i];
+        inner_columns[i] = i + (i >= key_count);
+        fields[inner_columns[i]] = node->schema->fields[i];
     }
     fields[key_count] = (mr_field){ "closes", time->type };
     inner->schema = mr_type_struct(planner->arena, fields, count + 1);
-    mr_plan_replace_by_projection(planner, node, inner, places);
+    mr_plan_replace_by_projection(planner, node, inner, inner_columns);
     return inner;
 }
 
@@ -344,7 +344,7 @@ static mr_node *sort_calls(mr_tracer *tracer, mr_node *node, const listed *calls
     uint32_t key_count = node->aggregate.key_count, count = node->schema->field_count;
     mr_node *inner = mr_arena_copy(arena, node, sizeof *node);
     mr_field *fields = MR_ARENA_ARRAY(&tracer->scratch, mr_field, count);
-    uint32_t *places = MR_ARENA_ARRAY(&tracer->scratch, uint32_t, count);
+    uint32_t *inner_columns = MR_ARENA_ARRAY(&tracer->scratch, uint32_t, count);
     inner->aggregate.calls = MR_ARENA_ARRAY(arena, mr_aggregate_call, count - key_count);
     inner->live = MR_ARENA_ARRAY(arena, bool, count);
     for (uint32_t i = 0; i < count; i++) {
@@ -353,10 +353,10 @@ static mr_node *sort_calls(mr_tracer *tracer, mr_node *node, const listed *calls
             inner->aggregate.calls[i - key_count] = node->aggregate.calls[was - key_count];
         fields[i] = node->schema->fields[was];
         inner->live[i] = node->live[was];
-        places[was] = i;
+        inner_columns[was] = i;
     }
     inner->schema = mr_type_struct(arena, fields, count);
-    mr_plan_replace_by_projection(tracer->planner, node, inner, places);
+    mr_plan_replace_by_projection(tracer->planner, node, inner, inner_columns);
     return inner;
 }
 

@@ -41,7 +41,7 @@ static void use_columns(mr_planner *planner, mr_node *node, const uint32_t *colu
                       mr_plan_column(planner, node->inputs[0], columns[i]));
 }
 
-/* Whether it only reads and compares values, and so cannot fail. */
+/* Whether the expression only reads and compares values, and so cannot fail. */
 static bool is_plain(const mr_expr *expr)
 {
     static const char *const tests[] = { "=",       "<=>", "<",  "<=",  ">",      ">=",
@@ -70,7 +70,7 @@ static mr_node *plain_sender(const mr_node *node)
     return computes || !mr_node_is_keyed(at) ? NULL : at;
 }
 
-/* Whether it can wait for the end of a step itself, and then change each of the keys that it keeps only once. */
+/* Whether the operator can wait for the end of a step itself, and then change each of its keys only once. */
 static bool can_emit_by_steps(const mr_node *keyed)
 {
     if (keyed->kind == MR_NODE_TOP_N)
@@ -94,7 +94,7 @@ static bool plan_key(mr_planner *planner, mr_node *node, const char *whose, mr_f
     mr_node *sender =
         must_wait && node->changes == MR_UPSERTS && uniqueness == MR_UNIQUE_AS_KEPT ? plain_sender(node) : NULL;
     if (sender && can_emit_by_steps(sender)) {
-        sender->steps = MR_STEPS_WHOLE; /* Passing rows are then never made, and the sink's need no copy. */
+        sender->steps = MR_STEPS_WHOLE; /* The sender then emits no intermediate rows, so this node needs no state. */
     } else if (must_wait) {
         node->steps = MR_STEPS_WHOLE;
         node->by_key.expires = mr_plan_expiry(planner, node->by_key.keys, node->by_key.key_count, flow->times, false);
@@ -180,7 +180,9 @@ static mr_node *describe_state(mr_tracer *tracer, mr_buf *out, mr_node *node, co
 {
     mr_describe_keys(tracer, out, node->by_key.keys, node->by_key.key_count, own->columns);
     mr_describe_live_columns(tracer, out, node->inputs[0], own->columns);
-    return mr_plan_takes_retractions(node) ? node : NULL; /* Even with no state, what it has given must stay true. */
+    /* The node has an operator id even with no state, so that an edit which would falsify its earlier rows is
+     * refused. */
+    return mr_plan_takes_retractions(node) ? node : NULL;
 }
 
 const mr_operator mr_changes_operator = {

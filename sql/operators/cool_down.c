@@ -3,17 +3,6 @@
 #include "sql/planner/changing.h"
 #include "sql/planner/ttl.h"
 
-static void visit_exprs(const mr_node *node, const mr_expr_visitor *visitor)
-{
-    mr_visit_exprs(visitor, node->timed.keys, node->timed.key_count);
-    mr_visit_expr(visitor, node->timed.time);
-}
-
-static const mr_expr *key_part(const mr_node *node, uint32_t port, uint32_t index)
-{
-    return index < node->timed.key_count ? node->timed.keys[index] : NULL;
-}
-
 static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, mr_flow *flow)
 {
     mr_planner outer = *planner;
@@ -42,11 +31,6 @@ static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, m
     return true;
 }
 
-static bool depends_on_order(mr_planner *planner, const mr_node *node, bool updates_are_filtered)
-{
-    return true;
-}
-
 static void list_subexpressions(mr_subexpressions *list, mr_node *node)
 {
     mr_subexpressions_add(list, node->timed.keys, node->timed.key_count);
@@ -72,10 +56,10 @@ const mr_operator mr_cool_down_operator = {
     .passes_columns = true,
     .drops_rows = true,
     .takes_changes = true,
-    .visit_exprs = visit_exprs,
-    .key = key_part,
+    .visit_exprs = mr_timed_visit_exprs,
+    .key = mr_timed_key_part,
     .plan = plan,
-    .depends_on_order = depends_on_order,
+    .depends_on_order = mr_always_depends_on_order,
     .list_subexpressions = list_subexpressions,
     .explain = explain,
     .describe_state = describe_state,

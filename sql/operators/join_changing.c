@@ -124,7 +124,8 @@ bool mr_join_plan_for_changes(mr_planner *planner, mr_node *node, mr_join_plan *
         if ((!sides[0].preserved || sides[0].expires) && (!sides[1].preserved || sides[1].expires))
             return mr_join_appends(planner, node, join, inputs, pair, out);
     }
-    /* A record then changes one side. sql/planner/unique_keys.c knows whether each change stays in one piece. */
+    /* If the sides share no input, a record changes only one of them. sql/planner/join_dependencies.c decides whether
+     * each change then stays in one piece. */
     bool changes_once =
         inputs[0].changes_once && inputs[1].changes_once && !share_a_table(node->inputs[0], node->inputs[1]);
     if (!plan_changing(planner, node, stream_count > 0, out))

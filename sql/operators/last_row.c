@@ -80,7 +80,8 @@ bool mr_plan_updates_as_changes(mr_planner *planner, mr_node *node, mr_flow *flo
     return true;
 }
 
-/* The node of static rows is the only one that is made before its input is planned. */
+/* Only the LAST_ROW that lowering.c makes for static rows gets here. The others are made from inputs that are planned
+ * already. */
 static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, mr_flow *flow)
 {
     node->bound = "the static rows";

@@ -88,3 +88,19 @@ void mr_visit_call(const mr_expr_visitor *visitor, const mr_aggregate_call *call
     mr_visit_expr(visitor, call->call);
     mr_visit_expr(visitor, call->filter);
 }
+
+void mr_timed_visit_exprs(const mr_node *node, const mr_expr_visitor *visitor)
+{
+    mr_visit_exprs(visitor, node->timed.keys, node->timed.key_count);
+    mr_visit_expr(visitor, node->timed.time);
+}
+
+const mr_expr *mr_timed_key_part(const mr_node *node, uint32_t port, uint32_t index)
+{
+    return index < node->timed.key_count ? node->timed.keys[index] : NULL;
+}
+
+bool mr_always_depends_on_order(mr_planner *planner, const mr_node *node, bool updates_are_filtered)
+{
+    return true;
+}

@@ -71,3 +71,8 @@ void mr_visit_call(const mr_expr_visitor *visitor, const mr_aggregate_call *call
 
 /* For `input_column` hooks: the column that the expression merely reads, or -1. */
 int mr_column_read_by(const mr_expr *expr);
+
+/* Hooks that several kinds use. The first two are for the kinds that have node->timed. */
+void mr_timed_visit_exprs(const mr_node *node, const mr_expr_visitor *visitor);
+const mr_expr *mr_timed_key_part(const mr_node *node, uint32_t port, uint32_t index);
+bool mr_always_depends_on_order(mr_planner *planner, const mr_node *node, bool updates_are_filtered);

@@ -145,7 +145,8 @@ static bool plan_along_stream(mr_planner *planner, mr_node *node, mr_flow *flow)
     return true;
 }
 
-/* Any number of rows may have a dense_rank within the limit. */
+/* Whether a filter wants only the top rows. A limit on dense_rank does not count, since any number of rows may be
+ * within it. */
 static bool wants_only_the_top(const mr_node *node)
 {
     bool wants = node->over.has_rank_limit && node->over.rank_limit <= MR_OVER_TOP_N && mr_plan_only_ranks(node);
@@ -186,7 +187,8 @@ static bool refuse(mr_planner *planner, const mr_node *node, const mr_over_call 
                          "'upsert' or 'complete'.");
 }
 
-/* The input was refused because it would change. Its own hint, to use upsert mode, has been followed already. */
+/* The input was refused because it would change. This replaces that error's hint, to use upsert mode, which the query
+ * already does. */
 static bool refuse_changing_input(mr_planner *planner, const mr_node *node)
 {
     mr_error *err = planner->binder->error;

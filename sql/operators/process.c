@@ -61,11 +61,6 @@ static const mr_expr *key_part(const mr_node *node, uint32_t port, uint32_t inde
     return index < node->process.key_count ? node->process.keys[port][index] : NULL;
 }
 
-static bool depends_on_order(mr_planner *planner, const mr_node *node, bool updates_are_filtered)
-{
-    return true;
-}
-
 static void explain(mr_buf *out, const mr_node *node)
 {
     mr_buf_printf(out, " %s", node->process.routine->declared.name);
@@ -93,7 +88,7 @@ const mr_operator mr_process_operator = {
     .delays_rows = true,
     .key = key_part,
     .plan = plan,
-    .depends_on_order = depends_on_order,
+    .depends_on_order = mr_always_depends_on_order,
     .explain = explain,
     .trace = trace,
     .describe_state = describe_state,

@@ -2,17 +2,6 @@
 #include "sql/operators/aggregate.h"
 #include "sql/planner/ttl.h"
 
-static void visit_exprs(const mr_node *node, const mr_expr_visitor *visitor)
-{
-    mr_visit_exprs(visitor, node->timed.keys, node->timed.key_count);
-    mr_visit_expr(visitor, node->timed.time);
-}
-
-static const mr_expr *key_part(const mr_node *node, uint32_t port, uint32_t index)
-{
-    return index < node->timed.key_count ? node->timed.keys[index] : NULL;
-}
-
 static bool is_another_stream(const mr_node *scan, void *context)
 {
     const mr_input **first = context;
@@ -101,11 +90,6 @@ bool mr_plan_partition_recent(mr_planner *planner, const mr_node *aggregate)
     return true;
 }
 
-static bool depends_on_order(mr_planner *planner, const mr_node *node, bool updates_are_filtered)
-{
-    return true;
-}
-
 static void explain(mr_buf *out, const mr_node *node)
 {
     mr_explain_duration(out, " ", node->timed.interval_us);
@@ -126,10 +110,10 @@ const mr_operator mr_recent_operator = {
     .name = "recent",
     .keyed = true,
     .passes_columns = true,
-    .visit_exprs = visit_exprs,
-    .key = key_part,
+    .visit_exprs = mr_timed_visit_exprs,
+    .key = mr_timed_key_part,
     .plan = plan,
-    .depends_on_order = depends_on_order,
+    .depends_on_order = mr_always_depends_on_order,
     .explain = explain,
     .describe_state = describe_state,
 };

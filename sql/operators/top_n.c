@@ -32,7 +32,7 @@ static int column_under_casts(const mr_expr *expr)
     return mr_column_read_by(expr);
 }
 
-/* No row of the node is wanted in which this column exceeds the limit, or is null. */
+/* Notes that a filter drops every row of the node in which this column is null or exceeds the limit. */
 static void limit_column(mr_node *node, int column, int64_t limit)
 {
     if (column < 0 || node->input_count == 0)
@@ -147,10 +147,10 @@ bool mr_plan_changing_sort(mr_planner *planner, mr_node *node, mr_flow *flow)
 {
     const __typeof__(node->sort) sort = node->sort;
     if (sort.limit < 0 && !sort.offset) { /* A table has no order. */
-        uint32_t *places = MR_ARENA_ARRAY(planner->arena, uint32_t, node->schema->field_count);
+        uint32_t *inner_columns = MR_ARENA_ARRAY(planner->arena, uint32_t, node->schema->field_count);
         for (uint32_t i = 0; i < node->schema->field_count; i++)
-            places[i] = i;
-        mr_plan_replace_by_projection(planner, node, node->inputs[0], places);
+            inner_columns[i] = i;
+        mr_plan_replace_by_projection(planner, node, node->inputs[0], inner_columns);
         return true;
     }
     node->top_n =

@@ -7,7 +7,7 @@ static void visit_exprs(const mr_node *node, const mr_expr_visitor *visitor)
                   &(mr_expr){ .kind = MR_EXPR_COLUMN, .type = &mr_type_timestamp, .index = node->watermark.column });
 }
 
-/* Complete mode closes no group. */
+/* Whether nothing would use the watermark, as in complete mode, which closes no group. */
 static bool goes_unused(const mr_planner *planner, mr_downstream downstream)
 {
     if (downstream.dedups || downstream.takes_updates || downstream.takes_changes)
@@ -17,10 +17,10 @@ static bool goes_unused(const mr_planner *planner, mr_downstream downstream)
 
 static void pass_rows_on(mr_planner *planner, mr_node *node)
 {
-    uint32_t *places = MR_ARENA_ARRAY(planner->arena, uint32_t, node->schema->field_count);
+    uint32_t *inner_columns = MR_ARENA_ARRAY(planner->arena, uint32_t, node->schema->field_count);
     for (uint32_t i = 0; i < node->schema->field_count; i++)
-        places[i] = i;
-    mr_plan_replace_by_projection(planner, node, node->inputs[0], places);
+        inner_columns[i] = i;
+    mr_plan_replace_by_projection(planner, node, node->inputs[0], inner_columns);
 }
 
 static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, mr_flow *flow)

@@ -24,7 +24,7 @@ bool mr_plan_reads_changing_table(const mr_node *node)
     return false;
 }
 
-/* Under an upsert sink, what only appends runs as in update mode. */
+/* Under an upsert sink, operators that only append run as in update mode. */
 void mr_plan_choose_mode(mr_planner *planner, mr_node *sink)
 {
     mr_output *output = (mr_output *)sink->sink;
@@ -112,7 +112,7 @@ static bool scans_input(const mr_node *scan, void *input)
     return scan->scan == input;
 }
 
-/* The analyzer has listed each table with a primary key as a lookup table. */
+/* The analyzer lists every table with a primary key as a lookup table. This drops those that no query looks up. */
 void mr_plan_drop_unread_lookups(mr_plan *plan)
 {
     uint32_t kept = 0;

@@ -27,7 +27,7 @@ static bool is_unfolded(const mr_expr *expr)
            !is_call_among(expr, "raise_error|assert_true");
 }
 
-/* A cipher judges its key, mode and vector before it looks at the data. */
+/* Whether a cipher's key, mode or vector is invalid. A cipher checks those before it reads the data. */
 static bool has_unusable_key(const mr_expr *call, mr_eval *eval)
 {
     mr_value *args = mr_values_alloc(eval->arena, call->arg_count), result;

@@ -155,7 +155,8 @@ static bool ranks(const mr_node *node)
     return found;
 }
 
-/* A ranking breaks ties by the columns that are read, so both copies must read the same. */
+/* Makes every column live. A ranking breaks ties by the columns that are read, so both copies of the input must read
+ * the same columns. */
 static mr_node *fence(mr_planner *planner, mr_node *rows)
 {
     mr_expr **columns = MR_ARENA_ARRAY(planner->arena, mr_expr *, rows->schema->field_count);
@@ -187,9 +188,9 @@ bool mr_lower_over(mr_planner *planner, mr_node *over)
         if (!join->join.condition)
             return false;
     }
-    uint32_t *places = MR_ARENA_ARRAY(planner->arena, uint32_t, over->schema->field_count);
+    uint32_t *inner_columns = MR_ARENA_ARRAY(planner->arena, uint32_t, over->schema->field_count);
     for (uint32_t i = 0; i < over->schema->field_count; i++)
-        places[i] = i < width ? i : i + key_count;
-    mr_plan_replace_by_projection(planner, over, join, places);
+        inner_columns[i] = i < width ? i : i + key_count;
+    mr_plan_replace_by_projection(planner, over, join, inner_columns);
     return true;
 }

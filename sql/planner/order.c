@@ -110,7 +110,8 @@ static bool moves_one_way(mr_planner *planner, const mr_node *node, const mr_exp
            (!over->aggregate.filter || moves_one_way(planner, input, over->aggregate.filter, true));
 }
 
-/* Such an aggregate may get a row again, since the correction outdoes the row's earlier values. */
+/* Whether every call is a max or a min whose argument a correction can only move further out. Such an aggregate may get
+ * a corrected row again, since the new value supersedes the old. */
 static bool keeps_only_extremes(mr_planner *planner, const mr_node *node)
 {
     for (uint32_t i = 0; node->kind == MR_NODE_AGGREGATE && i < node->aggregate.call_count; i++) {

@@ -140,8 +140,8 @@ mr_node *mr_plan_node(mr_planner *planner, mr_node_kind kind, mr_node *input, co
 /* `node` becomes a new node of that kind, with the same columns, over what it was. Returns that. */
 mr_node *mr_plan_put_under(mr_planner *planner, mr_node *node, mr_node_kind kind);
 mr_node *mr_plan_project(mr_planner *planner, mr_node *input, mr_expr **exprs, uint32_t count);
-/* `node` becomes a projection of `inner`, which does its work now. Its column i is inner's column places[i]. */
-void mr_plan_replace_by_projection(mr_planner *planner, mr_node *node, mr_node *inner, const uint32_t *places);
+/* `node` becomes a projection of `inner`, which does its work now. Its column i is inner's column inner_columns[i]. */
+void mr_plan_replace_by_projection(mr_planner *planner, mr_node *node, mr_node *inner, const uint32_t *inner_columns);
 mr_expr *mr_plan_column(mr_planner *planner, const mr_node *of, uint32_t index);
 mr_expr *mr_plan_move_columns(mr_planner *planner, const mr_expr *expr, int64_t by);
 MR_MUST_USE bool mr_plan_split(mr_planner *planner, mr_expr *condition, mr_conjuncts *out); /* Appends. */

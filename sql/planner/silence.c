@@ -1,5 +1,5 @@
-/* Tells of results that wait for event time to pass, which a quiet input holds back. A plain window is left out:
- * whoever asks for final results knows that they wait, and an empty window has none. */
+/* Adds a note to a query whose results wait for event time to pass, since a quiet input holds those back. A plain
+ * window gets none: a user who asks for final results expects them to wait, and an empty window has no result. */
 #include "sql/planner/silence.h"
 
 static bool closes_sessions(const mr_node *node)
@@ -10,7 +10,7 @@ static bool closes_sessions(const mr_node *node)
     return false;
 }
 
-/* NULL if nothing of the node waits for time alone. */
+/* Describes the node's results that wait only for time to pass. NULL if it has none. */
 static const char *what_waits(const mr_node *node, bool is_filtered)
 {
     if (node->kind == MR_NODE_RECENT)

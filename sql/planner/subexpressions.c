@@ -3,23 +3,23 @@
 #include "sql/operators/operator.h"
 #include "sql/reuse.h"
 
-void mr_subexpressions_add(mr_subexpressions *self, mr_expr **places, uint32_t count)
+void mr_subexpressions_add(mr_subexpressions *self, mr_expr **links, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        if (places[i])
-            MR_ARENA_PUSH(self->planner->arena, self->places, self->count, &places[i]);
+        if (links[i])
+            MR_ARENA_PUSH(self->planner->arena, self->links, self->count, &links[i]);
 }
 
 void mr_subexpressions_flush(mr_subexpressions *self)
 {
     mr_expr **exprs = MR_ARENA_ARRAY(self->planner->arena, mr_expr *, self->count);
     for (uint32_t i = 0; i < self->count; i++)
-        exprs[i] = *self->places[i];
+        exprs[i] = *self->links[i];
     for (uint32_t i = 0; self->streaming && !self->planner->has_constant_fault && i < self->count; i++)
         self->planner->has_constant_fault = !mr_plan_check_constants(exprs[i], self->planner->binder->error);
     mr_expr_share(self->planner->arena, exprs, self->count);
     for (uint32_t i = 0; i < self->count; i++)
-        *self->places[i] = exprs[i];
+        *self->links[i] = exprs[i];
     *self = (mr_subexpressions){ self->planner, self->streaming };
 }
 

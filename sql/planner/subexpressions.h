@@ -3,15 +3,15 @@
 
 #include "sql/planner/planning.h"
 
-/* The places in a node that hold the expressions which it evaluates after one mr_eval_begin. */
+/* Pointers to the expressions that a node evaluates after one mr_eval_begin. */
 typedef struct {
     mr_planner *planner;
     bool streaming;
-    mr_expr ***places;
+    mr_expr ***links;
     uint32_t count;
 } mr_subexpressions;
 
-void mr_subexpressions_add(mr_subexpressions *self, mr_expr **places, uint32_t count); /* Skips NULL expressions. */
+void mr_subexpressions_add(mr_subexpressions *self, mr_expr **links, uint32_t count); /* Skips NULL expressions. */
 void mr_subexpressions_add_call(mr_subexpressions *self, mr_aggregate_call *call);
 
 /* Rewrites the listed expressions and empties the list. A hook calls it between two rows; the pass does at the end. */

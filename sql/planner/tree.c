@@ -31,12 +31,12 @@ mr_node *mr_plan_project(mr_planner *planner, mr_node *input, mr_expr **exprs, u
     return node;
 }
 
-void mr_plan_replace_by_projection(mr_planner *planner, mr_node *node, mr_node *inner, const uint32_t *places)
+void mr_plan_replace_by_projection(mr_planner *planner, mr_node *node, mr_node *inner, const uint32_t *inner_columns)
 {
     uint32_t count = node->schema->field_count;
     mr_expr **columns = MR_ARENA_ARRAY(planner->arena, mr_expr *, count);
     for (uint32_t i = 0; i < count; i++)
-        columns[i] = mr_plan_column(planner, inner, places[i]);
+        columns[i] = mr_plan_column(planner, inner, inner_columns[i]);
     bool *live = node->live;
     *node = *mr_plan_project(planner, inner, columns, count);
     node->live = live;

@@ -92,7 +92,7 @@ static bool evaluate_element(const mr_aggregate *member, mr_ctx *ctx, const mr_v
     return true;
 }
 
-/* The call's filter has let the row through. */
+/* Evaluates one call for a row that has passed the call's filter. */
 static bool evaluate_member(const mr_aggregate *member, mr_ctx *ctx, int64_t arrival, mr_value *partial)
 {
     const mr_aggregate_call *spec = member->spec;

@@ -24,7 +24,8 @@ typedef struct mr_aggregate {
     const mr_type *element;
     uint32_t slot, partial; /* Where its values start in a group's slots, and in a partial. */
     uint32_t number;        /* Its elements are stored under this. It is its index, unless calls have been edited. */
-    bool takes_one_value;   /* It counts rows, or counts or merges as it is the one argument, unless that is null. */
+    /* A fast path applies: the call counts rows, or counts or merges its one argument unchanged, skipping nulls. */
+    bool takes_one_value;
     const struct mr_aggregate *first_alike; /* If several count the same DISTINCT values: the first of them. */
 } mr_aggregate;
 
@@ -57,7 +58,7 @@ static inline const mr_type *mr_aggregates_schema(const mr_aggregates *aggregate
                                        : &aggregates->accumulators;
 }
 
-/* Whatever is stored goes through these two. */
+/* Every stored row is packed and unpacked by these two functions. */
 static inline void mr_aggregates_pack(const mr_aggregates *aggregates, mr_aggregate_row kind, const mr_value *row,
                                       mr_buf *out)
 {

@@ -20,7 +20,8 @@
 #include "rt/ttl.h"
 
 enum { ROWS, REJECTED_ROWS, SERIAL, FLAGS, COUNTS = MR_CHANGING_GROUP_COUNTS };
-enum { IS_EMITTED = 1, IS_FAILING = 2, IS_PENDING = 4, PENDING_SHIFT = 3 }; /* Above those: its index in `pending`. */
+/* The bits above the flags hold the group's index in `pending`. */
+enum { IS_EMITTED = 1, IS_FAILING = 2, IS_PENDING = 4, PENDING_SHIFT = 3 };
 
 typedef struct {
     mr_key key;
@@ -33,7 +34,7 @@ typedef struct {
     mr_retractable_calls calls;
     mr_edited_calls edited;
     mr_type results;
-    pending_group *pending; /* Those that the open step has changed. */
+    pending_group *pending; /* The groups that the open step has changed. */
     uint32_t pending_count;
     bool has_emitted_only_group;
 } changing_groups;
@@ -222,7 +223,7 @@ static void on_step_end(mr_op *op, mr_ctx *ctx)
     forget_pending(self);
 }
 
-/* The result will have the origin of the group's last change. */
+/* Stores the group, to be emitted at the end of the step with the origin of its last change. */
 static void defer(head *self, bool is_failing)
 {
     changing_groups *op = self->op;
@@ -239,7 +240,8 @@ static void defer(head *self, bool is_failing)
     store(self);
 }
 
-/* Under MR_STEPS_ALWAYS, steps that piled up end together. The only group still gives each record's result. */
+/* Under MR_STEPS_ALWAYS, steps that piled up end together. An aggregate with no keys must still give each record's
+ * result, so it emits that when the next record's first change comes. */
 static void publish_earlier_record(changing_groups *self, mr_ctx *ctx)
 {
     mr_origin earlier = self->pending->origin, own = ctx->origin;
@@ -294,7 +296,7 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
         publish(&own, has_results ? results : NULL);
 }
 
-/* A group that closes stays in the result. */
+/* Drops the state of a group that the watermark has closed. Its row is not retracted. */
 static void on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
     changing_groups *self = (changing_groups *)op;

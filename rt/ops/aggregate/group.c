@@ -1,4 +1,4 @@
-/* Elements are entries under the group's id and the member's number. A list's is (place → element), and a bag's is
+/* Elements are entries under the group's id and the member's number. A list's is (position → element), and a bag's is
  * (element as a key → count). Under DISTINCT, an accumulator takes in each element when its count leaves zero. When a
  * count returns to zero the accumulator is stale, and is rebuilt from the bag if its result is asked for. */
 #include "rt/ops/aggregate/group.h"
@@ -57,7 +57,7 @@ static void add_to_slot(mr_value *slot, int64_t amount)
     *slot = MR_INTEGER(slot->integer + amount);
 }
 
-/* Returns the change that the function sees. */
+/* Changes an element's count in its bag. Returns the change that the aggregate function should see. */
 static int64_t change_count(const mr_section *bag, const mr_aggregate *member, const mr_value *element, int64_t change,
                             mr_value *slots)
 {
@@ -77,7 +77,7 @@ static int64_t change_count(const mr_section *bag, const mr_aggregate *member, c
     return member->distinct ? (count > 0) - (old > 0) : change;
 }
 
-static void change_element(const mr_group *group, const mr_aggregate *member, mr_element change, mr_bytes place)
+static void change_element(const mr_group *group, const mr_aggregate *member, mr_element change, mr_bytes position)
 {
     mr_section section = section_of(group, member);
     mr_ctx *ctx = section.ctx;
@@ -86,11 +86,11 @@ static void change_element(const mr_group *group, const mr_aggregate *member, mr
     if (member->holds == MR_HOLDS_BAG) {
         change.count = change_count(&section, member, &change.value, change.count, slots);
     } else {
-        place = place.size ? place : mr_subkey_number(ctx, place, MR_MIN(size, size + change.count));
+        position = position.size ? position : mr_subkey_number(ctx, position, MR_MIN(size, size + change.count));
         if (change.count > 0)
-            mr_section_put(&section, place, pack(ctx, member->element, &change.value));
+            mr_section_put(&section, position, pack(ctx, member->element, &change.value));
         else
-            mr_section_delete(&section, place);
+            mr_section_delete(&section, position);
     }
     slots[MR_ELEMENTS_SIZE] = MR_INTEGER(size + change.count);
     if (!change.count || member->accumulator->counts)
@@ -104,7 +104,7 @@ static void change_element(const mr_group *group, const mr_aggregate *member, mr
         slots[MR_ELEMENTS_STALE] = MR_INTEGER(true);
 }
 
-static void change_elements(const mr_group *group, const mr_value *partial, mr_bytes place, int sign)
+static void change_elements(const mr_group *group, const mr_value *partial, mr_bytes position, int sign)
 {
     const mr_aggregate *sharing[MR_SHARED_CALLS_MAX];
     uint32_t sharing_count = 0;
@@ -117,20 +117,20 @@ static void change_elements(const mr_group *group, const mr_value *partial, mr_b
             sharing[sharing_count++] = member;
         else
             change_element(group, member,
-                           (mr_element){ own[MR_PARTIAL_ELEMENT], sign * own[MR_PARTIAL_WEIGHT].integer }, place);
+                           (mr_element){ own[MR_PARTIAL_ELEMENT], sign * own[MR_PARTIAL_WEIGHT].integer }, position);
     }
     if (sharing_count)
         mr_shared_values_change(group, partial, sharing, sharing_count, sign);
 }
 
-void mr_group_hold(const mr_group *group, const mr_value *partial, mr_bytes place)
+void mr_group_hold(const mr_group *group, const mr_value *partial, mr_bytes position)
 {
-    change_elements(group, partial, place, 1);
+    change_elements(group, partial, position, 1);
 }
 
-void mr_group_release(const mr_group *group, const mr_value *partial, mr_bytes place)
+void mr_group_release(const mr_group *group, const mr_value *partial, mr_bytes position)
 {
-    change_elements(group, partial, place, -1);
+    change_elements(group, partial, position, -1);
 }
 
 void mr_group_absorb(const mr_group *group, const mr_group *other)
@@ -155,7 +155,7 @@ static int by_count(const void *a, const void *b)
     return MR_ORDER(*(const int64_t *)a, *(const int64_t *)b);
 }
 
-/* At least half of the elements go, so that a row's share of the work is constant. */
+/* Shrinks a bag. At least half of its elements are removed, so that the amortised cost for each row is constant. */
 static void purge(const mr_group *group, const mr_aggregate *member, mr_value *slots)
 {
     mr_section bag = section_of(group, member);

@@ -25,16 +25,16 @@ static inline void mr_group_pack(const mr_group *group, mr_buf *out)
     mr_aggregates_pack(group->aggregates, MR_ROW_OF_SLOTS, group->slots, out);
 }
 
-/* These change the elements and leave the accumulators alone. `place` orders a row in the group's lists, and is unique.
- * Without one, it goes to the end, and can be released only while it is the last. */
-void mr_group_hold(const mr_group *group, const mr_value *partial, mr_bytes place);
-void mr_group_release(const mr_group *group, const mr_value *partial, mr_bytes place);
-void mr_group_absorb(const mr_group *group, const mr_group *other); /* Takes its elements, which all have places. */
+/* These change the elements and leave the accumulators alone. `position` orders a row in the group's lists, and is
+ * unique. Without one, it goes to the end, and can be released only while it is the last. */
+void mr_group_hold(const mr_group *group, const mr_value *partial, mr_bytes position);
+void mr_group_release(const mr_group *group, const mr_value *partial, mr_bytes position);
+void mr_group_absorb(const mr_group *group, const mr_group *other); /* Takes its elements, which all have positions. */
 void mr_group_clear(const mr_group *group);
 
 /* Shrinks the bags that are over their capacity. No row that the group holds can be released afterwards. */
 void mr_group_purge(const mr_group *group);
 
-/* Both are false after an error. The first is quick, and finds the overflows that one more row can cause. */
+/* Both return false after an error. The first is a quick check for the overflows that one more row can cause. */
 MR_MUST_USE bool mr_group_check(const mr_group *group);
 MR_MUST_USE bool mr_group_results(const mr_group *group, mr_value *out);

@@ -68,7 +68,8 @@ static void forget_row(const change *made, const mr_value *partial)
     mr_group_release(&made->group, partial, MR_NO_SUBKEY);
 }
 
-/* With no partial, the row for which ctx->eval has begun is evaluated into the group. */
+/* Adds a row to a copy of its group. With no partial aggregate, the evaluator's current row is evaluated into the
+ * group. */
 static inline bool prepare(mr_grouping *self, mr_ctx *ctx, mr_bytes id, const mr_value *partial, change *made)
 {
     mr_section groups = groups_of(self, ctx);
@@ -99,7 +100,7 @@ static inline void commit(mr_grouping *self, mr_ctx *ctx, const change *made)
         mr_group_purge(&made->group);
     mr_buf packed = { .arena = &ctx->arena };
     mr_group_pack(&made->group, &packed);
-    /* A changing result takes no notice of an update that changes nothing, unless that keeps its key alive. */
+    /* A changing result skips an update that changes nothing, unless state.ttl needs the update to refresh its key. */
     if (node->changes == MR_UPSERTS && !made->is_new && !node->ttl_us && !self->aggregates.holder_count &&
         mr_bytes_equal(mr_buf_bytes(&packed), made->stored))
         return;

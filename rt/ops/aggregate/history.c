@@ -6,16 +6,16 @@
 
 enum { HAS_GENERATION = 2 };
 
-static uint32_t *find_places(const mr_type *old, const mr_type *latest, mr_arena *arena)
+static uint32_t *find_latest_indexes(const mr_type *old, const mr_type *latest, mr_arena *arena)
 {
-    uint32_t *places = MR_ARENA_ARRAY(arena, uint32_t, old->field_count);
+    uint32_t *latest_indexes = MR_ARENA_ARRAY(arena, uint32_t, old->field_count);
     for (uint32_t i = 0; i < old->field_count; i++) {
-        places[i] = UINT32_MAX;
-        for (uint32_t j = 0; j < latest->field_count && places[i] == UINT32_MAX; j++)
+        latest_indexes[i] = UINT32_MAX;
+        for (uint32_t j = 0; j < latest->field_count && latest_indexes[i] == UINT32_MAX; j++)
             if (strcmp(old->fields[i].name, latest->fields[j].name) == 0)
-                places[i] = j;
+                latest_indexes[i] = j;
     }
-    return places;
+    return latest_indexes;
 }
 
 void mr_history_add(mr_call_history *history, mr_arena *arena, const mr_type *slots, uint32_t accumulator_count,
@@ -26,7 +26,7 @@ void mr_history_add(mr_call_history *history, mr_arena *arena, const mr_type *sl
     history->has_had_elements |= accumulator_count < slots->field_count;
     for (mr_generation *old = history->generations; old != history->generations + history->count; old++)
         for (int kind = 0; kind < MR_ROW_KINDS; kind++)
-            old->places[kind] = find_places(&old->schemas[kind], &latest.schemas[kind], arena);
+            old->latest_indexes[kind] = find_latest_indexes(&old->schemas[kind], &latest.schemas[kind], arena);
     MR_ARENA_PUSH(arena, history->generations, history->count, latest);
 }
 
@@ -53,7 +53,7 @@ bool mr_history_is_new_slot(const mr_call_history *history, uint32_t slot)
 {
     for (const mr_generation *old = history->generations; old != history->generations + history->count - 1; old++)
         for (uint32_t i = 0; i < old->schemas[MR_ROW_OF_SLOTS].field_count; i++)
-            if (old->places[MR_ROW_OF_SLOTS][i] == slot)
+            if (old->latest_indexes[MR_ROW_OF_SLOTS][i] == slot)
                 return false;
     return true;
 }
@@ -85,8 +85,8 @@ mr_value *mr_history_unpack(const mr_call_history *history, mr_aggregate_row kin
     for (uint32_t i = 0; i < latest->schemas[kind].field_count; i++)
         rearranged[i] = MR_NULL;
     for (uint32_t i = 0; i < own->schemas[kind].field_count; i++)
-        if (own->places[kind][i] != UINT32_MAX)
-            rearranged[own->places[kind][i]] = row[i];
+        if (own->latest_indexes[kind][i] != UINT32_MAX)
+            rearranged[own->latest_indexes[kind][i]] = row[i];
     return rearranged;
 }
 

@@ -13,8 +13,8 @@
 typedef enum { MR_ROW_OF_SLOTS, MR_ROW_OF_ACCUMULATORS, MR_ROW_OF_PARTIAL, MR_ROW_KINDS } mr_aggregate_row;
 
 typedef struct {
-    mr_type schemas[MR_ROW_KINDS];  /* A field is named "cNUMBER_INDEX", by its call and its place among the call's. */
-    uint32_t *places[MR_ROW_KINDS]; /* By field: its index in the latest generation, or UINT32_MAX. */
+    mr_type schemas[MR_ROW_KINDS]; /* A field is named "cNUMBER_INDEX", by its call and its index among the call's. */
+    uint32_t *latest_indexes[MR_ROW_KINDS]; /* By field: its index in the latest generation, or UINT32_MAX. */
 } mr_generation;
 
 /* Zeroed, it stands for generation 0 alone. */

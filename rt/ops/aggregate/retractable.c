@@ -1,8 +1,8 @@
 /* Each subkey starts with its call's number. All of this is stored format:
  *
  *   a bag     element as a key → count                    in the lookup space if it only serves DISTINCT
- *   a list    place → the next equal element's place, element
- *             packed element → the first and last places of its equals      in the lookup space
+ *   a list    position → the next equal element's position, element
+ *             packed element → the first and last positions of its equals      in the lookup space
  *
  * Bags and lists share a bundle. Of equal elements in a list the earliest leaves first, which is the order in which
  * recent() drops its rows. */
@@ -12,7 +12,7 @@
 #include "rt/ops/aggregate/aggregates.h"
 #include "rt/ops/bundle.h"
 
-enum { SIZE, NEXT_PLACE }; /* A call's first slots. Only a list has the second. */
+enum { SIZE, NEXT_POSITION }; /* A call's first slots. Only a list has the second. */
 
 typedef struct mr_retractable_call {
     const mr_aggregate_call *spec;
@@ -32,7 +32,7 @@ typedef struct mr_entry_change {
     mr_bytes subkey, old; /* `old` is empty if there was no entry. */
 } entry_change;
 
-/* For entries that are only looked up. */
+/* The space for entries that are looked up and never scanned. */
 static mr_space lookup_space(const mr_retractable_calls *calls)
 {
     return calls->is_clearable ? MR_SPACE_TIMELINE : MR_SPACE_SEEN;
@@ -208,7 +208,7 @@ static mr_bytes read_entry(const mr_section *section, mr_bytes subkey)
     return mr_section_get(section, subkey, &value) ? value : (mr_bytes){ 0 };
 }
 
-/* No bytes stand for no entry. */
+/* Writes an entry, and notes its old value for an undo. An empty value means that there is no entry. */
 static void replace_entry(mr_retractable_group *group, const mr_section *section, mr_bytes subkey, mr_bytes old,
                           mr_bytes value)
 {
@@ -229,7 +229,8 @@ static mr_bytes number_bytes(mr_ctx *ctx, int64_t number)
     return mr_subkey_number(ctx, MR_NO_SUBKEY, number);
 }
 
-/* Leaves in `count` the change that the function sees. Returns whether no equal element is left. */
+/* Applies the element to its bag, and sets its `count` to the change that the aggregate function should see. Returns
+ * whether no equal element is left. */
 static bool change_bag(cursor *self, mr_element *element)
 {
     self->at = subkey_of(self, &element->value);
@@ -252,7 +253,7 @@ static void change_list(cursor *self, mr_element *element)
     mr_bytes ends = read_entry(&equals, value), unread = ends;
     int64_t first = ends.size ? mr_key_read_int(&unread) : -1, last = ends.size ? mr_key_read_int(&unread) : -1;
     if (element->count > 0) {
-        mr_value *next = &group->slots[self->call->first_slot + NEXT_PLACE];
+        mr_value *next = &group->slots[self->call->first_slot + NEXT_POSITION];
         element->place = next->null ? 0 : next->integer;
         *next = MR_INTEGER(element->place + 1);
         self->at = number_bytes(ctx, element->place);

@@ -10,7 +10,7 @@
 typedef struct {
     int64_t start_us, end_us;
     int64_t name_us; /* The id of its elements: the time of one of its rows, which no other session has. */
-    int64_t tail_us; /* With `rows`, the place in its lists that comes after all others. */
+    int64_t tail_us; /* With `rows`, the position in its lists that comes after all others. */
     int64_t rows;
     mr_group group;
 } session;
@@ -135,7 +135,8 @@ static size_t find_touching(mr_grouping *self, const mr_section *sessions, const
     return count;
 }
 
-/* Grows the row's session over those it touches. The largest lends its name, so that only the others' elements move. */
+/* Merges the row's session with those that it touches. The result keeps the id of the largest, so that only the other
+ * sessions' elements move. */
 static bool merge_sessions(mr_grouping *self, session *own, const mr_value *partial, const session *touching,
                            size_t count)
 {
@@ -147,7 +148,7 @@ static bool merge_sessions(mr_grouping *self, session *own, const mr_value *part
     mr_value *accumulators = mr_arena_copy(&ctx->arena, earlier ? earlier->group.slots : partial, accumulators_size);
     if (earlier)
         mr_aggregates_merge(&self->aggregates, ctx, accumulators, partial);
-    int64_t place_us = earlier ? earlier->tail_us : own->start_us;
+    int64_t position_us = earlier ? earlier->tail_us : own->start_us;
     own->tail_us = count ? touching->tail_us : own->start_us;
     for (size_t i = count; i--;) {
         const session *other = &touching[i];
@@ -163,10 +164,10 @@ static bool merge_sessions(mr_grouping *self, session *own, const mr_value *part
         own->group = largest->group;
     }
     mr_copy(own->group.slots, accumulators, accumulators_size);
-    mr_bytes place = mr_subkey_number(ctx, mr_subkey_number(ctx, MR_NO_SUBKEY, place_us), own->rows);
-    mr_group_hold(&own->group, partial, place);
+    mr_bytes position = mr_subkey_number(ctx, mr_subkey_number(ctx, MR_NO_SUBKEY, position_us), own->rows);
+    mr_group_hold(&own->group, partial, position);
     if (!mr_group_check(&own->group)) {
-        mr_group_release(&own->group, partial, place);
+        mr_group_release(&own->group, partial, position);
         return false;
     }
     for (size_t i = 0; i < count; i++)

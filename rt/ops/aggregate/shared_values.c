@@ -20,7 +20,7 @@ static uint64_t count_value(const mr_group *group, const mr_aggregate *member, u
     return seen ^ bit;
 }
 
-/* Each turn takes the first call that is left, and the others of its set. */
+/* Each turn of the loop handles the first remaining call, with the other calls that use the same set. */
 void mr_shared_values_change(const mr_group *group, const mr_value *partial, const mr_aggregate **members,
                              uint32_t count, int sign)
 {

@@ -34,9 +34,9 @@ mr_timeline mr_timeline_open(const mr_aggregates *aggregates, mr_state *state, m
     mr_timeline timeline = { mr_group_open(aggregates, state, ctx, id, packed),
                              { state, ctx, MR_SPACE_TIMELINE, id },
                              kind };
-    mr_bytes *marks[] = { &timeline.low, &timeline.pivot, &timeline.high, &timeline.held_from, &timeline.held_to };
-    for (size_t i = 0; packed && i < MR_COUNT(marks); i++)
-        *marks[i] = mr_unpack_value(packed, &mr_type_binary, &ctx->arena).bytes;
+    mr_bytes *bounds[] = { &timeline.low, &timeline.pivot, &timeline.high, &timeline.held_from, &timeline.held_to };
+    for (size_t i = 0; packed && i < MR_COUNT(bounds); i++)
+        *bounds[i] = mr_unpack_value(packed, &mr_type_binary, &ctx->arena).bytes;
     return timeline;
 }
 
@@ -48,9 +48,9 @@ void mr_timeline_pack(const mr_timeline *timeline, mr_buf *out)
     for (uint32_t i = 0; i < aggregates->slots.field_count; i++)
         mr_pack_value(out, aggregates->slots.fields[i].type,
                       i < aggregates->accumulators.field_count ? &MR_NULL : &timeline->group.slots[i]);
-    mr_bytes marks[] = { timeline->low, timeline->pivot, timeline->high, timeline->held_from, timeline->held_to };
-    for (size_t i = 0; i < MR_COUNT(marks); i++)
-        mr_pack_value(out, &mr_type_binary, &MR_TEXT(marks[i]));
+    mr_bytes bounds[] = { timeline->low, timeline->pivot, timeline->high, timeline->held_from, timeline->held_to };
+    for (size_t i = 0; i < MR_COUNT(bounds); i++)
+        mr_pack_value(out, &mr_type_binary, &MR_TEXT(bounds[i]));
 }
 
 static mr_value *read_partial(const mr_timeline *timeline, mr_bytes *entry)
@@ -79,13 +79,13 @@ static bool is_held(const mr_timeline *timeline, mr_bytes position)
 
 static void change_elements(const mr_timeline *timeline, mr_bytes position, const mr_value *partial, bool hold)
 {
-    mr_bytes place = position;
+    mr_bytes list_position = position;
     if (timeline->kind == MR_TIMELINE_PANES)
-        place = (mr_bytes){ position.data + position.size - sizeof(int64_t), sizeof(int64_t) };
+        list_position = (mr_bytes){ position.data + position.size - sizeof(int64_t), sizeof(int64_t) };
     if (hold)
-        mr_group_hold(&timeline->group, partial, place);
+        mr_group_hold(&timeline->group, partial, list_position);
     else
-        mr_group_release(&timeline->group, partial, place);
+        mr_group_release(&timeline->group, partial, list_position);
 }
 
 void mr_timeline_put(mr_timeline *timeline, mr_bytes position, const mr_value *partial)
@@ -148,7 +148,7 @@ static mr_value *extend_cache(mr_timeline *timeline, bool forward, mr_bytes edge
     return mr_aggregates_unpack(aggregates, MR_ROW_OF_ACCUMULATORS, &scan.kept, ctx);
 }
 
-/* Never after the last entry of the range, or rows that come in order would land before the pivot. */
+/* Finds the new pivot. It is never after the range's last entry, or rows that come in order would land before it. */
 static mr_bytes find_middle(const mr_timeline *timeline, mr_bytes from, mr_bytes to)
 {
     size_t count = 0;

@@ -36,6 +36,7 @@ void mr_timeline_remove(mr_timeline *timeline, mr_bytes position, const mr_value
 /* Makes timeline->group the summary of a range. */
 void mr_timeline_select(mr_timeline *timeline, mr_bytes from, mr_bytes to);
 
-/* Nothing will be put before `horizon` any more, and no range will start there; or if it is running, end there. */
+/* Drops what is not needed once no entry will be put before `horizon`, and no range will start before it. For
+ * MR_TIMELINE_RUNNING, no range will end before it. */
 void mr_timeline_trim(mr_timeline *timeline, mr_bytes horizon);
 void mr_timeline_clear(const mr_timeline *timeline);

@@ -126,7 +126,8 @@ static mr_bytes list_row(mr_buf *rows, mr_bytes row)
     return row;
 }
 
-/* A row from before an edit is retracted with other columns than it came with, so it goes if no other is alike. */
+/* Returns the stored row that a retraction removes: an equal one, or else one from before the query was edited. Such a
+ * row is retracted with other columns than it was stored with, so it cannot be equal. */
 static mr_bytes find_going_row(const mr_call_history *history, mr_bytes stored, mr_bytes going)
 {
     mr_bytes row, earlier = going;
@@ -177,22 +178,19 @@ static const mr_value *unpack(const mr_op *op, mr_bytes packed, mr_ctx *ctx)
     return packed.data ? mr_unpack_row(&packed, op->node->inputs[0]->schema, &ctx->arena) : NULL;
 }
 
-static void emit_touched(mr_op *op, mr_ctx *ctx)
+static void emit_if_changed(mr_op *op, const mr_touched_key *entry, mr_ctx *ctx)
 {
-    mr_touched *touched = &((changes_op *)op)->touched;
-    mr_laps laps = mr_laps_begin(ctx);
-    for (const mr_touched_key *entry = touched->first; entry; entry = entry->next, mr_laps_next(&laps, NULL, 0)) {
-        mr_bytes row = entry->has_row ? mr_buf_bytes(&entry->row) : (mr_bytes){ 0 };
-        if (!entry->given.data == !row.data && mr_bytes_equal(row, entry->given))
-            continue;
-        ctx->state.key = entry->key;
-        ctx->origin = entry->origin;
+    mr_bytes row = entry->has_row ? mr_buf_bytes(&entry->row) : (mr_bytes){ 0 };
+    if (!entry->given.data != !row.data || !mr_bytes_equal(row, entry->given))
         emit(op, unpack(op, entry->given, ctx), unpack(op, row, ctx), ctx);
-    }
-    mr_touched_clear(touched);
 }
 
-/* A checkpoint may bring timers even to a node that sets none. */
+static void emit_touched(mr_op *op, mr_ctx *ctx)
+{
+    mr_touched_drain(&((changes_op *)op)->touched, emit_if_changed, op, ctx);
+}
+
+/* Every CHANGES has this hook, since a checkpoint of an earlier version of the query may have timers. */
 static void forget_key(mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
     mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);

@@ -132,7 +132,7 @@ static half make_half(const call *self, const mr_value *row, bool is_coming)
     return made;
 }
 
-/* Counts the copy in or out. A row that is not there cannot go. */
+/* Loads the row's entry, and adds or removes one copy. The retraction of a row that is not stored is ignored. */
 static void load_half(const call *self, half *own)
 {
     mr_section rows = rows_of(self, self->own, MR_NO_SUBKEY);
@@ -182,7 +182,8 @@ static void emit_copies(const call *self, const mr_value *before, const mr_value
     }
 }
 
-/* What a side's row gives by itself, if anything: the row with nulls beside it, or with its verdict. */
+/* Returns the output that a row gives with no partner: the row padded with nulls, or with its verdict. NULL if it gives
+ * none. */
 static const mr_value *alone(const call *self, uint32_t side, const mr_value *pair, counts of)
 {
     mr_join_kind kind = self->op->node->join.kind;
@@ -195,7 +196,8 @@ static const mr_value *alone(const call *self, uint32_t side, const mr_value *pa
     return row;
 }
 
-/* An inner or outer join. Both halves meet each row of the other side together, so that an update stays one. */
+/* Applies a change to an inner or outer join. The old and the new row meet each row of the other side together, so that
+ * an update is emitted as an update. */
 static void change_pairs(const call *self, half *going, half *coming)
 {
     bool counts_own = self->plan->sides[self->own].preserved, counts_other = self->plan->sides[self->other].preserved;
@@ -255,7 +257,7 @@ static void count_matches(const call *self, half *own)
     count_among(self, own, mr_buf_bytes(&null));
 }
 
-/* A semi, anti or mark join. */
+/* Applies a change to a semi, anti or mark join. */
 static void change_verdicts(const call *self, half *going, half *coming)
 {
     if (coming->pair && coming->is_only_copy)
@@ -285,7 +287,7 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
     end_call(&self);
 }
 
-/* The rows of a side that only appends leave as if they were deleted. A changing side's own rows stay. */
+/* For state.ttl: the rows of a side that only appends are retracted. A changing side keeps its rows. */
 static bool forget(mr_op *op, mr_ctx *ctx)
 {
     for (uint32_t side = 0; side < 2; side++) {

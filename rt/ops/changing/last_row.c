@@ -8,7 +8,7 @@
 
 typedef struct {
     mr_op op;
-    mr_journal *journal; /* Or NULL. */
+    mr_update_log *log; /* Or NULL. */
     mr_call_history history;
     mr_arena arena;
 } last_row;
@@ -27,14 +27,14 @@ static void destroy(mr_op *op)
 
 static bool start(mr_op *op, mr_error *err)
 {
-    ((last_row *)op)->journal = mr_journal_of(op);
+    ((last_row *)op)->log = mr_update_log_of(op);
     return true;
 }
 
-static void journal(mr_op *op, const mr_value *old, mr_bytes old_packed, bool deletes, mr_ctx *ctx)
+static void log_update(mr_op *op, const mr_value *old, mr_bytes old_packed, bool deletes, mr_ctx *ctx)
 {
-    if (((last_row *)op)->journal)
-        mr_journal_add(((last_row *)op)->journal, old ? old_packed : (mr_bytes){ 0 }, deletes, ctx);
+    if (((last_row *)op)->log)
+        mr_update_log_add(((last_row *)op)->log, old ? old_packed : (mr_bytes){ 0 }, deletes, ctx);
 }
 
 static mr_route route(const mr_node *node, uint32_t port, const mr_value *row, mr_ctx *ctx, mr_buf *key)
@@ -60,7 +60,8 @@ static const mr_value *get_row(mr_op *op, mr_bytes *packed, mr_ctx *ctx)
     return mr_unpack_row(&(mr_bytes){ packed->data, packed->size }, op->node->schema, &ctx->arena);
 }
 
-/* NULL if a column that is read has no old value. */
+/* Fills in the columns that the change mark says are unchanged. NULL, with an error, if there is no old row to take
+ * them from. */
 static const mr_value *with_kept_columns(const mr_node *node, const mr_value *row, const mr_value *old, mr_bytes mark,
                                          mr_ctx *ctx)
 {
@@ -87,7 +88,7 @@ static void replace(mr_op *op, const mr_value *old, mr_bytes old_packed, const m
     const mr_node *node = op->node;
     mr_buf packed = { .arena = &ctx->arena };
     mr_pack_row(&packed, node->schema, node->live, row);
-    journal(op, old, old_packed, false, ctx);
+    log_update(op, old, old_packed, false, ctx);
     if (old && mr_bytes_equal(old_packed, mr_buf_bytes(&packed)))
         return;
     mr_bytes stored = mr_buf_bytes(&packed);
@@ -103,7 +104,7 @@ static void delete_row(mr_op *op, const mr_value *old, mr_bytes old_packed, mr_c
 {
     if (!old)
         return;
-    journal(op, old, old_packed, true, ctx);
+    log_update(op, old, old_packed, true, ctx);
     mr_state_delete(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY);
     mr_emit_change(op, old, NULL, ctx);
 }
@@ -127,8 +128,8 @@ static void set_packed(mr_op *op, mr_bytes row, mr_ctx *ctx)
 static void on_poll(mr_op *op, mr_ctx *ctx)
 {
     static const mr_table_rows rows = { get_packed, set_packed };
-    if (((last_row *)op)->journal)
-        mr_journal_roll_back(((last_row *)op)->journal, op, &rows, ctx);
+    if (((last_row *)op)->log)
+        mr_update_log_roll_back(((last_row *)op)->log, op, &rows, ctx);
 }
 
 static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)

@@ -35,13 +35,14 @@ void mr_queued_changes_add(mr_queued_changes *self, const mr_value *before, cons
     mr_keyed_open_step(mr_keyed_stage_of(mr_keyed_fiber_of(ctx)));
 }
 
-/* A change that restores a row has no partition. An upsert sink needs only outcomes, so any key may be merged. */
+/* Whether a rollback may concern the change: it is a part of an update, or it restores a row and so has no partition.
+ * For an upsert sink this is always true, since the sink needs only each key's outcome. */
 static bool may_be_of_rollback(const mr_queued_changes *self, const change *at)
 {
     return at->origin.is_part || !at->origin.partition || self->op->node->changes == MR_UPSERTS;
 }
 
-/* For each key that a rollback may have touched, the first change takes in the later ones. */
+/* Merges the changes of each key that a rollback may have touched into that key's first change. */
 static void merge_by_key(mr_queued_changes *self)
 {
     for (change *at = self->first; at; at = at->next) {

@@ -11,8 +11,8 @@ typedef struct {
     mr_op *op;
     const mr_job *job; /* NULL if nothing is ever queued. */
     bool awaits_parts;
-    uint64_t blames; /* As of the last step. */
-    mr_touched keys; /* Its arena has the queue too. */
+    uint64_t blames; /* How many blames had been answered when the last step ended. */
+    mr_touched keys; /* The queue is allocated in this set's arena. */
     struct mr_queued_change *first, **end;
 } mr_queued_changes;
 

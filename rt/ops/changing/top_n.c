@@ -89,7 +89,8 @@ static uint64_t walk_entry(walk *self, entry at, const uint64_t copies[2])
     return within;
 }
 
-/* Past both rows of an update: whether the rows that follow keep their ranks, and the last of the top is among them. */
+/* Whether the walk may stop, once it is past both rows of an update. It may if the remaining rows keep their ranks and
+ * the top's last row is among them. */
 static bool has_caught_up(const walk *self)
 {
     return memcmp(&self->ranks[WAS], &self->ranks[IS], sizeof *self->ranks) == 0 &&
@@ -126,7 +127,7 @@ static bool walk_top(walk *self, entry going, entry coming)
     return true;
 }
 
-/* Counts the copy out. A row that is not there cannot go. */
+/* Removes one copy of the row. The retraction of a row that is not stored is ignored. */
 static void count_out(const mr_section *rows, entry *going)
 {
     if (going->subkey.data && (going->copies = copies_of(rows, going->subkey))) {
@@ -230,12 +231,12 @@ static bool change_members(walk *self, entry going, entry coming)
     count_out(&self->rows, &going);
     drop_if_empty(&self->rows, going);
     count_in(&self->rows, &coming);
-    int place = going.subkey.data && !was_empty ? mr_bytes_compare(going.subkey, top.last.subkey) : 1;
-    bool leaves = place < 0 || (place == 0 && going.copies < top.last.copies);
+    int order = going.subkey.data && !was_empty ? mr_bytes_compare(going.subkey, top.last.subkey) : 1;
+    bool leaves = order < 0 || (order == 0 && going.copies < top.last.copies);
     const entry none = { 0 };
     entry moved[2] = { [WAS] = leaves ? going : none, [IS] = enters ? coming : none };
     top.count = top.count + enters - leaves;
-    top.last.copies -= leaves && place == 0;
+    top.last.copies -= leaves && order == 0;
     if (top.count > limit) {
         moved[WAS] = top.last;
         top.last.copies--;
@@ -279,7 +280,7 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
         mr_set_expiry(op, node->top_n.expires, after, ctx);
 }
 
-/* Any other timer is one of state.ttl. */
+/* If the node's partitions do not expire, the timer belongs to state.ttl. */
 static void on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
     if (op->node->top_n.expires)
@@ -294,5 +295,5 @@ const mr_op_class *mr_top_n_class(const mr_node *node)
                                        .on_change = on_change,
                                        .on_timer = on_timer,
                                        .forget = mr_top_forget };
-    return node->steps == MR_STEPS_WHOLE ? &mr_top_places_class : &class;
+    return node->steps == MR_STEPS_WHOLE ? &mr_top_n_by_steps_class : &class;
 }

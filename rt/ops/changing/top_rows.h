@@ -3,8 +3,8 @@
  *     the sort keys, then the packed row  ─►  copies, the size of the sort keys
  *
  * The head entry is the boundary: the subkey of the last row that is within the limit, once the limit is reached. If
- * the input only appends, rows past the limit are not kept. top_n.c emits each change at once, and top_places.c at the
- * end of a step. */
+ * the input only appends, rows past the limit are not kept. top_n.c emits each change at once, and top_n_by_steps.c at
+ * the end of a step. */
 #pragma once
 
 #include "base/varint.h"
@@ -24,8 +24,9 @@ mr_route mr_top_route(const mr_node *node, uint32_t port, const mr_value *row, m
 mr_top_row mr_top_row_of(const mr_node *node, const mr_value *row, mr_ctx *ctx); /* `row` may be NULL. */
 void mr_top_row_write(const mr_section *rows, mr_top_row written);
 const mr_value *mr_top_row_unpack(const mr_node *node, mr_top_row row, const mr_ranks *ranks, mr_ctx *ctx);
-bool mr_top_reports_late(mr_op *op, const mr_value *row, mr_ctx *ctx); /* If the watermark has closed its partition. */
-bool mr_top_forget(mr_op *op, mr_ctx *ctx);                            /* Drops the partition. A class's `forget`. */
+/* Reports the row as late, and returns true, if the watermark has closed its partition. */
+bool mr_top_reports_late(mr_op *op, const mr_value *row, mr_ctx *ctx);
+bool mr_top_forget(mr_op *op, mr_ctx *ctx); /* Drops the partition. A class's `forget`. */
 
 /* Advances `value`. */
 static inline mr_top_row mr_top_row_read(mr_bytes subkey, mr_bytes *value)
@@ -75,4 +76,4 @@ static inline bool mr_ranks_fill_limit(const mr_ranks *ranks, const mr_node *nod
 
 bool mr_ranks_differ_where_read(const mr_ranks *a, const mr_ranks *b, const mr_node *node);
 
-extern const mr_op_class mr_top_places_class;
+extern const mr_op_class mr_top_n_by_steps_class;

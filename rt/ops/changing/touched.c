@@ -53,3 +53,17 @@ void mr_touched_free(mr_touched *keys)
     mr_arena_free(&keys->arena);
     *keys = (mr_touched){ 0 };
 }
+
+void mr_touched_drain(mr_touched *keys, void (*visit)(mr_op *op, const mr_touched_key *key, mr_ctx *ctx), mr_op *op,
+                      mr_ctx *ctx)
+{
+    mr_key own = ctx->state.key;
+    mr_laps laps = mr_laps_begin(ctx);
+    for (const mr_touched_key *at = keys->first; at; at = at->next, mr_laps_next(&laps, NULL, 0)) {
+        ctx->state.key = at->key;
+        ctx->origin = at->origin;
+        visit(op, at, ctx);
+    }
+    ctx->state.key = own;
+    mr_touched_clear(keys);
+}

@@ -2,8 +2,8 @@
  * Zeroed, it is empty. It copies what it is given. */
 #pragma once
 
-#include "connectors/connector.h"
 #include "expr/encode.h"
+#include "rt/op.h"
 
 typedef struct mr_touched_key {
     struct mr_touched_key *next;
@@ -26,3 +26,7 @@ mr_touched_key *mr_touched_add(mr_touched *keys, mr_key key, mr_bytes given); /*
 mr_touched_key *mr_touched_find(const mr_touched *keys, mr_key key);          /* Or NULL. */
 void mr_touched_clear(mr_touched *keys);
 void mr_touched_free(mr_touched *keys);
+
+/* For `on_step_end`: visits each key, with the context set to that key and its origin, and then clears the set. */
+void mr_touched_drain(mr_touched *keys, void (*visit)(mr_op *op, const mr_touched_key *key, mr_ctx *ctx), mr_op *op,
+                      mr_ctx *ctx);

@@ -111,7 +111,7 @@ static bool evaluate_order(const mr_match *self, mr_ctx *ctx, mr_buf *position, 
     return true;
 }
 
-/* Evaluates all that the row decides by itself. */
+/* Evaluates the expressions that need only this row. */
 static bool evaluate_record(const mr_match *self, mr_ctx *ctx, const mr_value *row, mr_match_record *record)
 {
     const mr_match_plan *plan = self->plan;
@@ -189,7 +189,8 @@ static void match_on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
         mr_state_put(op->state, &ctx->state, MR_SPACE_HEADS, MR_NO_SUBKEY, pack_head(&head, &search, ctx));
 }
 
-/* An idle key's partition ends, so a match that was only waiting is emitted. Whatever has a timer goes first. */
+/* For state.ttl: ends an idle key's partition, and so emits a match that was only waiting for more rows. If the key has
+ * a timer, that must fire first. */
 static bool match_forget(mr_op *op, mr_ctx *ctx)
 {
     partition_head head = get_head(op, ctx);

@@ -40,13 +40,14 @@ typedef struct {
 } mr_match;
 
 typedef struct {
-    int64_t time_us; /* By which the watermark judges the row. 0 in a static input that is not in order of time. */
+    /* The time that is compared with the watermark. 0 in a static input that is not in order of time. */
+    int64_t time_us;
     mr_match_variables fits; /* Of the variables that do not look back. */
     uint64_t tie;            /* How many rows of the partition with the same time came before. */
     mr_bytes columns;        /* The plan's stored columns, packed. */
 } mr_match_record;
 
-/* No bytes give 0. */
+/* Reads a number, or gives 0 if no bytes are left. */
 static inline uint64_t mr_match_read_number(mr_bytes *in)
 {
     if (MR_LIKELY(in->size && (uint8_t)*in->data < 0x80)) {

@@ -6,7 +6,8 @@
 
 void mr_match_memory_init(mr_match *match); /* Lays out match->memory for match->defined. */
 
-mr_value *mr_match_memory_open(const mr_match *match, mr_ctx *ctx, mr_bytes packed); /* No bytes give an empty one. */
+/* Empty bytes open an empty memory. */
+mr_value *mr_match_memory_open(const mr_match *match, mr_ctx *ctx, mr_bytes packed);
 
 /* Both are false after an error. The first takes in a wide row, and the second fills in that row's summaries. */
 MR_MUST_USE bool mr_match_remember(const mr_match *match, mr_ctx *ctx, mr_value *memory, uint32_t variable,

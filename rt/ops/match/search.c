@@ -166,7 +166,7 @@ static void fill_in_prev(const mr_search *self, mr_match_input *input)
     input->record.columns = mr_match_pack_columns(self->match, self->ctx, input->row);
 }
 
-/* Adds a partial match that has taken a row to the end of the list, unless it can come to nothing. */
+/* Appends a partial match that has just taken a row, unless it can no longer give a match. */
 static void keep(mr_search *self, mr_partial_match partial)
 {
     if (!partial.thread_count && !partial.end)

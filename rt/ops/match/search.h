@@ -12,7 +12,8 @@
 
 #include "rt/ops/match/rows.h"
 
-/* For one partition. Past either, the earliest is settled with what it has found so far, and that is reported. */
+/* The limits for one partition. Past either, the earliest partial match is ended with what it has found so far, and
+ * that is reported. */
 enum { MR_PARTIAL_MATCHES_MAX = 10000, MR_PARTIAL_MATCH_BYTES_MAX = 4 << 20 };
 
 typedef struct {
@@ -32,7 +33,7 @@ typedef struct {
     int64_t deadline_us; /* The last instant at which the earliest start can take a row, or MR_TIME_END. */
 } mr_search;
 
-mr_search mr_search_open(mr_match *match, mr_ctx *ctx, mr_bytes packed); /* No bytes give an empty one. */
+mr_search mr_search_open(mr_match *match, mr_ctx *ctx, mr_bytes packed); /* Empty bytes open an empty search. */
 void mr_search_pack(const mr_search *self, mr_buf *out);                 /* Appends nothing if it is empty. */
 
 /* All three emit the matches that they settle. */

@@ -25,7 +25,8 @@ typedef struct {
     mr_timeline *timelines;
 } mr_over_partition;
 
-mr_over_partition mr_partition_open(mr_over *over, mr_ctx *ctx, mr_bytes packed); /* No bytes give an empty one. */
+/* Empty bytes open an empty partition. */
+mr_over_partition mr_partition_open(mr_over *over, mr_ctx *ctx, mr_bytes packed);
 mr_bytes mr_partition_pack(const mr_over_partition *self);
 
 /* Places the row and gives its output row. NULL after an error, with the row taken out again. */

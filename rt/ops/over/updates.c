@@ -118,7 +118,7 @@ static reach reach_of(const mr_over_partition *self, mr_bytes position, mr_value
     return rows;
 }
 
-/* Takes a row through the filters and projections that come next, and packs what is left of it. */
+/* Runs a row through the filters and projections that follow the OVER, and packs their output. */
 static mr_bytes as_passed_on(const mr_over_partition *self, const mr_value *row)
 {
     mr_ctx *ctx = self->ctx;
@@ -175,7 +175,8 @@ static bool feeds_aggregate(const mr_node *from, const mr_node *node, bool is_un
     return from == node && is_under_aggregate;
 }
 
-/* Adding the same doubles in another order may change their last digits, which is no fall. */
+/* Whether a sum has fallen. A change in a double's last digits does not count, since adding the same values in another
+ * order can cause one. */
 static bool has_fallen(const mr_type *type, const mr_value *old, const mr_value *now)
 {
     if (old->null || now->null)
@@ -334,7 +335,7 @@ static void replace(mr_over_partition *self, const mr_value *old, mr_bytes old_r
     emit_changes(self, reach_of(self, position, time, index), index);
 }
 
-/* Of several rows that differ in nothing else, any that lacks these results will do. */
+/* If several stored rows differ only in their results, the correction applies to any one that lacks the new results. */
 void mr_over_correct(mr_over_partition *self, const mr_value *record, mr_value time)
 {
     mr_section rows = emitted_rows(self);

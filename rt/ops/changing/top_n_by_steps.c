@@ -1,11 +1,11 @@
 /* A TOP_N whose rows are wanted by their row_number. A change only counts its row in or out. At the end of the step,
- * one walk down each changed partition emits the places that hold another row than before:
+ * one walk down each changed partition emits the ranks that hold another row than before:
  *
- *     place     1  2  3  4
+ *     rank      1  2  3  4
  *     was       a  b  d  e
  *     is        a  c  d  f        b becomes c, and e becomes f
  *
- * So a row that pushes the others down costs one update for each place, and a backlog costs one walk for each step.
+ * So a row that pushes the others down costs one update for each rank, and a backlog costs one walk for each step.
  * Until that walk, an entry within the boundary that has changed is marked: its value ends with the copies that it had
  * when the step began. No checkpoint falls within a step, so none holds a mark. */
 #include "rt/changes/change.h"
@@ -18,7 +18,7 @@ enum { WAS, IS };
 typedef struct {
     mr_op op;
     mr_touched touched; /* The partitions that have marks. */
-} places_op;
+} top_n_op;
 
 /* An entry that has been read. A cursor that comes after another follows `next`, and reads nothing again. */
 typedef struct entry {
@@ -28,7 +28,7 @@ typedef struct entry {
     struct entry *next;
 } entry;
 
-/* Stands on one copy of a row, in the partition as it was or as it is. */
+/* A cursor over the copies of a partition's rows, as they were when the step began or as they are now. */
 typedef struct {
     int when;
     mr_top_row at;
@@ -41,12 +41,12 @@ typedef struct {
 
 static mr_op *create(const mr_node *node, const mr_op_env *env)
 {
-    return &MR_NEW(places_op)->op;
+    return &MR_NEW(top_n_op)->op;
 }
 
 static void destroy(mr_op *op)
 {
-    mr_touched_free(&((places_op *)op)->touched);
+    mr_touched_free(&((top_n_op *)op)->touched);
 }
 
 static entry read_entry(mr_bytes subkey, mr_bytes value)
@@ -65,7 +65,8 @@ static void write_unmarked(const mr_section *rows, mr_top_row row)
         mr_section_delete(rows, row.subkey);
 }
 
-/* Returns whether it has marked the row. A row that is not there cannot go. */
+/* Adds or removes one copy of the row, and returns whether it marked the entry. The retraction of a row that is not
+ * stored is ignored. */
 static bool count_copy(const mr_section *rows, mr_top_row row, int sign, bool is_past)
 {
     mr_bytes value;
@@ -120,7 +121,7 @@ typedef struct {
     mr_laps laps;
     cursor cursors[2];
     entry *unread[2];
-    mr_top_row last; /* Of the top as it is. */
+    mr_top_row last; /* The last row of the current top. */
 } walk;
 
 static void begin_walk(walk *self, mr_op *op, mr_ctx *ctx)
@@ -131,7 +132,7 @@ static void begin_walk(walk *self, mr_op *op, mr_ctx *ctx)
 }
 
 /* A long walk frees the entries that it has read. Cursors on different rows then read for themselves. */
-static void free_garbage(walk *self)
+static void free_read_entries(walk *self)
 {
     if (!mr_laps_will_free(&self->laps))
         return;
@@ -148,7 +149,7 @@ static void free_garbage(walk *self)
     was->next = &self->unread[WAS];
 }
 
-static bool advance_to_next_place(walk *self)
+static bool advance_to_next_rank(walk *self)
 {
     bool is_there = advance(&self->cursors[IS], self->op->node, &self->rows);
     if (is_there)
@@ -175,14 +176,14 @@ static void cut_off(const walk *self, bool keeps_old_rows)
             mr_section_delete(&self->rows, scan.at.subkey);
 }
 
-static void emit_changed_places(mr_op *op, mr_ctx *ctx)
+static void emit_changed_ranks(mr_op *op, mr_ctx *ctx)
 {
     const mr_node *node = op->node;
     walk self;
     begin_walk(&self, op, ctx);
     const cursor *was = &self.cursors[WAS], *is = &self.cursors[IS];
-    for (;; free_garbage(&self), mr_pause(ctx)) {
-        bool was_there = advance(&self.cursors[WAS], node, &self.rows), is_there = advance_to_next_place(&self);
+    for (;; free_read_entries(&self), mr_pause(ctx)) {
+        bool was_there = advance(&self.cursors[WAS], node, &self.rows), is_there = advance_to_next_rank(&self);
         if (!was_there && !is_there)
             break;
         if (was_there != is_there || !mr_bytes_equal(was->at.subkey, is->at.subkey) ||
@@ -193,12 +194,13 @@ static void emit_changed_places(mr_op *op, mr_ctx *ctx)
     cut_off(&self, false);
 }
 
-/* Without this, a long step would store every row of a stream that beats the boundary that the step began with. */
+/* Moves the boundary within a step. Otherwise a long step would store every row of a stream that ranks ahead of the
+ * boundary that the step began with. */
 static void tighten_boundary(mr_op *op, mr_ctx *ctx)
 {
     walk self;
-    for (begin_walk(&self, op, ctx); advance_to_next_place(&self); mr_pause(ctx))
-        free_garbage(&self);
+    for (begin_walk(&self, op, ctx); advance_to_next_rank(&self); mr_pause(ctx))
+        free_read_entries(&self);
     cut_off(&self, true);
 }
 
@@ -223,7 +225,7 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
     if (!is_full && after)
         mr_set_expiry(op, node->top_n.expires, after, ctx);
 
-    mr_touched_key *partition = mr_touched_add(&((places_op *)op)->touched, ctx->state.key, (mr_bytes){ 0 });
+    mr_touched_key *partition = mr_touched_add(&((top_n_op *)op)->touched, ctx->state.key, (mr_bytes){ 0 });
     partition->origin = ctx->origin;
     if (!partition->changes++) /* A cold top is read now, while other keys can go on. */
         mr_section_seek(&rows, MR_SEEK_AT_OR_AFTER, MR_NO_SUBKEY, &(mr_state_entry){ 0 });
@@ -231,41 +233,36 @@ static void on_change(mr_op *op, const mr_value *before, const mr_value *after, 
         tighten_boundary(op, ctx);
 }
 
-/* No other call is under way, so this one may take any key. */
+static void emit_partition(mr_op *op, const mr_touched_key *partition, mr_ctx *ctx)
+{
+    emit_changed_ranks(op, ctx);
+}
+
 static void on_step_end(mr_op *op, mr_ctx *ctx)
 {
-    mr_touched *touched = &((places_op *)op)->touched;
-    mr_key key = ctx->state.key;
-    mr_laps laps = mr_laps_begin(ctx);
-    for (const mr_touched_key *at = touched->first; at; at = at->next, mr_laps_next(&laps, NULL, 0)) {
-        ctx->state.key = at->key;
-        ctx->origin = at->origin;
-        emit_changed_places(op, ctx);
-    }
-    ctx->state.key = key;
-    mr_touched_clear(touched);
+    mr_touched_drain(&((top_n_op *)op)->touched, emit_partition, op, ctx);
 }
 
 static bool forget(mr_op *op, mr_ctx *ctx)
 {
-    const mr_touched_key *partition = mr_touched_find(&((places_op *)op)->touched, ctx->state.key);
+    const mr_touched_key *partition = mr_touched_find(&((top_n_op *)op)->touched, ctx->state.key);
     if (partition) {
         mr_origin origin = ctx->origin;
         ctx->origin = partition->origin;
-        emit_changed_places(op, ctx);
+        emit_changed_ranks(op, ctx);
         ctx->origin = origin;
     }
     return mr_top_forget(op, ctx);
 }
 
-/* Any other timer is one of state.ttl. */
+/* If the node's partitions do not expire, the timer belongs to state.ttl. */
 static void on_timer(mr_op *op, int64_t time_us, mr_ctx *ctx)
 {
     if (op->node->top_n.expires)
         forget(op, ctx);
 }
 
-const mr_op_class mr_top_places_class = {
+const mr_op_class mr_top_n_by_steps_class = {
     .create = create,
     .route = mr_top_route,
     .on_row = mr_on_insert,
