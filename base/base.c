@@ -1,5 +1,7 @@
 #include "base/base.h"
 
+#include <search.h>
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,4 +60,20 @@ char *mr_format(const char *format, ...)
     int size = vasprintf(&text, format, args);
     va_end(args);
     return checked(size < 0 ? NULL : text);
+}
+
+static void keep_item(void *item)
+{
+}
+
+void mr_tree_free_nodes(void *root)
+{
+    tdestroy(root, keep_item);
+}
+
+char *mr_lower_case(char *text)
+{
+    for (char *at = text; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return text;
 }

@@ -14,6 +14,7 @@
 #define MR_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MR_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MR_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define MR_ORDER(a, b) (((a) > (b)) - ((a) < (b))) /* -1, 0 or 1, as qsort wants. */
 #define MR_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define MR_CACHE_LINE 64
 
@@ -38,6 +39,9 @@ char *mr_format(const char *format, ...) MR_PRINTF(1, 2) __attribute__((returns_
 __attribute__((noreturn)) void mr_out_of_memory(void);
 #define MR_NEW(type) ((type *)mr_calloc(1, sizeof(type)))
 
+void mr_tree_free_nodes(void *root); /* Frees a tree that tsearch built, but not the items in it. */
+char *mr_lower_case(char *text);     /* ASCII only, in place. Returns `text`. */
+
 /* Borrowed bytes, not terminated. data may be NULL when size is 0. */
 typedef struct {
     const char *data;
@@ -60,7 +64,7 @@ static inline bool mr_bytes_equal(mr_bytes a, mr_bytes b)
 static inline int mr_bytes_compare(mr_bytes a, mr_bytes b)
 {
     int order = a.size && b.size ? memcmp(a.data, b.data, MR_MIN(a.size, b.size)) : 0;
-    return order ? order : (a.size > b.size) - (a.size < b.size);
+    return order ? order : MR_ORDER(a.size, b.size);
 }
 
 /* memcpy that accepts NULL when size is 0. */

@@ -6,6 +6,8 @@
 
 #include "base/base.h"
 
+#define MR_NS_PER_MS INT64_C(1000000)
+#define MR_NS_PER_SECOND INT64_C(1000000000)
 #define MR_US_PER_MS INT64_C(1000)
 #define MR_US_PER_SECOND INT64_C(1000000)
 
@@ -15,14 +17,17 @@ typedef struct {
     _Atomic int64_t manual_us;
 } mr_clock;
 
-/* Microseconds since 1970. */
-static inline int64_t mr_clock_now_us(const mr_clock *clock)
+/* The system's time, in microseconds since 1970. */
+static inline int64_t mr_wall_clock_us(void)
 {
-    if (clock->manual)
-        return atomic_load(&clock->manual_us);
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec * MR_US_PER_SECOND + now.tv_nsec / 1000;
+}
+
+static inline int64_t mr_clock_now_us(const mr_clock *clock)
+{
+    return clock->manual ? atomic_load(&clock->manual_us) : mr_wall_clock_us();
 }
 
 /* For timeouts and time slices. */
@@ -30,5 +35,5 @@ static inline int64_t mr_monotonic_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    return now.tv_sec * MR_NS_PER_SECOND + now.tv_nsec;
 }

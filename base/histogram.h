@@ -24,5 +24,5 @@ static inline void mr_count(_Atomic uint64_t *counter, uint64_t amount)
 void mr_histogram_add(mr_histogram *histogram, int64_t duration_ns); /* A negative one counts as 0. */
 void mr_histogram_merge(mr_histogram *into, const mr_histogram *from);
 
-/* The least duration that this share of them, from 0 to 100, does not exceed. 0 if there are none. */
+/* The smallest duration that `percent` of the samples do not exceed, or 0 if there are no samples. */
 int64_t mr_histogram_percentile_ns(const mr_histogram *histogram, double percent);

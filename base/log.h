@@ -12,7 +12,7 @@ void mr_log(mr_log_level level, const char *format, ...) MR_PRINTF(2, 3);
 void mr_log_error(mr_log_level level, const mr_error *err);
 void mr_log_format_error(mr_buf *out, mr_log_level level, const mr_error *err);
 
-/* What a warning tells of, which decides how the status page shows it. */
+/* The kind of a warning decides how the status page shows it. */
 typedef enum {
     MR_WARNING_EVENT,       /* Something that happened once. mr_log and mr_log_error give this. */
     MR_WARNING_REJECTION,   /* A rejected record. */
@@ -24,7 +24,8 @@ typedef enum {
 
 void mr_log_warning(mr_warning_kind kind, const mr_error *warning);
 
-/* Names the SQL that spans refer to, and forgets what was hidden in the last. Both are copied. NULL clears it. */
+/* Sets the SQL file that spans refer to, and forgets the secrets of the previous one. The name and text are copied.
+ * NULL clears them. */
 void mr_log_set_source(const char *name, mr_bytes text);
 
 /* From here on no secret is forgotten: an earlier pipeline of this process may still be running. */

@@ -11,8 +11,8 @@ static inline void mr_prefetch(const void *address)
     __asm__ volatile("");
 }
 
-/* For a walk along a list. What was allocated in turn mostly lies at even steps, so two members tell where a later one
- * is, long before the links would. */
+/* Prefetches for a walk along a linked list. Members that were allocated in order mostly lie at equal distances, so two
+ * neighbours predict the address of a later member. */
 static inline void mr_prefetch_ahead(const void *member, const void *next)
 {
     enum { STEPS = 12 };

@@ -1,4 +1,4 @@
-/* base/thread.h: which CPUs the process may use, and threads that keep off a worker's pin. */
+/* base/thread.h: which CPUs the process may use, and starting threads that do not inherit a worker's CPU affinity. */
 #pragma once
 
 #include <pthread.h>

@@ -1,4 +1,5 @@
-/* base/varint.h: unsigned LEB128, as the state store, Avro and Protobuf all spell it, and the bytes that one counts. */
+/* base/varint.h: varints (unsigned LEB128) and zigzag, as Kafka, Avro, Protobuf and the state store write them; and
+ * reading bytes and little-endian numbers from the front of a buffer. */
 #pragma once
 
 #include <endian.h>
@@ -7,7 +8,17 @@
 
 enum { MR_VARINT_SIZE_MAX = 10 };
 
-/* Returns its end. */
+static inline uint64_t mr_zigzag(int64_t number)
+{
+    return (uint64_t)number << 1 ^ (uint64_t)(number >> 63);
+}
+
+static inline int64_t mr_unzigzag(uint64_t number)
+{
+    return (int64_t)(number >> 1 ^ -(number & 1));
+}
+
+/* Returns the address after the last byte written. */
 static inline char *mr_varint_put(char *at, uint64_t number)
 {
     for (; number >= 0x80; number >>= 7)

@@ -156,5 +156,5 @@ bool mr_cli_read_past_time(const char *text, int64_t *time_us)
                   ? strlen(text) >= DIGITS_OF_MILLISECONDS && !__builtin_mul_overflow(time.integer, 1000, &time.integer)
                   : mr_value_parse(mr_bytes_of(text), &mr_type_timestamp, mr_zone_utc(), &time);
     *time_us = time.integer;
-    return ok && *time_us > 0 && *time_us <= mr_clock_now_us(&(mr_clock){ 0 });
+    return ok && *time_us > 0 && *time_us <= mr_wall_clock_us();
 }

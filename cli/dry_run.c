@@ -131,7 +131,7 @@ static bool read_since(const char *text, int64_t *since_us, mr_error *err)
     if (mr_cli_read_past_time(text, since_us))
         return true;
     if (!mr_parse_int(text, &age_us) && mr_parse_duration(text, &age_us)) {
-        *since_us = MR_MAX(mr_clock_now_us(&(mr_clock){ 0 }) - age_us, MR_US_PER_MS);
+        *since_us = MR_MAX(mr_wall_clock_us() - age_us, MR_US_PER_MS);
         return true;
     }
     MR_CLI_REFUSE(err, "--since takes a time in the past or an age, not \"%s\"", text);

@@ -109,7 +109,7 @@ static void poll_native(mr_bridge *bridge)
 
 static void watch_for_stall(mr_bridge *bridge)
 {
-    int64_t stall_ns = bridge->progress_ns + STALL_MS * MR_KAFKA_NS_PER_MS;
+    int64_t stall_ns = bridge->progress_ns + STALL_MS * MR_NS_PER_MS;
     if (bridge->now_ns >= stall_ns)
         mr_kafka_outage_report(&bridge->outage, bridge->producer, MR_KAFKA_LOCAL_TIMED_OUT);
     else
@@ -217,9 +217,9 @@ bool mr_bridge_attach(mr_job_hooks *hooks, mr_worker *worker, mr_error *err)
     mr_bridge *bridge = task->bridge = MR_NEW(mr_bridge);
     *bridge = (mr_bridge){ { poll_bridge, close_bridge, worker->helpers }, task, worker };
     worker->helpers = &bridge->helper;
-    bridge->status_interval_ns = task->cluster->task_count * STATUS_MS_FOR_EACH_TASK * MR_KAFKA_NS_PER_MS;
+    bridge->status_interval_ns = task->cluster->task_count * STATUS_MS_FOR_EACH_TASK * MR_NS_PER_MS;
     if (routes->topology.has_clock_timers)
-        bridge->heartbeat_ns = MR_MAX(bridge->status_interval_ns, HEARTBEAT_MS_MIN * MR_KAFKA_NS_PER_MS);
+        bridge->heartbeat_ns = MR_MAX(bridge->status_interval_ns, HEARTBEAT_MS_MIN * MR_NS_PER_MS);
     const mr_graph *graph = routes->topology.graph;
     bridge->time_ids = MR_ARENA_ARRAY(&bridge->arena, uint32_t, graph->node_count);
     for (uint32_t id = 0; id < graph->node_count; id++)

@@ -23,7 +23,7 @@ enum {
 
 static int64_t in_ms(int64_t ms)
 {
-    return mr_monotonic_ns() + ms * MR_KAFKA_NS_PER_MS;
+    return mr_monotonic_ns() + ms * MR_NS_PER_MS;
 }
 
 static void fail(void *context, const mr_error *why)

@@ -114,8 +114,8 @@ static bool has_owner(const restoring *self)
 /* An owner that is still there has been told by now. It commits, or says that it is about to. */
 static bool await_last_commit(restoring *self, mr_error *err)
 {
-    int64_t heard_ns = mr_monotonic_ns(), limit_ns = heard_ns + 2 * MR_KAFKA_NS_PER_MS * 1000 * MR_DRAIN_SECONDS;
-    while (has_owner(self) && mr_monotonic_ns() < MR_MIN(heard_ns + MR_HAND_OVER_MS * MR_KAFKA_NS_PER_MS, limit_ns)) {
+    int64_t heard_ns = mr_monotonic_ns(), limit_ns = heard_ns + 2 * MR_NS_PER_MS * 1000 * MR_DRAIN_SECONDS;
+    while (has_owner(self) && mr_monotonic_ns() < MR_MIN(heard_ns + MR_HAND_OVER_MS * MR_NS_PER_MS, limit_ns)) {
         mr_standby_send(&self->standby, MR_READY_KEY);
         if (self->task->control.stopping ? !give_up(err)
                                          : !take_manifest(&self->manifests, &self->arena, &self->last, err))
@@ -211,7 +211,7 @@ static bool warm_up(restoring *self, mr_error *err)
         int64_t began_ns = mr_monotonic_ns();
         if (!open_cache(self, err) || !catch_up(self, err))
             return false;
-        if (mr_monotonic_ns() - began_ns < WARM_MS * MR_KAFKA_NS_PER_MS)
+        if (mr_monotonic_ns() - began_ns < WARM_MS * MR_NS_PER_MS)
             break;
         if (!read_manifests(self, err))
             return false;
@@ -227,7 +227,7 @@ static void announce(const restoring *self, int64_t began_ns)
         mr_log(MR_LOG_NOTE, "took task %u%s", task->hooks.index, self->last.shown.epoch ? "" : ", which is new");
     else
         mr_log(MR_LOG_NOTE, "took task %u %s %" PRId64 " changes, in %" PRId64 " ms", task->hooks.index, how,
-               (int64_t)task->restore.to_restore, (mr_monotonic_ns() - began_ns) / MR_KAFKA_NS_PER_MS);
+               (int64_t)task->restore.to_restore, (mr_monotonic_ns() - began_ns) / MR_NS_PER_MS);
 }
 
 bool mr_task_restore(mr_cluster_task *task, mr_error *err)

@@ -1,6 +1,5 @@
 #include "cluster/routes.h"
 
-#include <ctype.h>
 
 #include "cluster/batch.h"
 #include "rt/exchange/column_map.h"
@@ -16,9 +15,7 @@ static uint32_t id_of(const mr_repartition_topic *repartition_topic, const mr_st
         return mr_shuffle_batch_id(mr_arena_format(arena, "operator %u", earlier));
     }
     char *name = mr_arena_format(arena, "table %d %s", from->input->stream_keyword, from->input->table->name);
-    for (char *at = name; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return mr_shuffle_batch_id(name);
+    return mr_shuffle_batch_id(mr_lower_case(name));
 }
 
 static bool has_watermark(const mr_graph *graph, const mr_query *query)

@@ -22,7 +22,7 @@ void mr_standby_send(mr_standby *standby, mr_bytes key)
 {
     if (!standby->topic || mr_monotonic_ns() < standby->due_ns)
         return;
-    standby->due_ns = mr_monotonic_ns() + REPEAT_MS * MR_KAFKA_NS_PER_MS;
+    standby->due_ns = mr_monotonic_ns() + REPEAT_MS * MR_NS_PER_MS;
     mr_kafka_produce(standby->topic, &(mr_producer_record){ key, MR_BYTES(""), standby->partition }, NULL);
 }
 
@@ -54,7 +54,7 @@ void mr_task_await_standby(mr_cluster_task *task)
 
 static bool ends_soon(mr_cluster_task *task)
 {
-    int64_t deadline_ns = mr_monotonic_ns() + 2 * MR_KAFKA_NS_PER_MS * REPEAT_MS;
+    int64_t deadline_ns = mr_monotonic_ns() + 2 * MR_NS_PER_MS * REPEAT_MS;
     pthread_mutex_lock(&task->control.lock);
     while (!task->control.job_ended && !task->control.halting &&
            mr_cond_wait_until(&task->control.changed, &task->control.lock, deadline_ns)) {

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "expr/json/json.h"
 #include "expr/time/time.h"
 #include "sql/planner.h"
 
-#define NS_PER_SECOND INT64_C(1000000000)
 
 bool mr_progress_open(mr_progress *progress, const char *path, mr_error *err)
 {
@@ -34,10 +34,10 @@ void mr_progress_write_fields(mr_buf *out, const mr_progress *progress, int64_t 
 {
     int64_t took_ns = MR_MAX(now_ns - progress->reported_ns, 1);
     uint64_t read = totals->read - progress->before.read;
-    double rate = (double)read * NS_PER_SECOND / (double)took_ns;
+    double rate = (double)read * MR_NS_PER_SECOND / (double)took_ns;
     mr_buf_text(out, "\"timestamp\":\"");
     mr_time_format_iso(out, &mr_type_timestamp,
-                       mr_clock_now_us(&(mr_clock){ 0 }) - (mr_monotonic_ns() - progress->reported_ns) / 1000,
+                       mr_wall_clock_us() - (mr_monotonic_ns() - progress->reported_ns) / 1000,
                        mr_zone_utc());
     mr_buf_printf(out,
                   "\",\"batchId\":%" PRIu64 ",\"batchDuration\":%" PRId64 ",\"numInputRows\":%" PRIu64

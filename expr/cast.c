@@ -10,7 +10,7 @@
 #include "expr/node.h"
 #include "expr/numbers/decimal.h"
 #include "expr/time/interval.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 #include "expr/time/time_of_day.h"
 #include "expr/types/type_rules.h"
 #include "expr/variant/cast.h"
@@ -365,7 +365,7 @@ static mr_expr *call_builtin(mr_binder *binder, const char *name, mr_expr **args
 static bool is_word(mr_bytes text, const char *word)
 {
     text = mr_trim_blanks(text);
-    return mr_scan_word(&text, word) && !text.size;
+    return mr_cursor_word(&text, word) && !text.size;
 }
 
 /* These follow the clock, as current_date does: a value fixed at start-up would go stale in a stream. */

@@ -17,6 +17,3 @@ mr_bytes mr_trim_blanks(mr_bytes text); /* Spaces and control characters, from b
 void mr_format_integer(mr_buf *out, int64_t number);
 void mr_format_double(mr_buf *out, double number); /* As Java: 1.0, 1.0E10, NaN. */
 void mr_format_float(mr_buf *out, float number);
-
-void mr_base64_encode(mr_buf *out, mr_bytes data); /* On one line. */
-MR_MUST_USE bool mr_base64_decode(mr_buf *out, mr_bytes text);

@@ -15,7 +15,8 @@ mr_expr *mr_node_finish(mr_binder *binder, mr_expr *node);
 /* For `bind` hooks: the call becomes `other`. False if that is NULL. */
 MR_MUST_USE bool mr_node_become(mr_expr *call, const mr_expr *other);
 
-/* For `bind` hooks: what stands for each argument in a helper expression that runs on a row of the arguments. */
+/* For `bind` hooks: a column reference for each argument, from which to build a helper expression that runs on a row of
+ * the arguments' values. */
 mr_expr **mr_node_stand_ins(mr_binder *binder, const mr_expr *call);
 
 /* For `bind` hooks: the call evaluates its arguments once, and gives what such a helper does. False if it is NULL. */

@@ -5,6 +5,7 @@
  * integers, small decimals and strings itself, and moves a varint of up to 8 bytes as one word. */
 #include <endian.h>
 
+#include "base/varint.h"
 #include "expr/encode.h"
 #include "expr/representation.h"
 
@@ -41,7 +42,7 @@ static ALWAYS_INLINE char *put_varint(char *at, uint64_t number)
 
 static ALWAYS_INLINE char *put_signed(char *at, int64_t number)
 {
-    return put_varint(at, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
+    return put_varint(at, mr_zigzag(number));
 }
 
 static void append_count(mr_buf *out, uint64_t count)
@@ -263,7 +264,7 @@ static ALWAYS_INLINE const char *take_value(const char *at, const char *end, con
         out->bytes = (mr_bytes){ after, number };
         return after + number;
     }
-    int64_t integer = (int64_t)(number >> 1 ^ -(number & 1));
+    int64_t integer = mr_unzigzag(number);
     if (is_integer) {
         out->integer = integer;
         out->list.count = 0;

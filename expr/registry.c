@@ -62,7 +62,7 @@
     X(percentile) \
     X(ordered) \
     X(sketch) \
-    X(position) \
+    X(window) \
     X(hll) \
     /* The end of the list. */
 /* clang-format on */

@@ -54,8 +54,6 @@ static inline mr_value *mr_values_alloc(mr_arena *arena, size_t count)
     return (mr_value *)mr_arena_alloc(arena, count * sizeof(mr_value));
 }
 
-#define MR_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 static inline int mr_real_compare(double a, double b)
 {
     return __builtin_isunordered(a, b) ? !!__builtin_isnan(a) - !!__builtin_isnan(b) : MR_ORDER(a, b);

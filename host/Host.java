@@ -13,7 +13,7 @@ import java.time.temporal.ChronoUnit;
 import java.util.*;
 import java.util.function.Function;
 
-/** Runs users' Java and Scala scalar functions for one worker. site.h and wire.h describe the protocol. */
+/** Runs users' Java and Scala scalar functions for one worker. site.h and marshal.h describe the protocol. */
 public class Host {
     static final int DONE = 0, RAISED = 1, FATAL = 4, TRACEBACK_CHARACTERS = 370;
     static final String SPARK_INTERFACE = "org.apache.spark.sql.api.java.UDF";

@@ -43,10 +43,10 @@ static bool read_options(mr_plan *plan, mr_routine *routine, mr_error *err)
     return true;
 }
 
-static const mr_type *take_type(mr_plan *plan, const mr_routine *routine, mr_host_wire *in, mr_error *err)
+static const mr_type *take_type(mr_plan *plan, const mr_routine *routine, mr_marshal_reader *in, mr_error *err)
 {
     mr_binder binder = { &plan->arena, err, routine->declared.session };
-    return mr_sql_parse_type(&binder, mr_wire_take_bytes(in), routine->handler_at);
+    return mr_sql_parse_type(&binder, mr_marshal_take_bytes(in), routine->handler_at);
 }
 
 /* Spark's form declares no types, so they are those of the class: (arguments, result). */
@@ -57,12 +57,12 @@ static bool load_java(mr_plan *plan, mr_routine *routine, mr_error *err)
     const char *beside = mr_arena_format(&plan->arena, "%s/%s", plan->directory, routine->source);
     if (*routine->source != '/' && access(beside, F_OK) == 0)
         routine->source = beside;
-    mr_host_wire description;
+    mr_marshal_reader description;
     if (routine->takes)
         return true;
     if (!mr_site_probe(plan, routine, &plan->arena, &description, err))
         return false;
-    mr_wire_take_tuple(&description);
+    mr_marshal_take_tuple(&description);
     return (routine->takes = take_type(plan, routine, &description, err)) &&
            (routine->gives = take_type(plan, routine, &description, err));
 }
@@ -110,7 +110,7 @@ mr_catalog mr_udf_catalog(const millrace_handler *linked)
 
 bool mr_udf_verify(mr_plan *plan, mr_error *err)
 {
-    mr_host_wire description;
+    mr_marshal_reader description;
     for (uint32_t i = 0; i < plan->routine_count; i++)
         if (plan->routines[i]->language != MR_LANGUAGE_C &&
             !mr_site_probe(plan, plan->routines[i], &plan->arena, &description, err))

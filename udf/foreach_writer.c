@@ -82,9 +82,9 @@ static mr_bytes payload_of(const step *it)
 static mr_bytes request_for(verb what, const mr_type *type, mr_value value, mr_arena *arena)
 {
     mr_buf payload = { .arena = arena };
-    mr_wire_put_tuple(&payload, 2);
-    mr_wire_put_int(&payload, what);
-    mr_wire_put_value(&payload, type, &value);
+    mr_marshal_put_tuple(&payload, 2);
+    mr_marshal_put_int(&payload, what);
+    mr_marshal_put_value(&payload, type, &value);
     return mr_buf_bytes(&payload);
 }
 
@@ -107,12 +107,12 @@ static mr_bytes encode_row(const foreach_writer *self, const mr_value *row, mr_a
 static mr_value decode_row(foreach_writer *self, const step *it)
 {
     const mr_type *schema = self->routine->takes;
-    mr_host_wire in = { payload_of(it) };
+    mr_marshal_reader in = { payload_of(it) };
     if (self->code)
         return MR_LIST(mr_unpack_row(&in.rest, schema, &self->scratch), schema->field_count);
-    mr_wire_take_tuple(&in);
-    mr_wire_take_int(&in);
-    return mr_wire_take_value(&in, schema, &self->scratch);
+    mr_marshal_take_tuple(&in);
+    mr_marshal_take_int(&in);
+    return mr_marshal_take_value(&in, schema, &self->scratch);
 }
 
 /* ---- The queue ---- */
@@ -356,9 +356,9 @@ static bool call_alone(mr_isolation *isolation, mr_bytes payload, bool is_contro
 
 static bool holds_row(mr_bytes payload)
 {
-    mr_host_wire in = { payload };
-    mr_wire_take_tuple(&in);
-    return mr_wire_take_int(&in) == PROCESS;
+    mr_marshal_reader in = { payload };
+    mr_marshal_take_tuple(&in);
+    return mr_marshal_take_int(&in) == PROCESS;
 }
 
 static void send_suspect(foreach_writer *self)
@@ -480,9 +480,9 @@ static bool start(foreach_writer *self)
     }
     if (!mr_site_open(&self->site, routine, &routine->takes, 1, &self->arena, &self->why))
         return false;
-    mr_wire_take_tuple(&self->site.description);
-    self->can_open = mr_wire_take_int(&self->site.description);
-    self->can_close = mr_wire_take_int(&self->site.description);
+    mr_marshal_take_tuple(&self->site.description);
+    self->can_open = mr_marshal_take_int(&self->site.description);
+    self->can_close = mr_marshal_take_int(&self->site.description);
     return true;
 }
 

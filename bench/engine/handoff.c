@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "bench/engine/harness.h"
 
-#define NS_PER_SECOND INT64_C(1000000000)
 
 static struct {
     uint64_t rows, rows_per_second, taken;
@@ -17,7 +16,7 @@ static struct {
 
 static int64_t due_ns_of(uint64_t row)
 {
-    return shared.started_ns + (int64_t)(row * NS_PER_SECOND / shared.rows_per_second);
+    return shared.started_ns + (int64_t)(row * MR_NS_PER_SECOND / shared.rows_per_second);
 }
 
 static void take_rows(void)
@@ -47,8 +46,8 @@ bench_percentiles bench_hand_off(uint64_t rows, uint64_t rows_per_second, uint32
         int64_t due_ns = due_ns_of(shared.handed);
         if (mr_monotonic_ns() < due_ns)
             clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
-                            &(struct timespec){ due_ns / NS_PER_SECOND, due_ns % NS_PER_SECOND }, NULL);
-        uint64_t due_rows = (uint64_t)(mr_monotonic_ns() - shared.started_ns) * rows_per_second / NS_PER_SECOND + 1;
+                            &(struct timespec){ due_ns / MR_NS_PER_SECOND, due_ns % MR_NS_PER_SECOND }, NULL);
+        uint64_t due_rows = (uint64_t)(mr_monotonic_ns() - shared.started_ns) * rows_per_second / MR_NS_PER_SECOND + 1;
         shared.handed = MR_MIN(due_rows, rows);
         if (worker_count > 1)
             sem_post(&shared.arrived);

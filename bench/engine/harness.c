@@ -4,12 +4,12 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "rt/job.h"
 #include "rt/rejects/rejects.h"
 #include "udf/catalog.h"
 
-#define NS_PER_SECOND INT64_C(1000000000)
 
 static const char TABLES[] = "CREATE TABLE events (id BIGINT, ts TIMESTAMP, tag BIGINT) USING memory;"
                              "CREATE TABLE updates USING noop OPTIONS ('outputMode' = 'update');"
@@ -72,7 +72,7 @@ static int64_t worker_time_ns(const bench_run *run)
 {
     struct timespec now;
     clock_gettime(run->worker_clock, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+    return now.tv_sec * MR_NS_PER_SECOND + now.tv_nsec;
 }
 
 /* A row's offset is the time from which its latency counts, or 0. */
@@ -85,7 +85,7 @@ static mr_read read_next(mr_reader *reader, mr_arena *arena, mr_record *record, 
         return MR_READ_EMPTY;
     int64_t due_ns = 0;
     if (load->rows_per_second) {
-        due_ns = run->started_ns + (int64_t)(run->sent * NS_PER_SECOND / load->rows_per_second);
+        due_ns = run->started_ns + (int64_t)(run->sent * MR_NS_PER_SECOND / load->rows_per_second);
         if (due_ns > run->now_ns && due_ns > (run->now_ns = mr_monotonic_ns())) {
             run->caught_up_ns = load->in_worker_time ? worker_time_ns(run) : 0;
             reader->due_ns = due_ns;

@@ -13,7 +13,6 @@
 #include "bench/kafka/clients.h"
 #include "cli/bench/payload.h"
 
-#define NS_PER_SECOND INT64_C(1000000000)
 
 static const char *brokers;
 
@@ -70,7 +69,7 @@ static void print_values(char **arguments)
 /* Asks for end offsets, which takes far less CPU from the pipeline than reading would. */
 static void await_count(char **arguments)
 {
-    int64_t wanted = number(arguments[1]), deadline_ns = mr_monotonic_ns() + number(arguments[2]) * NS_PER_SECOND;
+    int64_t wanted = number(arguments[1]), deadline_ns = mr_monotonic_ns() + number(arguments[2]) * MR_NS_PER_SECOND;
     rd_kafka_t *consumer = open_consumer(brokers);
     int partition_count;
     open_topic(consumer, arguments[0], &partition_count);
@@ -78,7 +77,7 @@ static void await_count(char **arguments)
         int64_t count = 0, low, high;
         for (int i = 0; i < partition_count; i++, count += high)
             while (rd_kafka_query_watermark_offsets(consumer, arguments[0], i, &low, &high, CLIENT_TIMEOUT_MS))
-                if (mr_monotonic_ns() > deadline_ns + CLIENT_TIMEOUT_MS * (NS_PER_SECOND / 1000))
+                if (mr_monotonic_ns() > deadline_ns + CLIENT_TIMEOUT_MS * (MR_NS_PER_SECOND / 1000))
                     quit(arguments[0], "could not find the topic's end");
         if (count >= wanted || mr_monotonic_ns() > deadline_ns) {
             printf("%" PRId64 "\n", count);

@@ -6,12 +6,12 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/histogram.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "connectors/kafka/plain.h"
 
-#define NS_PER_MS INT64_C(1000000)
 
 enum {
     START_DELAY_MS = 600, /* A new producer may wait half a second for its id. */
@@ -48,7 +48,7 @@ struct trial {
 /* Records fall due on whole milliseconds. A request for each would measure only how many the broker can take. */
 static int64_t due_ns_of(const trial *self, int64_t index)
 {
-    return self->start_ns + index * 1000 / self->rate * NS_PER_MS;
+    return self->start_ns + index * 1000 / self->rate * MR_NS_PER_MS;
 }
 
 static int64_t deadline_ns_of(const trial *self)
@@ -64,7 +64,7 @@ static int64_t outputs_before(const trial *self, int64_t index)
 
 static void sleep_until(int64_t due_ns)
 {
-    struct timespec due = { due_ns / (1000 * NS_PER_MS), due_ns % (1000 * NS_PER_MS) };
+    struct timespec due = { due_ns / (1000 * MR_NS_PER_MS), due_ns % (1000 * MR_NS_PER_MS) };
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
 }
 
@@ -84,7 +84,7 @@ static void *send_on_schedule(void *argument)
             sleep_until(due_ns);
         outcome = mr_plain_write(me->topic, mr_buf_bytes(&key), mr_buf_bytes(&value), &me->error);
         if (outcome == MR_WRITE_OK) {
-            mr_count(&self->sent_late, index >= self->first_timed && late_ns > LATE_MS * NS_PER_MS);
+            mr_count(&self->sent_late, index >= self->first_timed && late_ns > LATE_MS * MR_NS_PER_MS);
             self->sent = (uint64_t)++index;
         }
     }
@@ -148,7 +148,7 @@ static void *read_inputs(void *argument)
 
 static double percentile_ms(const mr_histogram *histogram, double percent)
 {
-    return histogram->count ? (double)mr_histogram_percentile_ns(histogram, percent) / NS_PER_MS : NAN;
+    return histogram->count ? (double)mr_histogram_percentile_ns(histogram, percent) / MR_NS_PER_MS : NAN;
 }
 
 static void show_progress(const trial *self)
@@ -169,9 +169,9 @@ static void await_outputs(const trial *self)
            ((int64_t)self->sent < self->count || (int64_t)self->latencies.count < outputs_before(self, self->count))) {
         if (on_terminal)
             show_progress(self);
-        sleep_until(mr_monotonic_ns() + PROGRESS_MS * NS_PER_MS);
+        sleep_until(mr_monotonic_ns() + PROGRESS_MS * MR_NS_PER_MS);
     }
-    sleep_until(mr_monotonic_ns() + DUPLICATES_WAIT_MS * NS_PER_MS);
+    sleep_until(mr_monotonic_ns() + DUPLICATES_WAIT_MS * MR_NS_PER_MS);
     if (on_terminal)
         fputs("\r\033[K", stderr);
 }
@@ -192,8 +192,8 @@ static bool start(trial *self, helper *who, const char *name, void *(*run)(void 
 
 static bool run(trial *self, mr_error *err)
 {
-    self->start_ns = mr_monotonic_ns() + START_DELAY_MS * NS_PER_MS;
-    self->start_us = mr_clock_now_us(&(mr_clock){ 0 }) + START_DELAY_MS * MR_US_PER_MS;
+    self->start_ns = mr_monotonic_ns() + START_DELAY_MS * MR_NS_PER_MS;
+    self->start_us = mr_wall_clock_us() + START_DELAY_MS * MR_US_PER_MS;
     self->first_id = (self->start_us / self->setup->every + 1) * self->setup->every;
     if (!start(self, &self->reader, "mr-bench-read", read_outputs, err) ||
         !start(self, &self->echo, "mr-bench-echo", read_inputs, err) ||

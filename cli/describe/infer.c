@@ -151,7 +151,7 @@ static const char *unit_of_counts(const char *name, mr_json_list values)
     if (!is_named &&
         matches("*@(id|ids|key|number|no|code|seq*|offset|lsn|bytes|size|count|total|phone|account)", name))
         return NULL;
-    int64_t next_year = mr_clock_now_us(&(mr_clock){ 0 }) / MR_US_PER_SECOND + SECONDS_IN_A_YEAR;
+    int64_t next_year = mr_wall_clock_us() / MR_US_PER_SECOND + SECONDS_IN_A_YEAR;
     double low = is_named ? SECONDS_TO_1990 : SECONDS_TO_2015, high = (double)(is_named ? SECONDS_TO_2100 : next_year);
     double least = high * 1e9, most = 0;
     for (uint32_t i = 0; i < values.count; i++) {

@@ -33,7 +33,7 @@ void mr_verdict_add(mr_verdict *verdict, mr_read result, const mr_record *record
     if (result == MR_READ_BAD && verdict->rejected++ == 0)
         verdict->first_rejection = *why;
     verdict->accepted += result != MR_READ_BAD;
-    int64_t latest_us = mr_clock_now_us(&(mr_clock){ 0 }) + MAX_FUTURE_US;
+    int64_t latest_us = mr_wall_clock_us() + MAX_FUTURE_US;
     for (uint32_t i = 0; result == MR_READ_ROW && i < verdict->time_column_count; i++) {
         mr_time_column *column = &verdict->time_columns[i];
         const mr_value *value = &record->row[column->path[0]];

@@ -14,7 +14,7 @@ mr_monitor *mr_monitor_create(const mr_plan *plan, mr_bytes name)
     monitor->name = mr_format("%.*s", (int)name.size, name.data);
     monitor->pipeline_thread = pthread_self();
     monitor->started_ns = mr_monotonic_ns();
-    monitor->started_us = mr_clock_now_us(&(mr_clock){ 0 });
+    monitor->started_us = mr_wall_clock_us();
     return monitor;
 }
 
@@ -224,7 +224,7 @@ static void review_query(mr_monitor *monitor, uint32_t index, const mr_latencies
 static mr_status_sample take_sample(const mr_monitor *monitor)
 {
     const mr_job_totals *now = &monitor->now.totals, *before = &monitor->before.totals;
-    mr_status_sample sample = { mr_clock_now_us(&(mr_clock){ 0 }),
+    mr_status_sample sample = { mr_wall_clock_us(),
                                 .read_per_second = mr_monitor_rate(monitor, (double)(now->read - before->read)),
                                 mr_monitor_rate(monitor, (double)now->written - (double)before->written) };
     for (uint32_t i = 0; i < monitor->now.partition_count; i++) {

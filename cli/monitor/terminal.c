@@ -25,7 +25,7 @@ static void write_json(const mr_log_entry *entry)
                                        { "hint", entry->hint } };
     mr_buf line = { 0 };
     mr_buf_text(&line, "{\"time\":\"");
-    mr_time_format_iso(&line, &mr_type_timestamp, mr_clock_now_us(&(mr_clock){ 0 }), mr_zone_utc());
+    mr_time_format_iso(&line, &mr_type_timestamp, mr_wall_clock_us(), mr_zone_utc());
     mr_buf_byte(&line, '"');
     for (size_t i = 0; i < MR_COUNT(members); i++) {
         if (!*members[i][1])

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/varint.h"
 #include "expr/convert.h"

@@ -11,7 +11,7 @@
 #include "connectors/aws/xml.h"
 #include "connectors/web/client.h"
 
-enum { FIRST_CONTACT_MS = 10000, GRACE_PAUSE_MS = 500, NS_PER_MS = 1000 * 1000 };
+enum { FIRST_CONTACT_MS = 10000, GRACE_PAUSE_MS = 500 };
 
 struct mr_s3 {
     mr_arena arena;
@@ -237,10 +237,10 @@ static bool pause_before_retry(attempt *self, mr_retry *retry, int64_t began_ns,
     mr_s3 *s3 = self->s3;
     int64_t now_ns = mr_monotonic_ns();
     bool is_ending = *s3->stopping || s3->is_in_grace;
-    if (!s3->has_answered && (is_ending || now_ns - began_ns >= (int64_t)FIRST_CONTACT_MS * NS_PER_MS))
+    if (!s3->has_answered && (is_ending || now_ns - began_ns >= (int64_t)FIRST_CONTACT_MS * MR_NS_PER_MS))
         return false;
     if (is_ending && !s3->give_up_ns)
-        s3->give_up_ns = now_ns + s3->grace_ms * NS_PER_MS;
+        s3->give_up_ns = now_ns + s3->grace_ms * MR_NS_PER_MS;
     if (is_ending && now_ns >= s3->give_up_ns)
         return false;
     int64_t pause_ms = mr_retry_next_ms(retry, why);

@@ -3,16 +3,14 @@
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 
+#include "base/encoding.h"
 #include "connectors/web/client.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
 
 static const char *in_hex(const unsigned char digest[SHA256_DIGEST_LENGTH], mr_arena *arena)
 {
-    mr_buf text = { .arena = arena };
-    for (size_t i = 0; i < SHA256_DIGEST_LENGTH; i++)
-        mr_buf_printf(&text, "%02x", digest[i]);
-    return mr_buf_string(&text);
+    return mr_hex_encode(arena, (mr_bytes){ (const char *)digest, SHA256_DIGEST_LENGTH }, MR_HEX_SMALL).data;
 }
 
 const char *mr_aws_hash(mr_bytes data, mr_arena *arena)

@@ -60,12 +60,8 @@ mr_known_list mr_file_index_find_path(const mr_file_index *index, mr_bytes path)
     return mr_file_index_find(index, key_of(path));
 }
 
-static void keep_node(void *node)
-{
-}
-
 void mr_file_index_free(mr_file_index *index)
 {
-    tdestroy(index->tree, keep_node);
+    mr_tree_free_nodes(index->tree);
     mr_arena_free(&index->arena);
 }

@@ -60,15 +60,11 @@ mr_known_objects *mr_known_objects_create(const mr_file_table *table, const mr_c
     return self;
 }
 
-static void leave(void *object)
-{
-}
-
 void mr_known_objects_destroy(mr_known_objects *self)
 {
     if (!self)
         return;
-    tdestroy(self->by_key, leave);
+    mr_tree_free_nodes(self->by_key);
     mr_s3_close(self->s3);
     mr_arena_free(&self->arena);
     free(self);

@@ -230,7 +230,7 @@ static void look_for_missing(mr_known_files *known, mr_known_file *file)
 {
     const mr_bookmark *bookmark = &file->bookmark;
     if (bookmark->unlisted && bookmark->ended && file->seen_in &&
-        mr_clock_now_us(&(mr_clock){ 0 }) - bookmark->modified_us > UNLISTED_FOLLOWED_US) {
+        mr_wall_clock_us() - bookmark->modified_us > UNLISTED_FOLLOWED_US) {
         close_handle(handle_of(known, file));
         return;
     }
@@ -473,7 +473,7 @@ static bool identify_the_rest(mr_known_files *known, unknown_file *found)
     if (is_packed(found->listed.path) && is_being_written(known, found))
         return put_off(known);
     if (predecessors.count && !found->listed.size && mr_file_has_writer(found->fd) &&
-        mr_clock_now_us(&(mr_clock){ 0 }) - found->listed.modified_us < MR_FILE_SETTLES_US)
+        mr_wall_clock_us() - found->listed.modified_us < MR_FILE_SETTLES_US)
         return put_off(known);
     for (size_t i = 0; i < predecessors.count; i++)
         if (!predecessors.items[i]->bookmark.whole.size)

@@ -94,5 +94,5 @@ int64_t mr_writers_wait_us(const mr_writers *writers, int fd, int64_t still_us)
     if (state == WRITER_UNKNOWN && !was_closed(writers, &status))
         still_us = UNKNOWN_WRITER_US;
     int64_t modified_us = status.st_mtim.tv_sec * MR_US_PER_SECOND + status.st_mtim.tv_nsec / 1000;
-    return MR_MAX(still_us - imaxabs(mr_clock_now_us(&(mr_clock){ 0 }) - modified_us), (int64_t)0);
+    return MR_MAX(still_us - imaxabs(mr_wall_clock_us() - modified_us), (int64_t)0);
 }

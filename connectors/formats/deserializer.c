@@ -209,7 +209,7 @@ mr_read mr_deserialize(const mr_deserializer *reader, const mr_message *message,
     if (outcome != MR_READ_ROW)
         return outcome;
     mr_value record;
-    if (mr_translate_in(&plan->translation, &payload, arena, &record, err) &&
+    if (mr_translation_decode(&plan->translation, &payload, arena, &record, err) &&
         (!payload.size ||
          mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "the record is longer than its schema says")) &&
         (!record.null || plan->is_bare || mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "the record is null"))) {

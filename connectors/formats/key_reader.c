@@ -1,14 +1,12 @@
 /* connectors/formats/key_reader.c: a message's key to columns. */
-#include <ctype.h>
 
+#include "base/encoding.h"
 #include "connectors/formats/key.h"
 #include "expr/convert.h"
 #include "expr/json/connect.h"
 #include "expr/json/scalar.h"
 #include "expr/json/scan.h"
 #include "expr/json/shape.h"
-
-enum { UUID_BYTES = 16 };
 
 /* One way to read a JSON key, with the decoders for the Kafka Connect schemas that such keys have come with. */
 typedef struct {
@@ -115,16 +113,9 @@ static bool read_integer(const mr_key_reader *self, mr_bytes bytes, mr_arena *ar
 /* Java's UUIDSerializer writes the text, and other producers the 16 bytes. Either gives the text in lower case. */
 static bool read_uuid(mr_bytes bytes, mr_arena *arena, mr_value *out, mr_error *err)
 {
-    mr_buf text = { .arena = arena };
-    if (bytes.size != UUID_BYTES && !mr_is_uuid(bytes))
+    if (bytes.size != MR_UUID_BYTES && !mr_is_uuid(bytes))
         return mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "it is not a UUID");
-    for (size_t i = 0; i < bytes.size; i++) {
-        if (bytes.size == UUID_BYTES)
-            mr_buf_printf(&text, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", (uint8_t)bytes.data[i]);
-        else
-            mr_buf_byte(&text, (char)tolower((unsigned char)bytes.data[i]));
-    }
-    *out = MR_TEXT(mr_buf_bytes(&text));
+    *out = MR_TEXT(bytes.size == MR_UUID_BYTES ? mr_uuid_format(arena, bytes.data) : mr_bytes_of(mr_lower_case(mr_arena_string(arena, bytes))));
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "expr/binary/schema.h"
 #include "expr/binary/wire.h"
@@ -228,11 +229,7 @@ static const char *path_of(mr_bytes id, mr_arena *arena)
     memcpy(&number, id.data, sizeof number);
     if (id.size == sizeof number)
         return mr_arena_format(arena, "schemas/ids/%u", be32toh(number));
-    mr_buf path = { .arena = arena };
-    mr_buf_text(&path, "schemas/guids/");
-    for (size_t i = 0; i < id.size; i++)
-        mr_buf_printf(&path, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", (uint8_t)id.data[i]);
-    return mr_buf_string(&path);
+    return mr_arena_format(arena, "schemas/guids/%s", mr_uuid_format(arena, id.data).data);
 }
 
 bool mr_registry_get(mr_registry *registry, mr_bytes id, const char *subject, mr_registered *out)

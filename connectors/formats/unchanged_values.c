@@ -2,6 +2,7 @@
 
 #include <openssl/evp.h>
 
+#include "base/encoding.h"
 #include "expr/convert.h"
 #include "expr/json/json.h"
 #include "expr/numbers/decimal.h"
@@ -10,8 +11,6 @@
 
 #define OPTION "unavailableValuePlaceholder"
 
-enum { UUID_BYTES = 16 };
-
 /* As Java's UUID.nameUUIDFromBytes. */
 static mr_bytes uuid_of(mr_bytes name, mr_arena *arena)
 {
@@ -19,10 +18,7 @@ static mr_bytes uuid_of(mr_bytes name, mr_arena *arena)
     EVP_Digest(name.data, name.size, digest, NULL, EVP_md5(), NULL);
     digest[6] = (digest[6] & 0x0F) | 0x30;
     digest[8] = (digest[8] & 0x3F) | 0x80;
-    mr_buf text = { .arena = arena };
-    for (int i = 0; i < UUID_BYTES; i++)
-        mr_buf_printf(&text, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", digest[i]);
-    return mr_buf_bytes(&text);
+    return mr_uuid_format(arena, digest);
 }
 
 /* A STRING column gets any JSON value as it is written. */

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
 
 void mr_kafka_topic_id_set(char id[MR_KAFKA_TOPIC_ID_BYTES], const char *base64)
 {
     snprintf(id, MR_KAFKA_TOPIC_ID_BYTES, "%s", base64);
-    for (char *at = id; *at; at++)
-        *at = (char)(*at == '+' ? '-' : *at == '/' ? '_' : *at);
+    mr_base64_make_url_safe(id);
     if (!id[strspn(id, "A")])
         *id = '\0';
 }

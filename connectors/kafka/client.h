@@ -4,12 +4,12 @@
  * outside it names that library. A worker's records take native/ instead, unless native/choice.c finds a reason. */
 #pragma once
 
+#include "base/clock.h"
 #include "connectors/kafka/codes.h"
 #include "connectors/options.h"
 
 enum { MR_KAFKA_FAILURE_BYTES = 320, MR_KAFKA_ANY_CPU = -1 };
 
-#define MR_KAFKA_NS_PER_MS INT64_C(1000000)
 
 typedef struct mr_kafka_client mr_kafka_client;
 

@@ -153,7 +153,7 @@ mr_kafka_attempts mr_kafka_attempts_begin(mr_kafka_client *client, const _Atomic
 
 static int64_t waited_ms(const mr_kafka_attempts *attempts)
 {
-    return (mr_monotonic_ns() - attempts->began_ns) / MR_KAFKA_NS_PER_MS;
+    return (mr_monotonic_ns() - attempts->began_ns) / MR_NS_PER_MS;
 }
 
 /* `problem` is the error if it is time to give up, and otherwise a warning, once. */
@@ -243,7 +243,7 @@ bool mr_kafka_count_partitions(mr_kafka_client *client, const char *topic, bool 
 static bool may_warn_again(_Atomic int64_t *last_ns)
 {
     int64_t now_ns = mr_monotonic_ns(), warned_ns = atomic_load(last_ns);
-    return (!warned_ns || now_ns - warned_ns >= WARNING_INTERVAL_MS * MR_KAFKA_NS_PER_MS) &&
+    return (!warned_ns || now_ns - warned_ns >= WARNING_INTERVAL_MS * MR_NS_PER_MS) &&
            atomic_compare_exchange_strong(last_ns, &warned_ns, now_ns);
 }
 
@@ -290,7 +290,7 @@ void mr_kafka_outage_notice_throttle(mr_kafka_outage *outage, const mr_kafka_tur
     mr_error_set(&warning, MR_FAULT_EXTERNAL, MR_NO_SPAN, "Kafka is throttling table \"%s\"",
                  turn->settings->table->name);
     mr_error_cause(&warning, "Client \"%s\" is over a quota, and a broker has asked it to pause for %" PRId64 " ms.",
-                   turn->settings->client_id, (turn->throttled_until_ns - turn->now_ns) / MR_KAFKA_NS_PER_MS);
+                   turn->settings->client_id, (turn->throttled_until_ns - turn->now_ns) / MR_NS_PER_MS);
     mr_error_hint(&warning, "If the pipeline falls behind, raise the quota of its user or its \"kafka.client.id\".");
     mr_log_error(MR_LOG_WARNING, &warning);
 }
@@ -301,13 +301,13 @@ int64_t mr_kafka_outage_follow(mr_kafka_outage *outage, const mr_producer_status
     const mr_table *table = turn->settings->table;
     mr_kafka_outage_notice_throttle(outage, turn);
     int64_t stall_ns = MR_MAX(status->progress_ns, turn->throttled_until_ns) + turn->settings->linger_ns +
-                       STALL_MS * MR_KAFKA_NS_PER_MS;
+                       STALL_MS * MR_NS_PER_MS;
     bool was_stalled = *is_stalled;
     if ((*is_stalled = status->held_bytes && turn->now_ns >= stall_ns)) {
         mr_kafka_outage_report_failure(outage, table, status->trouble,
                                        turn->failed_ns >= status->progress_ns ? turn->failure
                                                                               : (mr_kafka_failure){ 0 });
-        stall_ns = turn->now_ns + STALL_MS * MR_KAFKA_NS_PER_MS;
+        stall_ns = turn->now_ns + STALL_MS * MR_NS_PER_MS;
     } else if (was_stalled) {
         report_recovery(outage, table);
     }

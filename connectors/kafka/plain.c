@@ -127,7 +127,7 @@ mr_written mr_plain_write(mr_plain_topic *topic, mr_bytes key, mr_bytes value, m
 
 bool mr_plain_flush(mr_plain_topic *topic, int timeout_ms, mr_error *err)
 {
-    int64_t deadline_ns = mr_monotonic_ns() + timeout_ms * MR_KAFKA_NS_PER_MS;
+    int64_t deadline_ns = mr_monotonic_ns() + timeout_ms * MR_NS_PER_MS;
     while (check_reports(topic, 0, err)) {
         if (mr_kafka_flush(topic->client, FLUSH_STEP_MS))
             return check_reports(topic, 0, err);

@@ -17,7 +17,7 @@ static int compare_entries(const void *left, const void *right)
 {
     const mr_kafka_entry *a = left, *b = right;
     int order = strcmp(a->topic, b->topic);
-    return order ? order : (a->partition > b->partition) - (a->partition < b->partition);
+    return order ? order : MR_ORDER(a->partition, b->partition);
 }
 
 void mr_kafka_entries_sort(mr_kafka_entry *entries, uint32_t count)

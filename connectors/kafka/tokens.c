@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/encoding.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "connectors/aws/credentials.h"
@@ -147,8 +148,7 @@ static const char *sign_token(mr_kafka_tokens *self, mr_arena *arena, time_t *ex
     mr_buf encoded = { .arena = arena };
     mr_base64_encode(&encoded, mr_bytes_of(mr_aws_msk_url(&keys, self->aws.region, now, arena)));
     char *token = mr_buf_string(&encoded);
-    for (char *at = token; *at; at++)
-        *at = (char)(*at == '+' ? '-' : *at == '/' ? '_' : *at == '=' ? '\0' : *at);
+    mr_base64_make_url_safe(token);
     return token;
 }
 

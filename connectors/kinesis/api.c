@@ -46,7 +46,7 @@ void mr_kinesis_close(mr_kinesis *service)
 
 static int64_t own_clock_ms(void)
 {
-    return mr_clock_now_us(&(mr_clock){ 0 }) / MR_US_PER_MS;
+    return mr_wall_clock_us() / MR_US_PER_MS;
 }
 
 int64_t mr_kinesis_now_ms(const mr_kinesis *service)

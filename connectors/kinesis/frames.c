@@ -31,7 +31,7 @@ static bool take_header(mr_bytes *in, mr_event_frame *frame)
     static const uint8_t sizes[] = { 0, 0, 1, 2, 4, 8, 0, 0, 8, 16 };
     mr_bytes name, value;
     uint64_t type;
-    if (!take_counted(in, 1, &name) || !mr_fixed_take(in, 1, &type) || type >= MR_COUNT(sizes) ||
+    if (!take_counted(in, 1, &name) || !mr_fixed_read(in, 1, &type) || type >= MR_COUNT(sizes) ||
         !(type == HEADER_BYTES || type == HEADER_STRING ? take_counted(in, 2, &value)
                                                         : mr_bytes_read(in, sizes[type], &value)))
         return false;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "base/encoding.h"
 #include "connectors/kinesis/frames.h"
 #include "connectors/kinesis/kinesis.h"
 #include "expr/convert.h"

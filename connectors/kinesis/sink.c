@@ -2,6 +2,7 @@
  * others. */
 #include <stdlib.h>
 
+#include "base/encoding.h"
 #include "connectors/async_sink.h"
 #include "connectors/kinesis/kinesis.h"
 #include "expr/convert.h"

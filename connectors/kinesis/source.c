@@ -276,7 +276,7 @@ static bool find_streams(mr_kinesis_source *self, const mr_connector_env *env, m
     for (const char *name; (name = strsep(&rest, ", "));)
         if (*name)
             MR_ARENA_PUSH(&self->arena, self->streams, self->stream_count, (mr_kinesis_stream){ name });
-    const char *now = mr_arena_format(&self->arena, "t:%" PRId64, mr_clock_now_us(&(mr_clock){ 0 }) / MR_US_PER_MS);
+    const char *now = mr_arena_format(&self->arena, "t:%" PRId64, mr_wall_clock_us() / MR_US_PER_MS);
     const char *start = env->resuming ? MR_KINESIS_OLDEST : self->plan->start ? self->plan->start : now;
     if (env->rewound_to_us)
         start = mr_arena_format(&self->arena, "t:%" PRId64, env->rewound_to_us / MR_US_PER_MS);
@@ -300,7 +300,7 @@ mr_source *mr_kinesis_source_open(const mr_input *input, const mr_connector_env 
 {
     mr_kinesis_source *self = MR_NEW(mr_kinesis_source);
     *self = (mr_kinesis_source){ .plan = input->connector_data,
-                                 .until_us = env->available_now ? mr_clock_now_us(&(mr_clock){ 0 }) : 0,
+                                 .until_us = env->available_now ? mr_wall_clock_us() : 0,
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .changed = PTHREAD_COND_INITIALIZER };
     static const mr_threaded_source_class class = { .release = stop };

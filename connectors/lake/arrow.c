@@ -41,7 +41,7 @@ static void put_bits(mr_buf *out, const mr_value *values, size_t count, bool of_
     uint8_t *bits = mr_arena_zalloc(scratch, bitmap_size(count));
     for (size_t i = 0; i < count; i++)
         bits[i / CHAR_BIT] |= (!values[i].null && (of_validity || values[i].integer)) << i % CHAR_BIT;
-    mr_wire_put_bytes(out, (mr_bytes){ (const char *)bits, bitmap_size(count) });
+    mr_marshal_put_bytes(out, (mr_bytes){ (const char *)bits, bitmap_size(count) });
 }
 
 static void put_fixed(mr_buf *out, const mr_type *type, const mr_value *values, size_t count, mr_arena *scratch)
@@ -52,7 +52,7 @@ static void put_fixed(mr_buf *out, const mr_type *type, const mr_value *values, 
         if (!values[i].null)
             memcpy(cells + i * width,
                    type->kind == MR_FLOAT ? &(float){ (float)values[i].real } : (const void *)&values[i], width);
-    mr_wire_put_bytes(out, (mr_bytes){ cells, width * count });
+    mr_marshal_put_bytes(out, (mr_bytes){ cells, width * count });
 }
 
 /* Returns the last offset. */
@@ -63,7 +63,7 @@ static size_t put_offsets(mr_buf *out, const mr_type *type, const mr_value *valu
         offsets[i + 1] = offsets[i] + (int32_t)(values[i].null  ? 0
                                                 : is_text(type) ? values[i].bytes.size
                                                                 : values[i].list.count);
-    mr_wire_put_bytes(out, (mr_bytes){ (const char *)offsets, (count + 1) * sizeof *offsets });
+    mr_marshal_put_bytes(out, (mr_bytes){ (const char *)offsets, (count + 1) * sizeof *offsets });
     return (size_t)offsets[count];
 }
 
@@ -74,7 +74,7 @@ static void put_texts(mr_buf *out, const mr_type *type, const mr_value *values, 
     for (size_t i = 0; i < count; i++)
         if (!values[i].null)
             mr_buf_append(&bytes, values[i].bytes.data, values[i].bytes.size);
-    mr_wire_put_bytes(out, mr_buf_bytes(&bytes));
+    mr_marshal_put_bytes(out, mr_buf_bytes(&bytes));
 }
 
 static void put_children(mr_buf *out, const mr_type *type, const mr_value *values, size_t count, mr_arena *scratch)
@@ -94,8 +94,8 @@ static void put_children(mr_buf *out, const mr_type *type, const mr_value *value
 void mr_arrow_put_column(mr_buf *out, const mr_type *type, const mr_value *values, size_t count, mr_arena *scratch)
 {
     mr_arena_mark mark = mr_arena_here(scratch);
-    mr_wire_put_tuple(out, tuple_size(type));
-    mr_wire_put_int(out, (int64_t)count);
+    mr_marshal_put_tuple(out, tuple_size(type));
+    mr_marshal_put_int(out, (int64_t)count);
     put_bits(out, values, count, true, scratch);
     if (type->kind == MR_BOOLEAN)
         put_bits(out, values, count, false, scratch);
@@ -108,16 +108,16 @@ void mr_arrow_put_column(mr_buf *out, const mr_type *type, const mr_value *value
     mr_arena_rewind(scratch, mark);
 }
 
-static bool require(mr_host_wire *in, bool holds)
+static bool require(mr_marshal_reader *in, bool holds)
 {
     if (!holds)
-        *in = (mr_host_wire){ MR_BYTES(""), .broken = true };
+        *in = (mr_marshal_reader){ MR_BYTES(""), .broken = true };
     return !in->broken;
 }
 
-static const char *take_buffer(mr_host_wire *in, size_t size)
+static const char *take_buffer(mr_marshal_reader *in, size_t size)
 {
-    mr_bytes buffer = mr_wire_take_bytes(in);
+    mr_bytes buffer = mr_marshal_take_bytes(in);
     return require(in, buffer.size >= size) ? buffer.data : NULL;
 }
 
@@ -146,7 +146,7 @@ static bool read_cell(const mr_type *type, const char *cells, size_t index, mr_v
 }
 
 /* The children's values, interleaved as a value's items are. `count` is how many each child has. */
-static const mr_value *take_children(mr_host_wire *in, const mr_type *type, mr_arena *arena, size_t *count)
+static const mr_value *take_children(mr_marshal_reader *in, const mr_type *type, mr_arena *arena, size_t *count)
 {
     size_t stride = child_count(type), length;
     mr_value *items = NULL;
@@ -162,10 +162,10 @@ static const mr_value *take_children(mr_host_wire *in, const mr_type *type, mr_a
     return items;
 }
 
-static void take_ranges(mr_host_wire *in, const mr_type *type, mr_arena *arena, mr_value *values, size_t count)
+static void take_ranges(mr_marshal_reader *in, const mr_type *type, mr_arena *arena, mr_value *values, size_t count)
 {
     const char *offsets = take_buffer(in, (count + 1) * sizeof(uint32_t));
-    mr_bytes bytes = is_text(type) ? mr_wire_take_bytes(in) : MR_BYTES("");
+    mr_bytes bytes = is_text(type) ? mr_marshal_take_bytes(in) : MR_BYTES("");
     size_t limit = bytes.size;
     const mr_value *items = is_text(type) ? NULL : take_children(in, type, arena, &limit);
     for (size_t i = 0; i < count && !in->broken; i++) {
@@ -179,7 +179,7 @@ static void take_ranges(mr_host_wire *in, const mr_type *type, mr_arena *arena, 
     }
 }
 
-static void take_structs(mr_host_wire *in, const mr_type *type, mr_arena *arena, mr_value *values, size_t count)
+static void take_structs(mr_marshal_reader *in, const mr_type *type, mr_arena *arena, mr_value *values, size_t count)
 {
     size_t length = count;
     const mr_value *items = take_children(in, type, arena, &length);
@@ -188,11 +188,11 @@ static void take_structs(mr_host_wire *in, const mr_type *type, mr_arena *arena,
             values[i] = MR_LIST(items ? items + i * type->field_count : NULL, type->field_count);
 }
 
-const mr_value *mr_arrow_take_column(mr_host_wire *in, const mr_type *type, mr_arena *arena, size_t *count)
+const mr_value *mr_arrow_take_column(mr_marshal_reader *in, const mr_type *type, mr_arena *arena, size_t *count)
 {
-    require(in, mr_wire_take_tuple(in) == tuple_size(type));
-    *count = (size_t)mr_wire_take_int(in);
-    mr_bytes validity = mr_wire_take_bytes(in);
+    require(in, mr_marshal_take_tuple(in) == tuple_size(type));
+    *count = (size_t)mr_marshal_take_int(in);
+    mr_bytes validity = mr_marshal_take_bytes(in);
     if (!require(in, *count <= (validity.size ? validity.size : in->rest.size) * CHAR_BIT))
         return NULL;
     mr_value *values = mr_values_alloc(arena, *count);

@@ -8,9 +8,9 @@
  * An empty bitmap says that no value is null. Numbers are in the machine's byte order. */
 #pragma once
 
-#include "host/wire.h"
+#include "host/marshal.h"
 
 void mr_arrow_put_column(mr_buf *out, const mr_type *type, const mr_value *values, size_t count, mr_arena *scratch);
 
 /* Borrows strings. Gives NULL, and breaks the reading, if the column is malformed or a decimal has too many digits. */
-const mr_value *mr_arrow_take_column(mr_host_wire *in, const mr_type *type, mr_arena *arena, size_t *count);
+const mr_value *mr_arrow_take_column(mr_marshal_reader *in, const mr_type *type, mr_arena *arena, size_t *count);

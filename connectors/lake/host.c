@@ -12,24 +12,24 @@ static mr_buf *begin_request(mr_lake_host *host, int site)
 {
     mr_buf *out = &host->request;
     out->size = 0;
-    mr_wire_put_tuple(out, 1);
-    mr_wire_put_tuple(out, 3);
-    mr_wire_put_int(out, 0);
-    mr_wire_put_int(out, site);
+    mr_marshal_put_tuple(out, 1);
+    mr_marshal_put_tuple(out, 3);
+    mr_marshal_put_int(out, 0);
+    mr_marshal_put_int(out, site);
     return out;
 }
 
 mr_buf *mr_lake_begin(mr_lake_host *host, const char *method, size_t argument_count)
 {
     mr_buf *out = begin_request(host, 0);
-    mr_wire_put_tuple(out, 1 + argument_count);
-    mr_wire_put_text(out, mr_bytes_of(method));
+    mr_marshal_put_tuple(out, 1 + argument_count);
+    mr_marshal_put_text(out, mr_bytes_of(method));
     return out;
 }
 
-static bool exchange(mr_lake_host *host, mr_host_wire *answer, mr_error *err)
+static bool exchange(mr_lake_host *host, mr_marshal_reader *answer, mr_error *err)
 {
-    *answer = (mr_host_wire){ 0 };
+    *answer = (mr_marshal_reader){ 0 };
     int received = mr_process_send(&host->process, mr_buf_bytes(&host->request), err) ? 0 : -1;
     while (received >= 0 && !answer->rest.size) { /* An empty message only says that the process is alive. */
         received = mr_process_receive(&host->process, STOP_CHECK_MS, &answer->rest, err);
@@ -39,13 +39,13 @@ static bool exchange(mr_lake_host *host, mr_host_wire *answer, mr_error *err)
     }
     if (received < 0)
         return false;
-    mr_wire_take_tuple(answer);
-    mr_wire_take_tuple(answer);
-    mr_wire_take_int(answer);
-    if (mr_wire_take_int(answer) == 0)
+    mr_marshal_take_tuple(answer);
+    mr_marshal_take_tuple(answer);
+    mr_marshal_take_int(answer);
+    if (mr_marshal_take_int(answer) == 0)
         return true;
-    mr_wire_take_tuple(answer);
-    mr_bytes summary = mr_wire_take_bytes(answer);
+    mr_marshal_take_tuple(answer);
+    mr_bytes summary = mr_marshal_take_bytes(answer);
     size_t skipped =
         summary.size > strlen(OUTAGE) && memcmp(summary.data, OUTAGE, strlen(OUTAGE)) == 0 ? strlen(OUTAGE) : 0;
     if (!skipped)
@@ -68,9 +68,9 @@ static bool renew_access(mr_lake_host *host, mr_error *err)
         const char *texts[] = { access.endpoint, access.region, access.keys.id, access.keys.secret, access.keys.token };
         mr_buf *out = mr_lake_begin(host, "use_bucket", MR_COUNT(texts));
         for (size_t i = 0; i < MR_COUNT(texts); i++)
-            mr_wire_put_text(out, mr_bytes_of(texts[i] ? texts[i] : ""));
+            mr_marshal_put_text(out, mr_bytes_of(texts[i] ? texts[i] : ""));
         renewed =
-            mr_bytes_equal(mr_buf_bytes(out), mr_buf_bytes(&host->access)) || exchange(host, &(mr_host_wire){ 0 }, err);
+            mr_bytes_equal(mr_buf_bytes(out), mr_buf_bytes(&host->access)) || exchange(host, &(mr_marshal_reader){ 0 }, err);
         host->access.size = 0;
         mr_buf_append(&host->access, out->data, out->size);
     } else {
@@ -81,7 +81,7 @@ static bool renew_access(mr_lake_host *host, mr_error *err)
     return renewed;
 }
 
-bool mr_lake_finish(mr_lake_host *host, mr_host_wire *answer, mr_error *err)
+bool mr_lake_finish(mr_lake_host *host, mr_marshal_reader *answer, mr_error *err)
 {
     mr_retry retry = { 0 };
     while ((host->s3 && !renew_access(host, err)) || !exchange(host, answer, err))
@@ -121,7 +121,7 @@ bool mr_lake_open(mr_lake_host *host, const char *site, const mr_type *schema, m
     mr_bytes description = mr_site_describe(&routine, &schema, 1, &arena);
     mr_buf_append(begin_request(host, MR_SITE_OPENER), description.data, description.size);
     mr_arena_free(&arena);
-    return exchange(host, &(mr_host_wire){ 0 }, err) && reach_bucket(host, err);
+    return exchange(host, &(mr_marshal_reader){ 0 }, err) && reach_bucket(host, err);
 }
 
 void mr_lake_close(mr_lake_host *host)

@@ -5,7 +5,7 @@
 #include "connectors/aws/s3.h"
 #include "connectors/options.h"
 #include "host/process.h"
-#include "host/wire.h"
+#include "host/marshal.h"
 
 typedef struct {
     const mr_table *table;
@@ -23,7 +23,7 @@ void mr_lake_close(mr_lake_host *host);
 
 /* Begin a call of one of the site's methods, put its arguments, and finish. The answer lasts until the next call. */
 mr_buf *mr_lake_begin(mr_lake_host *host, const char *method, size_t argument_count);
-MR_MUST_USE bool mr_lake_finish(mr_lake_host *host, mr_host_wire *answer, mr_error *err);
+MR_MUST_USE bool mr_lake_finish(mr_lake_host *host, mr_marshal_reader *answer, mr_error *err);
 
 mr_source *mr_lake_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
 mr_sink *mr_lake_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);

@@ -60,11 +60,11 @@ static bool check_types(const mr_table *table, const mr_type *schema, mr_error *
 static const mr_type *stored_columns(mr_plan *plan, const mr_table *table, mr_error *err)
 {
     mr_lake_host host = { table };
-    mr_host_wire answer;
+    mr_marshal_reader answer;
     const mr_type *type = NULL;
     if (mr_lake_open(&host, "Source", NULL, err) && mr_lake_begin(&host, "describe", 0) &&
         mr_lake_finish(&host, &answer, err)) {
-        mr_bytes text = mr_bytes_of(mr_arena_string(&plan->arena, mr_wire_take_bytes(&answer)));
+        mr_bytes text = mr_bytes_of(mr_arena_string(&plan->arena, mr_marshal_take_bytes(&answer)));
         type = mr_sql_parse_type(&(mr_binder){ &plan->arena, err, table->session }, text, table->where);
     }
     mr_lake_close(&host);

@@ -34,9 +34,9 @@ static bool encode(mr_two_phase_sink *two_phase, const mr_value *row, mr_arena *
     mr_buf directory = { .arena = scratch };
     if (!mr_partitioning_split(partitioning, row, scratch, &directory, err))
         return false;
-    mr_wire_put_tuple(out, 2);
-    mr_wire_put_text(out, mr_buf_bytes(&directory));
-    mr_wire_put_row(out, partitioning->schema, row);
+    mr_marshal_put_tuple(out, 2);
+    mr_marshal_put_text(out, mr_buf_bytes(&directory));
+    mr_marshal_put_row(out, partitioning->schema, row);
     return true;
 }
 
@@ -48,22 +48,22 @@ static bool commit(lake_sink *self, const mr_committable *committable, mr_error 
     bool is_table = committable->preamble.data[committable->preamble.size - 1] == '\n';
     size_t count;
     do {
-        mr_host_wire answer;
+        mr_marshal_reader answer;
         mr_buf *out = mr_lake_begin(&self->host, "commit", 4);
-        mr_wire_put_text(out, mr_bytes_of(committable->sink_id));
-        mr_wire_put_int(out, committable->first_merged);
-        mr_wire_put_int(out, committable->number);
-        mr_wire_put_int(out, self->overwrite || is_table);
+        mr_marshal_put_text(out, mr_bytes_of(committable->sink_id));
+        mr_marshal_put_int(out, committable->first_merged);
+        mr_marshal_put_int(out, committable->number);
+        mr_marshal_put_int(out, self->overwrite || is_table);
         if (!mr_lake_finish(&self->host, &answer, err))
             return false;
-        mr_wire_take_tuple(&answer);
-        self->two_phase.found_up_to = mr_wire_take_int(&answer);
-        count = mr_wire_take_tuple(&answer);
+        mr_marshal_take_tuple(&answer);
+        self->two_phase.found_up_to = mr_marshal_take_int(&answer);
+        count = mr_marshal_take_tuple(&answer);
         for (size_t i = 0; i < count; i++) {
-            mr_wire_take_tuple(&answer);
-            mr_bytes cause = mr_wire_take_bytes(&answer);
+            mr_marshal_take_tuple(&answer);
+            mr_bytes cause = mr_marshal_take_bytes(&answer);
             mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "%.*s", (int)cause.size, cause.data);
-            if (!job->refuse(job->context, self->host.table, mr_wire_take_bytes(&answer), err))
+            if (!job->refuse(job->context, self->host.table, mr_marshal_take_bytes(&answer), err))
                 return false;
         }
     } while (count);
@@ -73,14 +73,14 @@ static bool commit(lake_sink *self, const mr_committable *committable, mr_error 
 /* A committable that an earlier run left may be of another query. */
 static const mr_type *begin_committable(lake_sink *self, mr_bytes preamble, mr_arena *arena, mr_error *err)
 {
-    mr_host_wire answer;
-    mr_wire_put_text(mr_lake_begin(&self->host, "begin", 1), preamble);
+    mr_marshal_reader answer;
+    mr_marshal_put_text(mr_lake_begin(&self->host, "begin", 1), preamble);
     if (!mr_lake_finish(&self->host, &answer, err))
         return NULL;
     if (mr_bytes_equal(preamble, mr_buf_bytes(&self->schema)))
         return self->partitioning->schema;
     const mr_table *table = self->host.table;
-    mr_bytes text = mr_bytes_of(mr_arena_string(arena, mr_wire_take_bytes(&answer)));
+    mr_bytes text = mr_bytes_of(mr_arena_string(arena, mr_marshal_take_bytes(&answer)));
     return mr_sql_parse_type(&(mr_binder){ arena, err, table->session }, text, table->where);
 }
 
@@ -93,10 +93,10 @@ static bool add_batch(lake_sink *self, const mr_type *schema, mr_committable_row
     bool is_intact = true;
     for (mr_bytes stored; bytes < BATCH_BYTES && !(*is_last = !mr_committable_next(rest, &stored));
          bytes += stored.size) {
-        mr_host_wire in = { stored };
-        mr_wire_take_tuple(&in);
-        MR_ARENA_PUSH(&arena, directories, directory_count, MR_TEXT(mr_wire_take_bytes(&in)));
-        mr_value row = mr_wire_take_value(&in, schema, &arena);
+        mr_marshal_reader in = { stored };
+        mr_marshal_take_tuple(&in);
+        MR_ARENA_PUSH(&arena, directories, directory_count, MR_TEXT(mr_marshal_take_bytes(&in)));
+        mr_value row = mr_marshal_take_value(&in, schema, &arena);
         MR_ARENA_PUSH(&arena, rows, count, row);
         is_intact &= !in.broken;
     }
@@ -109,7 +109,7 @@ static bool add_batch(lake_sink *self, const mr_type *schema, mr_committable_row
     if (!is_intact)
         return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "a row for table \"%s\" does not fit its columns",
                             self->host.table->name);
-    return !count || mr_lake_finish(&self->host, &(mr_host_wire){ 0 }, err);
+    return !count || mr_lake_finish(&self->host, &(mr_marshal_reader){ 0 }, err);
 }
 
 static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committable, mr_error *err)
@@ -129,11 +129,11 @@ static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committa
 static bool find_highest(mr_two_phase_sink *two_phase, int64_t *number, mr_error *err)
 {
     lake_sink *self = (lake_sink *)two_phase;
-    mr_host_wire answer;
-    mr_wire_put_text(mr_lake_begin(&self->host, "highest", 1), mr_bytes_of(two_phase->id));
+    mr_marshal_reader answer;
+    mr_marshal_put_text(mr_lake_begin(&self->host, "highest", 1), mr_bytes_of(two_phase->id));
     if (!mr_lake_finish(&self->host, &answer, err))
         return false;
-    *number = mr_wire_take_int(&answer);
+    *number = mr_marshal_take_int(&answer);
     return true;
 }
 
@@ -148,12 +148,12 @@ static void release(mr_two_phase_sink *two_phase)
 
 static bool prepare(lake_sink *self, mr_error *err)
 {
-    mr_host_wire answer;
-    mr_wire_put_int(mr_lake_begin(&self->host, "start", 1), self->overwrite || self->two_phase.holds_tables);
+    mr_marshal_reader answer;
+    mr_marshal_put_int(mr_lake_begin(&self->host, "start", 1), self->overwrite || self->two_phase.holds_tables);
     if (!mr_lake_finish(&self->host, &answer, err))
         return false;
-    for (size_t left = mr_wire_take_tuple(&answer); left; left--) {
-        size_t index = (size_t)mr_wire_take_int(&answer);
+    for (size_t left = mr_marshal_take_tuple(&answer); left; left--) {
+        size_t index = (size_t)mr_marshal_take_int(&answer);
         if (index < self->partitioning->schema->field_count)
             mr_buf_append(&self->required, &index, sizeof index);
     }

@@ -18,7 +18,7 @@ typedef struct {
     bool has_ended;
 } lake_source;
 
-static void put_rows(lake_source *self, mr_threaded_partition *partition, mr_source_place place, mr_host_wire *in)
+static void put_rows(lake_source *self, mr_threaded_partition *partition, mr_source_place place, mr_marshal_reader *in)
 {
     size_t count;
     const mr_value *rows = mr_arrow_take_column(in, self->input->schema, &self->arena, &count);
@@ -30,36 +30,36 @@ static void put_rows(lake_source *self, mr_threaded_partition *partition, mr_sou
     }
 }
 
-static void put_bad_row(lake_source *self, mr_threaded_partition *partition, mr_source_place place, mr_host_wire *in)
+static void put_bad_row(lake_source *self, mr_threaded_partition *partition, mr_source_place place, mr_marshal_reader *in)
 {
     mr_error why;
-    mr_wire_take_tuple(in);
-    mr_error_set(&why, MR_FAULT_RECORD, MR_NO_SPAN, "%s", mr_arena_string(&self->arena, mr_wire_take_bytes(in)));
-    mr_record record = { .raw = mr_wire_take_bytes(in), .offset = ++place.position };
+    mr_marshal_take_tuple(in);
+    mr_error_set(&why, MR_FAULT_RECORD, MR_NO_SPAN, "%s", mr_arena_string(&self->arena, mr_marshal_take_bytes(in)));
+    mr_record record = { .raw = mr_marshal_take_bytes(in), .offset = ++place.position };
     if (!in->broken)
         mr_threaded_source_put(self->threaded, partition, &record, &why, place);
 }
 
 /* An event is (kind, partition, bookmark, position, detail). */
-static void take_event(lake_source *self, mr_host_wire *in, uint64_t probe)
+static void take_event(lake_source *self, mr_marshal_reader *in, uint64_t probe)
 {
     mr_arena_reset(&self->arena);
-    mr_wire_take_tuple(in);
-    int64_t kind = mr_wire_take_int(in);
-    size_t index = (size_t)mr_wire_take_int(in);
-    mr_source_place place = { mr_arena_string(&self->arena, mr_wire_take_bytes(in)) };
-    place.position = mr_wire_take_int(in);
+    mr_marshal_take_tuple(in);
+    int64_t kind = mr_marshal_take_int(in);
+    size_t index = (size_t)mr_marshal_take_int(in);
+    mr_source_place place = { mr_arena_string(&self->arena, mr_marshal_take_bytes(in)) };
+    place.position = mr_marshal_take_int(in);
     mr_threaded_partition *partition = index < self->partitions.size / sizeof partition
                                            ? ((mr_threaded_partition **)self->partitions.data)[index]
                                            : NULL;
     if (kind == ADDED) {
-        const char *name = mr_arena_string(&self->arena, mr_wire_take_bytes(in));
+        const char *name = mr_arena_string(&self->arena, mr_marshal_take_bytes(in));
         partition = mr_threaded_source_add(self->threaded, name, mr_arena_format(&self->arena, "%s, row", name), place);
         mr_buf_append(&self->partitions, &partition, sizeof partition);
         return;
     }
     if (kind == WARNING) {
-        mr_log(MR_LOG_WARNING, "%s", mr_arena_string(&self->arena, mr_wire_take_bytes(in)));
+        mr_log(MR_LOG_WARNING, "%s", mr_arena_string(&self->arena, mr_marshal_take_bytes(in)));
         return;
     }
     if (kind == ROWS && partition) {
@@ -70,7 +70,7 @@ static void take_event(lake_source *self, mr_host_wire *in, uint64_t probe)
         put_bad_row(self, partition, place, in);
         return;
     }
-    mr_wire_skip(in);
+    mr_marshal_skip(in);
     self->has_ended = kind == END;
     if (kind == FINISHED && partition)
         mr_threaded_source_finish(self->threaded, partition, place);
@@ -81,10 +81,10 @@ static void take_event(lake_source *self, mr_host_wire *in, uint64_t probe)
 static bool take_events(lake_source *self, mr_error *err)
 {
     uint64_t probe = mr_threaded_source_probe(self->threaded);
-    mr_host_wire in;
+    mr_marshal_reader in;
     if (!mr_lake_finish(&self->host, &in, err))
         return false;
-    for (size_t left = mr_wire_take_tuple(&in); left && !in.broken; left--)
+    for (size_t left = mr_marshal_take_tuple(&in); left && !in.broken; left--)
         take_event(self, &in, probe);
     return !in.broken ||
            mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "table \"%s\" holds a value that does not fit its column",
@@ -115,15 +115,15 @@ static void release(void *owner)
 static bool find_partitions(lake_source *self, const mr_connector_env *env, mr_error *err)
 {
     mr_buf *out = mr_lake_begin(&self->host, "start", 3);
-    mr_wire_put_int(out, self->input->streaming);
-    mr_wire_put_int(out, self->input->streaming && !env->available_now);
-    mr_wire_put_tuple(out, env->position_count);
+    mr_marshal_put_int(out, self->input->streaming);
+    mr_marshal_put_int(out, self->input->streaming && !env->available_now);
+    mr_marshal_put_tuple(out, env->position_count);
     for (uint32_t i = 0; i < env->position_count; i++) {
         mr_source_place place;
-        mr_wire_put_tuple(out, 3);
-        mr_wire_put_text(out, mr_bytes_of(mr_source_place_parse(&env->positions[i], &self->arena, &place)));
-        mr_wire_put_text(out, mr_bytes_of(place.bookmark ? place.bookmark : ""));
-        mr_wire_put_int(out, place.position);
+        mr_marshal_put_tuple(out, 3);
+        mr_marshal_put_text(out, mr_bytes_of(mr_source_place_parse(&env->positions[i], &self->arena, &place)));
+        mr_marshal_put_text(out, mr_bytes_of(place.bookmark ? place.bookmark : ""));
+        mr_marshal_put_int(out, place.position);
     }
     return take_events(self, err);
 }

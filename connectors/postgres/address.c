@@ -52,10 +52,7 @@ static void add(mr_pg_address *address, const char *keyword, const char *value, 
 
 static const char *in_lower_case(const char *text, mr_arena *arena)
 {
-    char *lower = mr_arena_string(arena, mr_bytes_of(text));
-    for (char *at = lower; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return lower;
+    return mr_lower_case(mr_arena_string(arena, mr_bytes_of(text)));
 }
 
 /* As Java's URLDecoder, where a plus is a space. */

@@ -193,7 +193,7 @@ static bool set_formats_and_zone(mr_pg_connection *self, mr_error *err)
     const mr_zone *zone = self->table->session->zone;
     const char *id = mr_zone_id(zone);
     char offset[32];
-    snprintf(offset, sizeof offset, "INTERVAL '%d seconds'", mr_zone_offset_s(zone, mr_clock_now_us(&(mr_clock){ 0 })));
+    snprintf(offset, sizeof offset, "INTERVAL '%d seconds'", mr_zone_offset_s(zone, mr_wall_clock_us()));
     mr_pg_send(self, SETTINGS, 1, &(const char *){ offset });
     mr_pg_sync(self);
     if (!mr_pg_await(self, NULL, NULL, err))

@@ -11,12 +11,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "connectors/options.h"
 #include "connectors/two_phase/state.h"
 #include "expr/encode.h"
 
-enum { LOOK_INTERVAL_MS = 100, NS_PER_MS = 1000 * 1000 };
+enum { LOOK_INTERVAL_MS = 100 };
 
 typedef struct {
     mr_two_phase_sink two_phase; /* Its preamble is a field with the rows' type, and then the label. */
@@ -66,7 +67,7 @@ static void committed(mr_sink *sink)
     self->two_phase.state->is_committing = true; /* So the next batch stops growing at the limit of pending output. */
     /* The wait ends before its deadline only if the batch has been published, or has failed. */
     for (int64_t deadline_ns = 0; mr_monotonic_ns() >= deadline_ns && !*self->stopping;) {
-        deadline_ns = mr_monotonic_ns() + (int64_t)LOOK_INTERVAL_MS * NS_PER_MS;
+        deadline_ns = mr_monotonic_ns() + (int64_t)LOOK_INTERVAL_MS * MR_NS_PER_MS;
         if (sink->publishing.await(sink, deadline_ns))
             break;
     }

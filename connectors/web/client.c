@@ -16,7 +16,6 @@ enum {
     FIRST_PAUSE_MS = 100,
     DOUBLINGS_MAX = 6,
     PAUSE_MAX_MS = 3600 * 1000,
-    NS_PER_MS = 1000 * 1000,
 };
 
 typedef struct {
@@ -206,7 +205,7 @@ int64_t mr_retry_next_ms(mr_retry *retry, const mr_error *why)
 {
     int64_t now_ns = mr_monotonic_ns(), pause_ms = FIRST_PAUSE_MS << MR_MIN(retry->count, (uint32_t)DOUBLINGS_MAX);
     /* A single failure gets no warning. */
-    if (retry->count++ && (!retry->warned_ns || now_ns - retry->warned_ns > INT64_C(60000) * NS_PER_MS)) {
+    if (retry->count++ && (!retry->warned_ns || now_ns - retry->warned_ns > INT64_C(60000) * MR_NS_PER_MS)) {
         retry->warned_ns = now_ns;
         mr_error warning = *why;
         warning.fault = why->fault == MR_FAULT_RECORD ? MR_FAULT_RECORD : MR_FAULT_EXTERNAL; /* It may quote a row. */

@@ -25,8 +25,8 @@ typedef struct {
     int64_t place; /* In a list over a changing table: later rows have greater places. */
 } mr_element;
 
-/* A purge takes the median count off every element of a bag, as Misra and Gries's summary of frequent items does. These
- * BIGINT slots, which the operator keeps, hold the number of different elements and the sum of those medians. */
+/* A purge subtracts the median count from every element of a bag, as in the Misra-Gries algorithm for frequent items.
+ * The operator keeps these BIGINT slots: the number of distinct elements, and the sum of those medians. */
 enum { MR_PURGE_ELEMENTS, MR_PURGE_OFFSET };
 
 /* Reading may suspend the caller. */
@@ -76,10 +76,11 @@ typedef struct {
     uint32_t capacity;    /* Unless 0, a bag with more different elements may be purged, and has the MR_PURGE_ slots. */
     mr_value empty;       /* The result for no rows. */
 
-    /* NULL puts the argument in the only slot. Where order matters, `arrival` decides, and if equal, `merge`'s. */
+    /* Makes the summary of one row. Without this hook, the argument goes in the only slot. Where the order of rows
+     * matters, `arrival` decides it, and between equal arrivals the order of `merge`'s operands does. */
     bool (*lift)(const mr_summary *summary, const mr_value *args, int64_t arrival);
     void (*merge)(const mr_summary *summary, const mr_value *later);
-    /* The count of an element has changed. The slots of a function that holds elements may borrow nothing. */
+    /* Called when the count of an element has changed. The slots that it sets must not point to other memory. */
     void (*note)(const mr_summary *summary, const mr_value *element, int64_t change);
     bool (*result)(const mr_summary *summary, mr_value *out); /* NULL gives the first slot. */
     mr_retraction retraction;                                 /* Zeroed if it has none. */

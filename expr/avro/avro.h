@@ -47,7 +47,7 @@ struct mr_avro_node {
     mr_name_index field_aliases, aliases, short_aliases;
 };
 
-/* What is not a union counts as a union of itself alone. */
+/* A type that is not a union is treated as a union with one branch. */
 static inline size_t mr_avro_branch_count(const mr_avro_node *node)
 {
     return node->kind == MR_AVRO_UNION ? node->count : 1;
@@ -67,10 +67,6 @@ static inline size_t mr_avro_member_count(const mr_avro_node *node)
 static inline size_t mr_avro_branch_of_member(const mr_avro_node *node, size_t member)
 {
     return member + (node->null_branch >= 0 && member >= (size_t)node->null_branch);
-}
-
-static inline void mr_avro_keep(void *item_in_arena) /* For tdestroy. */
-{
 }
 
 /* types.c */

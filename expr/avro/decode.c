@@ -135,7 +135,7 @@ static inline __attribute__((always_inline)) bool decode(const mr_avro_step *ste
             out->null = false;
             return take_number(in, step, &out->integer);
         case MR_AVRO_READ_DOUBLE:
-            if (!mr_fixed_take(&in->rest, 8, &bits))
+            if (!mr_fixed_read(&in->rest, 8, &bits))
                 return refuse(in, step, "is cut short");
             out->null = false;
             out->real = mr_real_of_bits(bits, false);
@@ -233,10 +233,10 @@ static bool decode_rest(const mr_avro_step *step, mr_decoding *in, mr_value *out
     uint64_t bits;
     switch (step->action) {
     case MR_AVRO_READ_BOOLEAN:
-        *out = MR_INTEGER(mr_fixed_take(&in->rest, 1, &bits) ? (int64_t)bits : 2);
+        *out = MR_INTEGER(mr_fixed_read(&in->rest, 1, &bits) ? (int64_t)bits : 2);
         return out->integer < 2 || refuse(in, step, "is no boolean");
     case MR_AVRO_READ_FLOAT:
-        if (!mr_fixed_take(&in->rest, 4, &bits))
+        if (!mr_fixed_read(&in->rest, 4, &bits))
             return refuse(in, step, "is cut short");
         *out = MR_REAL(mr_real_of_bits(bits, true));
         return true;

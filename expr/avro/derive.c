@@ -144,6 +144,6 @@ bool mr_avro_schema_of(const mr_type *type, const mr_avro_derivation *how, mr_bu
     deriver d = { out, how->is_evolvable, .err = err };
     bool derived =
         derive(&d, type, (place){ "topLevelRecord", how->existing ? how->existing->root : NULL }, how->not_null);
-    tdestroy(d.records, mr_avro_keep);
+    mr_tree_free_nodes(d.records);
     return derived;
 }

@@ -251,7 +251,7 @@ const mr_schema *mr_avro_schema(mr_arena *arena, const mr_bytes *texts, size_t c
         if (!json)
             REFUSE(&p, "is not JSON: %s", why.what);
     }
-    tdestroy(p.definitions, mr_avro_keep);
+    mr_tree_free_nodes(p.definitions);
     if (!root)
         return NULL;
     mr_schema schema = { mr_avro_type, mr_avro_plan_reading, mr_avro_plan_writing, root, *options };

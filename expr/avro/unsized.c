@@ -15,7 +15,7 @@ static bool decode_unsized(const void *plan, mr_decoding *in, mr_value *out)
 static bool encode_unsized(const void *plan, const mr_value *value, mr_buf *out, mr_arena *arena, mr_error *err)
 {
     mr_buf sized = { .arena = arena };
-    if (!mr_translate_out(plan, *value, arena, &sized, err))
+    if (!mr_translation_encode(plan, *value, arena, &sized, err))
         return false;
     mr_bytes bytes = mr_buf_bytes(&sized);
     MR_ASSERT(mr_zigzag_take(&bytes, &(int64_t){ 0 }));

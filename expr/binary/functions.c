@@ -31,7 +31,7 @@ static bool is_framed(const call_plan *plan, mr_bytes bytes, mr_arena *arena)
     if (plan->is_protobuf) /* Protobuf has no field 0, which either byte would name. */
         return true;
     return (!*magic.data && !*id.data) ||
-           (mr_translate_in(&plan->translation, &bytes, arena, &(mr_value){ 0 }, &(mr_error){ 0 }) && !bytes.size);
+           (mr_translation_decode(&plan->translation, &bytes, arena, &(mr_value){ 0 }, &(mr_error){ 0 }) && !bytes.size);
 }
 
 #define FRAMED                                                                                                         \
@@ -44,7 +44,7 @@ static bool fn_from(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr
     const char *code = plan->is_protobuf ? "MALFORMED_PROTOBUF_MESSAGE" : NULL;
     mr_bytes whole = args[0].bytes, rest = whole;
     mr_error why;
-    bool decoded = mr_translate_in(&plan->translation, &rest, eval->arena, out, &why);
+    bool decoded = mr_translation_decode(&plan->translation, &rest, eval->arena, out, &why);
     if (decoded && !rest.size)
         return true;
     bool framed = is_framed(plan, whole, eval->arena);
@@ -72,7 +72,7 @@ static bool fn_to(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_v
     mr_buf bytes = { .arena = eval->arena };
     mr_error why;
     mr_buf_reserve(&bytes, 1);
-    if (!mr_translate_out(expr->data, args[0], eval->arena, &bytes, &why))
+    if (!mr_translation_encode(expr->data, args[0], eval->arena, &bytes, &why))
         return mr_eval_fail(eval, expr, NULL, "%s", why.what);
     return mr_eval_admit(eval, expr, bytes.size, 0) && mr_give(out, MR_TEXT(mr_buf_bytes(&bytes)));
 }

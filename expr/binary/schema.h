@@ -8,7 +8,7 @@
 #include "expr/binary/fit.h"
 #include "expr/binary/names.h"
 
-/* A schema, with each named type counted wherever it is used; and the values that one record may stand for. */
+/* Limits on a schema's fields (a named type counts at each use) and bytes, and on the values in one decoded record. */
 enum { MR_SCHEMA_FIELDS_MAX = 100000, MR_SCHEMA_BYTES_MAX = 16 << 20, MR_RECORD_VALUES_MAX = 4 << 20 };
 
 typedef struct mr_schema mr_schema;
@@ -120,7 +120,7 @@ bool mr_proto_is_built_in(const char *import); /* Every client has the file, so 
 
 /* Advances `bytes`. The value borrows from them and the arena. Bad bytes are a RECORD error. Good ones that the reader
  * cannot take, such as a union's new branch, are a USAGE error. */
-static inline MR_MUST_USE bool mr_translate_in(const mr_translation *translation, mr_bytes *bytes, mr_arena *arena,
+static inline MR_MUST_USE bool mr_translation_decode(const mr_translation *translation, mr_bytes *bytes, mr_arena *arena,
                                                mr_value *out, mr_error *err)
 {
     mr_decoding in = { *bytes, arena, .err = err };
@@ -129,7 +129,7 @@ static inline MR_MUST_USE bool mr_translate_in(const mr_translation *translation
     return decoded;
 }
 
-static inline MR_MUST_USE bool mr_translate_out(const mr_translation *translation, mr_value value, mr_arena *arena,
+static inline MR_MUST_USE bool mr_translation_encode(const mr_translation *translation, mr_value value, mr_arena *arena,
                                                 mr_buf *out, mr_error *err)
 {
     return translation->encode(translation->plan, &value, out, arena, err);

@@ -81,9 +81,9 @@ bool mr_proto_take_payload(mr_bytes *in, mr_proto_item *item)
     case MR_PROTO_VARINT:
         return mr_varint_take(in, &item->integer);
     case MR_PROTO_FIXED64:
-        return mr_fixed_take(in, 8, &item->integer);
+        return mr_fixed_read(in, 8, &item->integer);
     case MR_PROTO_FIXED32:
-        return mr_fixed_take(in, 4, &item->integer);
+        return mr_fixed_read(in, 4, &item->integer);
     case MR_PROTO_SIZED:
         return mr_varint_read(in, &size) && mr_bytes_read(in, size, &item->bytes);
     default:

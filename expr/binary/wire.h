@@ -7,11 +7,6 @@
 #include "base/varint.h"
 #include "expr/value.h"
 
-static inline int64_t mr_unzigzag(uint64_t number)
-{
-    return (int64_t)(number >> 1 ^ -(number & 1));
-}
-
 typedef struct {
     uint64_t number;
     size_t size; /* 0 if it is malformed. */
@@ -45,22 +40,10 @@ static inline bool mr_zigzag_take(mr_bytes *in, int64_t *out)
 
 static inline void mr_zigzag_put(mr_buf *out, int64_t number)
 {
-    mr_varint_append(out, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
+    mr_varint_append(out, mr_zigzag(number));
 }
 
-/* Both are little-endian, and have 4 or 8 bytes. */
-static inline bool mr_fixed_take(mr_bytes *in, size_t size, uint64_t *out)
-{
-    mr_bytes bytes;
-    if (!mr_bytes_read(in, size, &bytes))
-        return false;
-    *out = 0;
-    memcpy(out, bytes.data, size);
-    *out = le64toh(*out);
-    return true;
-}
-
-void mr_fixed_put(mr_buf *out, size_t size, uint64_t number);
+void mr_fixed_put(mr_buf *out, size_t size, uint64_t number); /* Little-endian, in 4 or 8 bytes. */
 
 typedef union {
     uint32_t short_bits;

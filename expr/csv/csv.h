@@ -39,7 +39,8 @@ mr_csv_outcome mr_csv_split(const mr_csv_options *options, mr_bytes text, mr_are
 
 /* Says what is wrong with the record, as a RECORD error. Returns false. */
 bool mr_csv_explain(const mr_csv_options *options, mr_bytes text, mr_csv_outcome outcome, mr_error *err);
-void mr_csv_hint_escape(const mr_csv_options *options, mr_bytes text, mr_error *err); /* If Spark's is to blame. */
+/* Adds a hint if the record seems to use Spark's backslash escape. */
+void mr_csv_hint_escape(const mr_csv_options *options, mr_bytes text, mr_error *err);
 
 /* False, with *out null, if the text does not fit. */
 MR_MUST_USE bool mr_csv_read_value(const mr_csv_options *options, const mr_type *type, mr_bytes text, mr_arena *arena,
@@ -50,7 +51,8 @@ MR_MUST_USE bool mr_csv_number_to_plain(mr_bytes text, bool decimal_comma, mr_bu
 /* Whether the mark may either group digits or start a fraction, as in 1,234. */
 bool mr_csv_number_is_ambiguous(mr_bytes text, char mark);
 
-const char *mr_csv_hint(const mr_csv_options *options, const mr_type *type, mr_bytes text); /* For a misfit, or NULL. */
+/* A hint for text that does not fit the type, or NULL. */
+const char *mr_csv_hint(const mr_csv_options *options, const mr_type *type, mr_bytes text);
 
 /* These write no line end. The first returns whether it marked any text so as not to be taken for a formula. */
 bool mr_csv_write_row(const mr_csv_options *options, const mr_type *schema, const mr_value *row, mr_arena *scratch,

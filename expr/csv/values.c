@@ -2,11 +2,12 @@
 #include <math.h>
 #include <strings.h>
 
+#include "base/encoding.h"
 #include "expr/convert.h"
 #include "expr/csv/csv.h"
 #include "expr/json/scan.h"
 #include "expr/numbers/decimal.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 
 static bool is_word(mr_bytes text, const char *word)
 {
@@ -100,7 +101,7 @@ static bool is_rounded_by_spreadsheet(const mr_type *type, mr_bytes text)
     mr_bytes exponent = { text.data + text.size - 2, 2 };
     int64_t power = 0;
     return (mr_type_is_integer(type) || (type->kind == MR_DECIMAL && !type->scale)) &&
-           text.data[text.size - 4] == 'E' && mr_scan_number(&exponent, 2, 2, &power) && power >= EXPONENT_MIN;
+           text.data[text.size - 4] == 'E' && mr_cursor_number(&exponent, 2, 2, &power) && power >= EXPONENT_MIN;
 }
 
 static bool read_as_meant(const mr_csv_options *options, const mr_type *type, mr_bytes text, mr_arena *arena,

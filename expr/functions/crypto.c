@@ -8,6 +8,7 @@
 #include <openssl/sha.h>
 #include <zlib.h>
 
+#include "base/encoding.h"
 #include "expr/eval.h"
 #include "expr/text/prepared.h"
 #include "expr/text/utf8.h"

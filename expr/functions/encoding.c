@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <utf8proc.h>
 
+#include "base/encoding.h"
 #include "expr/convert.h"
 #include "expr/eval.h"
 #include "expr/node.h"

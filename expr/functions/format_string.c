@@ -9,7 +9,7 @@
 #include "expr/text/digits.h"
 #include "expr/text/prepared.h"
 #include "expr/text/utf8.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 
 #define FLAGS "-#+ 0,(<"
 enum { LEFT = 1, ALTERNATE = 2, PLUS = 4, SPACE = 8, ZEROS = 16, COMMAS = 32, PARENTHESES = 64, PREVIOUS = 128 };
@@ -62,21 +62,21 @@ static bool read_conversion(mr_bytes *rest, piece *p)
 {
     mr_bytes ahead = *rest;
     int64_t argument;
-    if (mr_scan_number(&ahead, 1, 9, &argument) && mr_scan_char(&ahead, '$')) {
+    if (mr_cursor_number(&ahead, 1, 9, &argument) && mr_cursor_char(&ahead, '$')) {
         *rest = ahead;
         p->argument = argument;
     }
-    for (const char *flag; rest->size && *rest->data && (flag = strchr(FLAGS, *rest->data)); mr_scan_skip(rest, 1)) {
+    for (const char *flag; rest->size && *rest->data && (flag = strchr(FLAGS, *rest->data)); mr_cursor_skip(rest, 1)) {
         unsigned bit = 1U << (strlen(FLAGS) - strlen(flag));
         if (p->flags & bit)
             return false;
         p->flags |= bit;
     }
-    mr_scan_number(rest, 1, 9, &p->width);
-    if ((mr_scan_char(rest, '.') && !mr_scan_number(rest, 1, 9, &p->precision)) || !rest->size)
+    mr_cursor_number(rest, 1, 9, &p->width);
+    if ((mr_cursor_char(rest, '.') && !mr_cursor_number(rest, 1, 9, &p->precision)) || !rest->size)
         return false;
     unsigned char letter = *rest->data;
-    mr_scan_skip(rest, 1);
+    mr_cursor_skip(rest, 1);
     p->conversion = (char)tolower(letter);
     p->capitals = isupper(letter);
     return p->argument != 0 && is_sound(p, (char)letter);
@@ -94,7 +94,7 @@ static const void *compile(mr_arena *arena, mr_bytes text, mr_error *err)
     int64_t next_argument = 1, last_argument = 0;
     for (size_t at; (at = mr_bytes_find(rest, 0, MR_BYTES("%"))) != SIZE_MAX;) {
         piece p = { .text = mr_bytes_slice(rest, 0, at), .argument = -1, .width = -1, .precision = -1 };
-        mr_scan_skip(&rest, at + 1);
+        mr_cursor_skip(&rest, at + 1);
         if (text.size > FORMAT_SIZE_MAX || !read_conversion(&rest, &p) || ((p.flags & PREVIOUS) && !last_argument)) {
             mr_error_raise(err, MR_FAULT_USAGE, MR_NO_SPAN,
                            p.argument ? "INVALID_FORMAT" : "INVALID_PARAMETER_VALUE.ZERO_INDEX",

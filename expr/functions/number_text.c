@@ -2,12 +2,13 @@
  * to_char also writes times and binary values, and to_binary reads the latter. */
 #include <ctype.h>
 
+#include "base/encoding.h"
 #include "expr/convert.h"
 #include "expr/eval.h"
 #include "expr/node.h"
 #include "expr/numbers/decimal.h"
 #include "expr/text/utf8.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 #include "expr/types/coerce.h"
 
 #define DIGIT_PLACES "09,"
@@ -30,11 +31,11 @@ static char *tokenize(mr_arena *arena, mr_bytes text)
         mr_buf_byte(&tokens, '<');
     for (char before = 0; text.size; before = tokens.data[tokens.size - 1]) {
         char token = (char)toupper((unsigned char)*text.data);
-        if (mr_scan_word(&text, "MI") || mr_scan_word(&text, "PR")) {
+        if (mr_cursor_word(&text, "MI") || mr_cursor_word(&text, "PR")) {
             mr_buf_byte(&tokens, token == 'M' ? 'M' : '>');
             continue;
         }
-        mr_scan_skip(&text, 1);
+        mr_cursor_skip(&text, 1);
         if (token == 'G' || token == 'D')
             token = token == 'G' ? ',' : '.';
         if (!token || !strchr("09,.$S", token))
@@ -130,7 +131,7 @@ static bool read_groups(mr_bytes *rest, const char *places, size_t count, bool i
             break;
     }
     const char *text = rest->data;
-    mr_scan_skip(rest, size);
+    mr_cursor_skip(rest, size);
     for (;; count--) {
         size_t wanted = 0, given = 0;
         for (; count && places[count - 1] != ','; count--)
@@ -158,15 +159,15 @@ static bool read_number(const number_format *format, mr_bytes rest, const mr_typ
             at += places - 1;
         } else if (*at == '.') {
             is_fraction = true;
-            if ((has_point = mr_scan_char(&rest, '.')))
+            if ((has_point = mr_cursor_char(&rest, '.')))
                 mr_buf_byte(&number, '.');
         } else if (*at == '<' || *at == '>') {
-            *(*at == '<' ? &opened : &closed) = mr_scan_char(&rest, *at);
+            *(*at == '<' ? &opened : &closed) = mr_cursor_char(&rest, *at);
         } else if (*at == '$') {
-            if (!mr_scan_char(&rest, '$'))
+            if (!mr_cursor_char(&rest, '$'))
                 return false;
-        } else if (*at == 'M' || !mr_scan_char(&rest, '+')) {
-            negative ^= mr_scan_char(&rest, '-');
+        } else if (*at == 'M' || !mr_cursor_char(&rest, '+')) {
+            negative ^= mr_cursor_char(&rest, '-');
         }
     }
     if (rest.size || opened != closed || number.size == has_point ||

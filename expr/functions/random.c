@@ -7,11 +7,12 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "base/encoding.h"
 #include "expr/eval.h"
 #include "expr/functions/hash.h"
 #include "expr/node.h"
 
-enum { POOL_BYTES = 256, UUID_BYTES = 16, UUID_TEXT_BYTES = 36 };
+enum { POOL_BYTES = 256 };
 
 /* Spark's XORShiftRandom. A call with a seed has one of its own in `data`, which the workers share. */
 typedef struct {
@@ -172,18 +173,11 @@ void mr_random_reseed(const mr_expr *expr, void *unused)
 
 static bool eval_uuid(const mr_expr *expr, mr_eval *eval, mr_value *out)
 {
-    uint8_t bits[UUID_BYTES];
+    uint8_t bits[MR_UUID_BYTES];
     draw_entropy(bits, sizeof bits);
     bits[6] = (bits[6] & 0x0F) | 0x40; /* The version. */
     bits[8] = (bits[8] & 0x3F) | 0x80; /* The variant. */
-    char *text = mr_arena_alloc(eval->arena, UUID_TEXT_BYTES), *at = text;
-    for (int i = 0; i < UUID_BYTES; i++) {
-        if (i == 4 || i == 6 || i == 8 || i == 10)
-            *at++ = '-';
-        *at++ = "0123456789abcdef"[bits[i] >> 4];
-        *at++ = "0123456789abcdef"[bits[i] & 0x0F];
-    }
-    return mr_give(out, MR_TEXT((mr_bytes){ text, UUID_TEXT_BYTES }));
+    return mr_give(out, MR_TEXT(mr_uuid_format(eval->arena, bits)));
 }
 
 #define DRAWS(fn)                                                                                                      \

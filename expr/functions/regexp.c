@@ -30,7 +30,7 @@ static bool bind_list(mr_binder *binder, mr_expr *call)
 
 static bool begin(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_regex_matcher *search)
 {
-    mr_search_begin(search, mr_prepared(expr, eval, args[1].bytes, compile_for_row),
+    mr_regex_matcher_begin(search, mr_prepared(expr, eval, args[1].bytes, compile_for_row),
                     mr_utf8_repair(eval->arena, args[0].bytes));
     return search->regex != NULL;
 }
@@ -52,7 +52,7 @@ static bool rlike(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_v
     mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
-    bool found = mr_search_next(&search);
+    bool found = mr_regex_matcher_find(&search);
     return finish(expr, eval, &search, MR_INTEGER(found), out);
 }
 
@@ -62,7 +62,7 @@ static bool regexp_count(const mr_expr *expr, mr_eval *eval, const mr_value *arg
     if (!begin(expr, eval, args, &search))
         return false;
     int64_t count = 0;
-    while (mr_search_next(&search))
+    while (mr_regex_matcher_find(&search))
         count++;
     return finish(expr, eval, &search, MR_INTEGER(count), out);
 }
@@ -72,8 +72,8 @@ static bool regexp_substr(const mr_expr *expr, mr_eval *eval, const mr_value *ar
     mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
-    bool found = mr_search_next(&search) && search.start < search.end;
-    return finish(expr, eval, &search, found ? MR_TEXT(mr_search_group(&search, 0)) : MR_NULL, out);
+    bool found = mr_regex_matcher_find(&search) && search.start < search.end;
+    return finish(expr, eval, &search, found ? MR_TEXT(mr_regex_matcher_group(&search, 0)) : MR_NULL, out);
 }
 
 static bool regexp_instr(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
@@ -81,7 +81,7 @@ static bool regexp_instr(const mr_expr *expr, mr_eval *eval, const mr_value *arg
     mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
-    size_t position = mr_search_next(&search) ? mr_utf8_count(mr_bytes_slice(search.text, 0, search.start)) + 1 : 0;
+    size_t position = mr_regex_matcher_find(&search) ? mr_utf8_count(mr_bytes_slice(search.text, 0, search.start)) + 1 : 0;
     return finish(expr, eval, &search, MR_INTEGER(position), out);
 }
 
@@ -95,7 +95,7 @@ static bool wanted_group(const mr_expr *expr, mr_eval *eval, const mr_value *arg
                      "\"%s\" cannot take group %d of a pattern that has %d", expr->function->name, group, count);
         return mr_error_hint(eval->error, "Give 0 as the third argument for the whole match.");
     }
-    *text = mr_search_group(search, group);
+    *text = mr_regex_matcher_group(search, group);
     return true;
 }
 
@@ -104,7 +104,7 @@ static bool regexp_extract(const mr_expr *expr, mr_eval *eval, const mr_value *a
     mr_regex_matcher search;
     mr_bytes text = MR_BYTES("");
     return begin(expr, eval, args, &search) &&
-           (!mr_search_next(&search) || wanted_group(expr, eval, args, &search, &text)) &&
+           (!mr_regex_matcher_find(&search) || wanted_group(expr, eval, args, &search, &text)) &&
            finish(expr, eval, &search, MR_TEXT(text), out);
 }
 
@@ -127,7 +127,7 @@ static bool regexp_extract_all(const mr_expr *expr, mr_eval *eval, const mr_valu
     if (!begin(expr, eval, args, &search))
         return false;
     text_list list = { 0 };
-    for (mr_bytes text = { 0 }; mr_search_next(&search);)
+    for (mr_bytes text = { 0 }; mr_regex_matcher_find(&search);)
         if (!wanted_group(expr, eval, args, &search, &text) || !add_text(expr, eval, &list, text))
             return false;
     return finish(expr, eval, &search, MR_LIST(list.items, list.count), out);
@@ -141,7 +141,7 @@ static bool split(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_v
     size_t limit = expr->arg_count == 3 && args[2].integer > 0 ? (size_t)args[2].integer : SIZE_MAX, from = 0;
     bool by_character = !args[1].bytes.size;
     text_list list = { 0 };
-    while (list.count + 1 < limit && mr_search_next(&search)) {
+    while (list.count + 1 < limit && mr_regex_matcher_find(&search)) {
         if (search.end == 0 || (by_character && search.end == search.text.size))
             continue;
         if (!add_text(expr, eval, &list, mr_bytes_slice(search.text, from, search.start)))
@@ -183,7 +183,7 @@ static bool append_replacement(const mr_expr *expr, mr_eval *eval, const mr_rege
             return mr_error_hint(eval->error, "Put a backslash before each $ and \\ that stands for itself.");
         }
         if (c == '$') {
-            mr_bytes text = mr_search_group(search, group);
+            mr_bytes text = mr_regex_matcher_group(search, group);
             mr_buf_append(result, text.data, text.size);
         } else {
             mr_buf_byte(result, c == '\\' ? replacement.data[at++] : c);
@@ -204,7 +204,7 @@ static bool regexp_replace(const mr_expr *expr, mr_eval *eval, const mr_value *a
     search.text = mr_bytes_from(text, skipped);
     mr_buf result = { .arena = eval->arena };
     bool found = false;
-    for (; mr_search_next(&search); found = true, from = skipped + search.end) {
+    for (; mr_regex_matcher_find(&search); found = true, from = skipped + search.end) {
         mr_bytes kept = mr_bytes_slice(text, from, skipped + search.start);
         mr_buf_append(&result, kept.data, kept.size);
         if (!append_replacement(expr, eval, &search, args[2].bytes, &result))

@@ -3,10 +3,11 @@
 #include <ctype.h>
 #include <utf8proc.h>
 
+#include "base/encoding.h"
 #include "expr/eval.h"
 #include "expr/text/prepared.h"
 #include "expr/text/utf8.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 
 /* What each part may hold, beside letters, digits and escapes. */
 #define USER_MARKS "_-!.~'()*;:&=+$,"
@@ -57,7 +58,7 @@ static mr_bytes take_until(mr_bytes *rest, const char *stops)
     while (size < rest->size && !is_among(rest->data[size], stops))
         size++;
     mr_bytes taken = mr_bytes_slice(*rest, 0, size);
-    mr_scan_skip(rest, size);
+    mr_cursor_skip(rest, size);
     return taken;
 }
 
@@ -73,7 +74,7 @@ static bool is_ipv4(mr_bytes rest)
 {
     int64_t number;
     for (int i = 0; i < 4; i++)
-        if ((i && !mr_scan_char(&rest, '.')) || !mr_scan_number(&rest, 1, 9, &number) || number > 255)
+        if ((i && !mr_cursor_char(&rest, '.')) || !mr_cursor_number(&rest, 1, 9, &number) || number > 255)
             return false;
     return !rest.size;
 }
@@ -82,7 +83,7 @@ static bool is_ipv6(mr_bytes rest)
 {
     mr_bytes address = take_until(&rest, "%");
     char text[INET6_ADDRSTRLEN] = { 0 };
-    if (address.size >= sizeof text || !is_word(address, ":.") || (mr_scan_char(&rest, '%') && !is_word(rest, "_.")))
+    if (address.size >= sizeof text || !is_word(address, ":.") || (mr_cursor_char(&rest, '%') && !is_word(rest, "_.")))
         return false;
     mr_copy(text, address.data, address.size);
     return inet_pton(AF_INET6, text, &(struct in6_addr){ 0 }) == 1;
@@ -97,7 +98,7 @@ static bool is_host_name(mr_bytes rest)
         if (!is_word(label, "-") || label.data[0] == '-' || label.data[label.size - 1] == '-')
             return false;
         count++;
-    } while (mr_scan_char(&rest, '.') && rest.size);
+    } while (mr_cursor_char(&rest, '.') && rest.size);
     return count == 1 || isalpha((unsigned char)label.data[0]);
 }
 
@@ -105,22 +106,22 @@ static bool is_host_name(mr_bytes rest)
 static bool read_server(mr_bytes rest, mr_bytes *parts)
 {
     mr_bytes ahead = rest, user = take_until(&ahead, "@");
-    if (mr_scan_char(&ahead, '@'))
+    if (mr_cursor_char(&ahead, '@'))
         rest = ahead;
     else
         user = (mr_bytes){ 0 };
     mr_bytes host = rest;
     bool valid;
-    if (mr_scan_char(&rest, '[')) {
-        valid = is_ipv6(take_until(&rest, "]")) && mr_scan_char(&rest, ']');
+    if (mr_cursor_char(&rest, '[')) {
+        valid = is_ipv6(take_until(&rest, "]")) && mr_cursor_char(&rest, ']');
         host.size -= rest.size;
     } else {
         host = take_until(&rest, ":");
         valid = is_ipv4(host) || is_host_name(host);
     }
     int64_t port = 0;
-    if (mr_scan_char(&rest, ':'))
-        mr_scan_number(&rest, 0, 18, &port);
+    if (mr_cursor_char(&rest, ':'))
+        mr_cursor_number(&rest, 0, 18, &port);
     if (!valid || rest.size || port > INT32_MAX || !holds_only(user, USER_MARKS))
         return false;
     parts[USERINFO] = user;
@@ -130,7 +131,7 @@ static bool read_server(mr_bytes rest, mr_bytes *parts)
 
 static bool read_hierarchy(mr_bytes *rest, mr_bytes *parts)
 {
-    if (mr_scan_word(rest, "//")) {
+    if (mr_cursor_word(rest, "//")) {
         mr_bytes authority = take_until(rest, "/?#");
         if (authority.size ? !read_server(authority, parts) && !holds_only(authority, AUTHORITY_MARKS) : !rest->size)
             return false;
@@ -138,7 +139,7 @@ static bool read_hierarchy(mr_bytes *rest, mr_bytes *parts)
     }
     mr_bytes from_path = *rest;
     parts[PATH] = take_until(rest, "?#");
-    if (mr_scan_char(rest, '?'))
+    if (mr_cursor_char(rest, '?'))
         parts[QUERY] = take_until(rest, "#");
     parts[PATH_AND_QUERY] = mr_bytes_slice(from_path, 0, from_path.size - rest->size);
     return holds_only(parts[PATH], PATH_MARKS) && holds_only(parts[QUERY], QUERY_MARKS);
@@ -147,7 +148,7 @@ static bool read_hierarchy(mr_bytes *rest, mr_bytes *parts)
 static bool read_url(mr_bytes rest, mr_bytes *parts)
 {
     mr_bytes ahead = rest, scheme = take_until(&ahead, ":/?#");
-    if (mr_scan_char(&ahead, ':')) {
+    if (mr_cursor_char(&ahead, ':')) {
         if (!is_word(scheme, "+-.") || !isalpha((unsigned char)scheme.data[0]))
             return false;
         parts[PROTOCOL] = scheme;
@@ -160,7 +161,7 @@ static bool read_url(mr_bytes rest, mr_bytes *parts)
     } else if (!read_hierarchy(&rest, parts)) {
         return false;
     }
-    if (mr_scan_char(&rest, '#'))
+    if (mr_cursor_char(&rest, '#'))
         parts[REF] = take_until(&rest, "");
     return holds_only(parts[REF], QUERY_MARKS);
 }
@@ -172,7 +173,7 @@ static mr_bytes query_value(mr_bytes rest, mr_bytes key)
         if (pair.size > key.size && pair.data[key.size] == '=' &&
             mr_bytes_equal(mr_bytes_slice(pair, 0, key.size), key))
             return mr_bytes_from(pair, key.size + 1);
-    } while (mr_scan_char(&rest, '&'));
+    } while (mr_cursor_char(&rest, '&'));
     return (mr_bytes){ 0 };
 }
 

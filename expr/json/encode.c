@@ -3,6 +3,7 @@
  * Room is made once for each field or item, for its name and any short value. These are then stored in whole words. */
 #include <math.h>
 
+#include "base/encoding.h"
 #include "expr/convert.h"
 #include "expr/json/scalar.h"
 #include "expr/json/scan.h"
@@ -26,7 +27,7 @@ static void write_special(mr_buf *out, unsigned char byte)
     };
     static const char digits[] = "0123456789ABCDEF";
     if (byte >= 0x80)
-        mr_buf_text(out, MR_REPLACEMENT_CHARACTER);
+        mr_buf_text(out, MR_REPLACEMENT_UTF8);
     else if (letters[byte])
         mr_buf_append(out, (char[]){ '\\', letters[byte] }, 2);
     else

@@ -19,7 +19,7 @@ enum {
     MR_JSON_ALLOW_CONTROL_CHARACTERS = 1 << 6,
 };
 
-/* Lets a table warn once that its times seem to be counted in another unit than it says. */
+/* Lets a table warn once that its timestamps seem to be in a unit other than its timestampUnit. */
 typedef struct {
     const char *table;
     _Atomic bool is_given;

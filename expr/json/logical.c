@@ -1,11 +1,12 @@
 #include "expr/json/logical.h"
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "expr/convert.h"
 #include "expr/json/scalar.h"
 #include "expr/numbers/decimal.h"
 #include "expr/time/calendar.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 #include "expr/time/time_of_day.h"
 
 #define CONNECT "org.apache.kafka.connect.data."

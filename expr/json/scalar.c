@@ -5,13 +5,14 @@
 #include <math.h>
 #include <stdatomic.h>
 
+#include "base/encoding.h"
 #include "base/log.h"
 #include "expr/convert.h"
 #include "expr/json/scan.h"
 #include "expr/numbers/decimal.h"
 #include "expr/time/informal_date.h"
 #include "expr/time/iso8601.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 
 #define YEAR_1_US INT64_C(-62135596800000000)
 #define YEAR_2000_US INT64_C(946684800000000)
@@ -125,11 +126,11 @@ static bool looks_like_date(mr_bytes digits)
     if (digits.size < 8 || digits.size > 14 || digits.size % 2 || (digits.data[0] != '2' && digits.data[1] != '9'))
         return false;
     int64_t year, month, day, part;
-    if (!mr_scan_number(&digits, 4, 4, &year) || !mr_scan_number(&digits, 2, 2, &month) ||
-        !mr_scan_number(&digits, 2, 2, &day))
+    if (!mr_cursor_number(&digits, 4, 4, &year) || !mr_cursor_number(&digits, 2, 2, &month) ||
+        !mr_cursor_number(&digits, 2, 2, &day))
         return false;
     for (int64_t limit = 24; digits.size; limit = 60)
-        if (!mr_scan_number(&digits, 2, 2, &part) || part >= limit)
+        if (!mr_cursor_number(&digits, 2, 2, &part) || part >= limit)
             return false;
     return year >= 1900 && year < 2200 && mr_date_is_valid((mr_date){ year, (int)month, (int)day });
 }
@@ -140,7 +141,7 @@ static bool is_compact_date(const mr_json_options *options, mr_bytes text, mr_in
 {
     if (options->timestamp_unit_us || !looks_like_date(text))
         return false;
-    return text.size != 10 || (!is_number && us > mr_clock_now_us(&(mr_clock){ 0 }) + 366 * MR_US_PER_DAY);
+    return text.size != 10 || (!is_number && us > mr_wall_clock_us() + 366 * MR_US_PER_DAY);
 }
 
 /* Whether a small count looks like a year, yyyyMM, yyMMdd, ddMMyyyy, MMddyyyy or a spreadsheet's day, or like yyyyMMdd
@@ -218,7 +219,7 @@ static bool read_time_strictly(const mr_json_options *options, const mr_type *ty
     if (!is_date && read_epoch(options, text, &us))
         return take_count(options, text, us, false, out);
     /* Seven digits are more likely a count, or a date that has lost a zero, than a year and its day. */
-    return (mr_scan_count_digits(text, 8) != 7 || text.size > 7) && read_iso8601(options, type, text, out);
+    return (mr_cursor_count_digits(text, 8) != 7 || text.size > 7) && read_iso8601(options, type, text, out);
 }
 
 /* 7.0 and 7e2 are whole numbers too. */

@@ -26,7 +26,8 @@ MR_MUST_USE bool mr_scalar_read_strictly(const mr_json_options *options, const m
 /* The same for what JSON has as a number, and not as a string, in either kind of timestamp. */
 MR_MUST_USE bool mr_scalar_read_timestamp_number(const mr_json_options *options, const mr_type *type, mr_bytes text,
                                                  mr_value *out);
-const char *mr_scalar_hint(const mr_json_options *options, const mr_type *type, mr_bytes text); /* If not. Or NULL. */
+/* A hint for text that those two refuse, or NULL. */
+const char *mr_scalar_hint(const mr_json_options *options, const mr_type *type, mr_bytes text);
 
 /* As from_json and from_csv read a date, a time or an interval; and a decimal, whose commas they ignore. */
 MR_MUST_USE bool mr_scalar_read_time(const mr_json_options *options, const mr_type *type, mr_bytes text, mr_value *out);

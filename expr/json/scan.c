@@ -124,7 +124,7 @@ static bool read_string_slowly(mr_json_scan *scan, mr_bytes *text)
         }
         mr_buf_append(&out, uncopied, scan->at - uncopied);
         if (byte != '\\') {
-            mr_buf_text(&out, MR_REPLACEMENT_CHARACTER);
+            mr_buf_text(&out, MR_REPLACEMENT_UTF8);
             scan->mended = true;
             scan->at++;
         } else if (!read_escape(scan, &out)) {

@@ -98,7 +98,8 @@ MR_MUST_USE bool mr_json_expect_end(mr_json_scan *scan);
 /* Writes the value that starts with `token` as Spark would after reading it: no spaces, and 1.50 as 1.5.
  * With `escape_pairs`, characters past U+FFFF are written as two escapes, which is what it mostly does. */
 MR_MUST_USE bool mr_json_copy(mr_json_scan *scan, const mr_json_token *token, bool escape_pairs, mr_buf *out);
-MR_MUST_USE bool mr_json_as_text(mr_json_scan *scan, const mr_json_token *token, mr_value *out); /* Or a bare string. */
+/* Gives the value as mr_json_copy writes it, or a string without its quotes. */
+MR_MUST_USE bool mr_json_as_text(mr_json_scan *scan, const mr_json_token *token, mr_value *out);
 
 /* False unless it is a whole number that fits. */
 MR_MUST_USE static inline bool mr_json_token_integer(const mr_json_token *token, int64_t *out)
@@ -110,7 +111,7 @@ MR_MUST_USE static inline bool mr_json_token_integer(const mr_json_token *token,
 MR_MUST_USE bool mr_json_non_numeric(mr_bytes text, double *out);   /* NaN, -Infinity, +INF… */
 double mr_json_token_real(const mr_json_token *token, bool single); /* Of a number. */
 
-#define MR_REPLACEMENT_CHARACTER "\xEF\xBF\xBD"
+#define MR_REPLACEMENT_UTF8 "\xEF\xBF\xBD"
 #define MR_BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 static inline mr_bytes mr_without_byte_order_mark(mr_bytes text)

@@ -233,7 +233,7 @@ static inline bool take(mr_bytes *bytes, mr_proto_item *item)
     bool taken = item->wire == MR_PROTO_VARINT ? mr_varint_take(&rest, &item->integer)
                  : item->wire == MR_PROTO_SIZED
                      ? mr_varint_take(&rest, &size) && mr_bytes_read(&rest, size, &item->bytes)
-                     : item->wire == MR_PROTO_FIXED64 && mr_fixed_take(&rest, 8, &item->integer);
+                     : item->wire == MR_PROTO_FIXED64 && mr_fixed_read(&rest, 8, &item->integer);
     if (MR_LIKELY(taken)) {
         *bytes = rest;
         return true;
@@ -262,8 +262,8 @@ take_in_order(const mr_proto_step *step, const mr_proto_step *end, mr_bytes *byt
             value->null = false;
         } else if (step->wire == MR_PROTO_VARINT ? mr_varint_take(&rest, &bits)
                    : step->wire == MR_PROTO_FIXED64
-                       ? mr_fixed_take(&rest, 8, &bits)
-                       : step->wire == MR_PROTO_FIXED32 && mr_fixed_take(&rest, 4, &bits)) {
+                       ? mr_fixed_read(&rest, 8, &bits)
+                       : step->wire == MR_PROTO_FIXED32 && mr_fixed_read(&rest, 4, &bits)) {
             store(step, bits, (mr_bytes){ 0 }, in->arena, value);
         } else {
             break;

@@ -7,10 +7,11 @@
 #include <time.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "expr/text/regex_syntax.h"
 #include "expr/text/utf8.h"
 
-enum { SHORT_TEXT_MAX = 256, CACHE_SLOTS = 64, NS_PER_MS = 1000000, PAUSE_MAX_MS = 100, STACK_START_BYTES = 32 << 10 };
+enum { SHORT_TEXT_MAX = 256, CACHE_SLOTS = 64, PAUSE_MAX_MS = 100, STACK_START_BYTES = 32 << 10 };
 
 struct mr_regex {
     mr_regex_translation translation;
@@ -135,11 +136,11 @@ static bool has_time_left(mr_regex_matcher *search)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    int64_t now_ns = now.tv_sec * INT64_C(1000) * NS_PER_MS + now.tv_nsec;
+    int64_t now_ns = now.tv_sec * INT64_C(1000) * MR_NS_PER_MS + now.tv_nsec;
     if (search->checked_ns)
-        search->spent_ns += MR_MIN(now_ns - search->checked_ns, PAUSE_MAX_MS * NS_PER_MS);
+        search->spent_ns += MR_MIN(now_ns - search->checked_ns, PAUSE_MAX_MS * MR_NS_PER_MS);
     search->checked_ns = now_ns;
-    return search->spent_ns < MR_REGEX_TIME_MAX_MS * NS_PER_MS;
+    return search->spent_ns < MR_REGEX_TIME_MAX_MS * MR_NS_PER_MS;
 }
 
 /* 0 goes on, 1 fails this path, and a negative number ends the search. */
@@ -173,7 +174,7 @@ static bool run_code(mr_regex_matcher *search)
     return true;
 }
 
-bool mr_search_next(mr_regex_matcher *search)
+bool mr_regex_matcher_find(mr_regex_matcher *search)
 {
     if (search->next > search->text.size)
         return false;
@@ -191,7 +192,7 @@ bool mr_search_next(mr_regex_matcher *search)
     return true;
 }
 
-mr_bytes mr_search_group(const mr_regex_matcher *search, int group)
+mr_bytes mr_regex_matcher_group(const mr_regex_matcher *search, int group)
 {
     if (group == 0)
         return mr_bytes_slice(search->text, search->start, search->end);

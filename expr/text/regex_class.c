@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "base/encoding.h"
 #include "expr/text/regex_syntax.h"
 #include "expr/text/utf8.h"
 

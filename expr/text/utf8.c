@@ -125,13 +125,3 @@ mr_bytes mr_utf8_repair(mr_arena *arena, mr_bytes text)
         mr_utf8_append(&repaired, mr_utf8_decode(text, &at));
     return mr_buf_bytes(&repaired);
 }
-
-mr_bytes mr_hex_encode(mr_arena *arena, mr_bytes data, const char *digits)
-{
-    char *text = mr_arena_alloc(arena, 2 * data.size);
-    for (size_t i = 0; i < data.size; i++) {
-        text[2 * i] = digits[(unsigned char)data.data[i] >> 4];
-        text[2 * i + 1] = digits[data.data[i] & 15];
-    }
-    return (mr_bytes){ text, 2 * data.size };
-}

@@ -43,13 +43,3 @@ int32_t mr_utf8_decode(mr_bytes text, size_t *at);
 int32_t *mr_utf8_decode_all(mr_arena *arena, mr_bytes text, size_t *count); /* With U+FFFD for what is malformed. */
 void mr_utf8_append(mr_buf *out, int32_t code_point);                       /* U+FFFD for MR_MALFORMED. */
 mr_bytes mr_utf8_repair(mr_arena *arena, mr_bytes text);                    /* The text itself if it is valid. */
-
-#define MR_HEX_SMALL "0123456789abcdef"
-#define MR_HEX_CAPITALS "0123456789ABCDEF"
-mr_bytes mr_hex_encode(mr_arena *arena, mr_bytes data, const char *digits);
-
-/* The value of a hexadecimal digit, or -1. */
-static inline int mr_hex_value(int32_t c)
-{
-    return c >= '0' && c <= '9' ? c - '0' : (c | 32) >= 'a' && (c | 32) <= 'f' ? (c | 32) - 'a' + 10 : -1;
-}

@@ -2,7 +2,7 @@
 
 #include "expr/convert.h"
 #include "expr/time/calendar.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 
 #define BAD_FORMAT(why) "INVALID_INTERVAL_FORMAT." why
 
@@ -42,9 +42,9 @@ static const unit_word unit_words[] = {
 static const unit_word *scan_unit_word(mr_bytes *rest)
 {
     for (size_t i = 0; i < MR_COUNT(unit_words); i++) {
-        if (mr_scan_word(rest, unit_words[i].name)) {
-            mr_scan_word(rest, "s");
-            return !rest->size || mr_scan_spaces(rest) ? &unit_words[i] : NULL;
+        if (mr_cursor_word(rest, unit_words[i].name)) {
+            mr_cursor_word(rest, "s");
+            return !rest->size || mr_cursor_spaces(rest) ? &unit_words[i] : NULL;
         }
     }
     return NULL;
@@ -53,19 +53,19 @@ static const unit_word *scan_unit_word(mr_bytes *rest)
 /* Adds one "-1.5 seconds" to the sum. */
 static const char *scan_term(mr_bytes *rest, mr_value *sum, unsigned *units)
 {
-    int sign = mr_scan_sign(rest);
-    mr_scan_spaces(rest);
+    int sign = mr_cursor_sign(rest);
+    mr_cursor_spaces(rest);
     size_t size_before = rest->size;
     mr_int128 count = 0;
-    for (int64_t digit; mr_scan_number(rest, 1, 1, &digit);)
+    for (int64_t digit; mr_cursor_number(rest, 1, 1, &digit);)
         if ((count = count * 10 + digit) > INT64_MAX)
             return BAD_FORMAT("ARITHMETIC_EXCEPTION");
     int64_t fraction_us = 0;
-    bool has_digits = rest->size < size_before, has_point = mr_scan_char(rest, '.');
-    size_t fraction_digits = has_point ? mr_scan_fraction(rest, SIZE_MAX, &fraction_us) : 0;
+    bool has_digits = rest->size < size_before, has_point = mr_cursor_char(rest, '.');
+    size_t fraction_digits = has_point ? mr_cursor_fraction(rest, SIZE_MAX, &fraction_us) : 0;
     if (fraction_digits > 9)
         return BAD_FORMAT("INVALID_PRECISION");
-    if ((!has_digits && !fraction_digits) || !mr_scan_spaces(rest))
+    if ((!has_digits && !fraction_digits) || !mr_cursor_spaces(rest))
         return BAD_FORMAT("INVALID_VALUE");
     const unit_word *word = scan_unit_word(rest);
     if (!word)
@@ -83,7 +83,7 @@ static const char *scan_term(mr_bytes *rest, mr_value *sum, unsigned *units)
 const char *mr_interval_parse_units(mr_bytes text, mr_value *out, unsigned *units)
 {
     mr_bytes rest = mr_trim_blanks(text);
-    if (mr_scan_word(&rest, "interval") && !mr_scan_spaces(&rest))
+    if (mr_cursor_word(&rest, "interval") && !mr_cursor_spaces(&rest))
         return BAD_FORMAT("INVALID_PREFIX");
     *out = (mr_value){ .calendar = { 0 } };
     const char *problem;
@@ -108,19 +108,19 @@ const char *mr_interval_parse_range(mr_bytes text, bool negate, mr_interval_unit
                                     int64_t *out)
 {
     mr_bytes rest = mr_trim_blanks(text);
-    int sign = mr_scan_sign(&rest) * (negate ? -1 : 1);
+    int sign = mr_cursor_sign(&rest) * (negate ? -1 : 1);
     mr_int128 total = 0;
     bool in_range = true;
     for (mr_interval_unit unit = first; unit <= last; unit++) {
         int64_t count;
-        if ((unit > first && !mr_scan_char(&rest, fields[unit].separator)) ||
-            !mr_scan_number(&rest, 1, unit == first || unit == MR_MONTH ? fields[unit].digits_max : 2, &count))
+        if ((unit > first && !mr_cursor_char(&rest, fields[unit].separator)) ||
+            !mr_cursor_number(&rest, 1, unit == first || unit == MR_MONTH ? fields[unit].digits_max : 2, &count))
             return unmatched(first);
         in_range &= unit == first || count < fields[unit].limit;
         total += (mr_int128)count * fields[unit].size;
     }
     int64_t fraction_us = 0;
-    if ((last == MR_SECOND && mr_scan_char(&rest, '.') && !mr_scan_fraction(&rest, 9, &fraction_us)) || rest.size)
+    if ((last == MR_SECOND && mr_cursor_char(&rest, '.') && !mr_cursor_fraction(&rest, 9, &fraction_us)) || rest.size)
         return unmatched(first);
     total = sign * (total + fraction_us);
     *out = first >= MR_DAY ? (int64_t)total : (int32_t)total;
@@ -129,21 +129,21 @@ const char *mr_interval_parse_range(mr_bytes text, bool negate, mr_interval_unit
 
 static bool scan_spaced_word(mr_bytes *rest, const char *word)
 {
-    return mr_scan_spaces(rest) && mr_scan_word(rest, word);
+    return mr_cursor_spaces(rest) && mr_cursor_word(rest, word);
 }
 
 const char *mr_interval_parse_as(mr_bytes text, const mr_type *type, int64_t *out)
 {
     mr_interval_unit first = type->first_unit, last = type->last_unit;
     mr_bytes rest = mr_trim_blanks(text);
-    if (!mr_scan_word(&rest, "interval") || !mr_scan_spaces(&rest))
+    if (!mr_cursor_word(&rest, "interval") || !mr_cursor_spaces(&rest))
         return mr_interval_parse_range(text, false, first, last, out);
-    bool negate = mr_scan_sign(&rest) < 0;
-    const char *end = mr_scan_char(&rest, '\'') ? memchr(rest.data, '\'', rest.size) : NULL;
+    bool negate = mr_cursor_sign(&rest) < 0;
+    const char *end = mr_cursor_char(&rest, '\'') ? memchr(rest.data, '\'', rest.size) : NULL;
     if (!end)
         return unmatched(first);
     mr_bytes quoted = { rest.data, end - rest.data };
-    mr_scan_skip(&rest, quoted.size + 1);
+    mr_cursor_skip(&rest, quoted.size + 1);
     if (!scan_spaced_word(&rest, fields[first].name) ||
         (last > first && !(scan_spaced_word(&rest, "to") && scan_spaced_word(&rest, fields[last].name))) || rest.size)
         return unmatched(first);

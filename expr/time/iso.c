@@ -7,17 +7,17 @@
 #include "expr/numbers/numerals.h"
 #include "expr/time/calendar.h"
 #include "expr/time/interval.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 #include "expr/time/time_of_day.h"
 
 /* [±]yyyy[-m[-d]]. Only a date that has its day may be followed by anything: a T or a space. */
 static inline bool scan_date(mr_bytes *rest, size_t year_digits_max, int64_t *days)
 {
-    int sign = mr_scan_sign(rest);
+    int sign = mr_cursor_sign(rest);
     int64_t year, month = 1, day = 1;
-    if (!mr_scan_number(rest, 4, year_digits_max, &year) ||
-        (rest->size && !(mr_scan_char(rest, '-') && mr_scan_number(rest, 1, 2, &month))) ||
-        (rest->size && !(mr_scan_char(rest, '-') && mr_scan_number(rest, 1, 2, &day))) ||
+    if (!mr_cursor_number(rest, 4, year_digits_max, &year) ||
+        (rest->size && !(mr_cursor_char(rest, '-') && mr_cursor_number(rest, 1, 2, &month))) ||
+        (rest->size && !(mr_cursor_char(rest, '-') && mr_cursor_number(rest, 1, 2, &day))) ||
         (rest->size && rest->data[0] != 'T' && rest->data[0] != ' '))
         return false;
     mr_date date = { sign * year, (int)month, (int)day };
@@ -31,12 +31,12 @@ static inline bool scan_date(mr_bytes *rest, size_t year_digits_max, int64_t *da
 static inline bool parse_time(mr_bytes rest, int64_t *day_us, const mr_zone **zone)
 {
     int64_t hour, minute = 0, second = 0, us = 0;
-    if (!mr_scan_number(&rest, 1, 2, &hour) ||
-        (rest.size && !(mr_scan_char(&rest, ':') && mr_scan_number(&rest, 1, 2, &minute))) ||
-        (rest.size && !(mr_scan_char(&rest, ':') && mr_scan_number(&rest, 1, 2, &second))))
+    if (!mr_cursor_number(&rest, 1, 2, &hour) ||
+        (rest.size && !(mr_cursor_char(&rest, ':') && mr_cursor_number(&rest, 1, 2, &minute))) ||
+        (rest.size && !(mr_cursor_char(&rest, ':') && mr_cursor_number(&rest, 1, 2, &second))))
         return false;
-    if (mr_scan_char(&rest, '.'))
-        mr_scan_fraction(&rest, SIZE_MAX, &us);
+    if (mr_cursor_char(&rest, '.'))
+        mr_cursor_fraction(&rest, SIZE_MAX, &us);
     if (rest.size)
         *zone = rest.size == 1 && rest.data[0] == 'Z' ? mr_zone_utc() : mr_zone_find(mr_trim_blanks(rest));
     *day_us = ((hour * 60 + minute) * 60 + second) * MR_US_PER_SECOND + us;
@@ -47,9 +47,9 @@ static inline bool parse_time(mr_bytes rest, int64_t *day_us, const mr_zone **zo
 static bool parse_time_today(mr_bytes rest, const mr_zone *zone, int64_t *instant_us)
 {
     mr_wall_time wall;
-    if ((!mr_scan_char(&rest, 'T') && !memchr(rest.data, ':', rest.size)) || !parse_time(rest, &wall.day_us, &zone))
+    if ((!mr_cursor_char(&rest, 'T') && !memchr(rest.data, ':', rest.size)) || !parse_time(rest, &wall.day_us, &zone))
         return false;
-    wall.days = mr_wall_time_at(zone, mr_clock_now_us(&(mr_clock){ 0 })).days;
+    wall.days = mr_wall_time_at(zone, mr_wall_clock_us()).days;
     return mr_wall_time_to_instant(zone, wall, instant_us);
 }
 

@@ -1,6 +1,6 @@
 #include "expr/time/iso8601.h"
 
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 
 #define MINUS_SIGN "\xE2\x88\x92"
 
@@ -15,17 +15,17 @@ static int64_t first_monday(int64_t year)
 static bool scan_date(mr_bytes *rest, int64_t *days)
 {
     int64_t year, part, day;
-    if (!mr_scan_number(rest, 4, 4, &year))
+    if (!mr_cursor_number(rest, 4, 4, &year))
         return false;
-    bool is_extended = mr_scan_char(rest, '-');
-    bool counts_weeks = mr_scan_word(rest, "W");
-    if (!counts_weeks && mr_scan_count_digits(*rest, 4) == 3 && mr_scan_number(rest, 3, 3, &day)) {
+    bool is_extended = mr_cursor_char(rest, '-');
+    bool counts_weeks = mr_cursor_word(rest, "W");
+    if (!counts_weeks && mr_cursor_count_digits(*rest, 4) == 3 && mr_cursor_number(rest, 3, 3, &day)) {
         *days = mr_date_to_days((mr_date){ year, 1, 1 }) + day - 1;
         return mr_date_of_days(*days).year == year;
     }
     size_t day_digits = counts_weeks ? 1 : 2;
-    if (!mr_scan_number(rest, 2, 2, &part) || mr_scan_char(rest, '-') != is_extended ||
-        !mr_scan_number(rest, day_digits, day_digits, &day))
+    if (!mr_cursor_number(rest, 2, 2, &part) || mr_cursor_char(rest, '-') != is_extended ||
+        !mr_cursor_number(rest, day_digits, day_digits, &day))
         return false;
     if (counts_weeks) {
         *days = first_monday(year) + (part - 1) * 7 + day - 1;
@@ -40,13 +40,13 @@ static bool scan_date(mr_bytes *rest, int64_t *days)
 static int64_t scan_clock(mr_bytes *rest, int64_t *seconds)
 {
     int64_t part, unit_s = 3600;
-    if (!mr_scan_number(rest, 2, 2, &part))
+    if (!mr_cursor_number(rest, 2, 2, &part))
         return 0;
     *seconds = part * unit_s;
     bool is_extended = rest->size && rest->data[0] == ':';
-    while (unit_s > 1 && (is_extended ? mr_scan_char(rest, ':') : mr_scan_count_digits(*rest, 1))) {
+    while (unit_s > 1 && (is_extended ? mr_cursor_char(rest, ':') : mr_cursor_count_digits(*rest, 1))) {
         unit_s /= 60;
-        if (!mr_scan_number(rest, 2, 2, &part) || part > 59 + (unit_s == 1))
+        if (!mr_cursor_number(rest, 2, 2, &part) || part > 59 + (unit_s == 1))
             return 0;
         *seconds += MR_MIN(part, 59) * unit_s;
     }
@@ -59,11 +59,11 @@ static bool scan_time(mr_bytes *rest, int64_t *day_us)
     if (!unit_s)
         return false;
     *day_us = seconds * MR_US_PER_SECOND;
-    if (mr_scan_char(rest, '.') || mr_scan_char(rest, ',')) {
-        size_t count = mr_scan_count_digits(*rest, FRACTION_DIGITS_MAX);
-        if (!mr_scan_number(rest, 1, count, &digits))
+    if (mr_cursor_char(rest, '.') || mr_cursor_char(rest, ',')) {
+        size_t count = mr_cursor_count_digits(*rest, FRACTION_DIGITS_MAX);
+        if (!mr_cursor_number(rest, 1, count, &digits))
             return false;
-        mr_scan_skip(rest, mr_scan_count_digits(*rest, SIZE_MAX));
+        mr_cursor_skip(rest, mr_cursor_count_digits(*rest, SIZE_MAX));
         mr_int128 us = (mr_int128)digits * unit_s * MR_US_PER_SECOND;
         while (count--)
             us /= 10;
@@ -75,15 +75,15 @@ static bool scan_time(mr_bytes *rest, int64_t *day_us)
 static bool scan_offset(mr_bytes *rest, int32_t *offset_s)
 {
     int64_t seconds = 0;
-    if (!mr_scan_word(rest, "Z")) {
-        bool is_west = mr_scan_char(rest, '-') || mr_scan_word(rest, MINUS_SIGN);
-        if ((!is_west && !mr_scan_char(rest, '+')) || !scan_clock(rest, &seconds) || seconds > OFFSET_MAX_S)
+    if (!mr_cursor_word(rest, "Z")) {
+        bool is_west = mr_cursor_char(rest, '-') || mr_cursor_word(rest, MINUS_SIGN);
+        if ((!is_west && !mr_cursor_char(rest, '+')) || !scan_clock(rest, &seconds) || seconds > OFFSET_MAX_S)
             return false;
         seconds = is_west ? -seconds : seconds;
     }
     *offset_s = (int32_t)seconds;
     if (rest->size > 2 && rest->data[0] == '[' && rest->data[rest->size - 1] == ']')
-        mr_scan_skip(rest, rest->size);
+        mr_cursor_skip(rest, rest->size);
     return true;
 }
 
@@ -94,9 +94,9 @@ bool mr_iso8601_parse(mr_bytes rest, mr_iso8601_time *out)
         return false;
     if (!rest.size)
         return true;
-    if (!(mr_scan_word(&rest, "T") || mr_scan_char(&rest, ' ')) || !scan_time(&rest, &out->wall.day_us))
+    if (!(mr_cursor_word(&rest, "T") || mr_cursor_char(&rest, ' ')) || !scan_time(&rest, &out->wall.day_us))
         return false;
-    mr_scan_char(&rest, ' ');
+    mr_cursor_char(&rest, ' ');
     out->has_offset = rest.size;
     return !rest.size || (scan_offset(&rest, &out->offset_s) && !rest.size);
 }

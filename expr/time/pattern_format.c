@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "expr/time/pattern.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 
 typedef struct {
     const mr_zone *zone;

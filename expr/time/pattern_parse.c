@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "expr/time/pattern.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 
 typedef enum {
     YEAR,
@@ -74,19 +74,19 @@ static bool read_text(reading *r, mr_bytes text)
         if (text.data[i] != r->rest.data[i] &&
             tolower((unsigned char)text.data[i]) != tolower((unsigned char)r->rest.data[i]))
             return false;
-    mr_scan_skip(&r->rest, text.size);
+    mr_cursor_skip(&r->rest, text.size);
     return true;
 }
 
 static bool read_number(reading *r, const mr_pattern_step *step)
 {
     bool is_year = mr_pattern_step_is_year(step);
-    bool plus = step->count >= 4 && mr_scan_char(&r->rest, '+');
-    bool minus = !plus && is_year && step->count != 2 && mr_scan_char(&r->rest, '-');
-    size_t digits = mr_scan_count_digits(r->rest, step->digits_max + step->reserved);
+    bool plus = step->count >= 4 && mr_cursor_char(&r->rest, '+');
+    bool minus = !plus && is_year && step->count != 2 && mr_cursor_char(&r->rest, '-');
+    size_t digits = mr_cursor_count_digits(r->rest, step->digits_max + step->reserved);
     digits = digits > step->count + step->reserved ? digits - step->reserved : step->count;
     int64_t number;
-    if (!mr_scan_number(&r->rest, digits, digits, &number) || (minus && !number))
+    if (!mr_cursor_number(&r->rest, digits, digits, &number) || (minus && !number))
         return false;
     /* A year that is wider than its letters has a sign, and only such a year has a plus. */
     if (step->count >= 4 && !minus && plus != (digits > step->count))
@@ -99,7 +99,7 @@ static bool read_number(reading *r, const mr_pattern_step *step)
 static bool read_name(reading *r, const mr_pattern_step *step)
 {
     for (int i = 0; step->names[i]; i++)
-        if (mr_scan_word(&r->rest, step->names[i]))
+        if (mr_cursor_word(&r->rest, step->names[i]))
             return set(r, field_of_letter[(int)step->letter], i + (step->letter == 'M'));
     return false;
 }
@@ -109,7 +109,7 @@ static bool scan_offset_part(mr_bytes *rest, bool colon, int64_t *part)
 {
     mr_bytes ahead = *rest;
     int64_t number;
-    if ((colon && !mr_scan_char(&ahead, ':')) || !mr_scan_number(&ahead, 2, 2, &number) || number > 59)
+    if ((colon && !mr_cursor_char(&ahead, ':')) || !mr_cursor_number(&ahead, 2, 2, &number) || number > 59)
         return false;
     *part = number;
     *rest = ahead;
@@ -126,9 +126,9 @@ static bool scan_offset(mr_bytes *rest, size_t hour_digits, bool colon, bool nee
 {
     if (!has_sign(*rest))
         return false;
-    int sign = mr_scan_sign(rest);
+    int sign = mr_cursor_sign(rest);
     int64_t hours, minutes = 0, seconds = 0;
-    if (!mr_scan_number(rest, hour_digits, 2, &hours))
+    if (!mr_cursor_number(rest, hour_digits, 2, &hours))
         return false;
     bool has_minutes = scan_offset_part(rest, colon, &minutes);
     if (has_minutes && takes_seconds)
@@ -142,10 +142,10 @@ static bool read_offset(reading *r, const mr_pattern_step *step)
     int64_t offset_s = 0;
     int count = step->count;
     if (step->kind == MR_STEP_GMT_OFFSET) {
-        if (!mr_scan_word(&r->rest, "GMT") ||
+        if (!mr_cursor_word(&r->rest, "GMT") ||
             (has_sign(r->rest) && !scan_offset(&r->rest, count == 4 ? 2 : 1, true, count == 4, true, &offset_s)))
             return false;
-    } else if (!(step->zero_is_z && mr_scan_word(&r->rest, "Z")) &&
+    } else if (!(step->zero_is_z && mr_cursor_word(&r->rest, "Z")) &&
                !scan_offset(&r->rest, 2, count == 3 || count == 5, count > 1, count > 3, &offset_s)) {
         return false;
     }
@@ -157,13 +157,13 @@ static size_t match_zone_id(mr_bytes text, const mr_zone **zone)
 {
     mr_bytes rest = text;
     int64_t offset_s;
-    bool prefixed = mr_scan_word(&rest, "UTC") || mr_scan_word(&rest, "GMT") || mr_scan_word(&rest, "UT");
+    bool prefixed = mr_cursor_word(&rest, "UTC") || mr_cursor_word(&rest, "GMT") || mr_cursor_word(&rest, "UT");
     mr_bytes ahead = rest;
     if (scan_offset(&ahead, 2, true, true, true, &offset_s))
         rest = ahead;
     else if (!prefixed && !has_sign(rest))
         while (rest.size && (isalnum((unsigned char)*rest.data) || (*rest.data && strchr("/_+-", *rest.data))))
-            mr_scan_skip(&rest, 1);
+            mr_cursor_skip(&rest, 1);
     mr_bytes id = { text.data, text.size - rest.size };
     *zone = mr_zone_find(id);
     /* Patterns do not take Java's three-letter stand-ins, which are found under another id. */
@@ -175,13 +175,13 @@ static bool read_zone(reading *r, const mr_pattern_step *step)
     size_t size = match_zone_id(r->rest, &r->zone);
     for (const mr_zone_name *name = mr_zone_names; step->kind == MR_STEP_ZONE_NAME && name->abbreviation; name++) {
         mr_bytes ahead = r->rest;
-        if (mr_scan_word(&ahead, step->count == 4 ? name->name : name->abbreviation) &&
+        if (mr_cursor_word(&ahead, step->count == 4 ? name->name : name->abbreviation) &&
             r->rest.size - ahead.size > size) {
             size = r->rest.size - ahead.size;
             r->zone = mr_zone_find(mr_bytes_of(name->zone));
         }
     }
-    mr_scan_skip(&r->rest, size);
+    mr_cursor_skip(&r->rest, size);
     return size && r->zone;
 }
 
@@ -196,7 +196,7 @@ static bool read_step(reading *r, const mr_pattern_step *step)
     case MR_STEP_NAME:
         return read_name(r, step);
     case MR_STEP_FRACTION:
-        return mr_scan_fraction(&r->rest, step->count, &us) && set(r, MICROSECOND, us);
+        return mr_cursor_fraction(&r->rest, step->count, &us) && set(r, MICROSECOND, us);
     case MR_STEP_OFFSET:
     case MR_STEP_GMT_OFFSET:
         return read_offset(r, step);

@@ -3,7 +3,7 @@
 #include "expr/convert.h"
 #include "expr/numbers/decimal.h"
 #include "expr/text/utf8.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 
 int64_t mr_time_of_day_truncate(const mr_type *type, int64_t day_us)
 {
@@ -13,17 +13,17 @@ int64_t mr_time_of_day_truncate(const mr_type *type, int64_t day_us)
 bool mr_time_of_day_parse(mr_bytes text, const mr_type *type, int64_t *day_us)
 {
     int64_t hour, minute = 0, second = 0, us = 0;
-    bool is_marked = mr_scan_char(&text, 'T');
-    if (!mr_scan_number(&text, 1, 2, &hour))
+    bool is_marked = mr_cursor_char(&text, 'T');
+    if (!mr_cursor_number(&text, 1, 2, &hour))
         return false;
-    bool has_minute = mr_scan_char(&text, ':');
-    if (has_minute ? !mr_scan_number(&text, 1, 2, &minute) : !is_marked)
+    bool has_minute = mr_cursor_char(&text, ':');
+    if (has_minute ? !mr_cursor_number(&text, 1, 2, &minute) : !is_marked)
         return false;
-    if (has_minute && mr_scan_char(&text, ':')) {
-        if (!mr_scan_number(&text, 1, 2, &second))
+    if (has_minute && mr_cursor_char(&text, ':')) {
+        if (!mr_cursor_number(&text, 1, 2, &second))
             return false;
-        if (mr_scan_char(&text, '.'))
-            mr_scan_fraction(&text, SIZE_MAX, &us);
+        if (mr_cursor_char(&text, '.'))
+            mr_cursor_fraction(&text, SIZE_MAX, &us);
     }
     text = mr_trim_blanks(text);
     if (text.size) {

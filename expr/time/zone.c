@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 #include "expr/time/calendar.h"
-#include "expr/time/scan.h"
+#include "expr/time/cursor.h"
 #include "expr/time/tzdb.h"
 
 enum { ID_SIZE_MAX = 48, BUCKET_COUNT = 1024, OFFSET_MAX_S = 18 * 3600 };
@@ -84,16 +84,16 @@ static const mr_zone *keep(mr_bytes id, const mr_tzdb_rules *rules, int32_t offs
 /* +h, +hh, +hhmm, +hhmmss, +h:m and +h:mm:ss. */
 static bool parse_offset(mr_bytes rest, int32_t *offset_s)
 {
-    int sign = mr_scan_sign(&rest);
+    int sign = mr_cursor_sign(&rest);
     int64_t hours, minutes = 0, seconds = 0;
-    if (!mr_scan_number(&rest, 1, 2, &hours))
+    if (!mr_cursor_number(&rest, 1, 2, &hours))
         return false;
-    if (mr_scan_char(&rest, ':')) {
-        if (!mr_scan_number(&rest, rest.size == 1 ? 1 : 2, 2, &minutes) ||
-            (mr_scan_char(&rest, ':') && !mr_scan_number(&rest, 2, 2, &seconds)))
+    if (mr_cursor_char(&rest, ':')) {
+        if (!mr_cursor_number(&rest, rest.size == 1 ? 1 : 2, 2, &minutes) ||
+            (mr_cursor_char(&rest, ':') && !mr_cursor_number(&rest, 2, 2, &seconds)))
             return false;
-    } else if (mr_scan_number(&rest, 2, 2, &minutes)) {
-        mr_scan_number(&rest, 2, 2, &seconds);
+    } else if (mr_cursor_number(&rest, 2, 2, &minutes)) {
+        mr_cursor_number(&rest, 2, 2, &seconds);
     }
     int64_t total_s = hours * 3600 + minutes * 60 + seconds;
     *offset_s = (int32_t)(sign * total_s);

@@ -1,4 +1,5 @@
 /* expr/variant/json.c: variants to and from JSON text. */
+#include "base/encoding.h"
 #include "expr/convert.h"
 #include "expr/numbers/decimal.h"
 #include "expr/time/time.h"

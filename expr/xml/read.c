@@ -87,10 +87,6 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const mr_value *)a)->bytes.data, ((const mr_value *)b)->bytes.data);
 }
 
-static void keep_entry(void *entry)
-{
-}
-
 static bool read_map(const reader *r, const mr_type *type, mr_xml_parts parts, mr_value *out)
 {
     mr_value *entries = mr_values_alloc(r->arena, 2 * parts.count);
@@ -105,7 +101,7 @@ static bool read_map(const reader *r, const mr_type *type, mr_xml_parts parts, m
         count += entry == fresh;
         fits = read_into(r, type->element, &parts.items[i], &entry[1]);
     }
-    tdestroy(by_name, keep_entry);
+    mr_tree_free_nodes(by_name);
     return fits && mr_give(out, count ? MR_LIST(entries, count) : MR_NULL);
 }
 

@@ -1,6 +1,5 @@
 #include "rt/checkpoint/entries.h"
 
-#include <ctype.h>
 
 #include "connectors/two_phase/sink.h"
 
@@ -17,16 +16,9 @@ const mr_metadata_entry *mr_metadata_find(const mr_manifest *manifest, const cha
     return NULL;
 }
 
-static const char *in_lower_case(char *text)
-{
-    for (char *at = text; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return text;
-}
-
 const char *mr_source_owner(mr_arena *arena, const mr_table *table)
 {
-    return in_lower_case(mr_arena_format(arena, MR_SOURCE_PREFIX "%s", table->name));
+    return mr_lower_case(mr_arena_format(arena, MR_SOURCE_PREFIX "%s", table->name));
 }
 
 const char *mr_sink_owner(mr_arena *arena, const mr_graph *graph, uint32_t query)
@@ -35,7 +27,7 @@ const char *mr_sink_owner(mr_arena *arena, const mr_graph *graph, uint32_t query
     uint32_t earlier = 0;
     for (uint32_t i = 0; i < query; i++)
         earlier += graph->queries[i]->root->sink->table == table;
-    return in_lower_case(mr_arena_format(arena, MR_SINK_PREFIX "%s#%u", table->name, earlier + 1));
+    return mr_lower_case(mr_arena_format(arena, MR_SINK_PREFIX "%s#%u", table->name, earlier + 1));
 }
 
 const char *mr_node_owner(mr_arena *arena, const mr_node *node)

@@ -1,11 +1,11 @@
 #include "rt/checkpoint/epochs.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "rt/changes/held_upserts.h"
 #include "rt/checkpoint/metadata.h"
 #include "rt/rejects/rejects.h"
 
-#define NS_PER_SECOND INT64_C(1000000000)
 static bool explain_slow_drain(const mr_job *job, mr_error *err)
 {
     mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN,
@@ -30,7 +30,7 @@ static bool await_workers(mr_job *job, mr_error *err)
     while (in_time && !job->outcome.failed && job->counts.workers_at_epoch < job->config.worker_count) {
         if (job->requests.stop_ns)
             in_time =
-                mr_cond_wait_until(&job->changed, &job->lock, job->requests.stop_ns + MR_DRAIN_SECONDS * NS_PER_SECOND);
+                mr_cond_wait_until(&job->changed, &job->lock, job->requests.stop_ns + MR_DRAIN_SECONDS * MR_NS_PER_SECOND);
         else
             pthread_cond_wait(&job->changed, &job->lock);
     }
@@ -69,11 +69,11 @@ static bool commit(mr_job *job, mr_error *err)
 static bool await_published(mr_job *job, mr_error *err)
 {
     FOR_EACH_PUBLISHER (job, sink) {
-        while (!sink->publishing.await(sink, mr_monotonic_ns() + NS_PER_SECOND / 10)) {
+        while (!sink->publishing.await(sink, mr_monotonic_ns() + MR_NS_PER_SECOND / 10)) {
             pthread_mutex_lock(&job->lock);
             bool failed = job->outcome.failed;
             bool late =
-                job->requests.stop_ns && mr_monotonic_ns() > job->requests.stop_ns + MR_DRAIN_SECONDS * NS_PER_SECOND;
+                job->requests.stop_ns && mr_monotonic_ns() > job->requests.stop_ns + MR_DRAIN_SECONDS * MR_NS_PER_SECOND;
             pthread_mutex_unlock(&job->lock);
             if (failed || late)
                 return explain_slow_drain(job, err); /* If the job has failed, its first error is kept. */

@@ -35,13 +35,9 @@ mr_known_origin *mr_origins_find(mr_origins *origins, uint32_t shuffle_edge, mr_
     return mr_origins_find_by_key(origins, mr_buf_string(&origins->key));
 }
 
-static void leave_in_arena(void *origin)
-{
-}
-
 void mr_origins_free(mr_origins *origins)
 {
-    tdestroy(origins->tree, leave_in_arena);
+    mr_tree_free_nodes(origins->tree);
     mr_buf_free(&origins->key);
     mr_arena_free(&origins->arena);
 }

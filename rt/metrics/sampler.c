@@ -2,7 +2,7 @@
 
 static int64_t now_us(void)
 {
-    return mr_clock_now_us(&(mr_clock){ 0 });
+    return mr_wall_clock_us();
 }
 
 static void add(mr_samples *samples, int64_t duration_us)

@@ -23,5 +23,5 @@ enum {
  * slowly than that, so the number is past any that an earlier run has used. */
 static inline int64_t mr_first_row_sequence(void)
 {
-    return mr_clock_now_us(&(mr_clock){ 0 }) * 1000;
+    return mr_wall_clock_us() * 1000;
 }

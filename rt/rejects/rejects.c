@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/encoding.h"
 #include "base/log.h"
 #include "expr/convert.h"
 #include "expr/encode.h"

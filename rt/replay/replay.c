@@ -274,7 +274,7 @@ mr_replay *mr_replay_create(mr_plan *plan, int64_t since_us, mr_error *err)
         return NULL;
     }
     mr_replay *replay = MR_NEW(mr_replay);
-    int64_t now_us = mr_clock_now_us(&(mr_clock){ 0 });
+    int64_t now_us = mr_wall_clock_us();
     replay->graph = graph;
     replay->clock.manual = true;
     replay->clock.manual_us = now_us;

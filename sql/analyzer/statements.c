@@ -1,5 +1,4 @@
 /* CREATE TABLE, VIEW and FUNCTION; the system tables; and the console that a bare query prints to. */
-#include <ctype.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -124,9 +123,7 @@ static bool set_columns(mr_analyzer *analyzer, const mr_ast_statement *statement
 static const mr_definition *create_table(mr_context context, const mr_ast_statement *statement)
 {
     mr_analyzer *analyzer = context.analyzer;
-    char *connector = mr_arena_string(analyzer->binder.arena, mr_bytes_of(statement->connector.text));
-    for (char *letter = connector; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    char *connector = mr_lower_case(mr_arena_string(analyzer->binder.arena, mr_bytes_of(statement->connector.text)));
     mr_definition *definition = define_table(context, statement->name, connector);
     mr_table *table = definition->table;
     table->connector_at = statement->connector.where;

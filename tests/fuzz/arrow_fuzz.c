@@ -14,11 +14,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const mr_type *type = types[data[0] % MR_COUNT(types)];
     size_t count, count_again;
     const mr_value *values =
-        mr_arrow_take_column(&(mr_host_wire){ { (const char *)data + 1, size - 1 } }, type, &arena, &count);
+        mr_arrow_take_column(&(mr_marshal_reader){ { (const char *)data + 1, size - 1 } }, type, &arena, &count);
     if (values) {
         mr_buf again = { 0 };
         mr_arrow_put_column(&again, type, values, count, &arena);
-        mr_host_wire in = { mr_buf_bytes(&again) };
+        mr_marshal_reader in = { mr_buf_bytes(&again) };
         mr_arrow_take_column(&in, type, &arena, &count_again);
         MR_ASSERT(!in.broken && !in.rest.size && count_again == count);
         mr_buf_free(&again);

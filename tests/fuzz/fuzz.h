@@ -24,7 +24,7 @@ static inline void resolve_and_print(const mr_schema *writer, const mr_schema *r
     mr_value value;
     mr_resolution resolution = { writer, &reader, 1, is_strict, reader->type(reader, arena, &err) };
     if (resolution.type && writer->plan_reading(&resolution, arena, &reading, &err) &&
-        mr_translate_in(&reading, &record, arena, &value, &err))
+        mr_translation_decode(&reading, &record, arena, &value, &err))
         mr_json_encode(mr_json_encoder_create(arena, resolution.type, &(mr_json_options){ 0 }), &value,
                        &(mr_buf){ .arena = arena });
 }
@@ -37,13 +37,13 @@ static inline void decode_and_encode(const mr_schema *schema, mr_bytes record, m
     mr_value value;
     const mr_type *type = schema ? schema->type(schema, arena, &err) : NULL;
     if (!type || !schema->plan_reading(&(mr_resolution){ schema, &schema, 1, true, type }, arena, &reading, &err) ||
-        !mr_translate_in(&reading, &record, arena, &value, &err))
+        !mr_translation_decode(&reading, &record, arena, &value, &err))
         return;
     mr_buf text = { .arena = arena }, again = { .arena = arena };
     mr_json_encode(mr_json_encoder_create(arena, type, &(mr_json_options){ 0 }), &value, &text);
     if (schema->plan_writing(schema, type, arena, &writing, &err) &&
-        mr_translate_out(&writing, value, arena, &again, &err)) {
+        mr_translation_encode(&writing, value, arena, &again, &err)) {
         record = (mr_bytes){ mr_buf_string(&again), again.size };
-        MR_ASSERT(mr_translate_in(&reading, &record, arena, &value, &err) && record.size == 0);
+        MR_ASSERT(mr_translation_decode(&reading, &record, arena, &value, &err) && record.size == 0);
     }
 }

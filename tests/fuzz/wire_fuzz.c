@@ -1,5 +1,5 @@
 /* A value that a Python or Java host sends. The first byte picks the type that it is read as. */
-#include "host/wire.h"
+#include "host/marshal.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -19,14 +19,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                &mr_type_timestamp };
     const mr_type *type = types[data[0] % MR_COUNT(types)];
     mr_bytes sent = { (const char *)data + 1, size - 1 };
-    MR_ASSERT(mr_wire_skip(&(mr_host_wire){ sent }).size <= sent.size);
-    mr_host_wire in = { sent };
-    mr_value value = mr_wire_take_value(&in, type, &arena);
+    MR_ASSERT(mr_marshal_skip(&(mr_marshal_reader){ sent }).size <= sent.size);
+    mr_marshal_reader in = { sent };
+    mr_value value = mr_marshal_take_value(&in, type, &arena);
     if (!in.broken) {
         mr_buf again = { .arena = &arena };
-        mr_wire_put_value(&again, type, &value);
-        in = (mr_host_wire){ mr_buf_bytes(&again) };
-        mr_wire_take_value(&in, type, &arena);
+        mr_marshal_put_value(&again, type, &value);
+        in = (mr_marshal_reader){ mr_buf_bytes(&again) };
+        mr_marshal_take_value(&in, type, &arena);
         MR_ASSERT(!in.broken && in.rest.size == 0);
     }
     mr_arena_free(&arena);

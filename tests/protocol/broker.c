@@ -1,11 +1,12 @@
 /* What a broker does with each request. It aborts on one that is malformed. */
+#include "base/encoding.h"
 #include "tests/protocol/cluster.h"
 
 enum { PRODUCE = 0, FETCH = 1, METADATA = 3, API_VERSIONS = 18, INIT_PRODUCER_ID = 22 };
 enum { TIMED_OUT = 7, TOO_FEW_REPLICAS = 19, TOO_FEW_AFTER_APPEND = 20, COORDINATOR_LOADING = 14, STORAGE_ERROR = 56 };
 enum { SESSION_NOT_FOUND = 70, INVALID_SESSION_EPOCH = 71, REMEMBERED_BATCHES = 5 };
 
-static const char topic_id[MR_KAFKA_UUID_BYTES] = "the topic's id.";
+static const char topic_id[MR_UUID_BYTES] = "the topic's id.";
 
 static int8_t take_int8(mr_wire *in)
 {

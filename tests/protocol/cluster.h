@@ -12,7 +12,7 @@ enum { BROKER_COUNT = 3, PARTITIONS_MAX = 4, BATCHES_MAX = 4096, ELECTIONS_MAX =
 
 #define TOPIC "events"
 #define POISON MR_BYTES("poison") /* The brokers refuse a batch in which a record has this key. */
-#define MS MR_KAFKA_NS_PER_MS
+#define MS MR_NS_PER_MS
 
 typedef struct {
     mr_record_batch header; /* It points into the cluster's arena, and its records are not compressed. */

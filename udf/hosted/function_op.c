@@ -55,9 +55,9 @@ static bool encode_arguments(const mr_expr *call, const mr_value *row, mr_ctx *c
         if (!mr_expr_eval(call->args[i], &ctx->eval, &values[i]))
             return false;
     mr_buf out = { .arena = &ctx->arena };
-    mr_wire_put_tuple(&out, call->arg_count);
+    mr_marshal_put_tuple(&out, call->arg_count);
     for (uint32_t i = 0; i < call->arg_count; i++)
-        mr_wire_put_value(&out, call->args[i]->type, &values[i]);
+        mr_marshal_put_value(&out, call->args[i]->type, &values[i]);
     *encoded = mr_buf_bytes(&out);
     return true;
 }

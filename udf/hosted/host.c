@@ -73,10 +73,10 @@ static void add_request(mr_host *host, request_batch *to, int64_t site, mr_reque
     uint32_t ticket = take_ticket(host);
     host->requests[ticket] = request;
     if (to->count++ == 0)
-        mr_wire_put_tuple(&to->bytes, 0);
-    mr_wire_put_tuple(&to->bytes, 3);
-    mr_wire_put_int(&to->bytes, ticket);
-    mr_wire_put_int(&to->bytes, site);
+        mr_marshal_put_tuple(&to->bytes, 0);
+    mr_marshal_put_tuple(&to->bytes, 3);
+    mr_marshal_put_int(&to->bytes, ticket);
+    mr_marshal_put_int(&to->bytes, site);
     mr_buf_append(&to->bytes, payload.data, payload.size);
 }
 
@@ -94,9 +94,9 @@ static void empty(request_batch *used)
 
 static mr_bytes requests_in(const mr_buf *message)
 {
-    mr_host_wire in = { mr_buf_bytes(message) };
+    mr_marshal_reader in = { mr_buf_bytes(message) };
     if (message->size)
-        mr_wire_take_tuple(&in);
+        mr_marshal_take_tuple(&in);
     return in.rest;
 }
 
@@ -108,7 +108,7 @@ static int64_t patience_ns(const mr_host *host)
 
 static bool send_batch(mr_host *host, request_batch *from, mr_error *err)
 {
-    mr_wire_set_count(&from->bytes, 0, from->count);
+    mr_marshal_set_count(&from->bytes, 0, from->count);
     host->deadline_ns = mr_monotonic_ns() + patience_ns(host);
     bool sent = mr_process_send(&host->process, mr_buf_bytes(&from->bytes), err);
     if (from == &host->calls) {
@@ -141,18 +141,18 @@ static mr_request *release_ticket(mr_host *host, uint32_t ticket)
     return request;
 }
 
-static bool take_replies(mr_host *host, mr_host_wire message, mr_error *err)
+static bool take_replies(mr_host *host, mr_marshal_reader message, mr_error *err)
 {
-    for (size_t left = mr_wire_take_tuple(&message); left && !message.broken; left--) {
-        mr_wire_take_tuple(&message);
-        uint64_t ticket = (uint64_t)mr_wire_take_int(&message);
-        int64_t status = mr_wire_take_int(&message);
-        mr_bytes payload = mr_wire_skip(&message);
+    for (size_t left = mr_marshal_take_tuple(&message); left && !message.broken; left--) {
+        mr_marshal_take_tuple(&message);
+        uint64_t ticket = (uint64_t)mr_marshal_take_int(&message);
+        int64_t status = mr_marshal_take_int(&message);
+        mr_bytes payload = mr_marshal_skip(&message);
         if ((message.broken |=
              ticket >= host->ticket_count || !host->requests[ticket] || (uint64_t)status >= MR_REPLY_LOST))
             break;
         mr_request *request = release_ticket(host, (uint32_t)ticket);
-        request->reply = (mr_host_wire){ { mr_arena_copy(request->arena, payload.data, payload.size), payload.size } };
+        request->reply = (mr_marshal_reader){ { mr_arena_copy(request->arena, payload.data, payload.size), payload.size } };
         request->restarts = host->restarts;
         host->unfinished -= status != MR_REPLY_ASKS && !host->is_opening;
         answer(request, (mr_reply_status)status);
@@ -175,7 +175,7 @@ static int receive(mr_host *host, int timeout_ms, mr_error *err)
     }
     if (received > 0) {
         host->deadline_ns = 0;
-        return take_replies(host, (mr_host_wire){ message }, err) ? 1 : -1;
+        return take_replies(host, (mr_marshal_reader){ message }, err) ? 1 : -1;
     }
     if (!received && !host->process.kill_ns && mr_monotonic_ns() >= host->deadline_ns) {
         host->is_hung = true;
@@ -365,8 +365,8 @@ static bool open_site(mr_site *site, const mr_routine *routine, mr_bytes descrip
         err->fault = MR_FAULT_USAGE;
         return false;
     }
-    mr_wire_take_tuple(&request->reply);
-    site->number = mr_wire_take_int(&request->reply);
+    mr_marshal_take_tuple(&request->reply);
+    site->number = mr_marshal_take_int(&request->reply);
     site->description = request->reply;
     site->routine = routine;
     site->control.arena = &host->arena;
@@ -382,7 +382,7 @@ bool mr_site_open(mr_site *site, const mr_routine *routine, const mr_type *const
            open_site(site, routine, mr_site_describe(routine, inputs, input_count, arena), arena, err);
 }
 
-bool mr_site_probe(const mr_plan *plan, const mr_routine *routine, mr_arena *arena, mr_host_wire *description,
+bool mr_site_probe(const mr_plan *plan, const mr_routine *routine, mr_arena *arena, mr_marshal_reader *description,
                    mr_error *err)
 {
     mr_site site = { start_host(routine, &plan->settings, err) };
@@ -457,18 +457,18 @@ const mr_host_loss *mr_site_loss(const mr_site *site)
     return &site->host->loss;
 }
 
-mr_host_wire mr_site_lost_requests(const mr_site *site)
+mr_marshal_reader mr_site_lost_requests(const mr_site *site)
 {
-    return (mr_host_wire){ mr_buf_bytes(&site->host->lost) };
+    return (mr_marshal_reader){ mr_buf_bytes(&site->host->lost) };
 }
 
 bool mr_reply_succeeded(mr_request *request, millrace_call *call)
 {
     if (request->status != MR_REPLY_RAISED && request->status != MR_REPLY_FATAL)
         return true;
-    mr_host_wire reply = request->reply;
-    mr_wire_take_tuple(&reply);
-    mr_bytes raised = mr_wire_take_bytes(&reply), traceback = mr_wire_take_bytes(&reply);
+    mr_marshal_reader reply = request->reply;
+    mr_marshal_take_tuple(&reply);
+    mr_bytes raised = mr_marshal_take_bytes(&reply), traceback = mr_marshal_take_bytes(&reply);
     millrace_fail(call, "%.*s", (int)raised.size, raised.data);
     return mr_error_cause(call->error, "%.*s", (int)traceback.size, traceback.data);
 }
@@ -483,9 +483,9 @@ void mr_reply_abort(mr_request *request, millrace_call *call, mr_ctx *ctx)
     mr_abort(ctx);
 }
 
-bool mr_reply_take(mr_host_wire *reply, const mr_type *type, millrace_call *call, mr_value *out)
+bool mr_reply_take(mr_marshal_reader *reply, const mr_type *type, millrace_call *call, mr_value *out)
 {
-    *out = mr_wire_take_value(reply, type, call->arena);
+    *out = mr_marshal_take_value(reply, type, call->arena);
     if (reply->broken)
         return millrace_fail(call, "it gave a value that does not fit %s",
                              mr_type_sql(call->arena, call->routine->gives));

@@ -7,7 +7,7 @@
  * answered with MR_REPLY_LOST, and udf/hosted/isolation.h says what its caller does next. */
 #pragma once
 
-#include "host/wire.h"
+#include "host/marshal.h"
 #include "udf/call.h"
 
 typedef struct mr_host mr_host;
@@ -28,14 +28,14 @@ typedef struct {
     uint32_t *awaited;       /* To count down, or NULL. */
     bool answered;
     mr_reply_status status;
-    mr_host_wire reply;
+    mr_marshal_reader reply;
     uint64_t restarts; /* As mr_site_restarts was when it was answered. */
 } mr_request;
 
 typedef struct {
     mr_host *host;
     int64_t number;
-    mr_host_wire description; /* What opening it gave. */
+    mr_marshal_reader description; /* What opening it gave. */
     const mr_routine *routine;
     /* For udf/hosted/isolation.h: */
     mr_buf control; /* A payload that the process has lived through. */
@@ -65,7 +65,7 @@ MR_MUST_USE bool mr_site_open(mr_site *site, const mr_routine *routine, const mr
 
 /* On any thread: opens the routine in a process that it then ends, only to learn what that gives. */
 MR_MUST_USE bool mr_site_probe(const mr_plan *plan, const mr_routine *routine, mr_arena *arena,
-                               mr_host_wire *description, mr_error *err);
+                               mr_marshal_reader *description, mr_error *err);
 
 void mr_site_submit(const mr_site *site, mr_request *request, mr_bytes payload);
 mr_request mr_site_call(const mr_site *site, mr_bytes payload, const mr_caller *caller); /* Yields for the answer. */
@@ -80,11 +80,11 @@ mr_request mr_site_call_ahead(const mr_site *site, mr_bytes payload, const mr_ca
 
 uint64_t mr_site_restarts(const mr_site *site);          /* When this rises, the code has lost all that it held. */
 const mr_host_loss *mr_site_loss(const mr_site *site);   /* The last. */
-mr_host_wire mr_site_lost_requests(const mr_site *site); /* Of every site, one after another. Borrowed until a yield. */
+mr_marshal_reader mr_site_lost_requests(const mr_site *site); /* Of every site, one after another. Borrowed until a yield. */
 
 /* False if the code raised an exception, with the call's error saying which. */
 MR_MUST_USE bool mr_reply_succeeded(mr_request *request, millrace_call *call);
 __attribute__((noreturn)) void mr_reply_abort(mr_request *request, millrace_call *call, mr_ctx *ctx); /* On FATAL. */
 
 /* A value of that type from the reply. False if it does not fit. */
-MR_MUST_USE bool mr_reply_take(mr_host_wire *reply, const mr_type *type, millrace_call *call, mr_value *out);
+MR_MUST_USE bool mr_reply_take(mr_marshal_reader *reply, const mr_type *type, millrace_call *call, mr_value *out);

@@ -32,11 +32,11 @@ static size_t choose_controls(const mr_isolation *self, mr_bytes suspect, mr_byt
     }
     mr_bytes *others = NULL;
     size_t count = 0;
-    for (mr_host_wire lost = mr_site_lost_requests(site); lost.rest.size && !lost.broken;) {
-        mr_wire_take_tuple(&lost);
-        mr_wire_take_int(&lost);
-        bool is_ours = mr_wire_take_int(&lost) == site->number;
-        mr_bytes payload = mr_wire_skip(&lost);
+    for (mr_marshal_reader lost = mr_site_lost_requests(site); lost.rest.size && !lost.broken;) {
+        mr_marshal_take_tuple(&lost);
+        mr_marshal_take_int(&lost);
+        bool is_ours = mr_marshal_take_int(&lost) == site->number;
+        mr_bytes payload = mr_marshal_skip(&lost);
         if (is_ours && !mr_bytes_equal(payload, suspect) && (!self->holds_record || self->holds_record(payload)))
             MR_ARENA_PUSH(arena, others, count, payload);
     }

@@ -12,18 +12,18 @@
 enum { ANSWER = MR_EVENT_INITIAL_STATE + 1, TIMERS_SENT_MAX = 8 };
 enum { PUT, APPEND, MAP_PUT, MAP_REMOVE, CLEAR, REGISTER_TIMER, DELETE_TIMER, MAP_GET, FIRST, ENTRIES, TIMERS };
 
-static millrace_bytes take_bytes(mr_host_wire *in)
+static millrace_bytes take_bytes(mr_marshal_reader *in)
 {
-    mr_bytes bytes = mr_wire_take_bytes(in);
+    mr_bytes bytes = mr_marshal_take_bytes(in);
     return (millrace_bytes){ bytes.data, bytes.size };
 }
 
 static void put_bytes(mr_buf *out, bool present, millrace_bytes bytes)
 {
     if (present)
-        mr_wire_put_bytes(out, (mr_bytes){ bytes.data, bytes.size });
+        mr_marshal_put_bytes(out, (mr_bytes){ bytes.data, bytes.size });
     else
-        mr_wire_put_null(out);
+        mr_marshal_put_null(out);
 }
 
 /* The host describes the processor as (asynchronous, [(kind, name, TTL)]). */
@@ -36,14 +36,14 @@ static bool start(millrace_call *call)
     mr_site *site = processor->data = MR_ARENA_NEW(call->arena, mr_site);
     if (!mr_site_open(site, call->routine, inputs, MR_COUNT(inputs), call->arena, call->error))
         return false;
-    mr_host_wire *in = &site->description;
-    mr_wire_take_tuple(in);
-    processor->asynchronous = mr_wire_take_int(in);
-    for (size_t left = mr_wire_take_tuple(in); left; left--) {
-        mr_wire_take_tuple(in);
-        mr_variable_kind kind = (mr_variable_kind)((uint64_t)mr_wire_take_int(in) % (MR_VARIABLE_MAP + 1));
-        const char *name = mr_arena_string(call->arena, mr_wire_take_bytes(in));
-        mr_variable_declare(call, kind, name, mr_wire_take_int(in));
+    mr_marshal_reader *in = &site->description;
+    mr_marshal_take_tuple(in);
+    processor->asynchronous = mr_marshal_take_int(in);
+    for (size_t left = mr_marshal_take_tuple(in); left; left--) {
+        mr_marshal_take_tuple(in);
+        mr_variable_kind kind = (mr_variable_kind)((uint64_t)mr_marshal_take_int(in) % (MR_VARIABLE_MAP + 1));
+        const char *name = mr_arena_string(call->arena, mr_marshal_take_bytes(in));
+        mr_variable_declare(call, kind, name, mr_marshal_take_int(in));
     }
     return mr_call_succeeded(call, !in->broken);
 }
@@ -51,42 +51,42 @@ static bool start(millrace_call *call)
 /* Puts None if the key has more than `count_max` timers. */
 static void put_timers(millrace_call *call, size_t count_max, mr_buf *out)
 {
-    size_t tuple = mr_wire_put_tuple(out, 0), count = 0;
+    size_t tuple = mr_marshal_put_tuple(out, 0), count = 0;
     for (int64_t expiry_ms = INT64_MIN; count <= count_max && millrace_next_timer(call, &expiry_ms); count++)
-        mr_wire_put_int(out, expiry_ms);
-    mr_wire_set_count(out, tuple, count);
+        mr_marshal_put_int(out, expiry_ms);
+    mr_marshal_set_count(out, tuple, count);
     if (count > count_max) {
         out->size = tuple;
-        mr_wire_put_null(out);
+        mr_marshal_put_null(out);
     }
 }
 
 static void put_entries(millrace_call *call, const millrace_state *state, size_t count_max, mr_buf *out)
 {
-    size_t tuple = mr_wire_put_tuple(out, 0), count = 0;
+    size_t tuple = mr_marshal_put_tuple(out, 0), count = 0;
     for (millrace_entry at = { 0 }; count < count_max && millrace_next(call, state, &at); count++) {
-        mr_wire_put_tuple(out, 2);
+        mr_marshal_put_tuple(out, 2);
         put_bytes(out, true, at.key);
         put_bytes(out, true, at.value);
     }
-    mr_wire_set_count(out, tuple, count);
+    mr_marshal_set_count(out, tuple, count);
 }
 
 static void put_event(millrace_call *call, const mr_event *event, mr_buf *out)
 {
     const mr_processor *processor = call->processor;
-    mr_wire_put_tuple(out, 7);
-    mr_wire_put_int(out, event->kind);
-    mr_wire_put_row(out, &processor->key_type, event->key);
+    mr_marshal_put_tuple(out, 7);
+    mr_marshal_put_int(out, event->kind);
+    mr_marshal_put_row(out, &processor->key_type, event->key);
     if (event->kind == MR_EVENT_TIMER)
-        mr_wire_put_int(out, call->firing_ms);
+        mr_marshal_put_int(out, call->firing_ms);
     else
-        mr_wire_put_tuple(out, event->row_count);
+        mr_marshal_put_tuple(out, event->row_count);
     for (size_t i = 0; i < event->row_count; i++)
-        mr_wire_put_row(out, processor->op.node->inputs[call->ctx->port]->schema, event->rows[i]);
-    mr_wire_put_int(out, millrace_processing_time_ms(call));
-    mr_wire_put_int(out, millrace_watermark_ms(call));
-    mr_wire_put_tuple(out, processor->variable_count);
+        mr_marshal_put_row(out, processor->op.node->inputs[call->ctx->port]->schema, event->rows[i]);
+    mr_marshal_put_int(out, millrace_processing_time_ms(call));
+    mr_marshal_put_int(out, millrace_watermark_ms(call));
+    mr_marshal_put_tuple(out, processor->variable_count);
     for (uint32_t i = 0; i < processor->variable_count; i++) {
         const millrace_state *state = processor->variables[i];
         millrace_bytes value = { 0 };
@@ -96,10 +96,10 @@ static void put_event(millrace_call *call, const mr_event *event, mr_buf *out)
     put_timers(call, TIMERS_SENT_MAX, out);
 }
 
-static void take_step(millrace_call *call, mr_host_wire *in, mr_buf *answer)
+static void take_step(millrace_call *call, mr_marshal_reader *in, mr_buf *answer)
 {
-    mr_wire_take_tuple(in);
-    int64_t verb = mr_wire_take_int(in), number = mr_wire_take_int(in);
+    mr_marshal_take_tuple(in);
+    int64_t verb = mr_marshal_take_int(in), number = mr_marshal_take_int(in);
     millrace_bytes key = take_bytes(in), value = take_bytes(in);
     const mr_processor *processor = call->processor;
     const millrace_state *state = (uint64_t)number < processor->variable_count ? processor->variables[number] : NULL;
@@ -136,12 +136,12 @@ static void take_step(millrace_call *call, mr_host_wire *in, mr_buf *answer)
 }
 
 /* A control call (isolation.h) changes no state, and finds its lists and maps empty. */
-static void pass_over_step(mr_host_wire *in, mr_buf *answer)
+static void pass_over_step(mr_marshal_reader *in, mr_buf *answer)
 {
-    mr_host_wire step = { mr_wire_skip(in) };
-    mr_wire_take_tuple(&step);
-    if (mr_wire_take_int(&step) > MAP_GET)
-        mr_wire_put_tuple(answer, 0);
+    mr_marshal_reader step = { mr_marshal_skip(in) };
+    mr_marshal_take_tuple(&step);
+    if (mr_marshal_take_int(&step) > MAP_GET)
+        mr_marshal_put_tuple(answer, 0);
 }
 
 /* Takes a call from its first reply to its last, which it leaves in *request, after the steps. A call that has failed
@@ -150,10 +150,10 @@ static void pass_over_step(mr_host_wire *in, mr_buf *answer)
 static bool converse(const mr_site *site, const mr_caller *caller, millrace_call *call, mr_request *request)
 {
     for (uint64_t restarts = request->restarts; request->status == MR_REPLY_DONE || request->status == MR_REPLY_ASKS;) {
-        mr_host_wire *in = &request->reply;
+        mr_marshal_reader *in = &request->reply;
         mr_buf answer = { .arena = caller->arena }, payload = { .arena = caller->arena };
-        mr_wire_take_tuple(in);
-        for (size_t left = mr_wire_take_tuple(in); left && !in->broken; left--)
+        mr_marshal_take_tuple(in);
+        for (size_t left = mr_marshal_take_tuple(in); left && !in->broken; left--)
             if (call)
                 take_step(call, in, &answer);
             else
@@ -162,11 +162,11 @@ static bool converse(const mr_site *site, const mr_caller *caller, millrace_call
             return true;
         if (restarts != mr_site_restarts(site))
             break;
-        mr_wire_put_tuple(&payload, 3);
-        mr_wire_put_int(&payload, ANSWER);
-        mr_wire_put_int(&payload, mr_wire_take_int(in));
+        mr_marshal_put_tuple(&payload, 3);
+        mr_marshal_put_int(&payload, ANSWER);
+        mr_marshal_put_int(&payload, mr_marshal_take_int(in));
         if (!answer.size)
-            mr_wire_put_null(&answer);
+            mr_marshal_put_null(&answer);
         mr_buf_append(&payload, answer.data, answer.size);
         *request = mr_site_go_on(site, mr_buf_bytes(&payload), caller);
     }

@@ -99,7 +99,7 @@ void mr_kafka_member_leave(mr_kafka_member *member)
         return;
     rd_kafka_t *handle = member->client->handle;
     rd_kafka_error_t *error = rd_kafka_consumer_close_queue(handle, member->client->group_events);
-    int64_t deadline_ns = mr_monotonic_ns() + LEAVE_MS * MR_KAFKA_NS_PER_MS;
+    int64_t deadline_ns = mr_monotonic_ns() + LEAVE_MS * MR_NS_PER_MS;
     mr_error ignored;
     while (!error && !rd_kafka_consumer_closed(handle) && mr_monotonic_ns() < deadline_ns &&
            mr_kafka_member_poll(member, POLL_MS, &ignored)) {

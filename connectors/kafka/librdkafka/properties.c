@@ -323,9 +323,7 @@ static bool refuse_unknown(const setting *at, const char *name)
 static bool apply_one(const setting *at, mr_plan *plan)
 {
     const mr_option *option = at->option;
-    char *name = mr_arena_string(at->arena, mr_bytes_of(option->name + strlen(PREFIX)));
-    for (char *letter = name; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    char *name = mr_lower_case(mr_arena_string(at->arena, mr_bytes_of(option->name + strlen(PREFIX))));
     const rule *found = find_rule(name);
     if (!found)
         return set(at, name, option->value);

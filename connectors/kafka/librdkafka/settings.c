@@ -163,7 +163,7 @@ static void read_producing(const rd_kafka_conf_t *conf, mr_kafka_settings *to)
     to->acks = mr_kafka_conf_int(conf, "request.required.acks");
     to->ack_timeout_ms = mr_kafka_conf_int(conf, "request.timeout.ms");
     to->requests_max = mr_kafka_conf_int(conf, "max.in.flight");
-    to->linger_ns = (int64_t)(strtod(mr_kafka_conf_text(conf, "linger.ms", &to->arena), NULL) * MR_KAFKA_NS_PER_MS);
+    to->linger_ns = (int64_t)(strtod(mr_kafka_conf_text(conf, "linger.ms", &to->arena), NULL) * MR_NS_PER_MS);
     to->batch_bytes_max = mr_kafka_conf_int(conf, "batch.size");
     to->message_bytes_max = MR_MIN(mr_kafka_conf_int(conf, "message.max.bytes"), MR_RECORD_BYTES_MAX);
     to->compression_level = mr_kafka_conf_int(conf, "compression.level");

@@ -94,12 +94,12 @@ static uint32_t sticky_partition(mr_producer_topic *topic)
     if (now_ns < topic->sticky_until_ns && topic->sticky < topic->partition_count)
         return topic->sticky;
     topic->sticky = topic->sticky_until_ns ? topic->sticky : (uint32_t)(now_ns / 1000);
-    topic->sticky_until_ns = now_ns + STICKY_MS * MR_KAFKA_NS_PER_MS;
+    topic->sticky_until_ns = now_ns + STICKY_MS * MR_NS_PER_MS;
     for (uint32_t tried = 0; tried < topic->partition_count; tried++) {
         topic->sticky = (topic->sticky + 1) % topic->partition_count;
         const mr_kafka_node *leader = mr_kafka_leader_of(topic->view, (int32_t)topic->sticky);
         if (leader && (!leader->connection.failure_count ||
-                       now_ns >= leader->connection.paused_until_ns + SHUNNED_MS * MR_KAFKA_NS_PER_MS))
+                       now_ns >= leader->connection.paused_until_ns + SHUNNED_MS * MR_NS_PER_MS))
             break;
     }
     return topic->sticky;
@@ -118,7 +118,7 @@ static inline mr_produce_queue *queue_for(mr_producer_topic *topic, const mr_pro
 
 static __attribute__((noinline)) void read_clocks(mr_kafka_producer *self)
 {
-    self->wall_ms = mr_clock_now_us(&(mr_clock){ 0 }) / MR_US_PER_MS;
+    self->wall_ms = mr_wall_clock_us() / MR_US_PER_MS;
     self->begun_ns = mr_monotonic_ns();
 }
 

@@ -3,6 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "base/encoding.h"
 #include "expr/convert.h"
 
 enum {
@@ -14,7 +15,7 @@ enum {
     PARTITION_BYTES_MIN = 18,
 };
 
-#define MS MR_KAFKA_NS_PER_MS
+#define MS MR_NS_PER_MS
 
 /* Each is [PROTOCOL://]HOST[:PORT], with an IPv6 address in brackets. */
 static void add_seeds(mr_kafka_brokers *self, const char *servers)
@@ -61,10 +62,6 @@ void mr_kafka_brokers_init(mr_kafka_brokers *self, const mr_kafka_settings *sett
     move_control(self);
 }
 
-static void leave_in_arena(void *topic)
-{
-}
-
 void mr_kafka_brokers_free(mr_kafka_brokers *self)
 {
     mr_connection_free(&self->control);
@@ -72,7 +69,7 @@ void mr_kafka_brokers_free(mr_kafka_brokers *self)
         mr_connection_free(&self->nodes[i]->connection);
     for (uint32_t i = 0; i < self->topic_count; i++)
         free(self->topics[i]->partitions);
-    tdestroy(self->topic_tree, leave_in_arena);
+    mr_tree_free_nodes(self->topic_tree);
     mr_arena_free(&self->arena);
 }
 
@@ -168,7 +165,7 @@ static void take_topic(mr_kafka_brokers *self, mr_wire *in)
 {
     mr_kafka_code code = mr_wire_int16(in);
     mr_kafka_topic_view *topic = mr_kafka_brokers_find_topic(self, mr_wire_string(in));
-    mr_bytes uuid = mr_wire_take(in, MR_KAFKA_UUID_BYTES);
+    mr_bytes uuid = mr_wire_take(in, MR_UUID_BYTES);
     mr_wire_take(in, 1); /* Whether it is internal. */
     uint32_t count = mr_wire_count(in, PARTITION_BYTES_MIN);
     if (topic && !in->is_bad) {
@@ -234,7 +231,7 @@ static void ask_for_metadata(mr_kafka_brokers *self)
     mr_buf *out = mr_connection_begin(&self->control, MR_API_METADATA);
     mr_wire_put_count(out, self->topic_count);
     for (uint32_t i = 0; i < self->topic_count; i++) {
-        mr_buf_append(out, (const char[MR_KAFKA_UUID_BYTES]){ 0 }, MR_KAFKA_UUID_BYTES);
+        mr_buf_append(out, (const char[MR_UUID_BYTES]){ 0 }, MR_UUID_BYTES);
         mr_wire_put_string(out, self->topics[i]->name);
         mr_wire_put_no_tags(out);
     }

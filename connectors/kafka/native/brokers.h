@@ -3,6 +3,7 @@
  * turn and a fetch may wait. Nodes and topics live until the end, and do not move. */
 #pragma once
 
+#include "base/encoding.h"
 #include "connectors/kafka/bookmark.h"
 #include "connectors/kafka/native/connection.h"
 
@@ -20,7 +21,7 @@ typedef struct {
 
 typedef struct {
     mr_bytes name; /* Terminated. */
-    char uuid[MR_KAFKA_UUID_BYTES], id[MR_KAFKA_TOPIC_ID_BYTES];
+    char uuid[MR_UUID_BYTES], id[MR_KAFKA_TOPIC_ID_BYTES];
     mr_kafka_code code;       /* Of the last metadata. */
     int64_t missing_ns;       /* Since when the cluster has not had it, or 0. */
     uint32_t partition_count; /* 0 until it has been described. A topic that goes missing keeps it, with no leaders. */

@@ -54,7 +54,7 @@ static bool try_broker(mr_kafka_brokers *brokers, const _Atomic bool *stopping, 
         bool has_failed = brokers->control.failure_count > failure_count || (stopping && atomic_load(stopping));
         if (has_failed && !mr_kafka_try_again_after(&attempts, MR_KAFKA_LOCAL_TRANSPORT, turn->failure, err))
             return false;
-        int64_t wait_ns = MR_MIN(turn->due_ns - mr_monotonic_ns(), STEP_MS * MR_KAFKA_NS_PER_MS);
+        int64_t wait_ns = MR_MIN(turn->due_ns - mr_monotonic_ns(), STEP_MS * MR_NS_PER_MS);
         mr_loop_wait(turn->loop, MR_MAX(wait_ns, 0));
     }
 }

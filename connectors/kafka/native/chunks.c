@@ -71,7 +71,7 @@ static int by_producer(const void *left, const void *right)
     const aborted_transaction *a = left, *b = right;
     if (a->producer_id != b->producer_id)
         return a->producer_id < b->producer_id ? -1 : 1;
-    return (a->first_offset > b->first_offset) - (a->first_offset < b->first_offset);
+    return MR_ORDER(a->first_offset, b->first_offset);
 }
 
 static void take_aborted(chunk *to, mr_wire in)

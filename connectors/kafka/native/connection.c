@@ -4,7 +4,7 @@
 
 enum { SIZE_BYTES = 4, RECEIVE_BYTES_MIN = 8 << 10, DOUBLINGS_MAX = 16, LOGIN_LIFE_PERCENT = 85 };
 
-#define MS MR_KAFKA_NS_PER_MS
+#define MS MR_NS_PER_MS
 
 /* Kafka has had all of these since 3.1. Fetch 13 is the first that names topics by their ids. */
 static const struct {

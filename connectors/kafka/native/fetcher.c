@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/encoding.h"
 #include "connectors/kafka/native/brokers.h"
 #include "connectors/kafka/native/chunks.h"
 
@@ -20,7 +21,7 @@ enum {
     SETTLING_MS = 30000, /* A new leader's high watermark may trail the old one's until its followers have fetched. */
 };
 
-#define MS MR_KAFKA_NS_PER_MS
+#define MS MR_NS_PER_MS
 
 /* A broker's fetch session (KIP-227). */
 typedef struct {
@@ -274,14 +275,14 @@ static void take_answer(partition *at, answer *got, mr_fetch_buffer *response)
 static const topic_partitions *find_topic(const mr_kafka_brokers *brokers, mr_bytes uuid)
 {
     for (uint32_t i = 0; i < brokers->topic_count; i++)
-        if (mr_bytes_equal(uuid, (mr_bytes){ brokers->topics[i]->uuid, MR_KAFKA_UUID_BYTES }))
+        if (mr_bytes_equal(uuid, (mr_bytes){ brokers->topics[i]->uuid, MR_UUID_BYTES }))
             return brokers->topics[i]->own;
     return NULL;
 }
 
 static void take_topic(mr_kafka_fetcher *self, const mr_kafka_node *node, mr_wire *in, mr_fetch_buffer *response)
 {
-    const topic_partitions *topic = find_topic(&self->brokers, mr_wire_take(in, MR_KAFKA_UUID_BYTES));
+    const topic_partitions *topic = find_topic(&self->brokers, mr_wire_take(in, MR_UUID_BYTES));
     for (uint32_t left = mr_wire_count(in, 1); left; left--) {
         uint32_t number = (uint32_t)mr_wire_int32(in);
         answer got = { .code = mr_wire_int16(in) };
@@ -372,7 +373,7 @@ static void put_partitions(const mr_kafka_fetcher *self, const mr_buf *list, mr_
     for (size_t i = 0, end = 0; i < count; mr_wire_put_no_tags(out)) {
         while (end < count && listed[end]->topic == listed[i]->topic)
             end++;
-        mr_buf_append(out, listed[i]->topic->uuid, MR_KAFKA_UUID_BYTES);
+        mr_buf_append(out, listed[i]->topic->uuid, MR_UUID_BYTES);
         mr_wire_put_count(out, end - i);
         for (; i < end; i++) {
             mr_wire_put(out, 4, listed[i]->number);

@@ -4,6 +4,7 @@
 #include <openssl/rand.h>
 #include <stdlib.h>
 
+#include "base/encoding.h"
 #include "base/thread.h"
 #include "connectors/kafka/native/network.h"
 #include "connectors/kafka/tokens.h"

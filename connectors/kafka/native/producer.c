@@ -19,7 +19,7 @@ enum {
     CORRUPTIONS_MAX = 3,
 };
 
-#define MS MR_KAFKA_NS_PER_MS
+#define MS MR_NS_PER_MS
 
 typedef struct {
     uint32_t records_in_flight;
@@ -302,7 +302,7 @@ typedef struct {
 static int by_topic(const void *left, const void *right)
 {
     uintptr_t a = (uintptr_t)((const choice *)left)->queue->topic, b = (uintptr_t)((const choice *)right)->queue->topic;
-    return (a > b) - (a < b);
+    return MR_ORDER(a, b);
 }
 
 /* Takes a batch from each of the node's queues, while they fit. Those that do not are the first next time. */

@@ -80,11 +80,6 @@ void mr_record_batch_finish(const mr_record_batch *batch, char *whole, size_t si
     mr_be_store(whole + CHECKSUM, 4, checksum_of(whole, size));
 }
 
-static inline uint64_t zigzag(int64_t number)
-{
-    return (uint64_t)number << 1 ^ (uint64_t)(number >> 63);
-}
-
 static inline size_t size_of_varint(uint64_t number)
 {
     return (size_t)((63 - __builtin_clzll(number | 1)) * 9 + 73) / 64;
@@ -95,19 +90,11 @@ static inline size_t size_of_bytes(mr_bytes bytes)
     return size_of_varint(bytes.size << 1) + bytes.size;
 }
 
-static inline char *put_varint(char *at, uint64_t number)
-{
-    for (; number >= 0x80; number >>= 7)
-        *at++ = (char)(number | 0x80);
-    *at = (char)number;
-    return at + 1;
-}
-
 static inline char *put_bytes(char *at, mr_bytes bytes)
 {
     if (!bytes.data)
-        return put_varint(at, zigzag(-1));
-    return mempcpy(put_varint(at, bytes.size << 1), bytes.data, bytes.size);
+        return mr_varint_put(at, mr_zigzag(-1));
+    return mempcpy(mr_varint_put(at, bytes.size << 1), bytes.data, bytes.size);
 }
 
 size_t mr_record_size_max(const mr_producer_record *record)
@@ -123,16 +110,16 @@ void mr_record_append(mr_record_batch *batch, const mr_producer_record *record, 
     if (!batch->count)
         batch->base_timestamp_ms = batch->max_timestamp_ms = record->timestamp_ms;
     batch->max_timestamp_ms = MR_MAX(batch->max_timestamp_ms, record->timestamp_ms);
-    uint64_t time_delta = zigzag(record->timestamp_ms - batch->base_timestamp_ms);
-    uint64_t offset_delta = zigzag(batch->count++), header_count = zigzag(record->header_count);
+    uint64_t time_delta = mr_zigzag(record->timestamp_ms - batch->base_timestamp_ms);
+    uint64_t offset_delta = mr_zigzag(batch->count++), header_count = mr_zigzag(record->header_count);
     size_t size = 1 + size_of_varint(time_delta) + size_of_varint(offset_delta) + size_of_bytes(record->key) +
                   size_of_bytes(record->value) + size_of_varint(header_count);
     for (uint32_t i = 0; i < record->header_count; i++)
         size += size_of_bytes(record->headers[i].name) + size_of_bytes(record->headers[i].value);
-    char *at = put_varint(mr_buf_reserve(out, LENGTH_BYTES_MAX + size), size << 1);
+    char *at = mr_varint_put(mr_buf_reserve(out, LENGTH_BYTES_MAX + size), size << 1);
     *at++ = 0;
-    at = put_varint(put_varint(at, time_delta), offset_delta);
-    at = put_varint(put_bytes(put_bytes(at, record->key), record->value), header_count);
+    at = mr_varint_put(mr_varint_put(at, time_delta), offset_delta);
+    at = mr_varint_put(put_bytes(put_bytes(at, record->key), record->value), header_count);
     for (uint32_t i = 0; i < record->header_count; i++)
         at = put_bytes(put_bytes(at, record->headers[i].name), record->headers[i].value);
     out->size = (size_t)(at - out->data);
@@ -152,7 +139,7 @@ static inline bool take_number(mr_bytes *in, int64_t *number)
     } else if (!mr_varint_read(in, &bits)) {
         return false;
     }
-    *number = (int64_t)(bits >> 1 ^ -(bits & 1));
+    *number = mr_unzigzag(bits);
     return true;
 }
 

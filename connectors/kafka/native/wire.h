@@ -6,8 +6,6 @@
 
 #include "base/varint.h"
 
-enum { MR_KAFKA_UUID_BYTES = 16 };
-
 typedef struct {
     mr_bytes rest;
     bool is_bad;

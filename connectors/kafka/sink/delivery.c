@@ -64,7 +64,7 @@ static void take_failure(mr_kafka_writer *writer, mr_outgoing *message, mr_kafka
     } else if (verdict == MR_BLAME_SETUP) {
         describe_failure(writer, message, code, "", &writer->failure);
     } else {
-        writer->resend_ns = mr_monotonic_ns() + RESEND_PAUSE_MS * MR_KAFKA_NS_PER_MS;
+        writer->resend_ns = mr_monotonic_ns() + RESEND_PAUSE_MS * MR_NS_PER_MS;
         writer->stalled = true;
         if (mr_kafka_outage_should_warn(&writer->sink->outage)) {
             mr_error warning;

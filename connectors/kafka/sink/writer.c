@@ -116,7 +116,7 @@ static int64_t next_due_ns(const mr_kafka_writer *writer, int64_t now_ns)
 {
     if (writer->in_flight == 0)
         return writer->must_resend ? MR_MAX(writer->resend_ns, now_ns) : writer->unsent ? now_ns : 0;
-    int64_t stall_ns = writer->progress_ns + STALL_MS * MR_KAFKA_NS_PER_MS;
+    int64_t stall_ns = writer->progress_ns + STALL_MS * MR_NS_PER_MS;
     return writer->unsent && !writer->window && !writer->must_resend ? MR_MIN(send_due_ns(writer), stall_ns) : stall_ns;
 }
 
@@ -141,7 +141,7 @@ static bool poll_writer(mr_writer *base, mr_error *err)
         return false;
     }
     settle(writer);
-    if (writer->in_flight && now_ns >= writer->progress_ns + STALL_MS * MR_KAFKA_NS_PER_MS) {
+    if (writer->in_flight && now_ns >= writer->progress_ns + STALL_MS * MR_NS_PER_MS) {
         writer->stalled = true;
         writer->progress_ns = now_ns;
         mr_kafka_outage_report(&writer->sink->outage, writer->client, MR_KAFKA_LOCAL_TIMED_OUT);
@@ -150,15 +150,11 @@ static bool poll_writer(mr_writer *base, mr_error *err)
     return true;
 }
 
-static void leave_in_arena(void *topic)
-{
-}
-
 static void close_writer(mr_writer *base)
 {
     mr_kafka_writer *writer = (mr_kafka_writer *)base;
     mr_kafka_close_producer(writer);
-    tdestroy(writer->topic_tree, leave_in_arena);
+    mr_tree_free_nodes(writer->topic_tree);
     mr_arena_free(&writer->arena);
     free(writer->outbox.memory);
     free(writer);

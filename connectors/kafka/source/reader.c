@@ -243,7 +243,7 @@ static mr_read decode(mr_kafka_reader *reader, mr_kafka_partition *partition, mr
         record->key = message.key;
         if (outcome == MR_READ_EMPTY || outcome == MR_READ_FAILED) {
             reader->awaits_schema = true;
-            reader->base.due_ns = mr_monotonic_ns() + SCHEMA_WAIT_MS * MR_KAFKA_NS_PER_MS;
+            reader->base.due_ns = mr_monotonic_ns() + SCHEMA_WAIT_MS * MR_NS_PER_MS;
             return outcome;
         }
     }
@@ -362,7 +362,7 @@ static void probe(mr_reader *base, uint64_t number)
         ask_watcher(reader);
         return;
     }
-    reader->probe_due_ns = now_ns + PROBE_PATIENCE_MS * MR_KAFKA_NS_PER_MS;
+    reader->probe_due_ns = now_ns + PROBE_PATIENCE_MS * MR_NS_PER_MS;
     mr_loop_wake(reader->loop); /* The next call of `next` sets `due_ns`. */
 }
 

@@ -97,7 +97,7 @@ static mr_kafka_code answer_probes(watcher *self, int64_t *wake_ns)
         return MR_KAFKA_OK;
     }
     probe_round round = gather_probes(self);
-    self->next_probe_ns = now_ns + round.count / PROBED_ENDS_PER_MS * MR_KAFKA_NS_PER_MS;
+    self->next_probe_ns = now_ns + round.count / PROBED_ENDS_PER_MS * MR_NS_PER_MS;
     int64_t *ends = MR_ARENA_ARRAY(&self->scratch, int64_t, round.count);
     mr_kafka_code code = mr_kafka_list_offsets(source->client, round.entries, round.count, TIMEOUT_MS, ends, NULL);
     if (code)
@@ -237,9 +237,9 @@ static mr_kafka_code answer_listings(watcher *self, int64_t *wake_ns)
     if (!code && has_new_partitions(source, &listing))
         code = survey(self);
     if (source->subscription.pattern)
-        self->next_listing_ns = mr_monotonic_ns() + PATTERN_LISTING_INTERVAL_MS * MR_KAFKA_NS_PER_MS;
+        self->next_listing_ns = mr_monotonic_ns() + PATTERN_LISTING_INTERVAL_MS * MR_NS_PER_MS;
     int64_t adopted_ns =
-        source->grown_ns + (source->assignment.count ? TASK_ADOPTION_MS : WORKER_ADOPTION_MS) * MR_KAFKA_NS_PER_MS;
+        source->grown_ns + (source->assignment.count ? TASK_ADOPTION_MS : WORKER_ADOPTION_MS) * MR_NS_PER_MS;
     if (source->grown_ns && mr_monotonic_ns() < adopted_ns) {
         self->next_listing_ns = adopted_ns;
         *wake_ns = MR_MIN(*wake_ns, adopted_ns);
@@ -260,11 +260,11 @@ static void note_stable_end(mr_kafka_partition *partition, int64_t stable_end)
         since_ns = now_ns;
     partition->stable_end = stable_end;
     partition->base.open_transaction_ns = stable_end < partition->base.known_end ? since_ns : 0;
-    if (partition->base.open_transaction_ns && now_ns - since_ns >= OPEN_TRANSACTION_WARNING_MS * MR_KAFKA_NS_PER_MS &&
+    if (partition->base.open_transaction_ns && now_ns - since_ns >= OPEN_TRANSACTION_WARNING_MS * MR_NS_PER_MS &&
         mr_kafka_outage_should_warn(&source->open_transaction))
         mr_log(MR_LOG_WARNING,
                "table \"%s\" waits for a transaction that has been open for %" PRId64 " s (%s %" PRId64 ")",
-               source->table->name, (now_ns - since_ns) / MR_KAFKA_NS_PER_MS / 1000, partition->base.label, stable_end);
+               source->table->name, (now_ns - since_ns) / MR_NS_PER_MS / 1000, partition->base.label, stable_end);
 }
 
 /* For the lag that the status shows, and for what holds a partition up. */
@@ -339,7 +339,7 @@ static void *watch(void *argument)
     mr_kafka_source *source = self.source;
     int64_t interval_ms = source->subscription.pattern ? PATTERN_SURVEY_INTERVAL_MS : SURVEY_INTERVAL_MS;
     int64_t age_ms = mr_option_int(source->table, "kafka.metadata.max.age.ms", interval_ms);
-    int64_t interval_ns = MR_MAX(MR_MIN(interval_ms, age_ms), RETRY_MS) * MR_KAFKA_NS_PER_MS;
+    int64_t interval_ns = MR_MAX(MR_MIN(interval_ms, age_ms), RETRY_MS) * MR_NS_PER_MS;
     int64_t survey_ns = mr_monotonic_ns() + interval_ns, wake_ns = survey_ns;
     uint32_t failures = 0;
     bool backing_off = false;
@@ -349,7 +349,7 @@ static void *watch(void *argument)
             mr_kafka_group_poll(source->group);
         if (mr_monotonic_ns() >= survey_ns) {
             survey_and_report(&self, &failures);
-            survey_ns = mr_monotonic_ns() + (failures ? RETRY_MS * MR_KAFKA_NS_PER_MS : interval_ns);
+            survey_ns = mr_monotonic_ns() + (failures ? RETRY_MS * MR_NS_PER_MS : interval_ns);
             backing_off = true;
             wake_ns = 0;
             continue;
@@ -357,7 +357,7 @@ static void *watch(void *argument)
         wake_ns = survey_ns;
         backing_off = answer_listings(&self, &wake_ns) || recover_lost(&self) || answer_probes(&self, &wake_ns);
         if (backing_off)
-            wake_ns = mr_monotonic_ns() + RETRY_MS * MR_KAFKA_NS_PER_MS;
+            wake_ns = mr_monotonic_ns() + RETRY_MS * MR_NS_PER_MS;
     }
     if (self.error.fault) {
         source->failure = self.error;

@@ -1,4 +1,4 @@
-"""Values between the wire (host/wire.h) and the Python objects that PySpark would give and take."""
+"""Values between the wire (host/marshal.h) and the Python objects that PySpark would give and take."""
 
 import datetime as dt
 import operator

@@ -5,16 +5,16 @@
  * the manifest, but only while there are rows to write. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/stop.h"
 #include "base/thread.h"
 #include "connectors/async_sink.h"
 #include "rt/checkpoint/bucket/shared.h"
 
-#define NS_PER_MS INT64_C(1000000)
-#define RENEW_NS (1250 * NS_PER_MS) /* Commits at the default interval come sooner. */
-#define TERM_NS (2000 * NS_PER_MS)
-#define HAND_OVER_NS (2500 * NS_PER_MS) /* The rest is for rows that are on their way. */
-#define PATIENCE_NS (500 * NS_PER_MS)
+#define RENEW_NS (1250 * MR_NS_PER_MS) /* Commits at the default interval come sooner. */
+#define TERM_NS (2000 * MR_NS_PER_MS)
+#define HAND_OVER_NS (2500 * MR_NS_PER_MS) /* The rest is for rows that are on their way. */
+#define PATIENCE_NS (500 * MR_NS_PER_MS)
 
 enum { RETRY_MS = 250 };
 
@@ -221,7 +221,7 @@ static bool may_overwrite(const mr_output *output)
 
 static bool await_hand_over(const mr_bucket_checkpoint *self, const _Atomic bool *stopping, mr_error *err)
 {
-    int64_t left_ms = (self->taken_over_ns + HAND_OVER_NS - mr_monotonic_ns()) / NS_PER_MS;
+    int64_t left_ms = (self->taken_over_ns + HAND_OVER_NS - mr_monotonic_ns()) / MR_NS_PER_MS;
     return self->index.generation == 1 || left_ms <= 0 || mr_sleep_unless(stopping, left_ms) ||
            mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "stopped while taking over \"%s\"", self->url);
 }

@@ -46,7 +46,7 @@ static bool upload_lines(void *checkpoint, mr_bytes lines, mr_error *err)
     mr_bucket_checkpoint *self = checkpoint;
     mr_arena arena = { 0 };
     char second[32];
-    int64_t now_us = mr_clock_now_us(&(mr_clock){ 0 });
+    int64_t now_us = mr_wall_clock_us();
     strftime(second, sizeof second, "%Y%m%dT%H%M%S",
              gmtime_r(&(time_t){ now_us / MR_US_PER_SECOND }, &(struct tm){ 0 }));
     const char *url = mr_arena_format(&arena, "%s/rejected/%s.%06" PRId64 "Z-%08" PRIx32 ".jsonl", self->url, second,

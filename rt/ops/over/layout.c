@@ -26,7 +26,7 @@ static void add_to_frame(mr_over_layout *layout, mr_arena *arena, const mr_over_
 static void add_shift(mr_over_layout *layout, mr_arena *arena, const mr_over_call *call, uint32_t index)
 {
     const mr_expr *expr = call->aggregate.call;
-    int64_t rows = mr_position_amount(expr);
+    int64_t rows = mr_window_fn_amount(expr);
     layout->shifts_at[index] = mr_schema_add(arena, &layout->record, expr->type);
     mr_schema_add(arena, &layout->record, expr->type);
     if (!call->aggregate.ignore_nulls || !rows) {
@@ -42,17 +42,17 @@ static void add_shift(mr_over_layout *layout, mr_arena *arena, const mr_over_cal
 static void add_call(mr_over_layout *layout, mr_arena *arena, uint32_t index)
 {
     const mr_over_call *call = &layout->node->over.calls[index];
-    mr_position_kind position = mr_position_of(call->aggregate.call);
-    if (position == MR_POSITION_NONE || position == MR_POSITION_NTH) {
+    mr_window_fn position = mr_window_fn_of(call->aggregate.call);
+    if (position == MR_WINDOW_FN_NONE || position == MR_WINDOW_FN_NTH) {
         add_to_frame(layout, arena, call, layout->node->inputs[0]->schema->field_count + index);
         return;
     }
     layout->ranked = true;
     layout->forgets = false;
-    layout->reaches_all |= position != MR_POSITION_SHIFT;
-    if (position == MR_POSITION_SHIFT)
+    layout->reaches_all |= position != MR_WINDOW_FN_SHIFT;
+    if (position == MR_WINDOW_FN_SHIFT)
         add_shift(layout, arena, call, index);
-    else if (position != MR_POSITION_ROW_NUMBER && position != MR_POSITION_NTILE)
+    else if (position != MR_WINDOW_FN_ROW_NUMBER && position != MR_WINDOW_FN_NTILE)
         layout->compares_peers = true;
 }
 

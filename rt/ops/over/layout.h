@@ -6,7 +6,7 @@
  * every expression, so a bad row is rejected before anything is stored. */
 #pragma once
 
-#include "expr/aggregates/positions.h"
+#include "expr/aggregates/window_functions.h"
 #include "rt/ops/aggregate/aggregates.h"
 
 enum { MR_RECORD_POSITION, MR_RECORD_INPUT };

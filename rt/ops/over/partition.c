@@ -170,7 +170,7 @@ static mr_value shifted(const mr_over_partition *self, uint32_t call, const mr_v
 {
     const mr_aggregate_call *spec = &self->over->op.node->over.calls[call].aggregate;
     uint32_t column = self->over->layout.shifts_at[call];
-    int64_t other = index + mr_position_amount(spec->call);
+    int64_t other = index + mr_window_fn_amount(spec->call);
     if (spec->ignore_nulls && other != index)
         return framed.null ? record[column + 1] : framed;
     return other < 0 || other >= self->count ? record[column + 1] : read_record(self, get_rank(self, other))[column];
@@ -178,17 +178,17 @@ static mr_value shifted(const mr_over_partition *self, uint32_t call, const mr_v
 
 static mr_value positional(const mr_over_partition *self, const mr_expr *call, int64_t index, const peer_group *peers)
 {
-    switch (mr_position_of(call)) {
-    case MR_POSITION_RANK:
+    switch (mr_window_fn_of(call)) {
+    case MR_WINDOW_FN_RANK:
         return MR_INTEGER(peers->first + 1);
-    case MR_POSITION_DENSE_RANK:
+    case MR_WINDOW_FN_DENSE_RANK:
         return MR_INTEGER(peers->dense_rank);
-    case MR_POSITION_PERCENT_RANK:
+    case MR_WINDOW_FN_PERCENT_RANK:
         return MR_REAL(self->count > 1 ? (double)peers->first / (double)(self->count - 1) : 0);
-    case MR_POSITION_CUME_DIST:
+    case MR_WINDOW_FN_CUME_DIST:
         return MR_REAL((double)peers->end / (double)self->count);
-    case MR_POSITION_NTILE:
-        return MR_INTEGER(mr_position_tile(index, self->count, mr_position_amount(call)));
+    case MR_WINDOW_FN_NTILE:
+        return MR_INTEGER(mr_ntile(index, self->count, mr_window_fn_amount(call)));
     default:
         return MR_INTEGER(index + 1);
     }
@@ -204,10 +204,10 @@ static mr_value *evaluate(mr_over_partition *self, const mr_value *record, int64
         return NULL;
     for (uint32_t i = 0; i < node->over.call_count; i++) {
         const mr_expr *call = node->over.calls[i].aggregate.call;
-        mr_position_kind position = mr_position_of(call);
-        if (position == MR_POSITION_SHIFT)
+        mr_window_fn position = mr_window_fn_of(call);
+        if (position == MR_WINDOW_FN_SHIFT)
             results[i] = shifted(self, i, record, index, results[i]);
-        else if (position != MR_POSITION_NONE && position != MR_POSITION_NTH)
+        else if (position != MR_WINDOW_FN_NONE && position != MR_WINDOW_FN_NTH)
             results[i] = positional(self, call, index, peers);
     }
     return out;

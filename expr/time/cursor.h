@@ -1,48 +1,48 @@
-/* expr/time/scan.h: the small steps of reading and writing times as text. Reading consumes the front of `rest`. */
+/* expr/time/cursor.h: the small steps of reading and writing times as text. Reading consumes the front of `rest`. */
 #pragma once
 
 #include <strings.h>
 
 #include "base/buf.h"
 
-static inline void mr_scan_skip(mr_bytes *rest, size_t count)
+static inline void mr_cursor_skip(mr_bytes *rest, size_t count)
 {
     if (count)
         *rest = (mr_bytes){ rest->data + count, rest->size - count };
 }
 
-static inline bool mr_scan_char(mr_bytes *rest, char wanted)
+static inline bool mr_cursor_char(mr_bytes *rest, char wanted)
 {
     bool found = rest->size && rest->data[0] == wanted;
-    mr_scan_skip(rest, found);
+    mr_cursor_skip(rest, found);
     return found;
 }
 
 /* In any letter case. */
-static inline bool mr_scan_word(mr_bytes *rest, const char *word)
+static inline bool mr_cursor_word(mr_bytes *rest, const char *word)
 {
     size_t size = strlen(word);
     bool found = size <= rest->size && strncasecmp(rest->data, word, size) == 0;
-    mr_scan_skip(rest, found ? size : 0);
+    mr_cursor_skip(rest, found ? size : 0);
     return found;
 }
 
-static inline bool mr_scan_spaces(mr_bytes *rest)
+static inline bool mr_cursor_spaces(mr_bytes *rest)
 {
     size_t before = rest->size;
     while (rest->size && (unsigned char)rest->data[0] <= ' ')
-        mr_scan_skip(rest, 1);
+        mr_cursor_skip(rest, 1);
     return rest->size < before;
 }
 
 /* -1 after a minus; 1 after a plus, or when there is no sign. */
-static inline int mr_scan_sign(mr_bytes *rest)
+static inline int mr_cursor_sign(mr_bytes *rest)
 {
-    return !mr_scan_char(rest, '+') && mr_scan_char(rest, '-') ? -1 : 1;
+    return !mr_cursor_char(rest, '+') && mr_cursor_char(rest, '-') ? -1 : 1;
 }
 
 /* How many digits come next, counting no more than `most`. */
-static inline size_t mr_scan_count_digits(mr_bytes rest, size_t most)
+static inline size_t mr_cursor_count_digits(mr_bytes rest, size_t most)
 {
     size_t count = 0;
     while (count < most && count < rest.size && (unsigned char)(rest.data[count] - '0') <= 9)
@@ -51,26 +51,26 @@ static inline size_t mr_scan_count_digits(mr_bytes rest, size_t most)
 }
 
 /* From `least` to `most` digits, and `most` is no more than 18. */
-static inline bool mr_scan_number(mr_bytes *rest, size_t least, size_t most, int64_t *number)
+static inline bool mr_cursor_number(mr_bytes *rest, size_t least, size_t most, int64_t *number)
 {
-    size_t count = mr_scan_count_digits(*rest, most);
+    size_t count = mr_cursor_count_digits(*rest, most);
     if (count < least)
         return false;
     *number = 0;
     for (size_t i = 0; i < count; i++)
         *number = *number * 10 + (rest->data[i] - '0');
-    mr_scan_skip(rest, count);
+    mr_cursor_skip(rest, count);
     return true;
 }
 
 /* Up to `most` digits after a decimal point, cut to microseconds. Returns how many there were. */
-static inline size_t mr_scan_fraction(mr_bytes *rest, size_t most, int64_t *us)
+static inline size_t mr_cursor_fraction(mr_bytes *rest, size_t most, int64_t *us)
 {
-    size_t count = mr_scan_count_digits(*rest, most);
+    size_t count = mr_cursor_count_digits(*rest, most);
     *us = 0;
     for (size_t i = 0; i < 6; i++)
         *us = *us * 10 + (i < count ? rest->data[i] - '0' : 0);
-    mr_scan_skip(rest, count);
+    mr_cursor_skip(rest, count);
     return count;
 }
 
