@@ -38,7 +38,7 @@ static void (*const volatile context_swap)(context *from, context *to) = swap_st
 static void context_make(context *made, char *stack)
 {
     uintptr_t *top = (uintptr_t *)(stack + STACK_BYTES);
-    top[-2] = (uintptr_t)start; /* Above it, a null return address keeps the alignment of a call. */
+    top[-2] = (uintptr_t)start; /* A null return address above it keeps the stack aligned as after a call. */
     *made = top - 8;
 }
 #else

@@ -48,16 +48,16 @@ static bool sync_parent(const char *path, mr_error *err)
 
 static bool replace(const char *path, mr_bytes data, mode_t mode, bool sync, mr_error *err)
 {
-    char *draft = mr_format("%s.new", path);
-    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
-    bool ok = fd >= 0 && mr_fd_write(fd, data) && (!sync || fdatasync(fd) == 0) && rename(draft, path) == 0;
+    char *temporary = mr_format("%s.new", path);
+    int fd = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    bool ok = fd >= 0 && mr_fd_write(fd, data) && (!sync || fdatasync(fd) == 0) && rename(temporary, path) == 0;
     if (!ok) {
         mr_error_system(err, "could not write \"%s\"", path);
-        unlink(draft);
+        unlink(temporary);
     }
     if (fd >= 0)
         close(fd);
-    free(draft);
+    free(temporary);
     return ok && (!sync || sync_parent(path, err));
 }
 

@@ -11,7 +11,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     mr_arena arena;
     const char *name;
-    char *text; /* With stars over the hidden spans. */
+    char *text; /* The SQL text, with stars over the hidden spans. */
     size_t size;
 } source;
 static struct {
@@ -70,7 +70,7 @@ static void add_secret(mr_bytes secret)
 void mr_log_hide_text(mr_bytes secret)
 {
     if (secret.size < SECRET_BYTES_MIN)
-        return; /* Starring every "a" would give it away. */
+        return; /* Too short to hide: starring every "a" would show that the secret is "a". */
     mr_buf escaped = { 0 }, digits = { 0 };
     for (size_t i = 0; i < MR_MIN(secret.size, QUOTED_SECRET_BYTES_MAX); i++) {
         unsigned char byte = (unsigned char)secret.data[i];

@@ -74,7 +74,7 @@ void mr_loop_wait(mr_loop *loop, int64_t timeout_ns)
     if (timeout_ns != 0) {
         if (atomic_exchange(&loop->state, ASLEEP) != WOKEN)
             loop->backend->sleep(loop->backend, timeout_ns);
-        /* An exchange, so that what any waker wrote before this point is seen after it. */
+        /* This is an atomic exchange, so that everything a waker wrote before waking the loop is visible afterwards. */
         atomic_exchange(&loop->state, RUNNING);
     }
     if (timeout_ns != 0 || loop->backend->writes || loop->backend->socket_count)

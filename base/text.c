@@ -7,7 +7,7 @@
 #include <strings.h>
 
 typedef struct {
-    const char *names; /* Each is followed by a space. */
+    const char *names; /* Each name is followed by a space. */
     double factor;
 } unit;
 

@@ -9,7 +9,7 @@
 
 static cpu_set_t allowed;
 
-/* Before main, because a thread that asks later may be pinned already. */
+/* The mask is saved before main, because a thread that asks later may already be pinned. */
 __attribute__((constructor)) static void remember_allowed(void)
 {
     MR_ASSERT(sched_getaffinity(0, sizeof allowed, &allowed) == 0);

@@ -92,17 +92,17 @@ def frozen(*processes: subprocess.Popen[bytes]) -> Iterator[None]:
 
 def compare_latency(build: Path, broker: Broker, directory: Path) -> None:
     with ExitStack() as stack:
-        lone, shared = (enter(WORKLOADS["aggregate"], build, broker, stack) for _ in range(2))
+        lone, clustered = (enter(WORKLOADS["aggregate"], build, broker, stack) for _ in range(2))
         launch(lone)
         patient = "--set=cluster.sessionTimeout=1m"
-        members = [Member(shared, directory / f"latency-{number}", patient) for number in range(TASKS)]
+        members = [Member(clustered, directory / f"latency-{number}", patient) for number in range(TASKS)]
         wait_for(lambda: all(member.task_count() == 1 for member in members))
 
         def measure(rate: int, seconds: int) -> list[dict[str, float]]:
             with frozen(*(member.process for member in members)):
                 alone = lone.latency(rate, seconds)
             with frozen(lone.process):
-                return [alone["latency_ms"], shared.latency(rate, seconds)["latency_ms"]]
+                return [alone["latency_ms"], clustered.latency(rate, seconds)["latency_ms"]]
 
         measure(5000, 20)  # For the broker's compiler.
         for rate in 1000, 5000, 20_000:

@@ -45,6 +45,6 @@ def measure(build: Path, directory: Path, deletions: int, rounds: int, results: 
         for path, count in (filling, 0), (deleting, deletions):
             with path.open("w") as file:
                 file.writelines(changes(size, count))
-        for figure, (key, query) in [*zip(metrics.DELETIONS, QUERIES, strict=True)] * rounds:
+        for metric, (key, query) in [*zip(metrics.DELETIONS, QUERIES, strict=True)] * rounds:
             seconds = cpu_seconds(build, deleting, key, query) - cpu_seconds(build, filling, key, query)
-            results.add("a group of a million", system, figure, 1e6 * seconds / deletions)
+            results.add("a group of a million", system, metric, 1e6 * seconds / deletions)

@@ -45,11 +45,11 @@ class Entrant:
             raise Failure(f"could not {arguments[0]} a topic")
         return done.stdout.decode()
 
-    def create_topics(self, source_partitions: int, sink_partitions: int, sharing: "Entrant | None" = None) -> None:
+    def create_topics(self, source_partitions: int, sink_partitions: int, input_of: "Entrant | None" = None) -> None:
         self.partitions = source_partitions
         topics = {self.sink: sink_partitions}
-        if sharing:
-            self.source, self.merchants, self.readers = sharing.source, sharing.merchants, sharing.readers
+        if input_of:
+            self.source, self.merchants, self.readers = input_of.source, input_of.merchants, input_of.readers
             self.readers.append(self)
         else:
             topics |= dict.fromkeys([self.source, *[self.merchants] * bool(self.workload.merchants)], source_partitions)

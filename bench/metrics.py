@@ -31,10 +31,10 @@ def latency_name(percentile: int, rate: int, is_distant: bool = False) -> str:
 
 @dataclass(frozen=True)
 class Target:
-    """A limit on millrace's figure, or on its ratio to the best of some other systems."""
+    """A limit on millrace's metric, or on its ratio to the best of some other systems."""
 
     workloads: tuple[str, ...]
-    figure: str
+    metric: str
     limit: float
     beside: tuple[str, ...] = ()
     at_least: bool = False
@@ -63,7 +63,7 @@ TARGETS = [
     Target(("aggregate",), WINDOW_DELAY, 100),
     Target(("changing-join", "logins"), PER_CPU_SECOND, 8, FLINK, at_least=True),
     *(Target(("changing-join", "resolve", "cool-down"), latency_name(50, rate), 1.25, (FLOOR,)) for rate in RATES),
-    *(Target(("a group of a million",), figure, 2, (THOUSAND,)) for figure in DELETIONS),
+    *(Target(("a group of a million",), metric, 2, (THOUSAND,)) for metric in DELETIONS),
 ]
 
 
@@ -77,9 +77,9 @@ def cell(values: list[float]) -> str:
 
 
 class Metrics:
-    """Samples by workload, figure and system, in a file that each one is saved to at once.
+    """Samples by workload, metric and system, in a file that each one is saved to at once.
 
-    A run's first sample of a figure replaces those that earlier runs took of it.
+    A run's first sample of a metric replaces those that earlier runs took of it.
     """
 
     def __init__(self, build: Path) -> None:
@@ -89,25 +89,25 @@ class Metrics:
         self.samples: dict[str, dict[str, dict[str, list[float]]]] = defaultdict(dict, saved)
         self.renewed: set[tuple[str, str]] = set()
 
-    def add(self, workload: str, system: str, figure: str, value: float) -> None:
-        if (workload, figure) not in self.renewed:
-            self.renewed.add((workload, figure))
-            self.samples[workload][figure] = {}
-        self.samples[workload][figure].setdefault(system, []).append(value)
-        draft = self.path.with_suffix(".new")
-        draft.write_text(json.dumps(self.samples, indent=1))
-        draft.replace(self.path)
+    def add(self, workload: str, system: str, metric: str, value: float) -> None:
+        if (workload, metric) not in self.renewed:
+            self.renewed.add((workload, metric))
+            self.samples[workload][metric] = {}
+        self.samples[workload][metric].setdefault(system, []).append(value)
+        temporary = self.path.with_suffix(".new")
+        temporary.write_text(json.dumps(self.samples, indent=1))
+        temporary.replace(self.path)
 
     def print_table(self, workload: str) -> None:
-        figures = self.samples.get(workload, {})
-        systems = list(dict.fromkeys(system for each in figures.values() for system in each))
+        metrics = self.samples.get(workload, {})
+        systems = list(dict.fromkeys(system for each in metrics.values() for system in each))
         print(f"\n| {workload} | {' | '.join(systems)} |\n|---|{'---|' * len(systems)}")
-        for figure, each in figures.items():
-            print(f"| {figure} | {' | '.join(cell(each.get(system, [])) for system in systems)} |", flush=True)
+        for metric, each in metrics.items():
+            print(f"| {metric} | {' | '.join(cell(each.get(system, [])) for system in systems)} |", flush=True)
 
     def judge(self, workload: str, target: Target) -> tuple[str, str]:
         """Return the verdict, and the value that it rests on."""
-        samples = self.samples.get(workload, {}).get(target.figure, {})
+        samples = self.samples.get(workload, {}).get(target.metric, {})
         middles = {system: statistics.median(values) for system, values in samples.items()}
         others = [system for system in target.beside if system in middles]
         if MILLRACE not in middles or (target.beside and not others):
@@ -131,5 +131,5 @@ class Metrics:
             for workload in (name for name in target.workloads if only in ("", name)):
                 verdict, value = self.judge(workload, target)
                 verdicts.append(verdict)
-                print(f"{verdict:8}{workload}, {target.figure}: {value or '?'} ({wanted})")
+                print(f"{verdict:8}{workload}, {target.metric}: {value or '?'} ({wanted})")
         return "MISSED" not in verdicts

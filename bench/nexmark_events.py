@@ -38,9 +38,9 @@ class Site:
     def price(self) -> int:
         return round(100 * math.pow(10, 6 * self.rng.random()))
 
-    def pick(self, count: int, active: int, hot_share: float) -> int:
+    def pick(self, count: int, active: int, hot_fraction: float) -> int:
         """The hot one changes with every hundred. The others are recent, or about to appear."""
-        if self.rng.random() < hot_share:
+        if self.rng.random() < hot_fraction:
             return (count - 1) // 100 * 100
         return self.rng.randrange(max(count - active, 0), count + 10)
 

@@ -1,7 +1,7 @@
 """Measures millrace beside the floor and its rivals, on one broker, and compares with the targets.
 
-The systems take turns. A figure is the middle of its rounds, with their spread in brackets. millrace runs with
-checkpoints and nothing tuned. Use a quiet machine. Figures are kept in bench/results.json under --build, so a run may
+The systems take turns. A result is the middle of its rounds, with their spread in brackets. millrace runs with
+checkpoints and nothing tuned. Use a quiet machine. Results are kept in bench/results.json under --build, so a run may
 be cut short, and several runs may make one report. `--parts` with no part only prints it.
 """
 
@@ -49,11 +49,11 @@ class Race:
         self.entrants: list[Entrant] = []
         self.failures: list[str] = options.failures
 
-    def enter(self, system: str, partitions: int = 2, sharing: bool = False) -> Entrant:
-        """With `sharing`, it reads the first entrant's input."""
+    def enter(self, system: str, partitions: int = 2, same_input: bool = False) -> Entrant:
+        """With `same_input`, it reads the first entrant's input."""
         entrant = Entrant(system, self.workload, self.options.build, self.brokers)
         self.stack.enter_context(entrant.resources)
-        entrant.create_topics(partitions, partitions, self.entrants[0] if sharing and self.entrants else None)
+        entrant.create_topics(partitions, partitions, self.entrants[0] if same_input and self.entrants else None)
         self.entrants.append(entrant)
         return entrant
 
@@ -137,8 +137,8 @@ class Race:
         with entrant.turn():
             result = entrant.latency(rate, self.options.seconds, warm_up=0.3)
         for percentile in (50, 99):
-            figure = metrics.latency_name(percentile, rate, is_distant)
-            self.add(entrant.system, figure, result["latency_ms"][f"p{percentile}"])
+            metric = metrics.latency_name(percentile, rate, is_distant)
+            self.add(entrant.system, metric, result["latency_ms"][f"p{percentile}"])
         with self.plot_file(rate, is_distant).open("a") as file:
             print(json.dumps(result), file=file)
 
@@ -180,7 +180,7 @@ class Race:
         with self.stack:
             for system in self.systems() if parts else ():
                 if is_live or system not in COPIERS or self.name == "transform":
-                    self.enter(system, sharing=not is_live)
+                    self.enter(system, same_input=not is_live)
             self.start()
             self.check()
             if is_live:
@@ -213,7 +213,7 @@ class Race:
     def run_secure(self, brokers: str, options: dict[str, str]) -> None:
         with self.stack:
             for system in MILLRACE, ON_LIBRDKAFKA:
-                self.enter(system, sharing=True).codec = "lz4"
+                self.enter(system, same_input=True).codec = "lz4"
             self.start(brokers, {**options, "kafka.compression.type": "lz4"})
             self.check()
             self.warm_up_on_backlogs()
@@ -221,17 +221,17 @@ class Race:
 
     def run_idle(self) -> None:
         with self.stack:
-            lone, shared = self.enter(MILLRACE), self.enter(MILLRACE, 16)
+            lone, clustered = self.enter(MILLRACE), self.enter(MILLRACE, 16)
             run = partial(millrace_command, self.options.build, self.workload.sql)
             lone.launch(run)
-            shared.launch(lambda route: [*run(route), f"--cluster={shared.source}"])
+            clustered.launch(lambda route: [*run(route), f"--cluster={clustered.source}"])
             self.fill(1000)
             self.each(Entrant.await_all)
             time.sleep(3)  # The last checkpoint passes.
-            seconds, before = 4 * self.options.seconds, [lone.cpu_seconds(), shared.cpu_seconds()]
+            seconds, before = 4 * self.options.seconds, [lone.cpu_seconds(), clustered.cpu_seconds()]
             time.sleep(seconds)
-            for figure, entrant, cpu in zip((metrics.IDLE, metrics.IDLE_CLUSTER), (lone, shared), before, strict=True):
-                self.add(MILLRACE, figure, 100 * (entrant.cpu_seconds() - cpu) / seconds)
+            for metric, entrant, cpu in zip((metrics.IDLE, metrics.IDLE_CLUSTER), (lone, clustered), before, strict=True):
+                self.add(MILLRACE, metric, 100 * (entrant.cpu_seconds() - cpu) / seconds)
 
     def closing_delays_ms(self, partitions: int) -> dict[str, float]:
         """From a window's last payment to its result, when one partition gets all the payments."""

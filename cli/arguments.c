@@ -83,7 +83,7 @@ static bool take_flag(mr_arguments *out, const struct flag *flag, const char *va
     case ASSIGNMENTS:
         if (*value == '=' || !strchr(value, '='))
             return MR_CLI_REFUSE(err, "%s needs a name, \"=\" and a value", flag->name);
-        MR_ARENA_PUSH(&out->arena, ((mr_words *)target)->items, ((mr_words *)target)->count, value);
+        MR_ARENA_PUSH(&out->arena, ((mr_strings *)target)->items, ((mr_strings *)target)->count, value);
         return true;
     case WORKER_COUNT:
         if (!mr_parse_int(value, &count) || count < 1 || count > MR_WORKERS_MAX)

@@ -10,18 +10,18 @@ enum { MR_EXIT_DONE, MR_EXIT_FAILED, MR_EXIT_USAGE, MR_EXIT_REJECTED };
 typedef struct {
     const char **items;
     uint32_t count;
-} mr_words;
+} mr_strings;
 
 typedef struct {
     const char *brokers, *input, *output, *rates, *warm_up, *duration, *timeout;
     const char *payload, *field, *every, *isolation_level, *name, *plot;
-    mr_words properties;
+    mr_strings properties;
 } mr_bench_arguments;
 
 typedef struct {
     mr_arena arena;
-    mr_words paths, variables, settings, options;
-    mr_words repeated;      /* Flags that take one value and were given another. */
+    mr_strings paths, variables, settings, options;
+    mr_strings repeated;      /* Flags that take one value and were given another. */
     const char *sql;        /* From -e. */
     const char *only_query; /* Takes the place of the pipeline's own queries. Or NULL. */
     const char *http, *log_format, *key, *since;

@@ -89,8 +89,9 @@ static mr_source *open_source(mr_endpoints *run, const mr_input *input, const mr
     return mr_replay_open_source(((mr_dry_run *)run)->replay, input, env, err);
 }
 
-/* Under a test script's catalog, a variable that is not set stands for itself. */
-static void stand_in_for_variables(const mr_table *webhook, mr_arena *arena, mr_words *variables)
+/* Gives a dummy URL to each variable that a webhook's options leave unset. The table was compiled with the test
+ * catalog, which leaves such a variable as ${NAME}. */
+static void stand_in_for_variables(const mr_table *webhook, mr_arena *arena, mr_strings *variables)
 {
     for (const mr_option *option = webhook->options; option != webhook->options + webhook->option_count; option++) {
         for (const char *at = option->value; option->variable && (at = strstr(at, "${")); at++) {
@@ -112,7 +113,7 @@ mr_plan *mr_dry_run_compile(const mr_arguments *arguments, mr_error *err)
              : mr_cli_compile_text(arguments, "-e", mr_bytes_of(arguments->sql), &mr_scripted_catalog, err);
     mr_arena arena = { 0 };
     mr_arguments filled = *arguments;
-    filled.variables = (mr_words){ 0 };
+    filled.variables = (mr_strings){ 0 };
     for (uint32_t i = 0; i < arguments->variables.count; i++)
         MR_ARENA_PUSH(&arena, filled.variables.items, filled.variables.count, arguments->variables.items[i]);
     for (uint32_t i = 0; scripted && i < scripted->table_count; i++)

@@ -22,14 +22,14 @@ typedef struct {
     mr_sink sink;
     mr_writer writer;
     mr_buf arrivals;
-    uint64_t timeless, future;
+    uint64_t null_times, future;
     int64_t latest_us;
-} survey;
+} lateness_sink;
 
 static mr_written collect(mr_writer *writer, const mr_value *row, const mr_origin *origin, mr_arena *arena,
                           mr_error *err)
 {
-    survey *self = MR_CONTAINER(writer, survey, writer);
+    lateness_sink *self = MR_CONTAINER(writer, lateness_sink, writer);
     if (++writer->accepted > ROWS_MAX) {
         mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "the table's history has more than %d rows", ROWS_MAX);
         mr_error_hint(err, "Have it start later, as with the option \"startingTimestamp\".");
@@ -37,7 +37,7 @@ static mr_written collect(mr_writer *writer, const mr_value *row, const mr_origi
     }
     arrival next = { origin->sent_us, (int64_t)++writer->settled };
     if (row->null) {
-        self->timeless++;
+        self->null_times++;
     } else if (row->integer > (origin->sent_us ? origin->sent_us : origin->arrival_us) + self->latest_us) {
         self->future++;
     } else {
@@ -59,15 +59,15 @@ static mr_source *open_source(mr_endpoints *self, const mr_input *input, const m
 
 static mr_writer *open_writer(mr_sink *sink, uint32_t worker, mr_error *err)
 {
-    return &MR_CONTAINER(sink, survey, sink)->writer;
+    return &MR_CONTAINER(sink, lateness_sink, sink)->writer;
 }
 
 static mr_sink *open_sink(mr_endpoints *self, const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
-    return &((survey *)self)->sink;
+    return &((lateness_sink *)self)->sink;
 }
 
-static bool read_history(survey *self, mr_plan *plan, mr_error *err)
+static bool read_history(lateness_sink *self, mr_plan *plan, mr_error *err)
 {
     static const mr_clock clock;
     static const _Atomic bool never;
@@ -98,7 +98,7 @@ static int64_t percentile_us(const arrival *sorted, size_t count, double percent
     return sorted[(size_t)ceil((double)count * percent / 100 - 1e-6) - 1].time_us;
 }
 
-static void report(mr_buf *out, const survey *self, const char *column)
+static void report(mr_buf *out, const lateness_sink *self, const char *column)
 {
     static const double percents[] = { 50, 90, 99, 99.9, 99.99, 100 };
     arrival *rows = (arrival *)self->arrivals.data;
@@ -112,9 +112,9 @@ static void report(mr_buf *out, const survey *self, const char *column)
     qsort(rows, count, sizeof *rows, by_lateness);
 
     mr_buf_printf(out, "%zu rows", count);
-    if (self->timeless || self->future)
+    if (self->null_times || self->future)
         mr_buf_printf(out, "; left out: %" PRIu64 " had no time, %" PRIu64 " were past watermark.maxFuture",
-                      self->timeless, self->future);
+                      self->null_times, self->future);
     mr_buf_text(out, "\n\n  of the rows   were at most this late\n");
     for (size_t i = 0; i < MR_COUNT(percents); i++)
         mr_buf_printf(out, "  %10g%%   %.15g s\n", percents[i], (double)percentile_us(rows, count, percents[i]) / 1e6);
@@ -136,7 +136,7 @@ int mr_command_lateness(const mr_arguments *arguments)
     char *query = mr_format("SELECT CAST(%s AS TIMESTAMP) FROM STREAM %s", operands[1], operands[0]);
     asking.only_query = query;
     mr_plan *plan = mr_cli_compile(&asking, &err);
-    survey self = { { open_source, open_sink }, { .open_writer = open_writer }, { .write = collect } };
+    lateness_sink self = { { open_source, open_sink }, { .open_writer = open_writer }, { .write = collect } };
     mr_buf text = { 0 };
     bool ok = plan && read_history(&self, plan, &err);
     if (ok)

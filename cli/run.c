@@ -11,7 +11,7 @@
 #include "cli/monitor/terminal.h"
 
 enum { LINGER_SECONDS = 5 };
-#define RUN_ENDED SIGUSR2 /* How the thread that waits for signals is told to go. */
+#define RUN_ENDED SIGUSR2 /* The signal that ends the thread that waits for signals. */
 
 static sigset_t awaited_signals(void)
 {
@@ -33,7 +33,8 @@ static void *await_signals(void *pipeline)
             return NULL;
         if (number != SIGINT && number != SIGTERM)
             continue;
-        /* Only a person at a terminal means "now": tools such as timeout(1) send one request twice. */
+        /* A second signal forces the exit only at a terminal, because tools such as timeout(1) send one request
+         * twice. */
         if (stopping && number == SIGINT && info.si_code == SI_KERNEL) {
             mr_log(MR_LOG_NOTE, "stopped at once, with no last checkpoint");
             _exit(MR_EXIT_FAILED);
@@ -97,7 +98,7 @@ typedef struct {
 static void watch(void *context, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected)
 {
     const watching *self = context;
-    mr_monitor_look(self->monitor, reporter, graph, rejected);
+    mr_monitor_update(self->monitor, reporter, graph, rejected);
     if (self->shows_progress)
         mr_terminal_show_progress(reporter ? self->monitor : NULL);
 }
@@ -131,7 +132,7 @@ static int run_and_serve(mr_plan *plan, const mr_pipeline_options *options, cons
     return status;
 }
 
-/* Its cluster's, or its file's without the folder and ".sql", or its first query's. */
+/* The pipeline's name: its cluster's, or its file's without the folder and ".sql", or its first query's. */
 static mr_bytes name_of(const mr_arguments *arguments, const mr_plan *plan)
 {
     if (arguments->pipeline.cluster)

@@ -89,7 +89,7 @@ static void take_reports(mr_bridge *bridge)
 static void poll_native(mr_bridge *bridge)
 {
     const mr_producer_status *status = mr_kafka_producer_status(bridge->native);
-    if (bridge->polled == status->accepted && !status->turn->has_events && bridge->now_ns < bridge->due_ns)
+    if (bridge->polled == status->accepted && !status->poll->has_events && bridge->now_ns < bridge->due_ns)
         return;
     bridge->polled = status->accepted;
     mr_kafka_producer_poll(bridge->native, bridge->now_ns);
@@ -104,7 +104,7 @@ static void poll_native(mr_bridge *bridge)
     uint64_t older_end = MR_MAX(bridge->sent[!newer], status->settled);
     bridge->unacknowledged[!newer] = (uint32_t)(older_end - status->settled);
     bridge->unacknowledged[newer] = (uint32_t)(bridge->sent[newer] - older_end);
-    bridge->due_ns = mr_kafka_outage_follow(&bridge->outage, status, &bridge->is_stalled);
+    bridge->due_ns = mr_kafka_outage_check_producer(&bridge->outage, status, &bridge->is_stalled);
 }
 
 static void watch_for_stall(mr_bridge *bridge)

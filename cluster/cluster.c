@@ -110,7 +110,7 @@ static bool reach_exact_sinks(mr_cluster *cluster, mr_error *err)
                                  .stopping = cluster->config.stopping } };
         mr_kafka_client *client = mr_kafka_sink_connect(&sink.kafka, 0, err);
         bool reached = client && mr_message_encoder_prepare(sink.kafka.encoder, sink.kafka.stopping, err) &&
-                       mr_kafka_sink_reach(&sink.kafka, err);
+                       mr_kafka_sink_describe_topic(&sink.kafka, err);
         sink.message_bytes_max = client ? mr_kafka_message_bytes_max(client) : 0;
         mr_kafka_client_close(client);
         mr_kafka_client_close(atomic_exchange(&sink.kafka.spare, NULL));
@@ -239,14 +239,14 @@ static void trim_exchanges(mr_cluster *cluster)
 {
     const mr_routes *routes = cluster->routes;
     mr_arena arena = { 0 };
-    mr_kafka_entry *offsets = NULL;
+    mr_kafka_partition_offset *offsets = NULL;
     uint32_t count = 0;
     for (uint32_t index = 0; index < cluster->task_count; index++) {
         for (uint32_t i = 0; cluster->tasks[index] && i < routes->repartition_topic_count; i++) {
             int64_t committed = atomic_exchange(&cluster->tasks[index]->input_gates[i].committed, 0);
             if (committed)
                 MR_ARENA_PUSH(&arena, offsets, count,
-                              (mr_kafka_entry){ routes->repartition_topics[i].topic, (int32_t)index, committed });
+                              (mr_kafka_partition_offset){ routes->repartition_topics[i].topic, (int32_t)index, committed });
         }
     }
     mr_kafka_code code = count ? mr_kafka_delete_records(cluster->client, offsets, count) : MR_KAFKA_OK;

@@ -18,7 +18,7 @@ static mr_written hold_row(mr_writer *writer, const mr_value *row, const mr_orig
 {
     mr_held_output *held = MR_CONTAINER(writer, mr_held_output, writer);
     mr_buf encoded = { .arena = arena };
-    if (!mr_kafka_load_encode(&held->destination->kafka, held->destination->message_bytes_max, row, arena, &encoded,
+    if (!mr_txn_rows_encode(&held->destination->kafka, held->destination->message_bytes_max, row, arena, &encoded,
                               err))
         return MR_WRITE_BAD;
     mr_held_add(held, writer->epoch, mr_buf_bytes(&encoded));
@@ -35,7 +35,7 @@ void mr_held_outputs_create(mr_cluster_task *task)
 {
     const mr_cluster *cluster = task->cluster;
     task->output.held = MR_ARENA_ARRAY(&task->arena, mr_held_output, cluster->exact_sink_count + 1);
-    task->output.loads = MR_ARENA_ARRAY(&task->arena, mr_kafka_load, cluster->exact_sink_count + 1);
+    task->output.loads = MR_ARENA_ARRAY(&task->arena, mr_txn_rows, cluster->exact_sink_count + 1);
     for (uint32_t i = 0; i <= cluster->exact_sink_count; i++) {
         const mr_exact_sink *destination = i ? &cluster->exact_sinks[i - 1] : NULL;
         task->output.held[i] =
@@ -107,7 +107,7 @@ static mr_transaction_outcome fill(void *context, mr_error *err)
     mr_cluster_task *task = self->task;
     mr_transactor *transactor = &task->kafka.transactor;
     for (uint32_t i = 0; i <= task->cluster->exact_sink_count; i++)
-        mr_transactor_send_load(transactor, &task->output.loads[i]);
+        mr_transactor_send_rows(transactor, &task->output.loads[i]);
     bool has_changes = false;
     if (!send_changes(self, &has_changes, err))
         return MR_TRANSACTION_FAILED;
@@ -145,7 +145,7 @@ bool mr_task_commit(mr_job_hooks *hooks, mr_job *job, mr_metadata *metadata, mr_
     commit self = { task, job, metadata };
     add_metadata(&self);
     for (uint32_t i = 0; i < load_count; i++)
-        mr_kafka_load_set(&task->output.loads[i],
+        mr_txn_rows_set(&task->output.loads[i],
                           (mr_committable_rows){ .rows = mr_buf_bytes(&task->output.held[i].rows[epoch % 2]) });
     task->kafka.transactor.job = (mr_job_link){ .refuse = mr_job_refuse, .context = job };
     bool committed = mr_rejects_sync(job->config.rejects, err) &&

@@ -88,7 +88,7 @@ typedef struct {
 /* Output that waits for the next commit: that of the shuffle edges, and then that of each exactly-once sink. */
 typedef struct {
     mr_held_output *held;
-    mr_kafka_load *loads;
+    mr_txn_rows *loads;
     _Atomic size_t bytes;
 } mr_task_output;
 

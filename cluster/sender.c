@@ -162,7 +162,7 @@ static void send_buffer(mr_sender *self, uint32_t receiver)
     if (self->topic) {
         mr_bridge_produce(bridge, self->topic, receiver, mr_buf_bytes(&bridge->scratch), self->epoch + 1);
     } else {
-        mr_kafka_load_append(&from->items, &(mr_message){ .value = mr_buf_bytes(&bridge->scratch),
+        mr_txn_rows_append(&from->items, &(mr_message){ .value = mr_buf_bytes(&bridge->scratch),
                                                           .topic = mr_bytes_of(self->repartition_topic->topic),
                                                           .partition = (int32_t)receiver,
                                                           .timestamp_type = -1 });

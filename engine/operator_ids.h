@@ -1,4 +1,4 @@
-/* engine/operator_ids.h: brings the planner and a checkpoint together, before a plan is run or compared with it. */
+/* engine/operator_ids.h: reads a checkpoint's operator ids and gives them to a plan, before that is run or checked. */
 #pragma once
 
 #include "sql/plan.h"

@@ -26,7 +26,8 @@ struct mr_pipeline {
     mr_placement placement;
     mr_clock clock;
     mr_rejects *rejects;
-    mr_bucket_checkpoint *bucket; /* If the checkpoint is in one. The options then name its directory. */
+    /* NULL unless the checkpoint is in a bucket. `options` then names its local directory. */
+    mr_bucket_checkpoint *bucket;
     mr_progress progress;
     mr_routes routes; /* In a cluster. */
 
@@ -160,10 +161,10 @@ static void warn_of_no_checkpoint(const mr_plan *plan)
 
 static void note_what_is_ignored(const mr_plan *plan, const mr_pipeline_options *options)
 {
-    const mr_settings *given = &plan->settings, usual = mr_settings_default();
+    const mr_settings *given = &plan->settings, defaults = mr_settings_default();
     bool streams = mr_plan_streaming_graph(plan)->query_count > 0;
-    if (!options->cluster && (given->cluster_tasks != usual.cluster_tasks || given->cooperative != usual.cooperative ||
-                              given->session_timeout_us != usual.session_timeout_us))
+    if (!options->cluster && (given->cluster_tasks != defaults.cluster_tasks || given->cooperative != defaults.cooperative ||
+                              given->session_timeout_us != defaults.session_timeout_us))
         mr_log(MR_LOG_NOTE, "the cluster.* settings are ignored without --cluster");
     if (options->allow_state_change && !options->checkpoint && !options->cluster)
         mr_log(MR_LOG_NOTE, "--allow-state-change is ignored without --checkpoint");
@@ -216,7 +217,7 @@ static bool await_end(mr_pipeline *pipeline)
     return pipeline->job_ended || pipeline->stopping;
 }
 
-static void show(mr_pipeline *pipeline, const mr_reporter *reporter, const mr_graph *graph)
+static void notify_watcher(mr_pipeline *pipeline, const mr_reporter *reporter, const mr_graph *graph)
 {
     if (pipeline->options.watch)
         pipeline->options.watch(pipeline->options.context, reporter, graph, mr_rejects_count(pipeline->rejects));
@@ -257,7 +258,7 @@ static bool run_job(mr_pipeline *pipeline, const mr_graph *graph, mr_report *las
     if (!job)
         return pipeline->stopping;
     const mr_reporter reporter = { report_job, job };
-    for (show(pipeline, &reporter, graph); !await_end(pipeline); show(pipeline, &reporter, graph)) {
+    for (notify_watcher(pipeline, &reporter, graph); !await_end(pipeline); notify_watcher(pipeline, &reporter, graph)) {
         if (last) {
             mr_report report;
             mr_job_report(job, last->latencies, &report);
@@ -267,12 +268,12 @@ static bool run_job(mr_pipeline *pipeline, const mr_graph *graph, mr_report *las
         mr_job_add_totals(job, &so_far);
         mr_progress_report(&pipeline->progress, &so_far, mr_rejects_count(pipeline->rejects));
     }
-    show(pipeline, NULL, graph);
+    notify_watcher(pipeline, NULL, graph);
     mr_job_stop(job);
     return mr_job_finish(job, totals, err);
 }
 
-/* A report takes the workers' latency samples, so --progress leaves reports to a watcher, if there is one. */
+/* Taking a report consumes the workers' latency samples, so --progress takes none while the monitor is watching. */
 static bool run_graph(mr_pipeline *pipeline, const mr_graph *graph, mr_job_totals *totals, mr_error *err)
 {
     if (!graph->streaming || !pipeline->options.progress || pipeline->options.watch)
@@ -299,10 +300,10 @@ static bool run_in_cluster(mr_pipeline *pipeline, const mr_graph *graph, mr_job_
         mr_cluster_add_totals(cluster, &so_far);
         if (due_ns)
             mr_progress_report(&pipeline->progress, &so_far, mr_rejects_count(pipeline->rejects));
-        show(pipeline, &reporter, graph);
+        notify_watcher(pipeline, &reporter, graph);
         due_ns = mr_monotonic_ns() + REPORT_INTERVAL_NS;
     }
-    show(pipeline, NULL, graph);
+    notify_watcher(pipeline, NULL, graph);
     return mr_cluster_leave(cluster, totals, err);
 }
 
@@ -320,8 +321,8 @@ bool mr_pipeline_run(mr_pipeline *pipeline, mr_pipeline_totals *totals, mr_error
         return mr_bucket_checkpoint_explain(pipeline->bucket, err);
     bool succeeded = mr_progress_open(&pipeline->progress, pipeline->options.progress, err);
     for (uint32_t i = 0; succeeded && !pipeline->stopping && i < plan->graph_count; i++) {
-        bool is_shared = plan->graphs[i].streaming && pipeline->options.cluster;
-        succeeded = (is_shared ? run_in_cluster : run_graph)(pipeline, &plan->graphs[i], &totals->jobs, err);
+        bool is_clustered = plan->graphs[i].streaming && pipeline->options.cluster;
+        succeeded = (is_clustered ? run_in_cluster : run_graph)(pipeline, &plan->graphs[i], &totals->jobs, err);
     }
     totals->rejected = mr_rejects_count(pipeline->rejects);
     totals->stopped = pipeline->stopping;

@@ -23,9 +23,9 @@ void mr_progress_close(mr_progress *progress)
     if (progress->fd >= 0)
         close(progress->fd);
     progress->fd = -1;
-    mr_arena_free(&progress->told.arena);
+    mr_arena_free(&progress->last_report.arena);
     mr_buf_free(&progress->operators);
-    progress->told = (mr_report){ 0 };
+    progress->last_report = (mr_report){ 0 };
     progress->operators = (mr_buf){ 0 };
 }
 
@@ -84,15 +84,15 @@ static void write_operators(mr_buf *out, const mr_graph *graph, const mr_report 
 
 void mr_progress_note_operators(mr_progress *progress, const mr_graph *graph, mr_report *report)
 {
-    if (!progress->told.nodes)
-        mr_report_begin(&progress->told, graph, 1, NULL);
+    if (!progress->last_report.nodes)
+        mr_report_begin(&progress->last_report, graph, 1, NULL);
     /* If a worker has not answered, the counts are left to the next line. */
     bool is_whole = report->answer_count == report->worker_count;
     progress->operators.size = 0;
-    write_operators(&progress->operators, graph, is_whole ? report : &progress->told, &progress->told);
-    mr_arena_free(is_whole ? &progress->told.arena : &report->arena);
+    write_operators(&progress->operators, graph, is_whole ? report : &progress->last_report, &progress->last_report);
+    mr_arena_free(is_whole ? &progress->last_report.arena : &report->arena);
     if (is_whole)
-        progress->told = *report;
+        progress->last_report = *report;
 }
 
 void mr_progress_report(mr_progress *progress, const mr_job_totals *totals, uint64_t rejected)
@@ -106,7 +106,7 @@ void mr_progress_report(mr_progress *progress, const mr_job_totals *totals, uint
     mr_buf_append(&line, progress->operators.data, progress->operators.size);
     mr_buf_text(&line, "}\n");
     *progress = (mr_progress){ progress->fd, progress->number + 1, rejected,           now_ns,
-                               *totals,      progress->told,       progress->operators };
+                               *totals,      progress->last_report,       progress->operators };
     if (!mr_fd_write(progress->fd, mr_buf_bytes(&line))) {
         mr_error problem;
         mr_error_system(&problem, "could not write to the --progress file, so it gets no more");

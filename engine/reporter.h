@@ -1,4 +1,4 @@
-/* engine/reporter.h: a running job or cluster, for whoever watches it. */
+/* engine/reporter.h: how the monitor gets a metrics report from a running job or cluster. */
 #pragma once
 
 #include "cluster/status.h"

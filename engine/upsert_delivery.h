@@ -1,5 +1,6 @@
-/* engine/upsert_delivery.h: where another machine may go on from the checkpoint, upserts wait for it in any case
- * (rt/changes/held_upserts.h). So there a sink that names no delivery gets exactly once if it can. */
+/* engine/upsert_delivery.h: makes exactly-once the default for upsert sinks in a cluster, or with a checkpoint in a
+ * bucket. Their rows wait for the checkpoint there anyway (rt/changes/held_upserts.h), since another machine may resume
+ * from it. A sink that sets 'delivery', or has no transactions, is left alone. */
 #pragma once
 
 #include "sql/plan.h"

@@ -37,7 +37,7 @@ static bool refuse(const mr_expr *cast, mr_eval *eval, const mr_value *value, co
                    mr_value *out)
 {
     bool of_interval = mr_type_is_ansi_interval(cast->type) || mr_type_is_ansi_interval(source(cast));
-    if (cast->index == MR_CAST_TRY || (is_legacy(cast) && !of_interval)) /* Intervals are newer than legacy mode. */
+    if (cast->index == MR_CAST_TRY || (is_legacy(cast) && !of_interval)) /* Casts of intervals have no legacy mode. */
         return mr_give(out, MR_NULL);
     mr_eval_fail(eval, cast, code, "cannot cast %s to %s: %s", mr_eval_quote(eval, source(cast), value),
                  mr_type_sql(eval->arena, cast->type), reason);

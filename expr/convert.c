@@ -86,16 +86,12 @@ void mr_value_format(mr_buf *out, const mr_type *type, const mr_value *value, co
 
 void mr_value_format_legacy(mr_buf *out, const mr_type *type, const mr_value *value, const mr_zone *zone)
 {
-    enum { LEAST_PLAIN_EXPONENT = -6 };
-    int decimals = type->kind == MR_DECIMAL ? mr_decimal_digits(value->decimal) - 1 : 0;
-    if (decimals - type->scale < LEAST_PLAIN_EXPONENT) {
-        mr_decimal_format(out, value->decimal, decimals);
-        mr_buf_printf(out, "E%d", decimals - type->scale);
-    } else if (mr_type_is_nested(type)) {
+    if (type->kind == MR_DECIMAL)
+        mr_decimal_format_as_java(out, value->decimal, type->scale);
+    else if (mr_type_is_nested(type))
         format_list(out, type, value, zone, mr_value_format_legacy);
-    } else {
+    else
         mr_value_format(out, type, value, zone);
-    }
 }
 
 static bool is_blank(char byte)

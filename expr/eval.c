@@ -1,6 +1,6 @@
 #include "expr/eval.h"
 
-/* What budget a node of a lambda's body takes each time, and how many bytes of an argument cost one. */
+/* The budget that each node of a lambda's body costs in a call, and how many bytes of an argument cost one unit. */
 enum { NODE_COST = 8, BYTES_READ_FOR_ONE = 4, ARGS_ON_STACK = 4 };
 
 struct mr_lambda_frame {

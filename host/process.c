@@ -36,7 +36,7 @@ const char *mr_language_name(mr_language language)
     return language == MR_LANGUAGE_PYTHON ? "Python" : language == MR_LANGUAGE_JAVA ? "Java" : "C";
 }
 
-/* Out of the way of the descriptors that the child is to have. */
+/* Moves a descriptor above the numbers that the child's descriptors will have. */
 static int moved_up(int fd)
 {
     int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, SPARE_FD_MIN);
@@ -45,7 +45,8 @@ static int moved_up(int fd)
     return moved;
 }
 
-/* In a group of its own, so that Ctrl-C reaches only us, and we drain first. Returns an errno. */
+/* Starts the child in its own process group, so that Ctrl-C reaches only millrace, which drains first. Returns an
+ * errno. */
 static int spawn(mr_process *process, const char *const *command, int socket, int program)
 {
     posix_spawn_file_actions_t actions;
@@ -133,18 +134,18 @@ bool mr_process_start(mr_process *process, mr_language language, const char *dir
 
 static void kill_group(pid_t pid)
 {
-    kill(-pid, SIGKILL); /* With any child that it hangs on. */
+    kill(-pid, SIGKILL); /* The whole group, since it may be stuck on a child of its own. */
     kill(pid, SIGKILL);  /* It may have left its group. */
 }
 
-/* Returns the child's status. A child that has not ended after `patience_ms` is killed. */
-static int reap(mr_process *process, int patience_ms)
+/* Returns the child's status. A child that has not ended after `timeout_ms` is killed. */
+static int reap(mr_process *process, int timeout_ms)
 {
     if (!process->pid)
         return 0;
     int status = 0, ended = (int)syscall(SYS_pidfd_open, process->pid, 0);
     int ready;
-    while ((ready = poll(&(struct pollfd){ ended, POLLIN }, 1, MR_MAX(patience_ms, 0))) < 0 && errno == EINTR)
+    while ((ready = poll(&(struct pollfd){ ended, POLLIN }, 1, MR_MAX(timeout_ms, 0))) < 0 && errno == EINTR)
         continue;
     if (ready <= 0)
         kill_group(process->pid);
@@ -155,10 +156,10 @@ static int reap(mr_process *process, int patience_ms)
     return status;
 }
 
-void mr_process_close(mr_process *process, int patience_ms)
+void mr_process_close(mr_process *process, int timeout_ms)
 {
     close(process->socket);
-    reap(process, patience_ms);
+    reap(process, timeout_ms);
     close(process->memory);
     if (process->mapped)
         munmap(process->mapped, process->mapped_size);
@@ -173,7 +174,7 @@ void mr_process_kill(mr_process *process)
 static void expect_death(mr_process *process)
 {
     if (!process->kill_ns)
-        process->kill_ns = mr_monotonic_ns() + MR_PROCESS_TIDY_MS * MR_US_PER_MS * 1000;
+        process->kill_ns = mr_monotonic_ns() + MR_PROCESS_EXIT_MS * MR_US_PER_MS * 1000;
 }
 
 static void report_death(mr_process *process, int status, mr_error *err)

@@ -16,15 +16,15 @@ typedef struct {
     int socket, memory;
     char *mapped;
     size_t mapped_size;
-    int signal;      /* That it was found to have died of, or 0. */
+    int signal;      /* The signal that killed it, or 0. */
     int64_t kill_ns; /* Once the child is on its way out, when to kill it. Otherwise 0. */
 } mr_process;
 
-enum { MR_PROCESS_TIDY_MS = 5000 }; /* For a child that is ending to close what it has open. */
+enum { MR_PROCESS_EXIT_MS = 5000 }; /* For a child that is ending to close what it has open. */
 
 /* `directory` is where the child looks for modules first. After a failure there is nothing to close. */
 MR_MUST_USE bool mr_process_start(mr_process *process, mr_language language, const char *directory, mr_error *err);
-void mr_process_close(mr_process *process, int patience_ms); /* It is killed if it has not ended by then. */
+void mr_process_close(mr_process *process, int timeout_ms); /* It is killed if it has not ended by then. */
 
 void mr_process_kill(mr_process *process); /* Does not wait: mr_process_receive reports the death. */
 

@@ -18,7 +18,7 @@ typedef uint64_t mr_match_variables; /* A bit for each variable. */
 typedef struct {
     const char *name;
     mr_expr *condition; /* NULL if every row fits. */
-    bool looks_back;    /* The condition reads more than the row's own columns. */
+    bool looks_back;    /* The condition reads earlier rows, besides the row's own columns. */
 } mr_match_variable;
 
 typedef struct {

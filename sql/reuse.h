@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct mr_reuse mr_reuse;
 struct mr_reuse {
-    mr_reuse *joined_to; /* Until planning ends: another that stands for this one, or NULL. */
+    mr_reuse *joined_to; /* Until planning ends: the mr_reuse that this one was merged into, or NULL. */
     const char *name;    /* Of the WITH query. */
     uint32_t copy_count;
     /* The copies of a static operator run in different jobs, so the plan holds their results. */

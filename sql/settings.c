@@ -46,7 +46,7 @@ static const setting settings[] = {
     { "cluster.rebalance", CHOICE, offsetof(mr_settings, cooperative), { "eager", "cooperative" } },
 };
 
-/* These change how fast Spark answers, and never what. */
+/* These settings affect Spark's speed, and never its results. */
 static const char *const tuning_prefixes[] = {
     "spark.sql.shuffle.", "spark.sql.streaming.", "spark.sql.adaptive.", "spark.sql.autoBroadcastJoinThreshold",
     "spark.sql.codegen.", "spark.sql.execution.", "spark.sql.files.max", "spark.sql.broadcastTimeout",

@@ -24,7 +24,7 @@ struct millrace_call {
     struct mr_undo *undo;
     int64_t firing_ms; /* The timer that it handles, or INT64_MIN. */
     struct mr_last_read {
-        const millrace_state *state; /* A value that was just read need not be read again to be undone. */
+        const millrace_state *state; /* A write to this variable can take its undo value from here. */
         mr_bytes stored;
     } last_read;
 };
@@ -35,7 +35,7 @@ MR_MUST_USE bool mr_call_succeeded(millrace_call *call, bool returned);
 /* Refuses a result that its type cannot hold, since the rest of the engine trusts values. */
 MR_MUST_USE bool mr_call_check_value(millrace_call *call, const mr_type *type, const mr_value *value);
 
-static inline const millrace_value *mr_public(const mr_value *values)
+static inline const millrace_value *mr_as_api_values(const mr_value *values)
 {
     return (const millrace_value *)values;
 }

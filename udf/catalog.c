@@ -49,7 +49,8 @@ static const mr_type *take_type(mr_plan *plan, const mr_routine *routine, mr_mar
     return mr_sql_parse_type(&binder, mr_marshal_take_bytes(in), routine->handler_at);
 }
 
-/* Spark's form declares no types, so they are those of the class: (arguments, result). */
+/* Spark's CREATE FUNCTION … USING JAR declares no types. The Java process reads them from the class, and answers
+ * (arguments, result). */
 static bool load_java(mr_plan *plan, mr_routine *routine, mr_error *err)
 {
     if (routine->kind != MR_ROUTINE_SCALAR)

@@ -253,7 +253,7 @@ static bool call_native(foreach_writer *self, verb what, const mr_value *row, mr
 {
     const millrace_function *code = self->code;
     millrace_call call = begin(self, arena);
-    bool returned = what == PROCESS ? code->process(&call, mr_public(row))
+    bool returned = what == PROCESS ? code->process(&call, mr_as_api_values(row))
                     : what == OPEN  ? !code->open || code->open(&call, self->env.number, self->next->run)
                                     : !code->flush || code->flush(&call);
     if (mr_call_succeeded(&call, returned))
@@ -344,13 +344,13 @@ static bool call_alone(mr_isolation *isolation, mr_bytes payload, bool is_contro
     isolated_row *self = (isolated_row *)isolation;
     if (self->opened_after_restarts != mr_site_restarts(isolation->site)) {
         self->last_verb = OPEN;
-        self->request = mr_site_call_ahead(isolation->site, opening_request(self->writer), &isolation->caller);
+        self->request = mr_site_call_exclusive(isolation->site, opening_request(self->writer), &isolation->caller);
         if (self->request.status != MR_REPLY_DONE)
             return self->request.status != MR_REPLY_LOST;
         self->opened_after_restarts = self->request.restarts;
     }
     self->last_verb = PROCESS;
-    self->request = mr_site_call_ahead(isolation->site, payload, &isolation->caller);
+    self->request = mr_site_call_exclusive(isolation->site, payload, &isolation->caller);
     return self->request.status != MR_REPLY_LOST;
 }
 

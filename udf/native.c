@@ -31,13 +31,13 @@ static bool call_scalar(const mr_expr *expr, mr_eval *eval, const mr_value *args
 {
     millrace_call call = begin(expr, eval);
     *out = (mr_value){ 0 };
-    return give(&call, code_of(&call)->scalar(&call, mr_public(args), (millrace_value *)out), out);
+    return give(&call, code_of(&call)->scalar(&call, mr_as_api_values(args), (millrace_value *)out), out);
 }
 
 static bool call_table(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
     millrace_call call = begin(expr, eval);
-    bool succeeded = mr_call_succeeded(&call, code_of(&call)->table(&call, mr_public(args)));
+    bool succeeded = mr_call_succeeded(&call, code_of(&call)->table(&call, mr_as_api_values(args)));
     *out = MR_LIST(call.emitted, call.emitted_count);
     return succeeded;
 }
@@ -56,7 +56,7 @@ static bool lift_summary(const mr_summary *summary, const mr_value *args, int64_
     millrace_call call = begin(summary->call, summary->eval);
     void *fresh = copy_summary(&call, &(mr_value){ 0 });
     *summary->slots = MR_TEXT((mr_bytes){ fresh, code_of(&call)->summary_size });
-    return mr_call_succeeded(&call, code_of(&call)->summarize(&call, mr_public(args), fresh));
+    return mr_call_succeeded(&call, code_of(&call)->summarize(&call, mr_as_api_values(args), fresh));
 }
 
 static void merge_summaries(const mr_summary *summary, const mr_value *later)
@@ -93,7 +93,7 @@ static bool start_processor(millrace_call *call)
 static bool call_processor(millrace_call *call, const mr_event *event)
 {
     const millrace_function *code = code_of(call);
-    const millrace_value *key = mr_public(event->key), *const *rows = (const millrace_value *const *)event->rows;
+    const millrace_value *key = mr_as_api_values(event->key), *const *rows = (const millrace_value *const *)event->rows;
     if (event->kind == MR_EVENT_ROWS)
         return mr_call_succeeded(call, code->handle_input_rows(call, key, rows, event->row_count));
     if (event->kind == MR_EVENT_TIMER)

@@ -79,7 +79,8 @@ static bool deliver(millrace_call *call, const mr_event *event)
     return true;
 }
 
-/* In order of time. One that a handler sets at or before its own time waits for time to move, or this might not end. */
+/* Fires the key's timers in order of time. A timer that a handler sets at or before the firing time waits until time
+ * advances, or this loop might never end. */
 static void fire_timers(mr_processor *self, int64_t up_to_us, mr_ctx *ctx)
 {
     mr_arena_mark mark = mr_arena_here(&ctx->arena);

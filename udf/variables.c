@@ -1,12 +1,13 @@
 /* A processor's state and timers, as entries of its key. This is stored format:
  *
  *   space     subkey                             value
- *   VALUES    name, 0, kind                      when it expires (8 bytes, little-endian; 0 for never), the user's
- * bytes ENTRIES   name, 0, kind, map key or number   likewise TIMERS    the time in milliseconds           nothing
+ *   VALUES    name, 0, kind                      the expiry (8 bytes, little-endian; 0 for never), the user's bytes
+ *   ENTRIES   name, 0, kind, map key or number   the same
+ *   TIMERS    the time in milliseconds           nothing
  *   VALUES    nothing                            when expired entries are next swept out, in microseconds
  *
- * The store's own timers only wake the key. A user's timer has one on its millisecond, which is cancelled with it.
- * Sweeps and postponed timers have theirs off the millisecond, so that nothing cancels them. */
+ * The store's timers only wake the key. A user's timer sets a store timer on the exact millisecond, and deleting it
+ * cancels that. Sweeps and postponed timers set theirs a microsecond off, so that no deletion cancels them. */
 #include "state/format.h"
 #include "udf/processor.h"
 

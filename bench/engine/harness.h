@@ -7,8 +7,8 @@
 #include "base/histogram.h"
 #include "include/millrace.h"
 
-/* A row of the table `events (id BIGINT, ts TIMESTAMP, tag BIGINT)`, which the harness declares. So it does the sinks
- * `updates` and `appends`, in those output modes. */
+/* A row of the table `events (id BIGINT, ts TIMESTAMP, tag BIGINT)`. The harness declares that table, and the sinks
+ * `updates` and `appends` in those output modes. */
 typedef struct {
     int64_t id, time_us, tag;
     bool timed; /* Its results count towards the latencies. */

@@ -28,7 +28,7 @@ static void judge(const char *what, double value, const char *unit, double at_mo
     missed |= !(value <= at_most);
 }
 
-/* A figure means nothing unless the work was done. */
+/* Fails unless the work was done, since the measurement would mean nothing. */
 static bench_result feed(bench_run *run, bench_load load, uint64_t outputs_at_least)
 {
     bench_result result = bench_feed(run, &load);
@@ -43,7 +43,7 @@ static uint64_t scramble(uint64_t number)
     return (number ^ number >> 32) * UINT64_C(0xd6e8feb86659fd93) >> 24;
 }
 
-/* Any run of as many rows as there are keys has each key once, in no useful order. */
+/* Gives every key once in each run of key-count rows, in a scrambled order. */
 static bench_event each_key(uint64_t index, const void *key_count)
 {
     const uint64_t prime = 2654435761;
@@ -55,7 +55,7 @@ static bench_event any_key(uint64_t index, const void *key_count)
     return (bench_event){ .id = (int64_t)(scramble(index) % *(const uint64_t *)key_count), .tag = 1, .timed = true };
 }
 
-/* One row in five has any of that many keys, and the others, which are timed, one of a thousand. */
+/* One row in five has any of the keys. The other rows, which are the timed ones, have one of a thousand hot keys. */
 static bench_event mostly_hot(uint64_t index, const void *key_count)
 {
     static const uint64_t hot_keys = 1000;

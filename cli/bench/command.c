@@ -124,7 +124,7 @@ static bool report(command *self, uint32_t index)
 
 static bool read_earlier_results(command *self)
 {
-    const mr_words *paths = &self->arguments->paths;
+    const mr_strings *paths = &self->arguments->paths;
     for (uint32_t i = 0; i < paths->count; i++)
         if (!mr_bench_read_json(paths->items[i], &self->plan.arena, &self->results, &self->error))
             return false;

@@ -79,7 +79,7 @@ bool mr_payload_has_id(const mr_payload *payload)
     return false;
 }
 
-/* It follows from the id and the bound, so that a key and a payload can name the same card. */
+/* The number is a hash of the id and the bound, so that a key and a payload can name the same card. */
 static int64_t random_below(int64_t bound, int64_t id)
 {
     uint64_t bits = ((uint64_t)id + ((uint64_t)bound << 32)) * UINT64_C(0x9e3779b97f4a7c15);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "expr/json/scan.h"
 #include "base/file.h"
 #include "expr/convert.h"
 #include "expr/json/json.h"
@@ -121,8 +122,7 @@ bool mr_bench_read_json(const char *path, mr_arena *arena, mr_bench_results *res
     mr_buf text = { .arena = arena };
     if (!mr_file_read(path, FILE_BYTES_MAX, &text, err))
         return false;
-    char *rest = mr_buf_string(&text);
-    rest += strncmp(rest, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    char *rest = mr_arena_string(arena, mr_without_byte_order_mark(mr_buf_bytes(&text)));
     for (uint32_t number = 1; rest; number++) {
         mr_bytes line = mr_trim_blanks(mr_bytes_of(strsep(&rest, "\n")));
         mr_bench_result result;

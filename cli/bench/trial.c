@@ -10,7 +10,7 @@
 #include "base/histogram.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "connectors/kafka/plain.h"
+#include "connectors/kafka/blocking_client.h"
 
 
 enum {
@@ -26,7 +26,7 @@ typedef struct trial trial;
 /* A thread, and the client that it alone uses. */
 typedef struct {
     trial *trial;
-    mr_plain_topic *topic;
+    mr_blocking_client *topic;
     pthread_t thread;
     bool started;
     mr_error error;
@@ -40,7 +40,7 @@ struct trial {
     helper sender, reader, echo;
     _Atomic bool ending;
 
-    _Atomic uint64_t sent, sent_late, duplicates, strangers;
+    _Atomic uint64_t sent, sent_late, duplicates, unknown_outputs;
     uint8_t *seen; /* A bit for each index. */
     mr_histogram latencies, round_trips;
 };
@@ -82,13 +82,13 @@ static void *send_on_schedule(void *argument)
         int64_t late_ns = mr_monotonic_ns() - due_ns;
         if (late_ns < 0)
             sleep_until(due_ns);
-        outcome = mr_plain_write(me->topic, mr_buf_bytes(&key), mr_buf_bytes(&value), &me->error);
+        outcome = mr_blocking_client_write(me->topic, mr_buf_bytes(&key), mr_buf_bytes(&value), &me->error);
         if (outcome == MR_WRITE_OK) {
             mr_count(&self->sent_late, index >= self->first_timed && late_ns > LATE_MS * MR_NS_PER_MS);
             self->sent = (uint64_t)++index;
         }
     }
-    if (outcome == MR_WRITE_FAILED || !mr_plain_flush(me->topic, (int)(self->setup->timeout_us / 1000), &me->error))
+    if (outcome == MR_WRITE_FAILED || !mr_blocking_client_flush(me->topic, (int)(self->setup->timeout_us / 1000), &me->error))
         self->ending = true;
     mr_buf_free(&key);
     mr_buf_free(&value);
@@ -101,7 +101,7 @@ static int64_t read_index(helper *me)
     trial *self = me->trial;
     mr_bytes value;
     int64_t id;
-    mr_read outcome = mr_plain_read(me->topic, POLL_MS, &value, &me->error);
+    mr_read outcome = mr_blocking_client_read(me->topic, POLL_MS, &value, &me->error);
     if (outcome == MR_READ_FAILED)
         self->ending = true;
     if (outcome != MR_READ_ROW)
@@ -109,7 +109,7 @@ static int64_t read_index(helper *me)
     if (mr_payload_find_id(value, self->quoted_field, &id) && id >= self->first_id && id - self->first_id < self->count)
         return id - self->first_id;
     if (me == &self->reader)
-        mr_count(&self->strangers, 1);
+        mr_count(&self->unknown_outputs, 1);
     return -1;
 }
 
@@ -141,7 +141,7 @@ static void *read_inputs(void *argument)
         if (index >= self->first_timed / 2)
             mr_histogram_add(&self->round_trips, mr_monotonic_ns() - due_ns_of(self, index));
     }
-    mr_plain_close(me->topic);
+    mr_blocking_client_close(me->topic);
     me->topic = NULL;
     return NULL;
 }
@@ -179,9 +179,9 @@ static void await_outputs(const trial *self)
 static bool connect_helpers(trial *self, mr_error *err)
 {
     const mr_bench_setup *setup = self->setup;
-    return (self->sender.topic = mr_plain_open_writer(&setup->input, self->rate <= 1000, err)) &&
-           (self->reader.topic = mr_plain_open_reader(&setup->output, err)) &&
-           (self->echo.topic = mr_plain_open_reader(&setup->input, err));
+    return (self->sender.topic = mr_blocking_client_open_writer(&setup->input, self->rate <= 1000, err)) &&
+           (self->reader.topic = mr_blocking_client_open_reader(&setup->output, err)) &&
+           (self->echo.topic = mr_blocking_client_open_reader(&setup->input, err));
 }
 
 static bool start(trial *self, helper *who, const char *name, void *(*run)(void *), mr_error *err)
@@ -207,7 +207,7 @@ static bool finish(helper *who, mr_error *err)
 {
     if (who->started)
         pthread_join(who->thread, NULL);
-    mr_plain_close(who->topic);
+    mr_blocking_client_close(who->topic);
     if (who->error.fault)
         *err = who->error;
     return !who->error.fault;
@@ -231,8 +231,8 @@ static void sum_up(const trial *self, mr_bench_result *result)
                "the generator could not keep %" PRId64 " records a second: %.0f were sent more than %d ms late or not "
                "at all, so the figures describe it or the broker as well as the pipeline",
                self->rate, result->sent_late, LATE_MS);
-    if (self->strangers)
-        mr_log(MR_LOG_WARNING, "%" PRIu64 " outputs had no id of this run in field %s", self->strangers,
+    if (self->unknown_outputs)
+        mr_log(MR_LOG_WARNING, "%" PRIu64 " outputs had no id of this run in field %s", self->unknown_outputs,
                self->quoted_field.data);
 }
 

@@ -27,7 +27,7 @@ static const char *table_name(mr_bytes source, mr_arena *arena)
 }
 
 /* An error does not quote the address, which may hold a password. */
-static bool take_topic(mr_draft *table, const char *address, mr_error *err)
+static bool take_topic(mr_ddl *table, const char *address, mr_error *err)
 {
     const char *slash = strchr(address, '/');
     if (strpbrk(address, "@?")) {
@@ -38,29 +38,29 @@ static bool take_topic(mr_draft *table, const char *address, mr_error *err)
         return MR_CLI_REFUSE(err, "give one topic as kafka://BROKERS/TOPIC, such as kafka://localhost:9092/payments");
     table->connector = "kafka";
     table->name = table_name(mr_bytes_of(slash), table->arena);
-    mr_draft_set(table, "kafka.bootstrap.servers",
+    mr_ddl_set(table, "kafka.bootstrap.servers",
                  mr_arena_string(table->arena, (mr_bytes){ address, slash - address }));
-    mr_draft_set(table, "subscribe", slash + 1);
+    mr_ddl_set(table, "subscribe", slash + 1);
     return true;
 }
 
-static void take_path(mr_draft *table, const char *path)
+static void take_path(mr_ddl *table, const char *path)
 {
     const char *file = basename(mr_without_last_slashes(path, table->arena));
     table->name = table_name((mr_bytes){ file, strcspn(file, ".") }, table->arena);
-    mr_draft_set(table, "path", path);
+    mr_ddl_set(table, "path", path);
 }
 
 /* For files, `format` names the connector. */
-static bool take_options(mr_draft *table, const mr_words *options, bool is_topic, mr_error *err)
+static bool take_options(mr_ddl *table, const mr_strings *options, bool is_topic, mr_error *err)
 {
     for (uint32_t i = 0; i < options->count; i++) {
         const char *equals = strchr(options->items[i], '=');
         const char *name = mr_arena_string(table->arena, (mr_bytes){ options->items[i], equals - options->items[i] });
-        if (mr_draft_get(table, name))
+        if (mr_ddl_get(table, name))
             return MR_CLI_REFUSE(err, "option \"%s\" is given twice, or is part of the address", name);
         if (is_topic || strcasecmp(name, "format") != 0) {
-            mr_draft_set(table, name, equals + 1);
+            mr_ddl_set(table, name, equals + 1);
             continue;
         }
         if (!mr_bytes_among(mr_bytes_of(equals + 1), "json|csv|parquet|delta"))
@@ -92,12 +92,12 @@ static const char *delay_above(int64_t disorder_us, mr_arena *arena)
     return mr_arena_format(arena, "%" PRId64 " %s%s", count, units[unit].name, count == 1 ? "" : "S");
 }
 
-static void write_watermark(mr_buf *out, const mr_described *found)
+static void write_watermark(mr_buf *out, const mr_describe_result *found)
 {
-    const mr_draft *table = &found->table;
+    const mr_ddl *table = &found->table;
     bool is_topic = strcmp(table->connector, "kafka") == 0;
     int64_t disorder_us = 0;
-    const char *column = table->primary_key.count ? NULL : mr_verdict_event_time(&found->verdict, &disorder_us);
+    const char *column = table->primary_key.count ? NULL : mr_sample_stats_event_time(&found->stats, &disorder_us);
     if (column && disorder_us)
         mr_buf_printf(out, "\n-- Rows came up to %.15g s out of order by %s. This keeps them all:\n",
                       (double)disorder_us / 1e6, column);
@@ -110,26 +110,26 @@ static void write_watermark(mr_buf *out, const mr_described *found)
     column = column ? column : "_metadata.timestamp";
     mr_buf_printf(out, "--   SELECT * FROM %s%s WATERMARK %s%s DELAY OF INTERVAL %s\n", is_topic ? "" : "STREAM ",
                   mr_quoted_name(table->arena, table->name), column,
-                  strchr(column, '.') && !mr_draft_column(table, "event_time") ? " AS event_time"
+                  strchr(column, '.') && !mr_ddl_column(table, "event_time") ? " AS event_time"
                   : strchr(column, '.')                                        ? " AS _event_time"
                                                                                : "",
                   delay_above(disorder_us, table->arena));
 }
 
 /* The statement comes last, so that a query can follow on its line. */
-static void write_description(mr_buf *out, const mr_described *found)
+static void write_description(mr_buf *out, const mr_describe_result *found)
 {
-    const mr_verdict *verdict = &found->verdict;
-    mr_words variables = { 0 };
+    const mr_sample_stats *stats = &found->stats;
+    mr_strings variables = { 0 };
     mr_buf statement = { .arena = out->arena };
-    mr_draft_write(&found->table, &statement, &variables);
+    mr_ddl_write(&found->table, &statement, &variables);
     for (uint32_t i = 0; i < found->shown.count; i++) {
         mr_buf_text(out, i ? "" : "-- Some records:\n");
         write_comment(out, "  ", found->shown.items[i]);
     }
     write_watermark(out, found);
     mr_buf_printf(out, "%s-- This table reads %" PRIu64 " of the %" PRIu64 " records that %s.\n", out->size ? "\n" : "",
-                  verdict->accepted, verdict->accepted + verdict->rejected,
+                  stats->accepted, stats->accepted + stats->rejected,
                   found->is_whole ? "there are" : "were sampled");
     for (uint32_t i = 0; i < found->table.remarks.count; i++)
         write_comment(out, "", found->table.remarks.items[i]);
@@ -139,17 +139,17 @@ static void write_description(mr_buf *out, const mr_described *found)
     mr_buf_append(out, statement.data, statement.size);
 }
 
-static void warn_of_rejections(const mr_verdict *verdict)
+static void warn_of_rejections(const mr_sample_stats *stats)
 {
     mr_error warning;
     mr_error_set(&warning, MR_FAULT_RECORD, MR_NO_SPAN, "the table rejects %" PRIu64 " of the sampled records",
-                 verdict->rejected);
-    mr_error_cause(&warning, "In the first, %s", verdict->first_rejection.what);
-    mr_error_hint(&warning, "%s", verdict->first_rejection.hint);
+                 stats->rejected);
+    mr_error_cause(&warning, "In the first, %s", stats->first_rejection.what);
+    mr_error_hint(&warning, "%s", stats->first_rejection.hint);
     mr_log_error(MR_LOG_WARNING, &warning);
 }
 
-static bool describe(mr_described *found, const mr_arguments *arguments, mr_error *err)
+static bool describe(mr_describe_result *found, const mr_arguments *arguments, mr_error *err)
 {
     if (arguments->paths.count != 1)
         return MR_CLI_REFUSE(err, "give one topic, as kafka://BROKERS/TOPIC, or one path");
@@ -165,15 +165,15 @@ static bool describe(mr_described *found, const mr_arguments *arguments, mr_erro
 int mr_command_describe(const mr_arguments *arguments)
 {
     mr_arena arena = { 0 };
-    mr_described found = { .table.arena = &arena };
+    mr_describe_result found = { .table.arena = &arena };
     mr_buf text = { .arena = &arena };
     mr_error err;
     bool ok = describe(&found, arguments, &err);
     if (ok)
         write_description(&text, &found);
     ok = ok && mr_cli_write(mr_buf_bytes(&text), &err);
-    if (ok && found.verdict.rejected)
-        warn_of_rejections(&found.verdict);
+    if (ok && found.stats.rejected)
+        warn_of_rejections(&found.stats);
     err.where = MR_NO_SPAN;
     int status = ok ? MR_EXIT_DONE : mr_cli_fail(&err);
     mr_arena_free(&arena);

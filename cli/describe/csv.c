@@ -12,7 +12,7 @@
 enum { TITLES_MAX = 19, LINES_LOOKED_AT = 1000 };
 
 typedef struct {
-    mr_draft *table;
+    mr_ddl *table;
     mr_csv_options options;
     mr_csv_fields *rows; /* Those that are not empty. */
     uint32_t row_count;
@@ -21,10 +21,10 @@ typedef struct {
 static const char *get_option(const void *table, const char *name, mr_span *where)
 {
     *where = MR_NO_SPAN;
-    return mr_draft_get(table, name);
+    return mr_ddl_get(table, name);
 }
 
-static bool read_options(const mr_draft *table, mr_csv_options *options, mr_error *err)
+static bool read_options(const mr_ddl *table, mr_csv_options *options, mr_error *err)
 {
     static const mr_session session = { 0 };
     *options = (mr_csv_options){ .values.strict = true };
@@ -41,7 +41,7 @@ static size_t filled_width(mr_csv_fields fields)
 static void split_lines(csv_sample *self, mr_lines lines)
 {
     mr_arena *arena = self->table->arena;
-    const char *comment = mr_draft_get(self->table, "comment");
+    const char *comment = mr_ddl_get(self->table, "comment");
     for (uint32_t i = 0; i < lines.count; i++) {
         mr_bytes line = lines.items[i];
         mr_csv_fields fields;
@@ -56,12 +56,12 @@ static void split_lines(csv_sample *self, mr_lines lines)
 static void split_unpadded(csv_sample *self, mr_lines lines)
 {
     split_lines(self, lines);
-    bool is_padded = self->row_count && self->rows->count > 1 && !mr_draft_get(self->table, "ignoreLeadingWhiteSpace");
+    bool is_padded = self->row_count && self->rows->count > 1 && !mr_ddl_get(self->table, "ignoreLeadingWhiteSpace");
     for (size_t i = 1; is_padded && i < self->rows->count; i++)
         is_padded = self->rows->items[i].size && *self->rows->items[i].data == ' ';
     if (!is_padded)
         return;
-    mr_draft_set(self->table, "ignoreLeadingWhiteSpace", "true");
+    mr_ddl_set(self->table, "ignoreLeadingWhiteSpace", "true");
     self->options.trim_leading = true;
     self->rows = NULL;
     self->row_count = 0;
@@ -87,7 +87,7 @@ static size_t usual_width(const csv_sample *self, uint32_t *most)
     return usual;
 }
 
-const char *mr_csv_find_separator(const mr_draft *table, mr_lines lines, uint32_t *count)
+const char *mr_csv_find_separator(const mr_ddl *table, mr_lines lines, uint32_t *count)
 {
     static const char *const separators[] = { "\t", ";", "|", "," };
     const char *best = NULL;
@@ -95,10 +95,10 @@ const char *mr_csv_find_separator(const mr_draft *table, mr_lines lines, uint32_
     *count = 0;
     lines.count = MR_MIN(lines.count, (uint32_t)LINES_LOOKED_AT);
     for (size_t i = 0; i < MR_COUNT(separators); i++) {
-        mr_draft trial = mr_draft_copy(table);
+        mr_ddl trial = mr_ddl_copy(table);
         csv_sample sample = { &trial };
         uint32_t alike;
-        mr_draft_set(&trial, "sep", separators[i]);
+        mr_ddl_set(&trial, "sep", separators[i]);
         if (!read_options(&trial, &sample.options, &(mr_error){ 0 }))
             continue;
         split_unpadded(&sample, lines);
@@ -175,7 +175,7 @@ static bool is_among_words(const csv_sample *self, size_t width, mr_bytes word)
 /* A word such as NULL is taken for null if it stands in a column that has numbers too. */
 static void find_null_value(csv_sample *self, size_t width)
 {
-    for (size_t column = 0; column < width && !mr_draft_get(self->table, "nullValue"); column++) {
+    for (size_t column = 0; column < width && !mr_ddl_get(self->table, "nullValue"); column++) {
         mr_bytes word = { 0 };
         bool has_number = false;
         for (uint32_t i = 0; i < self->row_count; i++) {
@@ -185,7 +185,7 @@ static void find_null_value(csv_sample *self, size_t width)
         }
         if (word.size && has_number && !(mr_bytes_among(word, "NA|none") && is_among_words(self, width, word))) {
             self->options.null_value = word;
-            mr_draft_set(self->table, "nullValue", mr_arena_string(self->table->arena, word));
+            mr_ddl_set(self->table, "nullValue", mr_arena_string(self->table->arena, word));
         }
     }
 }
@@ -204,7 +204,7 @@ static bool is_header(const csv_sample *self, mr_csv_fields fields)
     return words > 0;
 }
 
-/* The first of the fullest lines at the top: a title above the header fills fewer fields. */
+/* Finds the header or first record, below any title lines. A title fills fewer fields than the row after it. */
 static uint32_t find_top(const csv_sample *self, size_t width)
 {
     uint32_t top = 0;
@@ -223,10 +223,10 @@ static const char *name_column(csv_sample *self, const mr_csv_fields *header, si
     char *name = mr_arena_string(arena, text);
     for (char *at = name; (at = strpbrk(at, "\r\n\t"));)
         *at = ' ';
-    if (mr_can_be_column_name((mr_bytes){ name, text.size }) && !mr_draft_column(self->table, name))
+    if (mr_can_be_column_name((mr_bytes){ name, text.size }) && !mr_ddl_column(self->table, name))
         return name;
     if (header)
-        mr_draft_set(self->table, "enforceSchema", "true");
+        mr_ddl_set(self->table, "enforceSchema", "true");
     return mr_arena_format(arena, "_c%zu", index);
 }
 
@@ -255,7 +255,7 @@ static bool check_order(const csv_sample *self, mr_csv_fields header, mr_error *
     return true;
 }
 
-bool mr_csv_infer_columns(mr_draft *table, mr_lines lines, bool is_file, mr_error *err)
+bool mr_csv_infer_columns(mr_ddl *table, mr_lines lines, bool is_file, mr_error *err)
 {
     csv_sample self = { table };
     uint32_t alike;
@@ -267,15 +267,15 @@ bool mr_csv_infer_columns(mr_draft *table, mr_lines lines, bool is_file, mr_erro
     size_t width = usual_width(&self, &alike);
     self.options.decimal_comma = is_file && has_decimal_commas(&self);
     uint32_t top = is_file ? find_top(&self, width) : 0;
-    const char *given = mr_draft_get(table, "header");
+    const char *given = mr_ddl_get(table, "header");
     bool has_header = given ? mr_bytes_among(mr_bytes_of(given), "true") : is_file && is_header(&self, self.rows[top]);
     const mr_csv_fields *header = has_header ? &self.rows[top] : NULL;
     if (is_file)
-        mr_draft_set(table, "header", has_header ? "true" : "false");
+        mr_ddl_set(table, "header", has_header ? "true" : "false");
     if (header)
         width = filled_width(*header);
     find_null_value(&self, width);
-    bool is_all_text = true, is_order_given = mr_draft_get(table, "enforceSchema");
+    bool is_all_text = true, is_order_given = mr_ddl_get(table, "enforceSchema");
     for (size_t column = 0; column < width; column++) {
         mr_json_list values = { 0 };
         for (const mr_csv_fields *row = header ? header + 1 : self.rows; row < self.rows + self.row_count; row++) {
@@ -285,10 +285,10 @@ bool mr_csv_infer_columns(mr_draft *table, mr_lines lines, bool is_file, mr_erro
         }
         const char *name = name_column(&self, header, column);
         const mr_type *type = mr_infer_type(&(mr_column_inference){ table }, name, values);
-        mr_draft_add_column(table, name, type);
+        mr_ddl_add_column(table, name, type);
         is_all_text &= type->kind == MR_STRING;
     }
     if (header && !given && is_all_text)
-        mr_draft_remark(table, "The first line is taken for a header. If it is a record, pass --option header=false.");
-    return !header || is_order_given || !mr_draft_get(table, "enforceSchema") || check_order(&self, *header, err);
+        mr_ddl_remark(table, "The first line is taken for a header. If it is a record, pass --option header=false.");
+    return !header || is_order_given || !mr_ddl_get(table, "enforceSchema") || check_order(&self, *header, err);
 }

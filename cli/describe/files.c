@@ -15,10 +15,10 @@
 enum { DIRECTORY_DEPTH_MAX = 16 };
 
 typedef struct {
-    mr_described *found;
+    mr_describe_result *found;
     const mr_input *input;
     mr_lines lines;
-    mr_draft partitions; /* It has a column for each directory that is named column=value. */
+    mr_ddl partitions; /* It has a column for each directory that is named column=value. */
     bool shows_rows;
 } file_sample;
 
@@ -45,7 +45,7 @@ static const char *first_file(file_sample *self, const char *path)
         const char *name = basename(path = found);
         const char *column = mr_arena_string(arena, (mr_bytes){ name, strcspn(name, "=") });
         if (is_directory(path) && mr_can_be_column_name(mr_bytes_of(column)))
-            mr_draft_add_column(&self->partitions, column, &mr_type_string);
+            mr_ddl_add_column(&self->partitions, column, &mr_type_string);
     }
     return path;
 }
@@ -61,15 +61,15 @@ static bool is_parquet(const char *path)
     return has_magic || mr_path_ends_with(path, ".parquet");
 }
 
-static void add_partition_columns(const file_sample *self, mr_draft *table)
+static void add_partition_columns(const file_sample *self, mr_ddl *table)
 {
     mr_buf names = { .arena = table->arena };
     for (uint32_t i = 0; i < self->partitions.column_count; i++) {
-        mr_draft_add_column(table, self->partitions.columns[i].name, &mr_type_string);
+        mr_ddl_add_column(table, self->partitions.columns[i].name, &mr_type_string);
         mr_buf_printf(&names, "%s%s", i ? "," : "", self->partitions.columns[i].name);
     }
     if (names.size)
-        mr_draft_set(table, "partitionBy", mr_buf_string(&names));
+        mr_ddl_set(table, "partitionBy", mr_buf_string(&names));
 }
 
 static size_t keep_line(void *context, mr_read result, const mr_record *record, const mr_error *why)
@@ -83,16 +83,16 @@ static size_t keep_line(void *context, mr_read result, const mr_record *record, 
 
 static bool read_lines(file_sample *self, const char *connector, mr_error *err)
 {
-    mr_draft stand_in = mr_draft_copy(&self->found->table);
+    mr_ddl stand_in = mr_ddl_copy(&self->found->table);
     stand_in.connector = connector;
     for (uint32_t i = 0; i < stand_in.option_count; i++)
         if (mr_bytes_among(mr_bytes_of(stand_in.options[i].name), "header"))
             stand_in.options[i].value = "false";
     if (strcmp(connector, "csv") == 0)
-        mr_draft_set(&stand_in, "header", "false");
-    mr_draft_add_column(&stand_in, "_text", &mr_type_string);
+        mr_ddl_set(&stand_in, "header", "false");
+    mr_ddl_add_column(&stand_in, "_text", &mr_type_string);
     add_partition_columns(self, &stand_in);
-    const mr_input *input = mr_draft_compile(&stand_in, err);
+    const mr_input *input = mr_ddl_compile(&stand_in, err);
     const mr_codec *codec = input ? ((const mr_file_table *)input->connector_data)->codec : NULL;
     if (codec && codec->json.missing)
         codec->json.missing->only_misspelt = true;
@@ -102,7 +102,7 @@ static bool read_lines(file_sample *self, const char *connector, mr_error *err)
 
 static bool infer_json(file_sample *self, bool is_certain)
 {
-    mr_draft *table = &self->found->table;
+    mr_ddl *table = &self->found->table;
     mr_json_list objects = { 0 };
     uint32_t parsed = 0;
     for (uint32_t i = 0; i < self->lines.count; i++)
@@ -118,21 +118,21 @@ static bool infer_json(file_sample *self, bool is_certain)
 /* Where a quoted field ends depends on the separator, so the lines are read again once that is known. */
 static bool infer_csv(file_sample *self, mr_error *err)
 {
-    mr_draft *table = &self->found->table;
+    mr_ddl *table = &self->found->table;
     uint32_t alike;
     table->connector = "csv";
     if (!read_lines(self, "csv", err))
         return false;
     const char *separator = mr_csv_find_separator(table, self->lines, &alike);
-    if (separator && *separator != ',' && !mr_draft_get(table, "delimiter")) {
-        mr_draft_set(table, "sep", separator);
+    if (separator && *separator != ',' && !mr_ddl_get(table, "delimiter")) {
+        mr_ddl_set(table, "sep", separator);
         if (!read_lines(self, "csv", err))
             return false;
     }
     for (uint32_t i = 0; i < self->lines.count; i++) {
         if (mr_utf8_is_valid(self->lines.items[i]))
             continue;
-        mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "\"%s\" is not text in UTF-8", mr_draft_get(table, "path"));
+        mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "\"%s\" is not text in UTF-8", mr_ddl_get(table, "path"));
         return mr_error_hint(err, "Name its encoding, as in --option encoding=windows-1252.");
     }
     return mr_csv_infer_columns(table, self->lines, true, err);
@@ -146,10 +146,10 @@ static bool starts_as_json(mr_lines lines)
 
 static bool infer_text(file_sample *self, const char *file, mr_error *err)
 {
-    mr_draft *table = &self->found->table;
+    mr_ddl *table = &self->found->table;
     bool is_csv = table->connector ? strcmp(table->connector, "csv") == 0
                                    : strcasestr(basename(file), ".csv") || strcasestr(basename(file), ".tsv") ||
-                                         mr_draft_get(table, "sep") || mr_draft_get(table, "header");
+                                         mr_ddl_get(table, "sep") || mr_ddl_get(table, "header");
     if (!is_csv && !read_lines(self, "json", err))
         return false;
     if ((is_csv || !infer_json(self, table->connector || starts_as_json(self->lines))) && !infer_csv(self, err))
@@ -158,7 +158,7 @@ static bool infer_text(file_sample *self, const char *file, mr_error *err)
         mr_show_record(self->found, (mr_bytes){ 0 }, self->lines.items[i]);
     if (!table->column_count) {
         mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "\"%s\" holds no record with a field",
-                     mr_draft_get(table, "path"));
+                     mr_ddl_get(table, "path"));
         return !self->lines.count
                    ? false
                    : mr_error_cause(err, "Its text is not well-formed %s objects or rows.", table->connector);
@@ -169,27 +169,27 @@ static bool infer_text(file_sample *self, const char *file, mr_error *err)
 
 static bool take_stored_columns(file_sample *self, mr_error *err)
 {
-    const mr_input *input = mr_draft_compile(&self->found->table, err);
+    const mr_input *input = mr_ddl_compile(&self->found->table, err);
     if (input)
-        mr_draft_add_columns(&self->found->table, input->schema, input->visible_count);
+        mr_ddl_add_columns(&self->found->table, input->schema, input->visible_count);
     self->shows_rows = true;
     return input;
 }
 
-static size_t judge(void *context, mr_read result, const mr_record *record, const mr_error *why)
+static size_t check_against_sample(void *context, mr_read result, const mr_record *record, const mr_error *why)
 {
     file_sample *self = context;
-    mr_verdict_add(&self->found->verdict, result, record, why);
+    mr_sample_stats_add(&self->found->stats, result, record, why);
     if (self->shows_rows && result == MR_READ_ROW)
         mr_show_row(self->found, self->input, record->row);
     return record->raw.size;
 }
 
-bool mr_describe_files(mr_described *found, mr_error *err)
+bool mr_describe_files(mr_describe_result *found, mr_error *err)
 {
-    mr_draft *table = &found->table;
+    mr_ddl *table = &found->table;
     file_sample self = { found, .partitions.arena = table->arena };
-    const char *given = mr_draft_get(table, "path");
+    const char *given = mr_ddl_get(table, "path");
     const char *path = mr_local_or_bucket_path(given, "the path", MR_NO_SPAN, err);
     if (!path)
         return false;
@@ -205,8 +205,8 @@ bool mr_describe_files(mr_described *found, mr_error *err)
         table->connector = "parquet";
     bool has_schema = table->connector && mr_bytes_among(mr_bytes_of(table->connector), "parquet|delta");
     if (!(has_schema ? take_stored_columns(&self, err) : infer_text(&self, file, err)) ||
-        !(self.input = mr_draft_compile(table, err)))
+        !(self.input = mr_ddl_compile(table, err)))
         return false;
-    mr_verdict_begin(&found->verdict, self.input, table->arena);
-    return mr_sample_read(self.input, judge, &self, &found->is_whole, err);
+    mr_sample_stats_begin(&found->stats, self.input, table->arena);
+    return mr_sample_read(self.input, check_against_sample, &self, &found->is_whole, err);
 }

@@ -100,7 +100,7 @@ const mr_json *mr_connect_field(const mr_json *schema, const char *name)
     return NULL;
 }
 
-/* NULL if the values must tell. */
+/* The type that Kafka Connect's schema gives, or NULL if it has to be inferred from the values. */
 static const mr_type *type_in_schema(const mr_json *schema, bool has_values, mr_arena *arena)
 {
     static const struct {
@@ -171,13 +171,13 @@ static const char *unit_of_counts(const char *name, mr_json_list values)
 /* A table has one unit, which the first column of counts sets. */
 static bool takes_as_times(const mr_column_inference *self, place at, mr_json_list values)
 {
-    const char *unit = self->takes_counts_as_such ? NULL : unit_of_counts(at.name, values);
-    if (!unit || mr_draft_get(self->table, "timestampFormat"))
+    const char *unit = self->keeps_numbers ? NULL : unit_of_counts(at.name, values);
+    if (!unit || mr_ddl_get(self->table, "timestampFormat"))
         return false;
-    mr_draft_set(self->table, "timestampUnit", unit);
-    if (strcasecmp(mr_draft_get(self->table, "timestampUnit"), unit) == 0)
+    mr_ddl_set(self->table, "timestampUnit", unit);
+    if (strcasecmp(mr_ddl_get(self->table, "timestampUnit"), unit) == 0)
         return true;
-    mr_draft_remark(self->table, "%s seems to count %s since 1970. Read it as timestamp_%s(%s%s).", at.path, unit,
+    mr_ddl_remark(self->table, "%s seems to count %s since 1970. Read it as timestamp_%s(%s%s).", at.path, unit,
                     *unit == 's'                        ? "seconds"
                     : strcmp(unit, "milliseconds") == 0 ? "millis"
                                                         : "micros",
@@ -216,9 +216,9 @@ static const mr_type *type_of_numbers(mr_json_list values, mr_arena *arena)
     return &mr_type_double;
 }
 
-static const mr_time_pattern *pattern_of(const mr_draft *table, const char *option)
+static const mr_time_pattern *pattern_of(const mr_ddl *table, const char *option)
 {
-    const char *text = mr_draft_get(table, option);
+    const char *text = mr_ddl_get(table, option);
     return text ? mr_time_pattern_compile(table->arena, mr_bytes_of(text), true, &(mr_error){ 0 }) : NULL;
 }
 
@@ -253,7 +253,7 @@ static const mr_type *type_of_strings(const mr_column_inference *self, place at,
                      mr_scalar_read_strictly(&options, &mr_type_timestamp, text, &scratch, &value);
         if (!are_dates && !are_times &&
             matches("[0-9]?([0-9])[/.-][0-9]?([0-9])[/.-][0-9][0-9]?([0-9][0-9])?( *)", text.data))
-            mr_draft_remark(self->table,
+            mr_ddl_remark(self->table,
                             "%s may hold dates, whose order of day and month is not plain. To read them, pass "
                             "an option such as --option dateFormat=dd/MM/yyyy, or timestampFormat.",
                             at.path);
@@ -320,16 +320,16 @@ static const mr_type *struct_of(const mr_column_inference *self, place at, const
                          name.data, mr_connect_field(at.schema, name.data), at.depth + 1 };
         bool is_hidden = !at.depth && !strcasecmp(name.data, "_metadata") && !strcmp(self->table->connector, "kafka");
         if (is_hidden || !mr_can_be_column_name(name)) {
-            mr_draft_remark(self->table, "The field %s is left out: no column can have its name.", inside.path);
+            mr_ddl_remark(self->table, "The field %s is left out: no column can have its name.", inside.path);
             continue;
         }
         if (group->is_repeated)
-            mr_draft_remark(self->table, "Some records have %s twice, in some letter case. One is read.", inside.path);
+            mr_ddl_remark(self->table, "Some records have %s twice, in some letter case. One is read.", inside.path);
         const mr_type *type = type_of(self, inside, group->values);
         MR_ARENA_PUSH(arena, fields, field_count, (mr_field){ name.data, type });
     }
     if (count > COLUMNS_MAX)
-        mr_draft_remark(self->table, "Only the first %d of %" PRIu32 " fields have columns.", COLUMNS_MAX, count);
+        mr_ddl_remark(self->table, "Only the first %d of %" PRIu32 " fields have columns.", COLUMNS_MAX, count);
     return mr_type_struct(arena, fields, field_count);
 }
 
@@ -367,7 +367,7 @@ static const mr_json *first_word(mr_json_list values)
     return NULL;
 }
 
-/* Numbers and strings may be times in two spellings, or the strings may be NaN and the infinities. */
+/* A mix of numbers and strings may be times in two formats, or numbers with NaN and the infinities. */
 static const mr_type *type_of_numbers_and_strings(const mr_column_inference *self, place at, mr_json_list values)
 {
     const mr_json *word = first_word(values);
@@ -375,7 +375,7 @@ static const mr_type *type_of_numbers_and_strings(const mr_column_inference *sel
         return type_of_numbers(values, self->table->arena);
     if (type_of_strings(self, at, values) != &mr_type_string && takes_as_times(self, at, values))
         return &mr_type_timestamp;
-    mr_draft_remark(self->table, "%s holds numbers, but also text such as \"%.40s\".", at.path, word->text.data);
+    mr_ddl_remark(self->table, "%s holds numbers, but also text such as \"%.40s\".", at.path, word->text.data);
     return &mr_type_string;
 }
 
@@ -396,7 +396,7 @@ static const mr_type *type_of(const mr_column_inference *self, place at, mr_json
     if (type)
         return type;
     if (!kinds) {
-        mr_draft_remark(self->table, "%s has no value in the sample, so its type is unknown. STRING reads any.",
+        mr_ddl_remark(self->table, "%s has no value in the sample, so its type is unknown. STRING reads any.",
                         at.path);
         return &mr_type_string;
     }
@@ -416,7 +416,7 @@ static const mr_type *type_of(const mr_column_inference *self, place at, mr_json
         return mr_type_array(arena, type_of(self, inside, items_of(values, arena)));
     }
     if (kinds & (kinds - 1))
-        mr_draft_remark(self->table, "%s holds values of several types.", at.path);
+        mr_ddl_remark(self->table, "%s holds values of several types.", at.path);
     return kinds >= KIND(ARRAY) ? &mr_type_variant : &mr_type_string;
 }
 
@@ -431,5 +431,5 @@ void mr_infer_columns(const mr_column_inference *inference, mr_json_list objects
     named_values *groups;
     uint32_t count = group_by_name(objects, inference->table->arena, &groups);
     const mr_type *row = struct_of(inference, (place){ "", "", inference->schema }, groups, count);
-    mr_draft_add_columns(inference->table, row, row->field_count);
+    mr_ddl_add_columns(inference->table, row, row->field_count);
 }

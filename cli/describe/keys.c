@@ -44,7 +44,7 @@ static key_counts count_keys(const mr_topic_sample *sample)
 static const char *column_like_keys(const mr_topic_sample *sample)
 {
     enum { KEYS_COMPARED = 100 };
-    const mr_draft *table = sample->table;
+    const mr_ddl *table = sample->table;
     const mr_json *values[KEYS_COMPARED];
     mr_bytes keys[KEYS_COMPARED];
     uint32_t count = 0;
@@ -64,24 +64,24 @@ static const char *column_like_keys(const mr_topic_sample *sample)
     return NULL;
 }
 
-static const char *free_name(const mr_draft *table)
+static const char *free_name(const mr_ddl *table)
 {
     const char *name = "key";
-    while (mr_draft_column(table, name))
+    while (mr_ddl_column(table, name))
         name = mr_arena_format(table->arena, "message_%s", name);
     return name;
 }
 
-static bool add_json_columns(mr_draft *key, mr_json_list values, const char *bare_name)
+static bool add_json_columns(mr_ddl *key, mr_json_list values, const char *bare_name)
 {
-    const mr_column_inference inference = { key, mr_json_list_unwrap(&values), .takes_counts_as_such = true };
+    const mr_column_inference inference = { key, mr_json_list_unwrap(&values), .keeps_numbers = true };
     uint32_t objects = 0;
     for (uint32_t i = 0; i < values.count; i++)
         objects += values.items[i]->kind == MR_JSON_OBJECT;
     if (objects == values.count)
         mr_infer_columns(&inference, values);
     else if (!objects)
-        mr_draft_add_column(key, bare_name, mr_infer_type(&inference, bare_name, values));
+        mr_ddl_add_column(key, bare_name, mr_infer_type(&inference, bare_name, values));
     for (uint32_t i = 0; i < key->column_count; i++)
         if (mr_type_is_nested(key->columns[i].type) || strchr(key->columns[i].name, ','))
             key->column_count = 0;
@@ -89,21 +89,21 @@ static bool add_json_columns(mr_draft *key, mr_json_list values, const char *bar
 }
 
 /* A schema that is no record gives one column, which is named as the value's would be. */
-static const char *add_registered_columns(const mr_topic_sample *sample, mr_draft *key, const char *format)
+static const char *add_registered_columns(const mr_topic_sample *sample, mr_ddl *key, const char *format)
 {
-    const mr_draft *table = sample->table;
-    const char *subject = mr_draft_get(table, "keySchemaRegistrySubject");
-    subject = subject ? subject : mr_arena_format(table->arena, "%s-key", mr_draft_get(table, "subscribe"));
+    const mr_ddl *table = sample->table;
+    const char *subject = mr_ddl_get(table, "keySchemaRegistrySubject");
+    subject = subject ? subject : mr_arena_format(table->arena, "%s-key", mr_ddl_get(table, "subscribe"));
     const mr_type *columns = mr_registered_columns(table, subject, &format, &(mr_error){ 0 });
     if (columns && columns->field_count == 1 && strcmp(columns->fields[0].name, "value") == 0)
-        mr_draft_add_column(key, free_name(table), columns->fields[0].type);
+        mr_ddl_add_column(key, free_name(table), columns->fields[0].type);
     else if (columns)
-        mr_draft_add_columns(key, columns, columns->field_count);
+        mr_ddl_add_columns(key, columns, columns->field_count);
     return columns ? format : NULL;
 }
 
 /* Returns the keyFormat, or NULL if none reads these keys. */
-static const char *add_key_columns(const mr_topic_sample *sample, const key_counts *counts, mr_draft *key)
+static const char *add_key_columns(const mr_topic_sample *sample, const key_counts *counts, mr_ddl *key)
 {
     const char *name = free_name(sample->table), *format;
     if (counts->framed == counts->all && sample->has_registry && (format = add_registered_columns(sample, key, NULL)))
@@ -112,30 +112,30 @@ static const char *add_key_columns(const mr_topic_sample *sample, const key_coun
         return "json";
     if (counts->text == counts->all) {
         const char *alike = column_like_keys(sample);
-        mr_draft_add_column(key, alike ? alike : name, &mr_type_string);
+        mr_ddl_add_column(key, alike ? alike : name, &mr_type_string);
         return "string";
     }
     format = counts->longs == counts->all ? "long" : counts->ints == counts->all ? "int" : NULL;
     if (!format && (counts->uuids != counts->all || counts->framed == counts->all))
         return NULL;
-    mr_draft_add_column(key, name, !format ? &mr_type_string : *format == 'l' ? &mr_type_bigint : &mr_type_int);
+    mr_ddl_add_column(key, name, !format ? &mr_type_string : *format == 'l' ? &mr_type_bigint : &mr_type_int);
     return format ? format : "uuid";
 }
 
-mr_words mr_infer_key_format(const mr_topic_sample *sample)
+mr_strings mr_infer_key_format(const mr_topic_sample *sample)
 {
-    mr_draft *table = sample->table, key = { table->arena, .connector = "kafka" };
+    mr_ddl *table = sample->table, key = { table->arena, .connector = "kafka" };
     key_counts counts = count_keys(sample);
-    mr_words names = { 0 };
+    mr_strings names = { 0 };
     const char *format = counts.all ? add_key_columns(sample, &counts, &key) : NULL;
     if (counts.all && !format)
-        mr_draft_remark(table, "The keys are binary, and are in _metadata.key.%s",
+        mr_ddl_remark(table, "The keys are binary, and are in _metadata.key.%s",
                         counts.framed == counts.all ? " They seem to name a schema in a registry." : "");
     if (!format)
         return names;
-    mr_draft_set(table, "keyFormat", format);
+    mr_ddl_set(table, "keyFormat", format);
     for (uint32_t i = 0; i < key.column_count; i++) {
-        mr_draft_add_column(table, key.columns[i].name, key.columns[i].type);
+        mr_ddl_add_column(table, key.columns[i].name, key.columns[i].type);
         MR_ARENA_PUSH(table->arena, names.items, names.count, key.columns[i].name);
     }
     return names;

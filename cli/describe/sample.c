@@ -137,7 +137,7 @@ static void append_shortened(mr_buf *out, mr_bytes text)
     mr_buf_text(out, size < text.size ? " …" : "");
 }
 
-void mr_show_record(mr_described *found, mr_bytes key, mr_bytes value)
+void mr_show_record(mr_describe_result *found, mr_bytes key, mr_bytes value)
 {
     if (found->shown.count == MR_RECORDS_SHOWN)
         return;
@@ -150,7 +150,7 @@ void mr_show_record(mr_described *found, mr_bytes key, mr_bytes value)
     MR_ARENA_PUSH(line.arena, found->shown.items, found->shown.count, mr_buf_string(&line));
 }
 
-void mr_show_row(mr_described *found, const mr_input *input, const mr_value *row)
+void mr_show_row(mr_describe_result *found, const mr_input *input, const mr_value *row)
 {
     if (found->shown.count == MR_RECORDS_SHOWN)
         return;

@@ -50,17 +50,18 @@ static bool has_keys(const mr_topic_sample *self)
     return false;
 }
 
-/* Change events without keys, or with the user's own format, are read as the events that they are. */
+/* Whether to read Debezium's events as changes to rows. With no keys, or with another format given, each event is read
+ * as an ordinary record. */
 static bool wants_rows_of_events(const mr_topic_sample *self)
 {
-    const char *format = mr_draft_get(self->table, "format");
+    const char *format = mr_ddl_get(self->table, "format");
     return has_keys(self) && (!format || strcasestr(format, "debezium"));
 }
 
 static bool take_registered(mr_topic_sample *self, mr_error *err)
 {
-    mr_draft *table = self->table;
-    const char *format = mr_draft_get(table, "format");
+    mr_ddl *table = self->table;
+    const char *format = mr_ddl_get(table, "format");
     const mr_type *columns = mr_registered_columns(table, NULL, &format, err);
     if (!columns)
         return false;
@@ -70,8 +71,8 @@ static bool take_registered(mr_topic_sample *self, mr_error *err)
         columns = columns->fields[after].type;
         format = "debezium-avro";
     }
-    mr_draft_set(table, "format", format);
-    mr_draft_add_columns(table, columns, columns->field_count);
+    mr_ddl_set(table, "format", format);
+    mr_ddl_add_columns(table, columns, columns->field_count);
     return true;
 }
 
@@ -82,7 +83,7 @@ static bool is_change_event(const mr_json *object)
 
 static void infer_json(mr_topic_sample *self, mr_json_list objects)
 {
-    mr_draft *table = self->table;
+    mr_ddl *table = self->table;
     const mr_json *schema = mr_json_list_unwrap(&objects);
     mr_json_list rows = { 0 }, old_rows = { 0 };
     uint32_t events = 0;
@@ -96,9 +97,9 @@ static void infer_json(mr_topic_sample *self, mr_json_list objects)
             mr_json_list_add(&old_rows, before, table->arena);
     }
     bool is_debezium = rows.count + old_rows.count && events * 2 > objects.count && wants_rows_of_events(self);
-    mr_draft_set(table, "format", is_debezium ? "debezium-json" : "json");
+    mr_ddl_set(table, "format", is_debezium ? "debezium-json" : "json");
     if (is_debezium && !schema)
-        mr_draft_remark(table, "The change events have no schema, so a decimal may look like Base64, and a date like a "
+        mr_ddl_remark(table, "The change events have no schema, so a decimal may look like Base64, and a date like a "
                                "number. Declare such a column as the database does.");
     if (is_debezium)
         mr_infer_columns(&(mr_column_inference){ table, mr_connect_field(schema, "after"), schema != NULL },
@@ -120,10 +121,10 @@ static void take_bytes(mr_topic_sample *self, bool is_text)
     bool are_keys_text = true;
     for (uint32_t i = 0; i < self->count; i++)
         are_keys_text &= mr_utf8_is_valid(self->messages[i].key);
-    mr_draft_add_column(self->table, "key", are_keys_text ? &mr_type_string : &mr_type_binary);
-    mr_draft_add_column(self->table, "value", is_text ? &mr_type_string : &mr_type_binary);
-    mr_draft_add_column(self->table, "timestamp", &mr_type_timestamp);
-    mr_draft_remark(self->table, is_text
+    mr_ddl_add_column(self->table, "key", are_keys_text ? &mr_type_string : &mr_type_binary);
+    mr_ddl_add_column(self->table, "value", is_text ? &mr_type_string : &mr_type_binary);
+    mr_ddl_add_column(self->table, "timestamp", &mr_type_timestamp);
+    mr_ddl_remark(self->table, is_text
                                      ? "The values are text, but neither JSON objects nor CSV."
                                      : "The values are binary. If they are Avro or Protobuf, pass --option format=… "
                                        "with avroSchemaUrl or descFilePath.");
@@ -131,8 +132,8 @@ static void take_bytes(mr_topic_sample *self, bool is_text)
 
 static bool describe_values(mr_topic_sample *self, mr_error *err)
 {
-    mr_draft *table = self->table;
-    const char *format = mr_draft_get(table, "format");
+    mr_ddl *table = self->table;
+    const char *format = mr_ddl_get(table, "format");
     mr_json_list objects = { 0 };
     mr_lines texts = { 0 };
     uint32_t values = 0, json = 0, framed = 0, alike;
@@ -151,7 +152,7 @@ static bool describe_values(mr_topic_sample *self, mr_error *err)
         return take_registered(self, err);
     if (!values)
         return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "topic \"%s\" holds no record with a value to describe",
-                            mr_draft_get(table, "subscribe"));
+                            mr_ddl_get(table, "subscribe"));
     if (format ? strcasestr(format, "json") != NULL : json && json * 2 >= values) {
         infer_json(self, objects);
         return table->column_count ||
@@ -159,7 +160,7 @@ static bool describe_values(mr_topic_sample *self, mr_error *err)
     }
     if (!format && framed * 2 > values) {
         MR_CLI_REFUSE(err, "the records of topic \"%s\" name their schemas in a registry",
-                      mr_draft_get(table, "subscribe"));
+                      mr_ddl_get(table, "subscribe"));
         return mr_error_hint(err, "Say where that is, as in --option schemaRegistryAddress=http://localhost:8081.");
     }
     const char *separator = mr_csv_find_separator(table, texts, &alike);
@@ -167,19 +168,19 @@ static bool describe_values(mr_topic_sample *self, mr_error *err)
         take_bytes(self, texts.count == values);
         return true;
     }
-    mr_draft_set(table, "format", "csv");
-    if (separator && *separator != ',' && !mr_draft_get(table, "delimiter"))
-        mr_draft_set(table, "sep", separator);
+    mr_ddl_set(table, "format", "csv");
+    if (separator && *separator != ',' && !mr_ddl_get(table, "delimiter"))
+        mr_ddl_set(table, "sep", separator);
     return mr_csv_infer_columns(table, texts, false, err);
 }
 
 static void describe_key(mr_topic_sample *self)
 {
-    mr_draft *table = self->table;
-    const char *format = mr_draft_get(table, "format");
-    if (!format || mr_draft_get(table, "key"))
+    mr_ddl *table = self->table;
+    const char *format = mr_ddl_get(table, "format");
+    if (!format || mr_ddl_get(table, "key"))
         return;
-    mr_words names = mr_infer_key_format(self);
+    mr_strings names = mr_infer_key_format(self);
     if (strcasestr(format, "debezium")) {
         table->primary_key = names;
         return;
@@ -191,9 +192,9 @@ static void describe_key(mr_topic_sample *self)
     for (uint32_t i = 0; i < self->count; i++)
         has_tombstones |= !self->messages[i].value.data;
     if (names.count)
-        mr_draft_set(table, "key", mr_buf_string(&list));
+        mr_ddl_set(table, "key", mr_buf_string(&list));
     if (names.count && has_tombstones)
-        mr_draft_remark(table,
+        mr_ddl_remark(table,
                         "The topic has tombstones. To read it as a changing table, put PRIMARY KEY (%s) in place "
                         "of the option 'key'.",
                         list.data);
@@ -213,12 +214,12 @@ static mr_read decode(const mr_input *input, mr_message *message, mr_arena *aren
     return MR_READ_FAILED;
 }
 
-static bool judge(mr_described *found, const mr_topic_sample *sample, mr_error *err)
+static bool check_against_sample(mr_describe_result *found, const mr_topic_sample *sample, mr_error *err)
 {
-    const mr_input *input = mr_draft_compile(&found->table, err);
+    const mr_input *input = mr_ddl_compile(&found->table, err);
     if (!input)
         return false;
-    mr_verdict_begin(&found->verdict, input, found->table.arena);
+    mr_sample_stats_begin(&found->stats, input, found->table.arena);
     mr_arena scratch = { 0 };
     mr_read result = MR_READ_ROW;
     for (uint32_t i = 0; i < sample->count && result != MR_READ_FAILED; i++) {
@@ -228,7 +229,7 @@ static bool judge(mr_described *found, const mr_topic_sample *sample, mr_error *
             mr_arena_reset(&scratch);
             if ((result = decode(input, &message, &scratch, &record, err)) == MR_READ_FAILED)
                 break;
-            mr_verdict_add(&found->verdict, result, &record, err);
+            mr_sample_stats_add(&found->stats, result, &record, err);
             bool is_text = mr_utf8_is_valid(message.value) && !names_schema(&message) &&
                            (!message.value.size || (unsigned char)*message.value.data >= ' ');
             if (result == MR_READ_ROW && (!is_text || found->table.primary_key.count))
@@ -241,21 +242,21 @@ static bool judge(mr_described *found, const mr_topic_sample *sample, mr_error *
     return result != MR_READ_FAILED;
 }
 
-bool mr_describe_topic(mr_described *found, mr_error *err)
+bool mr_describe_topic(mr_describe_result *found, mr_error *err)
 {
-    mr_draft *table = &found->table, raw = mr_draft_for_client(table);
-    mr_topic_sample sample = { table, .has_registry = mr_draft_has_registry(table) };
-    mr_draft_set(&raw, "includeHeaders", "true");
-    const mr_input *input = mr_draft_compile(&raw, err);
+    mr_ddl *table = &found->table, raw = mr_ddl_for_client(table);
+    mr_topic_sample sample = { table, .has_registry = mr_ddl_has_registry(table) };
+    mr_ddl_set(&raw, "includeHeaders", "true");
+    const mr_input *input = mr_ddl_compile(&raw, err);
     if (!input || !mr_sample_read(input, keep_message, &sample, &found->is_whole, err) ||
         !describe_values(&sample, err))
         return false;
     describe_key(&sample);
-    if (!table->primary_key.count && !mr_draft_get(table, "startingTimestamp") &&
-        !mr_draft_get(table, "startingOffsets")) {
-        mr_draft_set(table, "startingOffsets", "earliest");
-        mr_draft_remark(table,
+    if (!table->primary_key.count && !mr_ddl_get(table, "startingTimestamp") &&
+        !mr_ddl_get(table, "startingOffsets")) {
+        mr_ddl_set(table, "startingOffsets", "earliest");
+        mr_ddl_remark(table,
                         "It starts at the oldest. For a rule that should see only new ones, drop 'startingOffsets'.");
     }
-    return judge(found, &sample, err);
+    return check_against_sample(found, &sample, err);
 }

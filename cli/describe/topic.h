@@ -5,7 +5,7 @@
 #include "connectors/formats/message.h"
 
 typedef struct {
-    mr_draft *table;
+    mr_ddl *table;
     mr_message *messages;
     uint32_t count;
     bool has_registry;
@@ -18,10 +18,10 @@ static inline bool mr_has_schema_id(mr_bytes part)
 }
 
 /* schemas.c */
-mr_draft mr_draft_for_client(const mr_draft *table); /* A copy with only the options that reach the topic. */
-bool mr_draft_has_registry(const mr_draft *table);
+mr_ddl mr_ddl_for_client(const mr_ddl *table); /* A copy with only the options that reach the topic. */
+bool mr_ddl_has_registry(const mr_ddl *table);
 /* The columns of a subject's latest schema, or with NULL of the table's own. It sets *format, unless that is given. */
-const mr_type *mr_registered_columns(const mr_draft *table, const char *subject, const char **format, mr_error *err);
+const mr_type *mr_registered_columns(const mr_ddl *table, const char *subject, const char **format, mr_error *err);
 
 /* keys.c: adds keyFormat, and any columns that only the keys have. Returns the names of the key's columns. */
-mr_words mr_infer_key_format(const mr_topic_sample *sample);
+mr_strings mr_infer_key_format(const mr_topic_sample *sample);

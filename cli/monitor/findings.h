@@ -19,7 +19,8 @@ typedef struct {
     MR_ARENA_PUSH((self)->arena, (self)->problems, (self)->count,                                                      \
                   (mr_problem){ kind, mr_arena_format((self)->arena, __VA_ARGS__), is_grave })
 
-/* From a moment to the last report, which is all that is known while a worker does not answer. 0 for 0. */
+/* The seconds from `since_ns` to the last report, or 0 if `since_ns` is 0. Nothing is known after that report while a
+ * worker does not answer. */
 static inline double mr_lasted_seconds(const mr_findings *self, int64_t since_ns)
 {
     return since_ns ? (double)(self->monitor->now.taken_ns - since_ns) / 1e9 : 0;

@@ -210,7 +210,7 @@ static void put_totals(mr_buf *out, const mr_monitor *monitor)
     }
     begin(out, "workersBusy", "[");
     for (uint32_t i = 0; i < now->worker_count; i++)
-        put_real(out, NULL, mr_monitor_busy_share(monitor, i));
+        put_real(out, NULL, mr_monitor_busy_fraction(monitor, i));
     mr_buf_byte(out, ']');
 }
 

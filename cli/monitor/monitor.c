@@ -76,7 +76,7 @@ const mr_table *mr_source_under(const mr_node *node)
     return node->kind == MR_NODE_SCAN ? node->scan->table : &values;
 }
 
-/* Keeps the time of the first report in a run of those for which something holds. */
+/* Keeps the time of the first of the consecutive reports in which a condition holds. */
 static void note_since(const mr_monitor *monitor, int64_t *since_ns, bool holds)
 {
     if (!holds || !*since_ns)
@@ -98,7 +98,7 @@ static void note_input(const mr_monitor *monitor, const mr_node *node, mr_row_co
         status->lateness = (mr_last_rise){ now_ns, total.in };
 }
 
-/* Its inputs come before it. */
+/* The node's inputs have been reviewed already. */
 static void review_node(mr_monitor *monitor, const mr_node *node, bool turns_over)
 {
     const mr_node_report *report = &monitor->now.nodes[node->id];
@@ -157,7 +157,7 @@ static int64_t watermark_lag_us(const mr_node *node)
     return lag_us;
 }
 
-/* After its query's watermarks. Event times count in whole milliseconds. */
+/* Call it after reviewing the query's watermarks. Event times count in whole milliseconds. */
 static void review_timers(mr_monitor *monitor, const mr_node *node)
 {
     mr_query_status *query = &monitor->queries[query_index(monitor->graph, node)];
@@ -280,7 +280,7 @@ static void note_silence(mr_monitor *monitor, mr_report *report)
     mr_arena_free(&report->arena);
 }
 
-void mr_monitor_look(mr_monitor *monitor, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected)
+void mr_monitor_update(mr_monitor *monitor, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected)
 {
     mr_latencies *fresh = mr_calloc(graph->query_count, sizeof *fresh);
     mr_report report;

@@ -77,7 +77,7 @@ typedef struct {
     const mr_graph *graph;
     mr_arena arena;
     mr_report now, before;
-    mr_cluster_status cluster, cluster_before; /* These came with the two reports. */
+    mr_cluster_status cluster, cluster_before; /* The cluster's status at each of the two reports. */
     uint64_t rejected, rejected_before, number;
     mr_node_status *nodes;
     mr_query_status *queries;
@@ -91,15 +91,15 @@ typedef struct {
 mr_monitor *mr_monitor_create(const mr_plan *plan, mr_bytes name); /* On the thread that will run the pipeline. */
 void mr_monitor_destroy(mr_monitor *monitor);
 /* These take the lock. A NULL reporter says that the graph is about to end. */
-void mr_monitor_look(mr_monitor *monitor, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected);
-void mr_monitor_hear(mr_monitor *monitor, const mr_log_entry *entry);
+void mr_monitor_update(mr_monitor *monitor, const mr_reporter *reporter, const mr_graph *graph, uint64_t rejected);
+void mr_monitor_on_log(mr_monitor *monitor, const mr_log_entry *entry);
 
 static inline double mr_monitor_rate(const mr_monitor *monitor, double change) /* Since the report before. */
 {
     return change * 1e9 / (double)MR_MAX(monitor->now.taken_ns - monitor->before.taken_ns, 1);
 }
 
-static inline double mr_monitor_busy_share(const mr_monitor *monitor, uint32_t worker)
+static inline double mr_monitor_busy_fraction(const mr_monitor *monitor, uint32_t worker)
 {
     int64_t before_ns = monitor->before.workers ? monitor->before.workers[worker].cpu_ns : INT64_MAX;
     return mr_monitor_rate(monitor, (double)MR_MAX(monitor->now.workers[worker].cpu_ns - before_ns, 0) / 1e9);

@@ -196,7 +196,7 @@ static const char *summarize(const mr_findings *self)
     add_to_list(&past, monitor->rejected, "record", "rejected");
     add_to_list(&past, monitor->now.totals.late, "row", "dropped as late");
     add_to_list(&past, warnings, "warning", "in the log");
-    /* Nothing tells whether what a warning spoke of is over. */
+    /* There is no way to tell whether the cause of a warning is over. */
     return past.size ? mr_arena_format(self->arena, "%s Since the start: %s.",
                                        warnings ? "Running." : "Nothing is wrong now.", mr_buf_string(&past))
                      : "Nothing is wrong.";

@@ -22,7 +22,7 @@ EMBED(page_css, "cli/monitor/page.css");
 EMBED(page_js, "cli/monitor/page.js");
 
 typedef struct client {
-    int fd; /* -1 once it has been told to go. */
+    int fd; /* -1 once the connection is being closed. */
     TAILQ_ENTRY(client) link;
 } client;
 
@@ -40,7 +40,7 @@ const char *mr_server_address(const char *given, mr_arena *arena)
                                                : mr_arena_format(arena, "127.0.0.1:%s", given + (*given == ':'));
 }
 
-/* A page from elsewhere could reach loopback under its own host's name, by changing what that resolves to. */
+/* Guards against DNS rebinding, by which a web page could reach loopback under its own host name. */
 static bool is_local_name(const char *host)
 {
     size_t size = host ? strcspn(host, ":") : 0;

@@ -8,5 +8,5 @@ typedef struct mr_server mr_server;
 mr_server *mr_server_start(const char *address, mr_monitor *monitor, mr_error *err);
 void mr_server_stop(mr_server *server);
 
-/* HOST:PORT, from that or from PORT or :PORT, which are on loopback. */
+/* Returns HOST:PORT. A bare PORT or :PORT means loopback. */
 const char *mr_server_address(const char *given, mr_arena *arena);

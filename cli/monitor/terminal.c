@@ -41,7 +41,7 @@ static void write_entry(const mr_log_entry *entry)
 {
     pthread_mutex_lock(&lock);
     if (listener)
-        mr_monitor_hear(listener, entry);
+        mr_monitor_on_log(listener, entry);
     if (as_json)
         write_json(entry);
     else
@@ -78,15 +78,15 @@ bool mr_terminal_can_show_progress(const mr_plan *plan)
 static void draw_bar(const mr_monitor *monitor)
 {
     const mr_report *now = &monitor->now, *before = &monitor->before;
-    double done = (double)MR_MAX(now->position - monitor->first_position, 0), share = done / (done + (double)now->lag);
+    double done = (double)MR_MAX(now->position - monitor->first_position, 0), fraction = done / (done + (double)now->lag);
     double gain = mr_monitor_rate(monitor, (double)(before->lag - now->lag));
     char filled[BAR_WIDTH + 1] = "", left[32] = "not gaining";
-    memset(filled, '#', (size_t)(share * BAR_WIDTH));
+    memset(filled, '#', (size_t)(fraction * BAR_WIDTH));
     if (gain > 0) {
         int64_t seconds = (int64_t)MR_MIN((double)now->lag / gain + 1, 1e9);
         snprintf(left, sizeof left, "%" PRId64 ":%02" PRId64 " left", seconds / 60, seconds % 60);
     }
-    snprintf(bar, sizeof bar, "[%-*s] %2d%%  %.0f records/s  %s", BAR_WIDTH, filled, (int)(100 * share),
+    snprintf(bar, sizeof bar, "[%-*s] %2d%%  %.0f records/s  %s", BAR_WIDTH, filled, (int)(100 * fraction),
              mr_monitor_rate(monitor, (double)(now->totals.read - before->totals.read)), left);
     size_t size = strlen(bar);
     if (monitor->rejected)

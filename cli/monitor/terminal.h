@@ -6,7 +6,8 @@
 #define MR_CLEAR_LINE "\r\033[K"
 
 MR_MUST_USE bool mr_terminal_open(const char *log_format, mr_error *err); /* NULL is text. */
-void mr_terminal_attach(mr_monitor *monitor);                             /* It hears the log from now on. Or NULL. */
+/* The monitor gets each log message from now on. It may be NULL. */
+void mr_terminal_attach(mr_monitor *monitor);
 bool mr_terminal_can_show_progress(const mr_plan *plan); /* NULL if none of its own sinks will print. */
 void mr_terminal_show_progress(
     const mr_monitor *monitor); /* On the thread that reports to it. NULL takes the bar away. */

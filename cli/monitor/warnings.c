@@ -59,7 +59,7 @@ static void add_warning(mr_monitor *monitor, const mr_log_entry *entry)
         (mr_warning){ text, mr_monotonic_ns(), .kind = entry->kind, .is_outage = is_outage, .is_advice = is_advice };
 }
 
-void mr_monitor_hear(mr_monitor *monitor, const mr_log_entry *entry)
+void mr_monitor_on_log(mr_monitor *monitor, const mr_log_entry *entry)
 {
     pthread_mutex_lock(&monitor->lock);
     if (entry->recovered)

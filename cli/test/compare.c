@@ -54,7 +54,7 @@ static const mr_type *member_type(const mr_type *type, const char *name)
 
 static bool same_value(mr_arena *arena, const mr_type *type, const mr_json *expected, const mr_json *got);
 
-/* A struct's null field is left out, though a script may spell it. A row's _metadata counts only if it is expected. */
+/* A struct's null field is left out, though a script may list it. A row's _metadata counts only if it is expected. */
 static bool is_needed(const mr_type *type, const mr_json *member, const mr_json *expected)
 {
     if (!type || type->kind != MR_STRUCT)

@@ -32,11 +32,11 @@ typedef struct {
     const char *path;
     mr_script_step *steps;
     uint32_t step_count;
-    uint32_t line; /* The one at work, which a failure is about. */
+    uint32_t line; /* The step that is running, which a failure refers to. */
 } mr_script;
 
 MR_MUST_USE bool mr_script_read(mr_script *script, mr_error *err);    /* From its path. */
-MR_MUST_USE bool mr_script_rewrite(mr_script *script, mr_error *err); /* To expect what happened. */
+MR_MUST_USE bool mr_script_rewrite(mr_script *script, mr_error *err); /* Rewrites the script to expect what happened. */
 
 /* Compares what happened with what was expected. If they differ, says how, and returns false. */
 bool mr_step_check(mr_script *script, const mr_script_step *step, mr_buf *report);

@@ -177,8 +177,8 @@ static bool run_plan(session *self, mr_buf *report)
     return passed;
 }
 
-/* A syntax error or an unknown name is more likely a slip in the test than what it is about. */
-static bool is_slip(const char *code)
+/* A syntax error or an unknown name is more likely a mistake in the test than the refusal that it means to check. */
+static bool is_mistake_in_test(const char *code)
 {
     static const char *const prefixes[] = { "PARSE_SYNTAX_ERROR",      "UNCLOSED_",       "UNRESOLVED_",
                                             "TABLE_OR_VIEW_NOT_FOUND", "FIELD_NOT_FOUND", "UNSUPPORTED_DATATYPE" };
@@ -191,7 +191,7 @@ static bool is_slip(const char *code)
 static bool is_as_expected(const mr_script_step *step, const mr_error *refusal, mr_buf *report)
 {
     if (!step->says) {
-        if (!is_slip(refusal->code) || strstr(step->operand, refusal->code))
+        if (!is_mistake_in_test(refusal->code) || strstr(step->operand, refusal->code))
             return true;
         mr_buf_text(report, "  the pipeline has a syntax error or an unknown name. If that is meant, add \"says\":\n");
         return false;

@@ -18,13 +18,14 @@ typedef struct {
 typedef struct {
     mr_kafka_ids ids;
     int32_t leader_epoch; /* Of the last record that was read. */
-    int64_t gap;          /* How many offsets just before the position gave no record, as markers do not. */
+    int64_t gap;          /* How many offsets just before the position hold no record, such as transaction markers. */
 } mr_kafka_bookmark;
 
 /* From the plain Base64 that librdkafka writes. A topic with no id has all zeros there. */
 void mr_kafka_topic_id_set(char id[MR_KAFKA_TOPIC_ID_BYTES], const char *base64);
 
-/* Whether offsets of the one mean nothing in the other. Topic ids decide, and without them the clusters' do. */
+/* Whether the ids name different topics, so that offsets cannot carry over. Without topic ids, the cluster ids
+ * decide. */
 bool mr_kafka_ids_differ(const mr_kafka_ids *a, const mr_kafka_ids *b);
 bool mr_kafka_clusters_differ(const mr_kafka_ids *a, const mr_kafka_ids *b);
 

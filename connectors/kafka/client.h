@@ -1,7 +1,7 @@
 /* connectors/kafka/client.h: a table's connections to Kafka. The client remembers why they last failed.
  *
  * A client has three interfaces: fetch.h, produce.h and control.h. The folder librdkafka/ implements them, and nothing
- * outside it names that library. A worker's records take native/ instead, unless native/choice.c finds a reason. */
+ * outside it names that library. A worker's records take native/ instead, unless native/choose_client.c finds a reason. */
 #pragma once
 
 #include "base/clock.h"
@@ -17,15 +17,16 @@ typedef enum { MR_KAFKA_PRODUCER, MR_KAFKA_CONSUMER } mr_kafka_role;
 
 typedef struct {
     const char *name, *value;
-    bool is_forced; /* It wins over the table's own property. */
+    bool is_forced; /* It overrides the table's own property. */
 } mr_kafka_default;
 
 typedef struct {
     mr_kafka_code code;
-    char text[MR_KAFKA_FAILURE_BYTES]; /* The client's words, or "". */
+    char text[MR_KAFKA_FAILURE_BYTES]; /* The client's message, or "". */
 } mr_kafka_failure;
 
-/* Any thread may call this to say that there is something to take. It must neither block nor call the client. */
+/* A callback by which a client says that records or reports are ready. Any thread may call it. It must not block or
+ * call the client. */
 typedef struct {
     void (*wake)(void *context);
     void *context;

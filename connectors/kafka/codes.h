@@ -67,7 +67,7 @@ static inline bool mr_kafka_code_blames_batch(mr_kafka_code code)
            code == MR_KAFKA_CORRUPT_MESSAGE || code == MR_KAFKA_INVALID_RECORD || code == MR_KAFKA_INVALID_TIMESTAMP;
 }
 
-/* Whether it will refuse every batch, until the producer's options or its rights change. */
+/* Whether the broker will refuse every batch until the producer's options or permissions change. */
 static inline bool mr_kafka_code_blames_setup(mr_kafka_code code)
 {
     return code == MR_KAFKA_TOPIC_AUTHORIZATION_FAILED || code == MR_KAFKA_CLUSTER_AUTHORIZATION_FAILED ||

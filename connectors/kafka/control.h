@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     mr_kafka_topic_metadata *topics;
     uint32_t topic_count;
-    int32_t broker; /* One to send further requests to, or -1. */
+    int32_t broker; /* A broker that can take further requests, or -1. */
 } mr_kafka_metadata;
 
 /* Asks about one topic, or about all if it is NULL. */
@@ -29,10 +29,11 @@ mr_kafka_code mr_kafka_describe(mr_kafka_client *client, const char *topic, int 
                                 mr_kafka_metadata *out);
 mr_kafka_code mr_kafka_partition_count(mr_kafka_client *client, const char *topic, int timeout_ms, uint32_t *count);
 
-/* The client would find a topic's leaders by itself, but up to a second later. */
+/* Fetches a topic's leaders now. The client would do so by itself, but up to a second later. */
 void mr_kafka_find_leaders(mr_kafka_client *client, const char *topic);
+/* Calls mr_kafka_producer_topic and then mr_kafka_find_leaders. */
 mr_kafka_topic *mr_kafka_open_topic(mr_kafka_client *producer,
-                                    const char *topic); /* mr_kafka_producer_topic, and that. */
+                                    const char *topic);
 
 /* Fills in the ids of each topic, as far as the broker has them. Here and below, a `broker` of -1 is any. */
 mr_kafka_code mr_kafka_find_ids(mr_kafka_client *client, int32_t broker, const char **topics, uint32_t count,
@@ -40,18 +41,18 @@ mr_kafka_code mr_kafka_find_ids(mr_kafka_client *client, int32_t broker, const c
 
 /* Gives the offset for each entry's value, which is a time in milliseconds, MR_KAFKA_EARLIEST or MR_KAFKA_LATEST. A
  * time after the last record gives MR_KAFKA_LATEST. `leader_epochs` may be NULL. */
-mr_kafka_code mr_kafka_list_offsets(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
+mr_kafka_code mr_kafka_list_offsets(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
                                     int timeout_ms, int64_t *offsets, int32_t *leader_epochs);
 
 /* Gives where a read_committed reader must stop: at the first offset of an open transaction, or else at the end. */
-mr_kafka_code mr_kafka_list_stable_ends(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
+mr_kafka_code mr_kafka_list_stable_ends(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
                                         int64_t *offsets);
 
 /* Admin. */
 
 enum { MR_KAFKA_SETTING_BYTES = 64 };
 
-/* Both give false if the broker will not say. The first asks the controller. */
+/* Both return false if the broker does not give the setting. mr_kafka_broker_setting asks the controller. */
 bool mr_kafka_broker_setting(mr_kafka_client *client, const char *name, char value[MR_KAFKA_SETTING_BYTES]);
 bool mr_kafka_topic_setting(mr_kafka_client *client, int32_t broker, const char *topic, const char *name,
                             char value[MR_KAFKA_SETTING_BYTES]);
@@ -60,7 +61,7 @@ bool mr_kafka_topic_setting(mr_kafka_client *client, int32_t broker, const char 
 MR_MUST_USE bool mr_kafka_create_topic(mr_kafka_client *client, const char *topic, uint32_t partition_count,
                                        const mr_kafka_default *settings, mr_error *err);
 
-mr_kafka_code mr_kafka_delete_records(mr_kafka_client *client, const mr_kafka_entry *before, uint32_t count);
+mr_kafka_code mr_kafka_delete_records(mr_kafka_client *client, const mr_kafka_partition_offset *before, uint32_t count);
 
 /* A group's offsets. The client's "group.id" names the group. */
 
@@ -69,17 +70,18 @@ typedef struct {
     mr_bytes metadata;
 } mr_kafka_committed;
 
-mr_kafka_code mr_kafka_fetch_committed(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
+mr_kafka_code mr_kafka_fetch_committed(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
                                        int timeout_ms, mr_arena *arena, mr_kafka_committed *out);
 /* After a timeout, the offset may yet be committed. */
-mr_kafka_code mr_kafka_commit_offset(mr_kafka_client *client, mr_kafka_entry entry, int timeout_ms);
+mr_kafka_code mr_kafka_commit_offset(mr_kafka_client *client, mr_kafka_partition_offset entry, int timeout_ms);
 
-/* Copies checkpointed positions to a group, for those who watch its lag. Only closing waits, for the last reply. */
-typedef struct mr_kafka_group mr_kafka_group;
-mr_kafka_group *mr_kafka_group_open(mr_kafka_client *client, const char *name);
-void mr_kafka_group_offer(mr_kafka_group *group, const mr_position *positions, uint32_t count); /* Any thread. */
-void mr_kafka_group_poll(mr_kafka_group *group);
-void mr_kafka_group_close(mr_kafka_group *group);
+/* A committer copies checkpointed positions to a consumer group, for tools that watch its lag. Only closing blocks, to
+ * wait for the last reply. */
+typedef struct mr_kafka_committer mr_kafka_committer;
+mr_kafka_committer *mr_kafka_committer_open(mr_kafka_client *client, const char *name);
+void mr_kafka_committer_offer(mr_kafka_committer *self, const mr_position *positions, uint32_t count); /* Any thread. */
+void mr_kafka_committer_poll(mr_kafka_committer *self);
+void mr_kafka_committer_close(mr_kafka_committer *self);
 
 /* A member of a group, which learns which partitions of one topic are its own and reads none. One thread at a time. */
 
@@ -99,9 +101,10 @@ typedef struct {
 MR_MUST_USE bool mr_kafka_member_join(mr_kafka_member *member, const mr_table *table, int64_t session_timeout_us,
                                       bool cooperative, mr_error *err);
 MR_MUST_USE bool mr_kafka_member_poll(mr_kafka_member *member, int timeout_ms, mr_error *err); /* For one event. */
-void mr_kafka_member_leave(mr_kafka_member *member); /* It may never have joined. */
+void mr_kafka_member_leave(mr_kafka_member *member); /* Safe for a member that never joined. */
 
-/* Names each partition's owner, or leaves NULL. Gives the number of members, or -1 if the broker will not say. */
+/* Sets owners[partition] to the client id of its member, where it has one. Returns the number of members, or -1 if the
+ * broker does not say. */
 int mr_kafka_describe_group(const mr_kafka_member *member, mr_kafka_client *client, mr_arena *arena,
                             const char **owners);
 
@@ -116,7 +119,7 @@ typedef struct {
 mr_kafka_txn_result mr_kafka_txn_init(mr_kafka_client *producer, int timeout_ms);
 mr_kafka_txn_result mr_kafka_txn_begin(mr_kafka_client *producer);
 mr_kafka_txn_result mr_kafka_txn_send_offsets(mr_kafka_client *producer, const char *group,
-                                              const mr_kafka_entry *offsets, uint32_t count, const char *metadata,
+                                              const mr_kafka_partition_offset *offsets, uint32_t count, const char *metadata,
                                               int timeout_ms);
 mr_kafka_txn_result mr_kafka_txn_commit(mr_kafka_client *producer, int timeout_ms);
 /* Drops what is queued, and completes only when every delivery report has been taken. */

@@ -1,7 +1,7 @@
 #include <strings.h>
 
 #include "base/log.h"
-#include "connectors/kafka/cloud.h"
+#include "connectors/kafka/event_hubs.h"
 #include "connectors/kafka/properties.h"
 
 #define USER "$ConnectionString"

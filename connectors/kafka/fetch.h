@@ -11,7 +11,7 @@ typedef struct mr_kafka_fetch mr_kafka_fetch;
 
 typedef enum {
     MR_FETCH_RECORD,
-    MR_FETCH_NOTHING,       /* The waker is called when there is something again. */
+    MR_FETCH_NOTHING,       /* Nothing is queued. The waker is called when that changes. */
     MR_FETCH_END,           /* The partition ends at the record's offset, for now. */
     MR_FETCH_GAP,           /* No more records come before the record's offset. */
     MR_FETCH_OUT_OF_RANGE,  /* The broker lacks the next offset. Fetching has stopped. */

@@ -4,10 +4,10 @@
 
 #include <strings.h>
 
-#include "connectors/kafka/cloud.h"
+#include "connectors/kafka/event_hubs.h"
 #include "connectors/kafka/sink/sink.h"
 #include "connectors/kafka/source/source.h"
-#include "connectors/kafka/unused.h"
+#include "connectors/kafka/ignored_options.h"
 
 /* One declaration may serve a pipeline that reads the table and another that writes it, so these get only a note. */
 #define FOR_READING .only = MR_FOR_READING, .is_harmless = true
@@ -67,7 +67,7 @@ static bool check_client(mr_plan *plan, const mr_table *table, mr_error *err)
     }
     if (!mr_kafka_properties_check(plan, table, err))
         return false;
-    mr_kafka_note_unused_security(plan, table);
+    mr_kafka_note_ignored_security(plan, table);
     return true;
 }
 
@@ -99,7 +99,7 @@ static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)
     if (!mr_kafka_subscription_parse(table, true, &plan->arena, &subscription, err))
         return false;
     input->streaming = table->primary_key_count == 0 || input->is_changing;
-    mr_kafka_note_unused_in_reading(plan, input, &subscription);
+    mr_kafka_note_ignored_in_reading(plan, input, &subscription);
     input->connector_data = mr_message_decoder_create(plan, input, err);
     return input->connector_data && mr_kafka_partitioning_check(input, &subscription, err);
 }
@@ -112,7 +112,7 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
         return mr_error_hint(err, "Use INSERT INTO.");
     }
     output->by_epoch = strcasecmp(mr_option_text(table, "delivery", ""), "exactly-once") == 0;
-    mr_kafka_note_unused_in_writing(plan, output);
+    mr_kafka_note_ignored_in_writing(plan, output);
     const mr_message_encoder *encoder = output->connector_data = mr_message_encoder_create(plan, output, err);
     if (!encoder)
         return false;

@@ -6,6 +6,7 @@
 #include <openssl/sha.h>
 #include <utf8proc.h>
 
+#include "connectors/kafka/native/wire.h"
 #include "base/file.h"
 
 enum { STORE_BYTES_MAX = 16 << 20, JKS_KEY_ENTRY = 1, JKS_CERTIFICATE_ENTRY = 2 };
@@ -22,32 +23,14 @@ typedef struct {
     EVP_PKEY *key;
 } contents;
 
-/* Reading past the end gives nothing and sets `overrun`. */
-typedef struct {
-    mr_bytes rest;
-    bool overrun;
-} cursor;
-
-static mr_bytes take(cursor *from, size_t size)
+static mr_bytes take_short_bytes(mr_wire *from)
 {
-    from->overrun |= size > from->rest.size;
-    mr_bytes taken = { from->rest.data, from->overrun ? 0 : size };
-    from->rest = (mr_bytes){ taken.data + taken.size, from->rest.size - taken.size };
-    return taken;
+    return mr_wire_take(from, (uint16_t)mr_wire_int16(from));
 }
 
-static uint32_t take_number(cursor *from, size_t size)
+static mr_bytes take_long_bytes(mr_wire *from)
 {
-    mr_bytes bytes = take(from, size);
-    uint32_t number = 0;
-    for (size_t i = 0; i < bytes.size; i++)
-        number = number << 8 | (unsigned char)bytes.data[i];
-    return number;
-}
-
-static mr_bytes take_sized(cursor *from, size_t length_size)
-{
-    return take(from, take_number(from, length_size));
+    return mr_wire_take(from, (uint32_t)mr_wire_int32(from));
 }
 
 static void append_unit(mr_buf *out, int32_t unit)
@@ -105,27 +88,27 @@ static const char *read_jks_key(contents *in, mr_bytes der)
 
 static const char *read_jks(contents *in, mr_bytes file)
 {
-    cursor from = { file, false };
-    take(&from, sizeof jks_start - 1);
-    for (uint32_t entries = take_number(&from, 4); entries > 0 && !in->key; entries--) {
-        uint32_t kind = take_number(&from, 4);
-        take_sized(&from, 2); /* The alias. */
-        take(&from, 8);       /* The date. */
+    mr_wire from = { file };
+    mr_wire_take(&from, sizeof jks_start - 1);
+    for (uint32_t entries = (uint32_t)mr_wire_int32(&from); entries > 0 && !in->key; entries--) {
+        uint32_t kind = (uint32_t)mr_wire_int32(&from);
+        take_short_bytes(&from); /* The alias. */
+        mr_wire_take(&from, 8);       /* The date. */
         if (kind != JKS_KEY_ENTRY && kind != JKS_CERTIFICATE_ENTRY)
             return damaged;
         bool has_key = kind == JKS_KEY_ENTRY, wanted = has_key || !in->store->key_password;
-        mr_bytes key = has_key ? take_sized(&from, 4) : (mr_bytes){ 0 };
-        for (uint32_t chain = has_key ? take_number(&from, 4) : 1; chain > 0 && !from.overrun; chain--) {
-            take_sized(&from, 2); /* "X.509" */
-            mr_bytes der = take_sized(&from, 4);
+        mr_bytes key = has_key ? take_long_bytes(&from) : (mr_bytes){ 0 };
+        for (uint32_t chain = has_key ? (uint32_t)mr_wire_int32(&from) : 1; chain > 0 && !from.is_bad; chain--) {
+            take_short_bytes(&from); /* "X.509" */
+            mr_bytes der = take_long_bytes(&from);
             if (wanted)
                 PEM_write_bio(in->certificates, PEM_STRING_X509, "", (const unsigned char *)der.data, (long)der.size);
         }
         const char *problem = has_key && in->store->key_password ? read_jks_key(in, key) : NULL;
-        if (problem || from.overrun)
-            return from.overrun ? damaged : problem;
+        if (problem || from.is_bad)
+            return from.is_bad ? damaged : problem;
     }
-    return from.overrun ? damaged : NULL;
+    return from.is_bad ? damaged : NULL;
 }
 
 static const char *read_pkcs12(contents *in, mr_bytes file)

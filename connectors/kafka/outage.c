@@ -56,7 +56,8 @@ static void split_failure(char *text, const char **broker, const char **detail)
 
 typedef enum { UNREACHED, REFUSED, UNRESOLVED, HUNG_UP, BAD_TLS, BAD_LOGIN, UNSERVED } trouble;
 
-/* librdkafka gives most of these one error code, so only its words tell them apart. The first match counts. */
+/* librdkafka gives most of these failures the same error code, so only the text tells them apart. The first match
+ * counts. */
 static trouble classify(mr_kafka_code code, const char *detail)
 {
     static const struct {
@@ -282,34 +283,34 @@ void mr_kafka_outage_end(mr_kafka_outage *outage, mr_kafka_client *client)
     report_recovery(outage, mr_kafka_client_table(client));
 }
 
-void mr_kafka_outage_notice_throttle(mr_kafka_outage *outage, const mr_kafka_turn *turn)
+void mr_kafka_outage_notice_throttle(mr_kafka_outage *outage, const mr_kafka_poll_state *poll)
 {
-    if (MR_LIKELY(turn->now_ns >= turn->throttled_until_ns) || !may_warn_again(&outage->throttle_warned_ns))
+    if (MR_LIKELY(poll->now_ns >= poll->throttled_until_ns) || !may_warn_again(&outage->throttle_warned_ns))
         return;
     mr_error warning;
     mr_error_set(&warning, MR_FAULT_EXTERNAL, MR_NO_SPAN, "Kafka is throttling table \"%s\"",
-                 turn->settings->table->name);
+                 poll->settings->table->name);
     mr_error_cause(&warning, "Client \"%s\" is over a quota, and a broker has asked it to pause for %" PRId64 " ms.",
-                   turn->settings->client_id, (turn->throttled_until_ns - turn->now_ns) / MR_NS_PER_MS);
+                   poll->settings->client_id, (poll->throttled_until_ns - poll->now_ns) / MR_NS_PER_MS);
     mr_error_hint(&warning, "If the pipeline falls behind, raise the quota of its user or its \"kafka.client.id\".");
     mr_log_error(MR_LOG_WARNING, &warning);
 }
 
-int64_t mr_kafka_outage_follow(mr_kafka_outage *outage, const mr_producer_status *status, bool *is_stalled)
+int64_t mr_kafka_outage_check_producer(mr_kafka_outage *outage, const mr_producer_status *status, bool *is_stalled)
 {
-    const mr_kafka_turn *turn = status->turn;
-    const mr_table *table = turn->settings->table;
-    mr_kafka_outage_notice_throttle(outage, turn);
-    int64_t stall_ns = MR_MAX(status->progress_ns, turn->throttled_until_ns) + turn->settings->linger_ns +
+    const mr_kafka_poll_state *poll = status->poll;
+    const mr_table *table = poll->settings->table;
+    mr_kafka_outage_notice_throttle(outage, poll);
+    int64_t stall_ns = MR_MAX(status->progress_ns, poll->throttled_until_ns) + poll->settings->linger_ns +
                        STALL_MS * MR_NS_PER_MS;
     bool was_stalled = *is_stalled;
-    if ((*is_stalled = status->held_bytes && turn->now_ns >= stall_ns)) {
+    if ((*is_stalled = status->held_bytes && poll->now_ns >= stall_ns)) {
         mr_kafka_outage_report_failure(outage, table, status->trouble,
-                                       turn->failed_ns >= status->progress_ns ? turn->failure
+                                       poll->failed_ns >= status->progress_ns ? poll->failure
                                                                               : (mr_kafka_failure){ 0 });
-        stall_ns = turn->now_ns + STALL_MS * MR_NS_PER_MS;
+        stall_ns = poll->now_ns + STALL_MS * MR_NS_PER_MS;
     } else if (was_stalled) {
         report_recovery(outage, table);
     }
-    return status->held_bytes ? MR_MIN(turn->due_ns, stall_ns) : turn->due_ns;
+    return status->held_bytes ? MR_MIN(poll->due_ns, stall_ns) : poll->due_ns;
 }

@@ -20,17 +20,17 @@ typedef struct {
 mr_kafka_attempts mr_kafka_attempts_begin(mr_kafka_client *client, const _Atomic bool *stopping);
 MR_MUST_USE bool mr_kafka_try_again(mr_kafka_attempts *attempts, mr_kafka_code code, mr_error *err);
 
-/* The same with no client, for one who knows how the connection failed. */
+/* The same two, for a caller that has no librdkafka client and passes the connection's failure itself. */
 mr_kafka_attempts mr_kafka_attempts_begin_for(const mr_table *table, const _Atomic bool *stopping);
 MR_MUST_USE bool mr_kafka_try_again_after(mr_kafka_attempts *attempts, mr_kafka_code code, mr_kafka_failure failure,
                                           mr_error *err);
 
-/* Likewise for a topic that the broker does not describe. One that is missing gets a few seconds to appear. */
+/* As mr_kafka_try_again, after a topic could not be described. A missing topic gets a few seconds to appear. */
 MR_MUST_USE bool mr_kafka_await_topic(mr_kafka_attempts *attempts, const char *topic, mr_kafka_code code,
                                       mr_error *err);
 
-/* Retries as those do. *count is 0 for a topic that is missing, or that this user may not see. With `awaited`, such a
- * topic is an error unless it appears soon. */
+/* Retries as mr_kafka_await_topic does. *count is 0 for a topic that is missing, or that this user may not see. With
+ * `awaited`, such a topic is an error unless it appears soon. */
 MR_MUST_USE bool mr_kafka_count_partitions(mr_kafka_client *client, const char *topic, bool awaited,
                                            const _Atomic bool *stopping, uint32_t *count, mr_error *err);
 
@@ -49,8 +49,8 @@ void mr_kafka_outage_report_failure(mr_kafka_outage *outage, const mr_table *tab
 
 /* After a native producer's poll: reports that it has stalled, or that it has recovered. Gives when to poll again. */
 struct mr_producer_status;
-int64_t mr_kafka_outage_follow(mr_kafka_outage *outage, const struct mr_producer_status *status, bool *is_stalled);
+int64_t mr_kafka_outage_check_producer(mr_kafka_outage *outage, const struct mr_producer_status *status, bool *is_stalled);
 
 /* Warns, once a minute at most, while a quota makes a native client pause. */
-struct mr_kafka_turn;
-void mr_kafka_outage_notice_throttle(mr_kafka_outage *outage, const struct mr_kafka_turn *turn);
+struct mr_kafka_poll_state;
+void mr_kafka_outage_notice_throttle(mr_kafka_outage *outage, const struct mr_kafka_poll_state *poll);

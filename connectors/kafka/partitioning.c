@@ -59,7 +59,7 @@ bool mr_kafka_partitioning_holds(const mr_kafka_partitioning *partitioning, cons
                               "uses: Java's is murmur2, and librdkafka's is crc32.");
 }
 
-bool mr_kafka_partitioning_check_width(const mr_table *table, uint32_t declared_partitions, uint32_t found,
+bool mr_kafka_partitioning_check_count(const mr_table *table, uint32_t declared_partitions, uint32_t found,
                                        mr_error *err)
 {
     if (!declared_partitions || !found || declared_partitions == found)

@@ -19,6 +19,7 @@ MR_MUST_USE bool mr_kafka_partitioning_holds(const mr_kafka_partitioning *partit
                                              int32_t partition, uint32_t partition_count, mr_arena *arena,
                                              mr_error *err);
 
-/* Keys change places when their topic gains partitions. A count of 0 is not checked. */
-MR_MUST_USE bool mr_kafka_partitioning_check_width(const mr_table *table, uint32_t declared_partitions, uint32_t found,
+/* Fails if the topic's number of partitions has changed, since that moves keys to other partitions. A count of 0 is not
+ * checked. */
+MR_MUST_USE bool mr_kafka_partitioning_check_count(const mr_table *table, uint32_t declared_partitions, uint32_t found,
                                                    mr_error *err);

@@ -24,7 +24,7 @@ typedef struct {
     int32_t partition; /* Or -1. */
     int64_t offset;    /* Negative if the broker did not say. */
     size_t value_size;
-    size_t batch_count; /* How many records shared its fate. */
+    size_t batch_count; /* How many records were reported together with this one. */
     const void *held;   /* The client's, until the next report. */
 } mr_delivery_report;
 
@@ -46,7 +46,7 @@ MR_MUST_USE bool mr_kafka_next_report(mr_kafka_client *producer, int timeout_ms,
 const char *mr_delivery_report_topic(const mr_delivery_report *report);
 int64_t mr_delivery_report_latency_us(const mr_delivery_report *report);
 
-/* Ends the lingering. True once every record has been delivered or reported. */
+/* Sends without waiting for linger.ms. True once every record has been delivered or reported. */
 bool mr_kafka_flush(mr_kafka_client *producer, int timeout_ms);
 
 /* Nonzero once the producer is of no further use. Some reports may then never come. */

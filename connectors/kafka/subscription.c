@@ -1,5 +1,6 @@
 #include "connectors/kafka/subscription.h"
 
+#include "expr/convert.h"
 #include "connectors/kafka/properties.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -11,25 +12,23 @@
 #include "connectors/kafka/client.h"
 #include "expr/json/json.h"
 
-#define SPACES " \t\r\n"
-
 static int compare_entries(const void *left, const void *right)
 {
-    const mr_kafka_entry *a = left, *b = right;
+    const mr_kafka_partition_offset *a = left, *b = right;
     int order = strcmp(a->topic, b->topic);
     return order ? order : MR_ORDER(a->partition, b->partition);
 }
 
-void mr_kafka_entries_sort(mr_kafka_entry *entries, uint32_t count)
+void mr_kafka_offsets_sort(mr_kafka_partition_offset *entries, uint32_t count)
 {
     if (count)
         qsort(entries, count, sizeof *entries, compare_entries);
 }
 
-const mr_kafka_entry *mr_kafka_entries_find(const mr_kafka_entry *sorted, uint32_t count, const char *topic,
+const mr_kafka_partition_offset *mr_kafka_offsets_find(const mr_kafka_partition_offset *sorted, uint32_t count, const char *topic,
                                             int32_t partition)
 {
-    mr_kafka_entry wanted = { topic, partition };
+    mr_kafka_partition_offset wanted = { topic, partition };
     return count ? bsearch(&wanted, sorted, count, sizeof *sorted, compare_entries) : NULL;
 }
 
@@ -42,12 +41,12 @@ static bool parse_partition(const char *text, int32_t *out)
     return true;
 }
 
-bool mr_kafka_entry_of_position(const mr_position *position, mr_arena *arena, mr_kafka_entry *out)
+bool mr_kafka_offset_of_position(const mr_position *position, mr_arena *arena, mr_kafka_partition_offset *out)
 {
     char *rest = mr_arena_string(arena, mr_bytes_of(position->partition));
     const char *topic = strsep(&rest, "/"), *number = strsep(&rest, "@");
     mr_kafka_bookmark *bookmark = rest ? MR_ARENA_NEW(arena, mr_kafka_bookmark) : NULL;
-    *out = (mr_kafka_entry){ topic, 0, position->position, bookmark };
+    *out = (mr_kafka_partition_offset){ topic, 0, position->position, bookmark };
     return number && parse_partition(number, &out->partition) && out->value >= 0 &&
            (!rest || mr_kafka_bookmark_parse(rest, arena, bookmark));
 }
@@ -62,10 +61,7 @@ bool mr_kafka_check_topic_name(const mr_option *option, const char *name, mr_err
 
 static const char *trimmed(mr_arena *arena, const char *text, size_t size)
 {
-    while (size && strchr(SPACES, text[size - 1]))
-        size--;
-    size_t skipped = MR_MIN(strspn(text, SPACES), size);
-    return mr_arena_string(arena, (mr_bytes){ text + skipped, size - skipped });
+    return mr_arena_string(arena, mr_trim_blanks((mr_bytes){ text, size }));
 }
 
 static bool add_topic(mr_kafka_subscription *out, const mr_option *option, const char *name, mr_arena *arena,
@@ -137,13 +133,13 @@ static bool parse_assignment(mr_kafka_subscription *out, const mr_option *option
         if (!add_topic(out, option, topic->name.data, arena, err))
             return false;
         for (size_t i = 0; i < topic->count; i++) {
-            mr_kafka_entry entry = { topic->name.data };
+            mr_kafka_partition_offset entry = { topic->name.data };
             if (topic->items[i].kind != MR_JSON_NUMBER || !parse_partition(topic->items[i].text.data, &entry.partition))
                 return refuse_shape(option, shape, err);
             MR_ARENA_PUSH(arena, out->assigned, out->assigned_count, entry);
         }
     }
-    mr_kafka_entries_sort(out->assigned, out->assigned_count);
+    mr_kafka_offsets_sort(out->assigned, out->assigned_count);
     return true;
 }
 
@@ -156,14 +152,14 @@ static bool parse_starts(mr_kafka_subscription *out, mr_arena *arena)
             return false;
         for (size_t i = 0; i < topic->count; i++) {
             const mr_json *start = &topic->items[i];
-            mr_kafka_entry entry = { topic->name.data };
+            mr_kafka_partition_offset entry = { topic->name.data };
             if (start->kind != MR_JSON_NUMBER || !parse_partition(start->name.data, &entry.partition) ||
                 !mr_parse_int(start->text.data, &entry.value) || entry.value < MR_KAFKA_EARLIEST)
                 return false;
             MR_ARENA_PUSH(arena, out->starts, out->start_count, entry);
         }
     }
-    mr_kafka_entries_sort(out->starts, out->start_count);
+    mr_kafka_offsets_sort(out->starts, out->start_count);
     return out->start_count > 0;
 }
 
@@ -244,6 +240,6 @@ bool mr_kafka_subscribes_to_topic(const mr_kafka_subscription *subscription, con
 bool mr_kafka_subscribes_to_partition(const mr_kafka_subscription *subscription, const char *topic, int32_t partition)
 {
     if (subscription->assigned)
-        return mr_kafka_entries_find(subscription->assigned, subscription->assigned_count, topic, partition);
+        return mr_kafka_offsets_find(subscription->assigned, subscription->assigned_count, topic, partition);
     return mr_kafka_subscribes_to_topic(subscription, topic);
 }

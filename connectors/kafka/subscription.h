@@ -12,11 +12,11 @@ typedef struct {
     int32_t partition;
     int64_t value;
     const mr_kafka_bookmark *bookmark; /* Or NULL. */
-} mr_kafka_entry;
+} mr_kafka_partition_offset;
 
 typedef struct {
     const char **topics; /* Of subscribe or assign, each once. */
-    mr_kafka_entry *assigned;
+    mr_kafka_partition_offset *assigned;
     void *pattern;
     uint32_t topic_count, assigned_count;
 
@@ -24,7 +24,7 @@ typedef struct {
     const mr_option *start_option; /* Or NULL. */
     bool by_time, latest_if_no_match;
     int64_t start;          /* For every partition, unless there are `starts`. */
-    mr_kafka_entry *starts; /* Sorted. */
+    mr_kafka_partition_offset *starts; /* Sorted. */
     uint32_t start_count;
 } mr_kafka_subscription;
 
@@ -36,11 +36,11 @@ bool mr_kafka_subscribes_to_topic(const mr_kafka_subscription *subscription, con
 bool mr_kafka_subscribes_to_partition(const mr_kafka_subscription *subscription, const char *topic, int32_t partition);
 
 /* Entries sort by topic, then partition. */
-void mr_kafka_entries_sort(mr_kafka_entry *entries, uint32_t count);
-const mr_kafka_entry *mr_kafka_entries_find(const mr_kafka_entry *sorted, uint32_t count, const char *topic,
+void mr_kafka_offsets_sort(mr_kafka_partition_offset *entries, uint32_t count);
+const mr_kafka_partition_offset *mr_kafka_offsets_find(const mr_kafka_partition_offset *sorted, uint32_t count, const char *topic,
                                             int32_t partition);
 
 /* Reads a checkpoint's "topic/partition", and its bookmark if it has one. */
-MR_MUST_USE bool mr_kafka_entry_of_position(const mr_position *position, mr_arena *arena, mr_kafka_entry *out);
+MR_MUST_USE bool mr_kafka_offset_of_position(const mr_position *position, mr_arena *arena, mr_kafka_partition_offset *out);
 
 MR_MUST_USE bool mr_kafka_check_topic_name(const mr_option *option, const char *name, mr_error *err);

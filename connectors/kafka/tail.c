@@ -26,7 +26,7 @@ bool mr_kafka_tail_find(mr_kafka_tail *tail, int64_t which, const _Atomic bool *
                         mr_error *err)
 {
     for (mr_kafka_attempts attempts = mr_kafka_attempts_begin(tail->client, stopping);;) {
-        const mr_kafka_entry asked = { tail->topic, tail->partition, which };
+        const mr_kafka_partition_offset asked = { tail->topic, tail->partition, which };
         /* The look-up would find the leader by itself, but up to a second later. */
         uint32_t count;
         mr_kafka_code code = mr_kafka_partition_count(tail->client, tail->topic, attempts.timeout_ms, &count);
@@ -114,20 +114,20 @@ static bool take_other_result(mr_kafka_tail *tail, mr_fetch_result result, mr_er
 
 static mr_fetch_result fetch_natively(mr_kafka_tail *tail)
 {
-    const mr_kafka_turn *turn = mr_kafka_fetcher_turn(tail->fetcher);
+    const mr_kafka_poll_state *poll = mr_kafka_fetcher_poll_state(tail->fetcher);
     mr_fetch_result result = tail->fetch->next(tail->fetch, 0, &tail->record);
     bool is_idle = result == MR_FETCH_NOTHING;
-    int64_t now_ns = is_idle || turn->has_events ? mr_monotonic_ns() : 0;
-    if (now_ns && (turn->has_events || now_ns >= turn->due_ns)) {
+    int64_t now_ns = is_idle || poll->has_events ? mr_monotonic_ns() : 0;
+    if (now_ns && (poll->has_events || now_ns >= poll->due_ns)) {
         mr_kafka_fetcher_poll(tail->fetcher, now_ns, is_idle);
-        mr_kafka_outage_notice_throttle(&tail->outage, turn);
+        mr_kafka_outage_notice_throttle(&tail->outage, poll);
         if (MR_UNLIKELY(mr_kafka_fetcher_is_failing(tail->fetcher)))
-            mr_kafka_outage_report_failure(&tail->outage, tail->native->table, MR_KAFKA_LOCAL_TRANSPORT, turn->failure);
+            mr_kafka_outage_report_failure(&tail->outage, tail->native->table, MR_KAFKA_LOCAL_TRANSPORT, poll->failure);
         else if (MR_UNLIKELY(tail->outage.warned_ns))
             mr_kafka_outage_end(&tail->outage, tail->client);
         result = is_idle ? tail->fetch->next(tail->fetch, 0, &tail->record) : result;
     }
-    tail->due_ns = turn->due_ns;
+    tail->due_ns = poll->due_ns;
     return result;
 }
 

@@ -1,16 +1,17 @@
-/* connectors/kafka/tail.h: reads what has been committed to one partition of a topic of our own. One thread at a time.
- */
+/* connectors/kafka/tail.h: follows the committed records of one partition of a cluster's internal topics. Threads: one
+ * at a time. */
 #pragma once
 
 #include "connectors/kafka/control.h"
 #include "connectors/kafka/native/fetcher.h"
 
-/* Set the first three fields, or four, and zero the rest. */
+/* Set `client`, `topic`, `partition` and optionally `native`, and zero the rest. */
 typedef struct {
     mr_kafka_client *client;
     const char *topic;
     int32_t partition;
-    const mr_kafka_settings *native; /* Or NULL. A tail that has these is started with a loop, on its thread. */
+    /* NULL for librdkafka. With the native client, start the tail with a loop, on that loop's thread. */
+    const mr_kafka_settings *native;
 
     int64_t position;          /* After `record`, or after the markers that the partition ends in. */
     mr_consumer_record record; /* What mr_kafka_tail_next gave last. Its key is null if that was no record. */

@@ -120,7 +120,7 @@ static bool most_frequent(const mr_summary *summary, mr_value *out)
     return mr_give(out, MR_LIST(rows, count));
 }
 
-/* That of Spark's sketch: three quarters of a power of two. */
+/* The capacity of Spark's sketch: three quarters of a power of two. */
 static uint32_t capacity_for(int64_t tracked)
 {
     uint32_t capacity = 6;

@@ -113,7 +113,8 @@ static double weight_of_empty(double fraction)
 
 static bool estimate(const mr_summary *summary, mr_value *out)
 {
-    /* Up to these counts, empty registers tell more than the mean does (Heule, Nunkesser and Hall, 2013). */
+    /* Up to these counts, linear counting of the empty registers is more accurate than the harmonic mean (Heule,
+     * Nunkesser and Hall, 2013). */
     static const double small_counts[] = { 10,   20,   40,    80,    220,   400,    900,   1800,
                                            3100, 6500, 11500, 20000, 50000, 120000, 350000 };
     static const double small_alphas[] = { 0.673, 0.697, 0.709 };

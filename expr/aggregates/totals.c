@@ -8,8 +8,9 @@
 #include "expr/numbers/decimal.h"
 
 enum { TOTAL, ROWS };
-enum { CARRIES = TOTAL + 1, EXACT_SLOTS };                           /* For taking back exact numbers. */
-enum { NANS = TOTAL + 1, INFINITIES, MINUS_INFINITIES, REAL_SLOTS }; /* For taking back reals. */
+/* The slots for retraction: of exact numbers, and of FLOAT and DOUBLE values. */
+enum { CARRIES = TOTAL + 1, EXACT_SLOTS };
+enum { NANS = TOTAL + 1, INFINITIES, MINUS_INFINITIES, REAL_SLOTS };
 enum { SUM_EXTRA_DIGITS = 10, AVERAGE_EXTRA_DIGITS = 4 };
 
 /* Stands for a sum that has outgrown 128 bits. It fits no type. */
@@ -94,7 +95,7 @@ static void merge_reals(const mr_summary *summary, const mr_value *later)
     summary->slots[TOTAL].real += later[TOTAL].real;
 }
 
-/* The total wraps, and counts how often, so that one which has outgrown 128 bits can come back. */
+/* The total wraps at 128 bits and counts the wraps, so that a retraction can bring an overflowed sum back in range. */
 static void apply_exact(const mr_summary *summary, const mr_element *element, bool is_gone)
 {
     mr_value *slots = summary->slots;

@@ -121,7 +121,7 @@ static inline bool read_unscaled(const mr_avro_step *step, mr_decoding *in, mr_v
            refuse(in, step, "has too many digits");
 }
 
-/* The common steps, in line in the loops over fields and items. */
+/* The common steps, inlined into the loops over fields and items. */
 static inline __attribute__((always_inline)) bool decode(const mr_avro_step *step, mr_decoding *in, mr_value *out)
 {
     uint64_t bits;

@@ -16,7 +16,7 @@ typedef struct {
     mr_error *err;
 } resolver;
 
-/* One value, as each of the three sees it. */
+/* One value, as the writer's schema, the reader's schema and the column see it. */
 typedef struct {
     const mr_avro_node *writer, *reader; /* The reader may be NULL. */
     const mr_type *column;
@@ -48,7 +48,7 @@ static bool give(mr_avro_step *out, mr_value value)
     return true;
 }
 
-/* Puts off the error in hand until a record takes this way. */
+/* Defers the current error until a record has this branch or symbol. */
 static bool defer_error(const resolver *r, mr_avro_step *out)
 {
     *out = (mr_avro_step){ MR_AVRO_REFUSE, out->slot, out->name,
@@ -177,7 +177,7 @@ static bool resolve_scalar(resolver *r, site at, mr_avro_step *out)
     const mr_avro_node *writer = with_connect_type(r, at.writer, at.column), *reader = at.reader ? at.reader : writer;
     out->action = actions[writer->kind];
     out->count = writer->count;
-    /* The writer knows best what it meant. A plain value takes the meaning that the reader has since given it. */
+    /* The writer's logical type wins. If it has none, the value takes the reader's. */
     const mr_avro_node *meant = writer->type != writer->plain_type || writer->kind == MR_AVRO_STRING ? writer : reader;
     bool wants_plain = meant->type->kind == MR_DECIMAL ? at.column->kind == MR_BINARY : mr_type_is_number(at.column);
     if (meant->type == meant->plain_type || wants_plain) {
@@ -239,7 +239,7 @@ static const int *pair_fields(resolver *r, const mr_avro_node *writer, const mr_
         if (target >= 0 && sources[target] < 0)
             sources[target] = (int)i;
     }
-    /* A field that was renamed after the reader's version says so itself. */
+    /* A field that was renamed after the reader's version has the old name among the writer's aliases. */
     for (size_t i = 0; !r->is_strict && i < reader->count; i++)
         if (sources[i] < 0)
             sources[i] = mr_name_index_exact(&writer->field_aliases, reader->fields[i].name);
@@ -470,7 +470,7 @@ bool mr_avro_plan_reading(const mr_resolution *resolution, mr_arena *arena, mr_t
     site at = { writer->root, resolution->reader_count ? resolution->readers[0]->root : NULL, resolution->type,
                 "value" };
     root->name = at.name;
-    /* A reader that describes another kind of record altogether is no guide, and its defaults would be made up. */
+    /* A reader's schema for an unrelated record is ignored, since its defaults would invent values. */
     if (!r.is_strict && at.reader && is_other_record(at.writer, at.reader))
         at.reader = NULL;
     if (!resolve(&r, at, root))

@@ -7,7 +7,7 @@
 typedef struct {
     mr_arena *arena;
     const mr_schema_options *options;
-    const mr_avro_node *open[MR_TYPE_DEPTH_MAX]; /* The nodes that hold the one in hand. */
+    const mr_avro_node *open[MR_TYPE_DEPTH_MAX]; /* The nodes that enclose the current one. */
     size_t depth, count;
     mr_error *err;
 } typer;

@@ -61,7 +61,8 @@ static bool convert(const mr_type *from, const mr_type *to, mr_value *value, mr_
     if (to->kind == MR_DECIMAL && (from->kind == MR_DECIMAL || mr_type_is_integer(from)))
         return mr_decimal_rescale(from->kind == MR_DECIMAL ? value->decimal : value->integer, from->scale, to,
                                   &value->decimal);
-    /* The rarer pairs go by way of text, which a fraction cannot pass as an integer. */
+    /* The rarer pairs of types are converted through text, so a fraction fails to parse as an integer instead of being
+     * cut. */
     mr_bytes text = value->bytes;
     if (from->kind != MR_STRING) {
         mr_buf printed = { .arena = arena };

@@ -58,7 +58,7 @@ static bool fn_from(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr
     if (!plan->permissive)
         return mr_eval_fail(eval, expr, code, "%s", why.what);
     *out = MR_NULL;
-    if (expr->type->kind == MR_STRUCT && !plan->is_protobuf) { /* As Spark does for Avro alone. */
+    if (expr->type->kind == MR_STRUCT && !plan->is_protobuf) { /* Spark does this for Avro, but not for Protobuf. */
         mr_value *fields = mr_values_alloc(eval->arena, expr->type->field_count);
         for (uint32_t i = 0; i < expr->type->field_count; i++)
             fields[i] = MR_NULL;

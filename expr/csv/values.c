@@ -220,7 +220,7 @@ static void format_value(const mr_csv_options *options, const mr_type *type, con
     } else if (type->kind >= MR_DATE && type->kind <= MR_CALENDAR) {
         mr_scalar_write_time(&options->values, type, value, out);
     } else if (type->kind == MR_DECIMAL && !strict) {
-        mr_scalar_write_decimal(out, value->decimal, type->scale);
+        mr_decimal_format_as_java(out, value->decimal, type->scale);
     } else if (type->kind == MR_BINARY && strict) {
         mr_base64_encode(out, value->bytes);
     } else if (type->kind == MR_BINARY) {

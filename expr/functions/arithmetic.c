@@ -11,7 +11,7 @@
 
 enum { ON_FAULT_RAISE, ON_FAULT_LEGACY, ON_FAULT_NULL };
 
-/* When a result needs more than 38 digits, those after the point give way, but only down to this many. */
+/* When a result needs more than 38 digits, its scale is reduced, but not below this. */
 enum { SCALE_KEPT = 6 };
 
 typedef enum { OP_ADD, OP_SUBTRACT, OP_MULTIPLY, OP_DIVIDE, OP_DIV, OP_REMAINDER, OP_PMOD } operation_kind;

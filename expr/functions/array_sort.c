@@ -5,7 +5,7 @@
 typedef struct {
     const mr_expr *expr;
     mr_eval *eval;
-    const mr_expr *lambda; /* Or NULL for the type's own order, as the next two change it. */
+    const mr_expr *lambda; /* NULL for the type's own order, modified by the next two fields. */
     bool descending, nulls_last;
 } sorter;
 

@@ -22,7 +22,7 @@ static bool base64(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_
     return mr_eval_admit(eval, expr, text.size, 0) && mr_give(out, MR_TEXT(mr_buf_bytes(&text)));
 }
 
-/* As in mail, whatever is not of the alphabet is passed over, and so is padding beyond what is needed. */
+/* As in MIME, characters outside the alphabet are skipped, and so is extra padding. */
 static bool unbase64(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)
 {
     mr_bytes text = args[0].bytes;

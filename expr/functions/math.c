@@ -47,7 +47,7 @@ static double cosecant(double x)
     return 1 / sin(x);
 }
 
-/* Spark's formulas, which round otherwise than the C library's functions. */
+/* These are Spark's formulas, which round differently from the C library's functions. */
 static double inverse_sinh(double x)
 {
     return fabs(x) > 0x1p511 ? asinh(x) : log(x + sqrt(x * x + 1));

@@ -16,7 +16,7 @@
 typedef enum {
     FITS,
     MISFIT,  /* Lenient only. The value has been skipped, and its place left as it was. */
-    STOPPED, /* By malformed text, or strictly by a misfit. */
+    STOPPED, /* Stopped by malformed text or, when strict, by a value that does not fit. */
 } outcome;
 
 typedef struct {

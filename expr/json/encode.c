@@ -3,6 +3,7 @@
  * Room is made once for each field or item, for its name and any short value. These are then stored in whole words. */
 #include <math.h>
 
+#include "expr/numbers/decimal.h"
 #include "base/encoding.h"
 #include "expr/convert.h"
 #include "expr/json/scalar.h"
@@ -107,7 +108,8 @@ void mr_json_write_real(mr_buf *out, double number, bool single)
 static void quote_since(mr_buf *out, size_t start)
 {
     size_t size = out->size - start;
-    mr_buf_reserve(out, size * 6 + 8); /* The most that it can take, so that the text does not move while it is read. */
+    /* Reserves the most that escaping can need, so that the text does not move while it is read. */
+    mr_buf_reserve(out, size * 6 + 8);
     mr_json_write_string(out, (mr_bytes){ out->data + start, size });
     memmove(out->data + start, out->data + start + size, out->size - start - size);
     out->size -= size;
@@ -139,7 +141,7 @@ static void write_internal(const mr_type *type, const mr_value *value, mr_buf *o
     } else if (type->kind >= MR_DATE && type->kind <= MR_DAY_TIME && type->kind != MR_TIME) {
         mr_format_integer(out, value->integer);
     } else if (type->kind == MR_DECIMAL) {
-        mr_scalar_write_decimal(out, value->decimal, type->scale);
+        mr_decimal_format_as_java(out, value->decimal, type->scale);
     } else if (type->kind == MR_STRUCT && !type->field_count) {
         mr_buf_text(out, "[empty row]");
     } else if (type->kind == MR_STRUCT || type->kind == MR_ARRAY) {
@@ -309,7 +311,7 @@ static void write_value(const mr_json_options *options, const mr_json_shape *sha
         mr_json_write_real(out, value->real, type->kind == MR_FLOAT);
         break;
     case MR_DECIMAL:
-        mr_scalar_write_decimal(out, value->decimal, type->scale);
+        mr_decimal_format_as_java(out, value->decimal, type->scale);
         break;
     case MR_STRING:
         mr_json_write_string(out, value->bytes);

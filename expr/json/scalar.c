@@ -338,18 +338,3 @@ void mr_scalar_write_time(const mr_json_options *options, const mr_type *type, c
     else
         mr_time_format(out, type, value, zone_of(options));
 }
-
-void mr_scalar_write_decimal(mr_buf *out, mr_int128 unscaled, int scale)
-{
-    mr_int128 magnitude = unscaled < 0 ? -unscaled : unscaled;
-    if (scale <= 6 || magnitude >= mr_decimal_power_of_ten(scale - 6)) {
-        mr_decimal_format(out, unscaled, scale);
-        return;
-    }
-    int fraction_digits = 0;
-    while (magnitude >= mr_decimal_power_of_ten(fraction_digits + 1))
-        fraction_digits++;
-    mr_decimal_format(out, unscaled, fraction_digits);
-    mr_buf_byte(out, 'E');
-    mr_format_integer(out, fraction_digits - scale);
-}

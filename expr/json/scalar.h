@@ -34,7 +34,6 @@ MR_MUST_USE bool mr_scalar_read_time(const mr_json_options *options, const mr_ty
 MR_MUST_USE bool mr_scalar_read_grouped(const mr_type *type, mr_bytes text, mr_arena *arena, mr_value *out);
 
 void mr_scalar_write_time(const mr_json_options *options, const mr_type *type, const mr_value *value, mr_buf *out);
-void mr_scalar_write_decimal(mr_buf *out, mr_int128 unscaled, int scale); /* As Java's toString: 1.50, 1E-8. */
 
 static inline bool mr_integer_fits(int64_t number, const mr_type *type)
 {

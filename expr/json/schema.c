@@ -165,7 +165,7 @@ static mr_logical_type logical_type_in(const mr_json *node)
 typedef struct {
     const mr_json *root;
     mr_arena *arena;
-    const mr_json *open[DEPTH_MAX]; /* The schemas around the one in hand. */
+    const mr_json *open[DEPTH_MAX]; /* The schemas that enclose the current one. */
     uint32_t depth, field_count;
 } conversion;
 

@@ -381,3 +381,17 @@ float mr_decimal_to_float(mr_int128 a, int scale)
 {
     return (float)real_by_text(a, scale, true);
 }
+
+void mr_decimal_format_as_java(mr_buf *out, mr_int128 unscaled, int scale)
+{
+    mr_int128 magnitude = unscaled < 0 ? -unscaled : unscaled;
+    if (scale <= 6 || magnitude >= mr_decimal_power_of_ten(scale - 6)) {
+        mr_decimal_format(out, unscaled, scale);
+        return;
+    }
+    int fraction_digits = 0;
+    while (magnitude >= mr_decimal_power_of_ten(fraction_digits + 1))
+        fraction_digits++;
+    mr_decimal_format(out, unscaled, fraction_digits);
+    mr_buf_printf(out, "E%d", fraction_digits - scale);
+}

@@ -64,7 +64,7 @@ typedef struct {
     bool for_parsing;
     bool has_era;
     bool valid_in_spark_2; /* Decides the class of an error. */
-    const char *problem;   /* The first, as a sentence. */
+    const char *problem;   /* The first problem, as a sentence. */
     const char *code;      /* Of the first problem that has a class of its own. */
     size_t open[MR_PATTERN_DEPTH_MAX], depth;
 } compiler;

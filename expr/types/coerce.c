@@ -13,7 +13,7 @@ const mr_type *mr_coerce_unify(mr_binder *binder, mr_expr **exprs, uint32_t coun
     for (uint32_t i = 0; i < count; i++) {
         if (!exprs[i])
             return NULL;
-        /* In legacy mode a string takes in types that would not meet each other, so it goes first. */
+        /* In legacy mode, types that have no common type can still meet in STRING, so a string is considered first. */
         if (!binder->session->ansi && is_stringy(exprs[i]->type))
             common = exprs[i]->type;
     }

@@ -22,7 +22,7 @@ const mr_type *mr_type_as_decimal(mr_arena *arena, const mr_type *number)
                                       : mr_type_decimal(arena, shapes[number->kind][0], shapes[number->kind][1]);
 }
 
-/* Past 38 digits, those after the point give way. */
+/* Past 38 digits, the scale is reduced. */
 static const mr_type *wider_decimal(mr_arena *arena, const mr_type *a, const mr_type *b)
 {
     a = mr_type_as_decimal(arena, a);

@@ -115,7 +115,7 @@ typedef struct {
     mr_sort_key *order;
     uint32_t order_count;
     mr_over_call call;
-    bool nested; /* The subquery reads the result of another subquery. */
+    bool nested; /* The call reads the result of another OVER call. */
 } mr_pending_over;
 
 typedef enum {
@@ -177,7 +177,7 @@ typedef struct mr_local {
 typedef enum {
     MR_ALIASES_NONE,
     MR_ALIASES_LAST,        /* After the columns of FROM. */
-    MR_ALIASES_TITLES_LAST, /* The same, and an item with no alias goes by its title. */
+    MR_ALIASES_DEFAULT_NAMES_LAST, /* The same, and an item with no alias has its default column name. */
     MR_ALIASES_UNGROUPED,   /* After the columns of FROM that are group keys, and before the rest. */
     MR_ALIASES_FIRST,
 } mr_alias_rule;
@@ -222,7 +222,7 @@ const mr_type *mr_select_items_type(mr_analyzer *analyzer, mr_select_items items
 mr_expr *mr_column_of(mr_analyzer *analyzer, const mr_node *node, uint32_t index, mr_span where);
 mr_select_items mr_columns_of(mr_analyzer *analyzer, const mr_node *node, mr_span where);
 
-/* pending.c: placeholders, and lowering. */
+/* placeholders.c: placeholders, and lowering. */
 mr_scope mr_block_begin(mr_block *block, mr_context context, mr_relation from, const char *clause);
 mr_expr *mr_placeholder(mr_block *block, mr_pending pending, const char *name, const mr_type *type, mr_span where);
 mr_pending *mr_pending_of(const mr_block *block, const mr_expr *expr); /* NULL unless it is a placeholder. */
@@ -247,7 +247,7 @@ const mr_definition *mr_definition_find(mr_context context, const char *name, bo
 mr_expr *mr_analyze_expr(const mr_scope *scope, mr_ast_expr *ast);
 mr_expr *mr_analyze_literal(mr_analyzer *analyzer, const mr_ast_expr *ast);
 mr_expr *mr_analyze_condition(const mr_scope *scope, mr_ast_expr *ast);
-mr_expr *mr_connect(mr_analyzer *analyzer, const char *name, mr_exprs operands); /* By "and" or "or". Not empty. */
+mr_expr *mr_join_conditions(mr_analyzer *analyzer, const char *name, mr_exprs operands); /* By "and" or "or". Not empty. */
 void mr_split_conjuncts(mr_analyzer *analyzer, mr_expr *condition, mr_exprs *out);
 mr_expr *mr_integer(mr_analyzer *analyzer, const mr_type *type, int64_t number, mr_span where);
 mr_expr *mr_string(mr_analyzer *analyzer, const char *text, mr_span where);
@@ -351,8 +351,8 @@ mr_relation mr_relation_of(mr_analyzer *analyzer, mr_node *node, const char *tab
 MR_MUST_USE bool mr_generate(mr_context context, const mr_ast_relation *function, bool outer, mr_relation *relation);
 const mr_definition *mr_find_table(mr_context context, mr_ast_name name); /* Or view. Raises the error. */
 
-/* titles.c: Spark's names for what has no alias. */
-const char *mr_column_title(mr_analyzer *analyzer, const mr_ast_expr *ast);
+/* column_names.c: Spark's names for what has no alias. */
+const char *mr_default_column_name(mr_analyzer *analyzer, const mr_ast_expr *ast);
 const char *mr_own_name(const mr_ast_expr *ast); /* Of a column or a field, or its alias. Otherwise NULL. */
 
 /* statements.c and inserts.c */

@@ -36,14 +36,14 @@ bool mr_need_orderable(mr_analyzer *analyzer, const mr_expr *key)
 }
 
 /* A long run is split in halves, so that it is not deep. */
-mr_expr *mr_connect(mr_analyzer *analyzer, const char *name, mr_exprs operands)
+mr_expr *mr_join_conditions(mr_analyzer *analyzer, const char *name, mr_exprs operands)
 {
     if (operands.count == 1)
         return operands.items[0];
     uint32_t split = operands.count <= CHAIN_LENGTH_MAX ? operands.count - 1 : operands.count / 2;
-    mr_expr *left = mr_connect(analyzer, name, (mr_exprs){ operands.items, split });
+    mr_expr *left = mr_join_conditions(analyzer, name, (mr_exprs){ operands.items, split });
     mr_expr *right =
-        left ? mr_connect(analyzer, name, (mr_exprs){ operands.items + split, operands.count - split }) : NULL;
+        left ? mr_join_conditions(analyzer, name, (mr_exprs){ operands.items + split, operands.count - split }) : NULL;
     if (!right)
         return NULL;
     mr_span where = { MR_MIN(left->where.start, right->where.start), MR_MAX(left->where.end, right->where.end) };
@@ -119,7 +119,7 @@ static mr_expr *bind_field(const mr_scope *scope, mr_ast_expr *ast)
 static mr_expr *bind_chain(const mr_scope *scope, const mr_ast_expr *ast)
 {
     mr_exprs operands = { 0 };
-    return mr_analyze_arguments(scope, ast, &operands) ? mr_connect(scope->block->analyzer, ast->name, operands) : NULL;
+    return mr_analyze_arguments(scope, ast, &operands) ? mr_join_conditions(scope->block->analyzer, ast->name, operands) : NULL;
 }
 
 static mr_expr *bind_literal(mr_analyzer *analyzer, const mr_ast_expr *ast)

@@ -56,7 +56,7 @@ static bool analyze_on(mr_context context, const mr_ast_relation *ast, const sid
         mr_split_conjuncts(analyzer, condition, &conjuncts);
         for (uint32_t i = 0; i < conjuncts.count; i++)
             mr_exprs_add(analyzer, mr_pending_kinds(&block, conjuncts.items[i]) ? &later : &plain, conjuncts.items[i]);
-        condition = plain.count ? mr_connect(analyzer, "and", plain) : NULL;
+        condition = plain.count ? mr_join_conditions(analyzer, "and", plain) : NULL;
         if (plain.count && !condition)
             return false;
     }
@@ -66,7 +66,7 @@ static bool analyze_on(mr_context context, const mr_ast_relation *ast, const sid
         return mr_analyzer_hint(analyzer, "Compute it as a column of one side, in a view.");
     }
     block.node = mr_add_join(analyzer, ast->join, pair->left, pair->right, condition, ast->where);
-    if (!block.node || (later.count && !mr_filter_block(&block, mr_connect(analyzer, "and", later), NULL)))
+    if (!block.node || (later.count && !mr_filter_block(&block, mr_join_conditions(analyzer, "and", later), NULL)))
         return false;
     *out = (mr_relation){ block.node };
     for (uint32_t i = 0; i < (keeps_right(ast->join) ? pair->both.count : pair->left_count); i++)
@@ -153,7 +153,7 @@ static bool analyze_using(mr_analyzer *analyzer, const mr_ast_relation *ast, con
                              mr_relation_column(analyzer, &pair->both, &keys[i][0], where),
                              mr_relation_column(analyzer, &pair->both, &keys[i][1], where)));
     }
-    mr_expr *condition = names.count ? mr_connect(analyzer, "and", tests) : NULL;
+    mr_expr *condition = names.count ? mr_join_conditions(analyzer, "and", tests) : NULL;
     if (names.count && !condition)
         return false;
     *out = (mr_relation){ mr_add_join(analyzer, ast->join, pair->left, pair->right, condition, ast->where) };

@@ -18,7 +18,7 @@ static bool bind_keys(mr_scope *scope, const mr_ast_match *ast, mr_match_plan *p
         if (!mr_need_orderable(analyzer, key))
             return false;
         MR_ARENA_PUSH(analyzer->binder.arena, plan->partition, plan->partition_count, key);
-        mr_select_items_add(analyzer, result, mr_column_title(analyzer, ast->partition.items[i]), key);
+        mr_select_items_add(analyzer, result, mr_default_column_name(analyzer, ast->partition.items[i]), key);
     }
     scope->clause = "ORDER BY";
     for (const mr_ast_sort_key *item = ast->order.items; item < ast->order.items + ast->order.count; item++) {

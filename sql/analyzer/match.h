@@ -5,7 +5,7 @@
 
 /* The argument of FIRST, LAST, PREV or an aggregate, which is evaluated on one row at a time. */
 typedef struct {
-    int variable;       /* That its columns name, or -1 for none so far. */
+    int variable;       /* The variable that its columns name, or -1 for none so far. */
     uint32_t prev_rows; /* The furthest that a PREV in it reaches. */
     bool is_in_prev;
 } mr_match_argument;
@@ -17,7 +17,8 @@ typedef struct mr_match_scope {
     mr_match_argument *argument;               /* Or NULL outside one. */
 } mr_match_scope;
 
-/* Whether this part of a plain pattern leaves the next part only a row that does not fit its own variable. */
+/* Whether this part of a plain pattern is greedy, so that the next part gets only a row that does not fit this part's
+ * variable. */
 static inline bool mr_ast_keeps_rows(const mr_ast_pattern *part)
 {
     return !part->reluctant && part->min < part->max && part->max > 1;

@@ -249,7 +249,7 @@ static bool lower_keys(mr_block *block, const mr_pending_over *over, mr_node *no
     return true;
 }
 
-/* A call that reads another's result goes alone, after it. */
+/* Whether two calls can share one OVER node. A call that reads another's result gets its own node, after that one. */
 static bool goes_with(const mr_pending *pending, const mr_pending *other)
 {
     return other == pending || (other->kind == MR_PENDING_OVER && !other->placed && !other->over.nested &&

@@ -116,7 +116,7 @@ static bool drop_columns(mr_context context, mr_ast_names names, mr_relation *re
     return true;
 }
 
-/* ORDER BY 1 counts the columns of the node, so those that * lists go first. */
+/* ORDER BY 1 counts the node's columns, so the visible ones are put first. */
 static bool put_visible_first(mr_analyzer *analyzer, mr_relation *relation, mr_span where)
 {
     mr_select_items row = { 0 };

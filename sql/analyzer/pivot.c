@@ -71,7 +71,7 @@ static bool add_cells(const mr_scope *scope, const mr_ast_pivot *pivot, mr_selec
             return mr_bind_fail(block->binder, ast->where, NULL, "each expression of PIVOT must hold an aggregate");
         const char *name = pivot->aggregates.count == 1 ? value.name
                                                         : mr_arena_format(block->binder->arena, "%s_%s", value.name,
-                                                                          mr_column_title(block->analyzer, ast));
+                                                                          mr_default_column_name(block->analyzer, ast));
         mr_select_items_add(block->analyzer, &block->items, name, cell);
     }
     return true;
@@ -214,7 +214,7 @@ bool mr_analyze_unpivot(mr_context context, const mr_ast_relation *ast, mr_relat
             mr_exprs_add(analyzer, &present, MR_BIND(binder, "isnotnull", ast->where, column));
     }
     if (!pivot->includes_nulls)
-        node = mr_add_filter(analyzer, node, mr_connect(analyzer, "or", present));
+        node = mr_add_filter(analyzer, node, mr_join_conditions(analyzer, "or", present));
     *out = mr_relation_of(analyzer, mr_add_project(analyzer, node, row, ast->where), NULL);
     return out->node != NULL;
 }

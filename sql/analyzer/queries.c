@@ -145,7 +145,7 @@ static mr_node *match_whole_rows(mr_analyzer *analyzer, mr_join_kind kind, mr_no
         mr_exprs_add(analyzer, &tests,
                      MR_BIND(&analyzer->binder, "<=>", where, mr_column_of(analyzer, left, i, where), other));
     }
-    mr_expr *condition = width ? mr_connect(analyzer, "and", tests) : NULL;
+    mr_expr *condition = width ? mr_join_conditions(analyzer, "and", tests) : NULL;
     return condition || !width ? mr_add_join(analyzer, kind, left, right, condition, where) : NULL;
 }
 

@@ -72,7 +72,7 @@ bool mr_add_select_item(const mr_scope *scope, mr_ast_expr *ast)
                             .aliased = ast->aliases.count || mr_is_time_window(ast) };
     if (!item.expr)
         return false;
-    item.name = mr_column_title(block->analyzer, ast);
+    item.name = mr_default_column_name(block->analyzer, ast);
     if (item.aliased)
         item.expr = mr_evaluate_once(block, item.name, item.expr);
     MR_ARENA_PUSH(block->analyzer->scratch, block->items.items, block->items.count, item);
@@ -117,16 +117,16 @@ static bool lacks_part(const mr_error *err)
            (strcmp(err->code, "INVALID_EXTRACT_BASE_FIELD_TYPE") == 0 || strcmp(err->code, "FIELD_NOT_FOUND") == 0);
 }
 
-/* The key of a grouping set that has this name as its title, as in ORDER BY `(a + 1)`. Or NULL. */
-static mr_ast_expr *find_titled_key(mr_analyzer *analyzer, const mr_ast_grouping *groupings, uint32_t count,
+/* The key of a grouping set that has this default column name, as in ORDER BY `(a + 1)`. Or NULL. */
+static mr_ast_expr *find_key_by_default_name(mr_analyzer *analyzer, const mr_ast_grouping *groupings, uint32_t count,
                                     const char *name)
 {
     mr_ast_expr *found = NULL;
     for (const mr_ast_grouping *grouping = groupings; !found && count > 0; grouping++, count--) {
         for (uint32_t i = 0; i < grouping->keys.count; i++)
-            if (strcmp(mr_column_title(analyzer, grouping->keys.items[i]), name) == 0)
+            if (strcmp(mr_default_column_name(analyzer, grouping->keys.items[i]), name) == 0)
                 return grouping->keys.items[i];
-        found = find_titled_key(analyzer, grouping->parts, grouping->part_count, name);
+        found = find_key_by_default_name(analyzer, grouping->parts, grouping->part_count, name);
     }
     return found;
 }
@@ -137,7 +137,7 @@ static mr_expr *bind_sort_key(const mr_scope *scope, mr_ast_expr *ast)
     mr_expr *key = mr_analyze_key(scope, ast, "ORDER_BY_POS_OUT_OF_RANGE");
     const mr_ast_select *select = scope->block->select;
     mr_ast_expr *titled = !key && select && select->grouping_sets && ast->kind == MR_AST_NAME && ast->names.count == 1
-                              ? find_titled_key(scope->block->analyzer, select->groupings, select->grouping_count,
+                              ? find_key_by_default_name(scope->block->analyzer, select->groupings, select->grouping_count,
                                                 ast->names.items[0].text)
                               : NULL;
     if (titled && titled->kind == MR_AST_CALL)
@@ -146,7 +146,7 @@ static mr_expr *bind_sort_key(const mr_scope *scope, mr_ast_expr *ast)
     if (key || !err->code || (strcmp(err->code, "AMBIGUOUS_REFERENCE") != 0 && !lacks_part(err)))
         return key;
     mr_error ambiguous = *err;
-    mr_scope columns_first = in_clause(scope, scope->clause, scope->allows, MR_ALIASES_TITLES_LAST);
+    mr_scope columns_first = in_clause(scope, scope->clause, scope->allows, MR_ALIASES_DEFAULT_NAMES_LAST);
     if (!(key = mr_analyze_expr(&columns_first, ast)))
         *err = ambiguous;
     return key;
@@ -271,7 +271,7 @@ static bool has_aggregates(const mr_block *block)
 static bool bind_items_and_keys(const mr_scope *scope)
 {
     const mr_ast_select *select = scope->block->select;
-    mr_scope keys = in_clause(scope, "GROUP BY", 0, MR_ALIASES_TITLES_LAST);
+    mr_scope keys = in_clause(scope, "GROUP BY", 0, MR_ALIASES_DEFAULT_NAMES_LAST);
     mr_scope items = in_clause(scope, "SELECT", MR_PENDING_AGGREGATE | MR_PENDING_OVER, MR_ALIASES_LAST);
     if (!mr_analyze_group_windows(&keys))
         return false;

@@ -141,7 +141,7 @@ static const mr_definition *create_view(mr_context context, const mr_ast_stateme
     definition->view = mr_arena_copy(context.analyzer->scratch, &view, sizeof view);
     uint32_t node_count = context.analyzer->node_count;
     bool valid = mr_expand_view(context.analyzer, definition) != NULL;
-    context.analyzer->node_count = node_count; /* Those nodes were only a trial. */
+    context.analyzer->node_count = node_count; /* The nodes were built only to check the definition. */
     return valid ? definition : NULL;
 }
 

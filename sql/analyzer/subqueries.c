@@ -46,7 +46,7 @@ static bool bind_in(const mr_scope *scope, const mr_ast_expr *ast, mr_subquery *
         if (!tests.items[i])
             return false;
     }
-    subquery->mark = mr_connect(block->analyzer, "and", tests);
+    subquery->mark = mr_join_conditions(block->analyzer, "and", tests);
     return subquery->mark != NULL;
 }
 
@@ -224,7 +224,7 @@ static bool join_subquery(mr_block *block, mr_pending *pending, mr_join_kind kin
         mark = NULL;
     }
     if (conditions.count) {
-        condition = mr_connect(block->analyzer, "and", conditions);
+        condition = mr_join_conditions(block->analyzer, "and", conditions);
         if (!condition)
             return false;
     }
@@ -278,7 +278,7 @@ bool mr_filter_block(mr_block *block, mr_expr *condition, mr_exprs *correlated)
         mr_exprs *list = kinds & MR_PENDING_SUBQUERY ? &joined : &plain;
         mr_exprs_add(block->analyzer, correlated && (kinds & MR_PENDING_OUTER) ? correlated : list, conjuncts.items[i]);
     }
-    if (plain.count && !keep_rows(block, mr_connect(block->analyzer, "and", plain)))
+    if (plain.count && !keep_rows(block, mr_join_conditions(block->analyzer, "and", plain)))
         return false;
     for (uint32_t i = 0; i < joined.count; i++)
         if (!keep_rows_by_subquery(block, joined.items[i]))

@@ -11,7 +11,7 @@ static bool is_reusable_and_calls(const mr_node *node, uint32_t flags)
 
 typedef struct {
     bool draws;                     /* A reusable node draws random values. */
-    const mr_node *draws_elsewhere; /* Another kind of node that does, or NULL. */
+    const mr_node *draws_elsewhere; /* A node that draws random values but cannot be reused, or NULL. */
     bool calls_users_code;
     bool streams, reads_changing_table;
 } contents;

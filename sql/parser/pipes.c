@@ -60,8 +60,8 @@ static mr_ast_query *parse_where(mr_parser *parser, mr_ast_query *query)
     return query;
 }
 
-/* The keys are the first columns of the result. Each stands in GROUP BY by its position, unless it is a call, which
- * window() must be there. */
+/* The keys are the first columns of the result. GROUP BY refers to each by its position, except that a call is repeated
+ * there, because window() must be. */
 static mr_ast_query *parse_aggregate(mr_parser *parser, mr_ast_query *query)
 {
     mr_ast_select *select = query->select;

@@ -104,7 +104,8 @@ static void hide_in_url(mr_token *token, bool in_options)
     const char *authority = scheme_end + 3, *mark = strchr(authority, '?');
     const char *at = memrchr(authority, '@', strcspn(authority, "/"));
     const char *colon = at ? memchr(authority, ':', (size_t)(at - authority)) : NULL;
-    const char *password = colon ? colon + 1 : at && in_options ? authority : NULL; /* A user alone is often a token. */
+    /* A user name with no password is often a token. */
+    const char *password = colon ? colon + 1 : at && in_options ? authority : NULL;
     mr_bytes query = mr_bytes_of(mark && strncasecmp(token->text.data, "file:", strlen("file:")) != 0 ? mark + 1 : "");
     bool hides_query = query.size && (in_options || is_secret_name(query));
     if (password)

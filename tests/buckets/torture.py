@@ -101,8 +101,8 @@ def test_results_stay_exact(millrace, bucket):
     seed = int(os.environ.get("TORTURE_SEED", random.randrange(10**6)))
     rng = random.Random(seed)
     torture = Torture(millrace, bucket, rng)
-    feeder = threading.Thread(target=torture.feed, daemon=True)
-    feeder.start()
+    producer_thread = threading.Thread(target=torture.feed, daemon=True)
+    producer_thread.start()
     faults = [FAULTS[number % len(FAULTS)] for number in range(int(os.environ.get("TORTURE_FAULTS", "100")))]
     rng.shuffle(faults)
     for number, fault in enumerate(faults, 1):
@@ -110,7 +110,7 @@ def test_results_stay_exact(millrace, bucket):
         print(f"seed {seed}, fault {number}: {fault}", flush=True)
         getattr(torture, fault)()
     torture.is_over = True
-    feeder.join()
+    producer_thread.join()
     torture.process.kill()
     torture.process.wait()
     assert millrace(*torture.arguments, "--available-now", status=None).returncode in (0, 3)

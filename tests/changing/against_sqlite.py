@@ -130,7 +130,7 @@ def check_by_steps(program: str, directory: Path, rng: random.Random, count: int
     )
 
 
-def fold(query: Query, records: list[dict[str, Any]]) -> Result | str:
+def materialize(query: Query, records: list[dict[str, Any]]) -> Result | str:
     result: Result = {}
     for record in records:
         row = tuple(record.get(f"c{i}") for i in range(query.width))
@@ -171,7 +171,7 @@ def check_at_once(program: str, directory: Path, rng: random.Random, count: int,
     for line in map(json.loads, done.stdout.splitlines()):
         written[line["query"]].append(json.loads(line["row"]))
     for index, query in enumerate(queries):
-        got = fold(query, written[index])
+        got = materialize(query, written[index])
         if got != oracle.answer(query):
             return f"out{index}: {query.ours}\ngave {got}\nnot  {oracle.answer(query)}"
     return ""

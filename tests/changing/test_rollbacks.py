@@ -28,7 +28,7 @@ QUERIES = {
 }
 
 
-def fold(result, written):
+def materialize(result, written):
     for row in written:
         result[row["k"]] = row.get("v")
     return {key: value for key, value in result.items() if value is not None}
@@ -52,7 +52,7 @@ def test_failing_updates_are_as_if_they_had_not_come(millrace, name, workers, me
             record["b"] += HUGE
         database.executemany("REPLACE INTO t VALUES (:id, :a, :b)", [row for row in records if row["b"] < HUGE])
         add_file(millrace, f"{number}.json", records)
-        result = fold(result, rows(catch_up(millrace, sql, "--workers", workers, status=REJECTED if number else 0)))
+        result = materialize(result, rows(catch_up(millrace, sql, "--workers", workers, status=REJECTED if number else 0)))
         assert result == dict(database.execute(QUERIES[name]))
 
 
@@ -73,7 +73,7 @@ def test_a_moved_row_that_the_sink_refuses_moves_back(each_millrace):
             add_file(each_millrace, f"{number}.json", [{"id": 1, "a": number, "b": 1}])
             catch_up(each_millrace, sql, "--set", "checkpoint.interval=1 hour", status=status)
         assert any(request.json["k"] == 2 for request in site.requests)
-        assert fold({}, [request.json for request in site.requests]) == {1: 2}
+        assert materialize({}, [request.json for request in site.requests]) == {1: 2}
 
 
 def test_notes_that_a_power_cut_may_have_lost_are_refused(each_millrace):
@@ -116,7 +116,7 @@ def test_a_later_update_outlasts_a_rollback_in_a_table_that_has_gained_a_column(
     add_file(each_millrace, "2.json", [{"id": 1, "a": 2, "b": 2}, {"id": 1, "a": 3, "b": 3}])
     edited = sql.replace(" AS v", " AS v, sum(6 DIV (b - 2)) AS total")
     written = rows(catch_up(each_millrace, edited, "--allow-state-change", status=REJECTED))
-    assert fold({1: 2}, written) == {3: 6}
+    assert materialize({1: 2}, written) == {3: 6}
     assert {"k": 3, "v": 6, "total": 6} in written
 
 

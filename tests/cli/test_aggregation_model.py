@@ -33,7 +33,7 @@ def unless_empty(function):
     return lambda rows: function(present(rows)) if present(rows) else None
 
 
-FOLDS = {
+MERGEABLE = {
     "count(*)": len,
     "sum(v)": unless_empty(sum),
     "min(v)": unless_empty(min),
@@ -52,8 +52,8 @@ DISTINCT = {
     "count(DISTINCT v)": lambda rows: len(set(present(rows))),
     "sum(DISTINCT v)": unless_empty(lambda values: sum(set(values))),
 }
-GROUPED = {"folds": FOLDS, "elements": FOLDS | HOLDERS | DISTINCT}
-FRAMED = {call: model for call, model in FOLDS.items() if "FILTER" not in call and "round" not in call}
+GROUPED = {"mergeable": MERGEABLE, "elements": MERGEABLE | HOLDERS | DISTINCT}
+FRAMED = {call: model for call, model in MERGEABLE.items() if "FILTER" not in call and "round" not in call}
 
 
 def stream(seed):
@@ -193,7 +193,7 @@ def over_steps(seed, mode, model, watermarked=True):
         ("append", "t", FRAMED | HOLDERS),
         ("update", "source", FRAMED),
     ],
-    ids=["folds", "elements", "append", "no watermark"],
+    ids=["mergeable", "elements", "append", "no watermark"],
 )
 def test_frames(millrace, mode, table, calls, frame):
     query = f"SELECT id, {columns(calls, ' OVER w')} FROM {table} WINDOW w AS (PARTITION BY k ORDER BY ts {frame})"

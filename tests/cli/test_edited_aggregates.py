@@ -62,9 +62,9 @@ def test_a_new_function_needs_consent_and_starts_empty(each_millrace):
     assert run(each_millrace, COUNT, "--allow-state-change").stdout == '{"k":"a","n":3}\n'
 
 
-def records(chance, number):
-    times = (40 * number + second + chance.randrange(12) for second in range(40))
-    rows = ({"k": chance.choice("abc"), "v": chance.randrange(9), "run": number, "ts": time} for time in times)
+def records(rng, number):
+    times = (40 * number + second + rng.randrange(12) for second in range(40))
+    rows = ({"k": rng.choice("abc"), "v": rng.randrange(9), "run": number, "ts": time} for time in times)
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
@@ -86,9 +86,9 @@ def test_edits_agree_with_filters_on_the_run(millrace, kind):
 
     starts = sorted({(name, first_run_of(name, number)) for number, names in enumerate(EDITS) for name in names})
     filtered = [f"{CALLS[name]} FILTER (WHERE run >= {start}) AS {name}{start}" for name, start in starts]
-    chance, compared = random.Random(kind), 0
+    rng, compared = random.Random(kind), 0
     for number, names in enumerate(EDITS):
-        stdin = records(chance, number)
+        stdin = records(rng, number)
         got = results([f"{CALLS[name]} AS {name}" for name in names], stdin, "edited")
         expected = results(filtered, stdin, "unedited")
         assert got.keys() == expected.keys()

@@ -30,9 +30,9 @@ def ids_of(done):
 def put(path, *ids):
     """Make a file of JSON lines appear all at once."""
     path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(".draft")
-    draft.write_text("".join(f'{{"id": {n}}}\n' for n in ids))
-    draft.rename(path)
+    pending = path.with_name(".pending")
+    pending.write_text("".join(f'{{"id": {n}}}\n' for n in ids))
+    pending.rename(path)
 
 
 def read(millrace, content, using="csv", options=HEADER, status=0, name="data"):

@@ -67,10 +67,10 @@ def test_a_sort_stops_at_its_memory(each_millrace):
 def test_holding_only_the_leaders_changes_no_ranking(each_millrace, order, function, memory):
     query = f"""SELECT k, v, {function}() OVER (PARTITION BY w ORDER BY {order}) AS place
                 FROM (SELECT *, window(ts, '20 minutes') AS w FROM {STREAM}) QUALIFY place <= """
-    leaders = run(each_millrace, query + "100", "--set", f"state.memory={memory}")
-    assert len(leaders) >= 300
+    top_n = run(each_millrace, query + "100", "--set", f"state.memory={memory}")
+    assert len(top_n) >= 300
     expected = [row for row in run(each_millrace, query + "101") if row["place"] <= 100]
-    assert sorted(leaders, key=str) == sorted(expected, key=str)
+    assert sorted(top_n, key=str) == sorted(expected, key=str)
 
 
 def test_a_ranking_holds_only_its_leaders(millrace, tmp_path):

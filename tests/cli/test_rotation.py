@@ -198,8 +198,8 @@ def test_a_writer_that_does_not_append_leaves_a_hole_after_a_truncation(millrace
 
 def test_a_file_that_is_written_again_gives_only_what_is_new(millrace, log):
     for ids, new in ([1, 2], [1, 2]), ([1, 2, 3], [3]), ([4], [4]), ([4], []):
-        (log.parent / ".draft").write_bytes(lines(*ids))
-        (log.parent / ".draft").rename(log)
+        (log.parent / ".pending").write_bytes(lines(*ids))
+        (log.parent / ".pending").rename(log)
         assert resume(millrace, query("in")) == new
 
 
@@ -207,11 +207,11 @@ def test_a_longer_draft_beside_a_file_gives_only_what_is_new(millrace, log):
     add(log, lines(1))
     stream = Following(millrace, query("in"))
     assert stream.take(1) == [1]
-    with log.with_name("app.log.tmp").open("wb", buffering=0) as draft:
-        draft.write(lines(1, 2))
+    with log.with_name("app.log.tmp").open("wb", buffering=0) as pending:
+        pending.write(lines(1, 2))
         add(log.with_name("other"), lines(3))
         assert stream.take(1) == [3]
-        Path(draft.name).rename(log)
+        Path(pending.name).rename(log)
     assert stream.take(1) == [2]
     stream.stop()
 

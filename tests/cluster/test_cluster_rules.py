@@ -1,4 +1,4 @@
-"""What a cluster accepts: pipelines, changes to them, claims about partitions, and topics."""
+"""What a cluster accepts: pipelines, changes to them, declared partitioning, and topics."""
 
 import itertools
 
@@ -18,7 +18,7 @@ COUNT = "SELECT k, count(*) AS n FROM {} GROUP BY k"
 
 
 @pytest.mark.parametrize(
-    ("query", "passage"),
+    ("query", "delivery_mode"),
     [
         (COUNT.format("source"), "from source: direct"),
         (COUNT.format("source WHERE rand() < 0.5"), "in transactions, a checkpoint later, since it is random"),
@@ -31,8 +31,8 @@ COUNT = "SELECT k, count(*) AS n FROM {} GROUP BY k"
         (COUNT.format("(SELECT upper(k) AS k FROM keyed)"), "from keyed: direct"),
     ],
 )
-def test_check_says_how_rows_cross(millrace, query, passage):
-    assert passage in millrace("check", "--cluster", "c", "-e", TABLES + query).stdout
+def test_check_says_how_rows_cross(millrace, query, delivery_mode):
+    assert delivery_mode in millrace("check", "--cluster", "c", "-e", TABLES + query).stdout
 
 
 @pytest.mark.parametrize(

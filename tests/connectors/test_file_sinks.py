@@ -36,8 +36,8 @@ def copy(kind, **options):
 def add_file(directory, number, rows=1000):
     (directory / "in").mkdir(exist_ok=True)
     lines = "".join(f"{each},shop{each % 3}\n" for each in range(number * rows, (number + 1) * rows))
-    (directory / "in/.draft").write_text("id,shop\n" + lines)
-    (directory / "in/.draft").rename(directory / f"in/{number}.csv")
+    (directory / "in/.pending").write_text("id,shop\n" + lines)
+    (directory / "in/.pending").rename(directory / f"in/{number}.csv")
 
 
 def stored(directory, kind):

@@ -32,8 +32,8 @@ def commit(directory, batch, *parts):
     log.mkdir(parents=True, exist_ok=True)
     paths = (quote(f"/else where/{part.relative_to(directory)}", safe="/=") for part in parts)
     entries = (json.dumps({"path": f"file://{path}", "isDir": False, "action": "add"}) for path in paths)
-    (log / ".draft").write_text("\n".join(["v1", *entries]))
-    (log / ".draft").rename(log / batch)
+    (log / ".pending").write_text("\n".join(["v1", *entries]))
+    (log / ".pending").rename(log / batch)
 
 
 @pytest.mark.parametrize("kind", ["json", "csv", "parquet"])

@@ -1,6 +1,6 @@
 /* A partition's part of a Fetch response: record batches, "||", and the aborted transactions. Checksums are not
  * checked, since a fuzzer could not guess them. Each record that is read must survive being written again. */
-#include "connectors/kafka/native/chunks.h"
+#include "connectors/kafka/native/fetch_queue.h"
 #include "tests/fuzz/fuzz.h"
 
 static void write_and_read(const mr_consumer_record *record, mr_arena *arena)
@@ -24,15 +24,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     mr_arena arena = { 0 };
     mr_kafka_settings settings = { .response_bytes_max = 1 << 20, .reads_committed = true };
     mr_fetch_pool pool = { &settings };
-    mr_chunks chunks = { .pool = &pool };
+    mr_fetch_queue chunks = { .pool = &pool };
     mr_bytes aborted, batches = split_input(data, size, &arena, &aborted);
     mr_fetch_buffer *response = mr_fetch_buffer_take(&pool);
     mr_fetch_buffer_count(&pool, response);
-    mr_chunks_add(&chunks, response, batches, (mr_wire){ aborted }, &(mr_record_batch){ 0 });
+    mr_fetch_queue_add(&chunks, response, batches, (mr_wire){ aborted }, &(mr_record_batch){ 0 });
     mr_fetch_buffer_release(&pool, response);
     mr_consumer_record record;
     int64_t last_offset = -1;
-    for (mr_fetch_result result; (result = mr_chunks_next(&chunks, &record)) != MR_FETCH_NOTHING;) {
+    for (mr_fetch_result result; (result = mr_fetch_queue_next(&chunks, &record)) != MR_FETCH_NOTHING;) {
         if (result != MR_FETCH_RECORD)
             continue;
         MR_ASSERT(record.offset > last_offset);

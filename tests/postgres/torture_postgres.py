@@ -31,7 +31,7 @@ def test_results_are_exact(millrace, request, where):
                 print(*(f'{{"id": {next(numbers)}}}' for _ in range(20)), sep="\n", file=file, flush=True)
 
     (millrace.directory / "in.json").touch()
-    feeder = threading.Thread(target=feed, daemon=True)
+    producer_thread = threading.Thread(target=feed, daemon=True)
     with Postgres() as db:
         db.sql("CREATE TABLE log (id bigint)")
         once = {"delivery": "exactly-once", "connectTimeout": 120}
@@ -43,7 +43,7 @@ def test_results_are_exact(millrace, request, where):
         for name, options in {"totals": {"numPartitions": 2, "connectTimeout": 120}, "once": once}.items():
             sql += db.table(name, key="k", **options) + f"INSERT INTO {name} {TOTALS.format('STREAM source')};"
         running = Running(millrace, sql, checkpoint=checkpoint)
-        feeder.start()
+        producer_thread.start()
         rng.shuffle(faults)
         for fault in faults:
             before = db.sql("SELECT count(*) FROM log")
@@ -67,7 +67,7 @@ def test_results_are_exact(millrace, request, where):
                     time.sleep(0.3 if fault == "pause" else 0)
                     db.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'millrace'")
         is_done.set()
-        feeder.join()
+        producer_thread.join()
         count = next(numbers)
         running.wait_for(lambda: db.sql("SELECT count(DISTINCT id) FROM log") == str(count))
         assert "rejected 0" in running.stop()

@@ -73,7 +73,7 @@ static bool ticks_are_right(void)
 }
 
 /* Each change must follow from the one before, and the last must leave the batch answer. */
-static bool leaders_are_right(void)
+static bool top_n_is_right(void)
 {
     enum { INSERT = 1, UPDATE, DELETE, TOP = 10, GROUPS = 4, ABSENT = -1 };
     int64_t counts[KEYS] = { 0 }, sums[KEYS] = { 0 };
@@ -89,8 +89,8 @@ static bool leaders_are_right(void)
         if (ahead < TOP && counts[key])
             expected[counts[key] % GROUPS] = MR_MAX(expected[counts[key] % GROUPS], 0) + sums[key];
     }
-    for (size_t i = 0; i < world->outputs[LEADERS].count; i++) {
-        const int64_t *column = world->outputs[LEADERS].rows[i].column;
+    for (size_t i = 0; i < world->outputs[TOP_N].count; i++) {
+        const int64_t *column = world->outputs[TOP_N].rows[i].column;
         int64_t *total = &shown[column[0]];
         if (column[2] != (*total == ABSENT ? INSERT : *total == column[1] ? DELETE : UPDATE))
             return false;
@@ -131,7 +131,7 @@ const char *find_wrong_output(void)
         [COPIES] = { "copies", copies_are_right },    [TOTALS] = { "totals", totals_are_right },
         [WINDOWS] = { "windows", windows_are_right }, [FIRSTS] = { "firsts", firsts_are_right },
         [TICKS] = { "ticks", ticks_are_right },       [PAIRS] = { "pairs", pairs_are_right },
-        [LEADERS] = { "leaders", leaders_are_right },
+        [TOP_N] = { "top_n", top_n_is_right },
     };
     for (const int *query = world->queries; query < world->queries + world->query_count; query++)
         if (!checks[*query].is_right())

@@ -47,7 +47,7 @@ static const char *const statements[QUERIES] = {
     [PAIRS] = "INSERT INTO finals SELECT a.id DIV 2, 0 AS a, 0 AS b FROM " TIMED " a JOIN " TIMED " b"
               "  ON a.id DIV 2 = b.id DIV 2 AND a.id < b.id"
               "  AND b.ts BETWEEN a.ts - INTERVAL 1 SECOND AND a.ts + INTERVAL 1 SECOND;",
-    [LEADERS] =
+    [TOP_N] =
         "CREATE VIEW top AS SELECT n, total FROM (SELECT k, count(*) AS n FROM events GROUP BY k)"
         "  JOIN (SELECT k, sum(id) AS total FROM events GROUP BY k) USING (k) ORDER BY total DESC, k LIMIT 10;"
         "INSERT INTO finals SELECT rest, total, array_position(array('insert', 'update', 'delete'), _op)"

@@ -1,5 +1,6 @@
 /* Values that expire, against a model. Other calls touch the same values and timers, while the store is checkpointed,
  * restarted and short of memory. As an operator would, the test deletes a value when a timer fires for its expiry. */
+#include "tests/unit/random.h"
 #include "tests/unit/store_rig.h"
 
 enum { KEYS = 300, PARTS = 3, TIMES = 400, HORIZON = 12, STEPS = 6000, TICK_US = 777 };
@@ -20,33 +21,12 @@ static store_rig rig;
 static model live, committed;
 static mr_arena arena;
 static uint32_t last_version, expired_count;
-static uint64_t random_state;
-static bool woken;
-
-static uint32_t below(uint32_t bound)
-{
-    random_state = random_state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    return (uint32_t)(random_state >> 33) % bound;
-}
-
-static void wait_for_read(mr_state_caller *caller)
-{
-    for (woken = false; !woken;)
-        rig_poll(&rig, 0, -1);
-}
-
-static void wake_reader(mr_state_caller *caller)
-{
-    woken = true;
-}
 
 static mr_state_caller *caller_of(uint32_t key)
 {
     mr_arena_reset(&arena);
-    mr_state_caller *caller = MR_ARENA_NEW(&arena, mr_state_caller);
     mr_bytes bytes = { mr_arena_copy(&arena, &key, sizeof key), sizeof key };
-    *caller = (mr_state_caller){ mr_key_of(bytes), &arena, wait_for_read, wake_reader };
-    return caller;
+    return rig_caller_of(&rig, bytes, &arena);
 }
 
 static mr_state *state(void)
@@ -87,7 +67,7 @@ static void check_key(uint32_t key)
 static void change_key(uint32_t key)
 {
     key_model *own = &live.keys[key];
-    uint32_t choice = below(10), part = below(PARTS), time = live.now + 1 + below(HORIZON);
+    uint32_t choice = random_below(10), part = random_below(PARTS), time = live.now + 1 + random_below(HORIZON);
     mr_bytes value = { (const char *)&last_version, sizeof last_version };
     if (choice < 6) {
         own->versions[part] = ++last_version;
@@ -146,9 +126,9 @@ static void checkpoint(void)
 {
     rig_seal_all(&rig);
     committed = live;
-    for (uint32_t count = below(2) * 30; count; count--) /* These changes overtake the sealed epoch's logging. */
-        change_key(below(KEYS));
-    if (below(4) == 0 && live.now < TIMES)
+    for (uint32_t count = random_below(2) * 30; count; count--) /* These changes overtake the sealed epoch's logging. */
+        change_key(random_below(KEYS));
+    if (random_below(4) == 0 && live.now < TIMES)
         advance(1);
     rig_commit(&rig, NULL, 0);
 }
@@ -156,22 +136,22 @@ static void checkpoint(void)
 static void start(void)
 {
     static const int64_t budgets[] = { 12 << 10, 40 << 10, 1 << 30, 1 << 30 };
-    rig.config.memory = budgets[below(MR_COUNT(budgets))];
+    rig.config.memory = budgets[random_below(MR_COUNT(budgets))];
     ck_assert(rig_open(&rig, OPERATOR_IDS, 1));
     live = committed;
 }
 
 static void take_step(void)
 {
-    uint32_t choice = below(1000);
+    uint32_t choice = random_below(1000);
     if (choice < 600) {
-        change_key(below(1 + below(KEYS)));
+        change_key(random_below(1 + random_below(KEYS)));
     } else if (choice < 850) {
-        check_key(below(KEYS));
+        check_key(random_below(KEYS));
     } else if (choice < 960) {
         rig_poll(&rig, 0, 0);
     } else if (choice < 985) {
-        advance(live.now < TIMES - 3 ? 1 + below(3) : 0);
+        advance(live.now < TIMES - 3 ? 1 + random_below(3) : 0);
     } else if (choice < 999) {
         checkpoint();
     } else {

@@ -53,7 +53,7 @@ static mr_kafka_settings begin_run(int number)
         .ack_timeout_ms = 200,
         .requests_max = MR_KAFKA_REQUESTS_MAX,
         .message_bytes_max = 4000,
-        .compression_level = MR_KAFKA_USUAL_LEVEL,
+        .compression_level = MR_KAFKA_DEFAULT_LEVEL,
     };
     settings.rack = below(4) ? "" : "near";
     settings.fetch_bytes_max = 100 << below(7);
@@ -86,7 +86,7 @@ static void pass_time(int step)
     network_step();
 }
 
-static bool wants_turn(const mr_kafka_turn *turn)
+static bool wants_turn(const mr_kafka_poll_state *turn)
 {
     return turn->has_events || cluster.now_ns >= turn->due_ns;
 }
@@ -184,7 +184,7 @@ static void produce(const mr_kafka_settings *settings)
         pass_time(step);
         if (step < STORM_STEPS)
             write_some(topic, status, has_poison);
-        if (status->accepted > accepted || wants_turn(status->turn))
+        if (status->accepted > accepted || wants_turn(status->poll))
             mr_kafka_producer_poll(producer, cluster.now_ns);
         EXPECT(!status->fatal && status->settled >= settled, "the producer gave up or went back");
         for (; settled < status->settled; settled++)
@@ -231,7 +231,7 @@ static stored_batch *add_batch(partition_log *log, int64_t producer_id, int attr
     mr_buf_append(&whole, (char[MR_BATCH_HEADER_BYTES]){ 0 }, MR_BATCH_HEADER_BYTES);
     if (kept && below(2)) {
         batch.attributes |= MR_KAFKA_SNAPPY;
-        mr_kafka_compress(&cluster.codecs, MR_KAFKA_SNAPPY, MR_KAFKA_USUAL_LEVEL, mr_buf_bytes(&records), &whole);
+        mr_kafka_compress(&cluster.codecs, MR_KAFKA_SNAPPY, MR_KAFKA_DEFAULT_LEVEL, mr_buf_bytes(&records), &whole);
     } else {
         mr_buf_append(&whole, records.data, records.size);
     }
@@ -358,7 +358,7 @@ static void fetch(const mr_kafka_settings *settings)
             is_idle &= !at->is_woken;
             is_done = is_done && has_read_log(at, settings->reads_committed);
         }
-        if (wants_turn(mr_kafka_fetcher_turn(fetcher)))
+        if (wants_turn(mr_kafka_fetcher_poll_state(fetcher)))
             mr_kafka_fetcher_poll(fetcher, cluster.now_ns, is_idle);
     }
     mr_kafka_fetcher_destroy(fetcher);

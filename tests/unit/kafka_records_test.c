@@ -1,5 +1,5 @@
 /* The native client's record batches and codecs, in the shapes that a quick test cannot get from a broker. */
-#include "connectors/kafka/native/chunks.h"
+#include "connectors/kafka/native/fetch_queue.h"
 #include "tests/unit/unit.h"
 
 enum { LIMIT_BYTES = 1 << 20 };
@@ -28,14 +28,14 @@ static void expect_read(mr_buf *batches, mr_bytes aborted, int64_t position, boo
     mr_kafka_settings settings = { .response_bytes_max = LIMIT_BYTES, .reads_committed = true };
     settings.checks_crcs = checks_crcs;
     mr_fetch_pool pool = { &settings };
-    mr_chunks chunks = { .position = position, .pool = &pool };
+    mr_fetch_queue chunks = { .position = position, .pool = &pool };
     mr_fetch_buffer *response = mr_fetch_buffer_take(&pool);
     mr_fetch_buffer_count(&pool, response);
-    ck_assert(mr_chunks_add(&chunks, response, mr_buf_bytes(batches), (mr_wire){ aborted }, &(mr_record_batch){ 0 }));
+    ck_assert(mr_fetch_queue_add(&chunks, response, mr_buf_bytes(batches), (mr_wire){ aborted }, &(mr_record_batch){ 0 }));
     mr_fetch_buffer_release(&pool, response);
     mr_buf seen = { 0 };
     mr_consumer_record record;
-    for (mr_fetch_result result; (result = mr_chunks_next(&chunks, &record)) != MR_FETCH_NOTHING;)
+    for (mr_fetch_result result; (result = mr_fetch_queue_next(&chunks, &record)) != MR_FETCH_NOTHING;)
         if (result == MR_FETCH_UNREADABLE)
             mr_buf_text(&seen, "! ");
         else
@@ -97,7 +97,7 @@ START_TEST(a_codec_stops_at_the_limit_and_at_damage)
     static const char zeros[LIMIT_BYTES];
     mr_kafka_codecs codecs = { 0 };
     mr_buf packed = { 0 }, out = { 0 };
-    mr_kafka_compress(&codecs, _i, MR_KAFKA_USUAL_LEVEL, (mr_bytes){ zeros, sizeof zeros }, &packed);
+    mr_kafka_compress(&codecs, _i, MR_KAFKA_DEFAULT_LEVEL, (mr_bytes){ zeros, sizeof zeros }, &packed);
     mr_bytes whole = mr_buf_bytes(&packed), cut = { whole.data, whole.size - 1 };
     ck_assert_int_eq(mr_kafka_decompress(&codecs, _i, whole, sizeof zeros - 1, &out), MR_DECOMPRESS_TOO_LARGE);
     out.size = 0;

@@ -2,6 +2,7 @@
  * restart or an eviction then finds must still be what was committed. */
 #include <stdatomic.h>
 
+#include "tests/unit/random.h"
 #include "state/shared.h"
 #include "tests/unit/store_rig.h"
 
@@ -18,33 +19,12 @@ static store_rig rig;
 static model live, committed;
 static mr_arena arena;
 static uint32_t last_version;
-static uint64_t random_state;
-static bool woken;
-
-static uint32_t below(uint32_t bound)
-{
-    random_state = random_state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    return (uint32_t)(random_state >> 33) % bound;
-}
-
-static void wait_for_read(mr_state_caller *caller)
-{
-    for (woken = false; !woken;)
-        rig_poll(&rig, 0, -1);
-}
-
-static void wake_reader(mr_state_caller *caller)
-{
-    woken = true;
-}
 
 static mr_state_caller *caller_of(uint32_t key)
 {
     mr_arena_reset(&arena);
-    mr_state_caller *caller = MR_ARENA_NEW(&arena, mr_state_caller);
     mr_bytes bytes = mr_bytes_of(mr_arena_format(&arena, "%u", key));
-    *caller = (mr_state_caller){ mr_key_of(bytes), &arena, wait_for_read, wake_reader };
-    return caller;
+    return rig_caller_of(&rig, bytes, &arena);
 }
 
 static mr_state *state(void)
@@ -66,7 +46,7 @@ static void set_part(uint32_t key, uint32_t part, bool exists)
 static void set_key(uint32_t key, bool exists)
 {
     for (uint32_t part = 0; part < PARTS; part++)
-        set_part(key, part, exists && below(3));
+        set_part(key, part, exists && random_below(3));
     live.has_timer[key] = exists;
     (exists ? mr_state_set_timer : mr_state_cancel_timer)(state(), caller_of(key), key);
 }
@@ -105,8 +85,8 @@ static void checkpoint(void)
     rig_seal_all(&rig);
     committed = live;
     for (uint32_t i = 0; random_state % 2 && i < 3; i++) { /* These changes overtake the sealed epoch's logging. */
-        uint32_t key = (uint32_t)rig.epoch * NEW_KEYS + below(NEW_KEYS);
-        set_key(MR_MIN(key, KEYS - 1), below(2));
+        uint32_t key = (uint32_t)rig.epoch * NEW_KEYS + random_below(NEW_KEYS);
+        set_key(MR_MIN(key, KEYS - 1), random_below(2));
     }
     rig_commit(&rig, NULL, 0);
 }
@@ -137,7 +117,7 @@ static void finish(void)
 static void turn_over(uint32_t epoch, uint32_t life, bool has_survivors)
 {
     for (uint32_t i = 0; i < NEW_KEYS; i++) {
-        if (epoch >= life && !(has_survivors && below(8 * NEW_KEYS) == 0))
+        if (epoch >= life && !(has_survivors && random_below(8 * NEW_KEYS) == 0))
             set_key((epoch - life) * NEW_KEYS + i, false);
         set_key(epoch * NEW_KEYS + i, true);
     }
@@ -187,19 +167,19 @@ static void add_ballast(void)
 START_TEST(survivors_and_rewrites_are_kept)
 {
     start(_i, 1 << 20);
-    uint32_t life = 1 + below(6), epochs = EPOCHS / 2 + below(EPOCHS / 2);
+    uint32_t life = 1 + random_below(6), epochs = EPOCHS / 2 + random_below(EPOCHS / 2);
     for (uint32_t epoch = 0; epoch < epochs; epoch++) {
         turn_over(epoch, life, true);
-        for (uint32_t count = below(3) ? 0 : below(4); count; count--) {
-            uint32_t key = below((epoch + 1) * NEW_KEYS);
+        for (uint32_t count = random_below(3) ? 0 : random_below(4); count; count--) {
+            uint32_t key = random_below((epoch + 1) * NEW_KEYS);
             set_key(key, false);
-            if (below(2))
+            if (random_below(2))
                 set_key(key, true);
             check_key(key);
         }
         checkpoint();
-        if (below(8) == 0 && rig.epoch > life) {
-            mr_applier_hurry(rig.store, rig.epoch - below(life + 1));
+        if (random_below(8) == 0 && rig.epoch > life) {
+            mr_applier_hurry(rig.store, rig.epoch - random_below(life + 1));
             await_applied(rig.epoch - life);
         }
     }

@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <unistd.h>
 
+#include "tests/unit/random.h"
 #include "base/fiber.h"
 #include "tests/unit/store_rig.h"
 
@@ -37,13 +38,7 @@ static mr_key keys[KEYS];
 static int64_t times_us[TIMES];
 static uint32_t limits[RIG_WORKERS_MAX][STATES], last_version;
 static bool sealed[RIG_WORKERS_MAX][STATES];
-static uint64_t random_state, waits, timers_fired;
-
-static uint32_t below(uint32_t bound)
-{
-    random_state = random_state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    return (uint32_t)(random_state >> 33) % bound;
-}
+static uint64_t  waits, timers_fired;
 
 /* In the order of their numbers. Some are empty, prefixes of others, or end in the highest byte. */
 static mr_bytes subkey_of(actor *self, int index)
@@ -105,31 +100,31 @@ static void write_timer(actor *self, uint32_t index, bool present)
 /* It may delete as it goes, and may yield, so that what it has just read can be evicted. */
 static void scan(actor *self, uint32_t space, int from, uint32_t length)
 {
-    mr_seek how = below(MR_SEEK_LAST + 1);
-    uint32_t delete_percent = below(3) * 50;
+    mr_seek how = random_below(MR_SEEK_LAST + 1);
+    uint32_t delete_percent = random_below(3) * 50;
     for (; length && (from = check_seek(self, space, how, from)) >= 0; length--) {
         how = how <= MR_SEEK_AFTER ? MR_SEEK_AFTER : MR_SEEK_BEFORE;
-        if (below(100) < delete_percent)
+        if (random_below(100) < delete_percent)
             write_value(self, space, from, false);
-        if (below(50) == 0)
+        if (random_below(50) == 0)
             mr_fiber_suspend(self->fiber);
     }
 }
 
 static void act_once(actor *self)
 {
-    uint32_t space = below(SPACES), choice = below(10), length = below(25) ? 1 : below(SUBKEYS);
-    int index = (int)below(below(2) ? 6 : SUBKEYS);
-    bool present = below(5) < 3;
+    uint32_t space = random_below(SPACES), choice = random_below(10), length = random_below(25) ? 1 : random_below(SUBKEYS);
+    int index = (int)random_below(random_below(2) ? 6 : SUBKEYS);
+    bool present = random_below(5) < 3;
     if (choice < 2) {
         check_get(self, space, index);
     } else if (choice < 6) {
-        for (; length && index < SUBKEYS; length--, index += 1 + (below(8) == 0))
+        for (; length && index < SUBKEYS; length--, index += 1 + (random_below(8) == 0))
             write_value(self, space, index, present);
     } else if (choice < 8) {
-        scan(self, 1 + below(SPACES - 1), index, length + below(3));
+        scan(self, 1 + random_below(SPACES - 1), index, length + random_below(3));
     } else {
-        for (uint32_t time = below(TIMES); length && time < TIMES; length--, time++)
+        for (uint32_t time = random_below(TIMES); length && time < TIMES; length--, time++)
             write_timer(self, time, present);
     }
 }
@@ -138,7 +133,7 @@ static void act(void *argument)
 {
     actor *self = argument;
     for (;; mr_fiber_suspend(self->fiber)) {
-        for (uint32_t count = 1 + below(6); count; count--) {
+        for (uint32_t count = 1 + random_below(6); count; count--) {
             mr_arena_reset(&self->arena);
             act_once(self);
         }
@@ -162,7 +157,7 @@ static void wake_reader(mr_state_caller *caller)
 static void run_actor(actor *self)
 {
     if (!self->busy) {
-        uint32_t state = below(STATES), key = below(1 + below(KEYS));
+        uint32_t state = random_below(STATES), key = random_below(1 + random_below(KEYS));
         for (int i = 0; i < ACTORS; i++)
             if (actors[i].busy && actors[i].expected == &live.keys[state][key])
                 return;
@@ -222,9 +217,9 @@ static mr_timer_status check_take_timer(uint32_t worker, uint32_t index)
 
 static void fire_timers(uint32_t worker, uint32_t state)
 {
-    if (limits[worker][state] < TIMES - 20 && below(8) == 0)
-        limits[worker][state] += below(20);
-    for (uint32_t count = below(40); count && check_take_timer(worker, state) == MR_TIMER_DUE;)
+    if (limits[worker][state] < TIMES - 20 && random_below(8) == 0)
+        limits[worker][state] += random_below(20);
+    for (uint32_t count = random_below(40); count && check_take_timer(worker, state) == MR_TIMER_DUE;)
         count--;
 }
 
@@ -260,14 +255,14 @@ static void start(void)
 {
     static const int64_t budgets[] = { 0, 0, 30 << 10, 400 << 10, 1 << 30 };
     static const uint64_t segment_sizes[] = { 30 << 10, 300 << 10, 0 };
-    rig.config.memory = budgets[below(MR_COUNT(budgets))];
-    rig.config.segment_size = segment_sizes[below(MR_COUNT(segment_sizes))];
-    rig.config.worker_count = 1 + below(RIG_WORKERS_MAX);
-    rig.config.no_sync = below(4);
-    rig.use_epoll = below(2);
+    rig.config.memory = budgets[random_below(MR_COUNT(budgets))];
+    rig.config.segment_size = segment_sizes[random_below(MR_COUNT(segment_sizes))];
+    rig.config.worker_count = 1 + random_below(RIG_WORKERS_MAX);
+    rig.config.no_sync = random_below(4);
+    rig.use_epoll = random_below(2);
     live = committed;
-    if (below(10) == 0) {
-        uint32_t dropped = below(STATES);
+    if (random_below(10) == 0) {
+        uint32_t dropped = random_below(STATES);
         live.generations[dropped]++;
         memset(live.keys[dropped], 0, sizeof live.keys[dropped]);
     }
@@ -300,8 +295,8 @@ static void tear_changelog(void)
     glob_t found;
     ck_assert_int_eq(glob(pattern, 0, NULL, &found), 0);
     int fd = open(found.gl_pathv[found.gl_pathc - 1], O_WRONLY | O_APPEND);
-    memset(junk, (int)below(256), sizeof junk);
-    ck_assert(mr_fd_write(fd, (mr_bytes){ junk, below(sizeof junk) }));
+    memset(junk, (int)random_below(256), sizeof junk);
+    ck_assert(mr_fd_write(fd, (mr_bytes){ junk, random_below(sizeof junk) }));
     close(fd);
     globfree(&found);
     free(pattern);
@@ -309,9 +304,9 @@ static void tear_changelog(void)
 
 static void take_step(void)
 {
-    uint32_t choice = below(1000), worker = below(rig.config.worker_count), state = below(STATES);
+    uint32_t choice = random_below(1000), worker = random_below(rig.config.worker_count), state = random_below(STATES);
     if (choice < 550) {
-        run_actor(&actors[below(ACTORS)]);
+        run_actor(&actors[random_below(ACTORS)]);
     } else if (choice < 850) {
         rig_poll(&rig, worker, 0);
     } else if (choice < 900) {
@@ -373,11 +368,11 @@ static void make_keys_and_times(void)
     static char bytes[KEYS][KEYS * 8];
     for (size_t i = 0; i < KEYS; i++)
         keys[i] =
-            mr_key_of((mr_bytes){ memset(bytes[i], i % 3 ? 0xff : (int)below(256), sizeof bytes[i]), i * i / 4 + i });
+            mr_key_of((mr_bytes){ memset(bytes[i], i % 3 ? 0xff : (int)random_below(256), sizeof bytes[i]), i * i / 4 + i });
     times_us[0] = INT64_MIN;
-    times_us[1] = -(INT64_C(1) << below(45));
+    times_us[1] = -(INT64_C(1) << random_below(45));
     for (int i = 2; i < TIMES - 1; i++)
-        times_us[i] = times_us[i - 1] + 1 + (below(2) ? below(3) : (int64_t)below(64) << below(36));
+        times_us[i] = times_us[i - 1] + 1 + (random_below(2) ? random_below(3) : (int64_t)random_below(64) << random_below(36));
     times_us[TIMES - 1] = INT64_MAX;
 }
 

@@ -93,3 +93,29 @@ static inline void rig_await_budget(store_rig *rig)
         while (!mr_shard_within_budget(rig->shards[worker]))
             rig_poll(rig, worker, -1);
 }
+
+typedef struct {
+    mr_state_caller base;
+    store_rig *rig;
+    bool is_woken;
+} rig_caller;
+
+static inline void rig_wait_for_read(mr_state_caller *base)
+{
+    rig_caller *caller = (rig_caller *)base;
+    for (caller->is_woken = false; !caller->is_woken;)
+        rig_poll(caller->rig, 0, -1);
+}
+
+static inline void rig_wake_reader(mr_state_caller *base)
+{
+    ((rig_caller *)base)->is_woken = true;
+}
+
+/* A caller that polls the first shard while it waits for a read. It lives in the arena, and borrows the key. */
+static inline mr_state_caller *rig_caller_of(store_rig *rig, mr_bytes key, mr_arena *arena)
+{
+    rig_caller *caller = MR_ARENA_NEW(arena, rig_caller);
+    *caller = (rig_caller){ { mr_key_of(key), arena, rig_wait_for_read, rig_wake_reader }, rig };
+    return &caller->base;
+}

@@ -13,25 +13,11 @@
 static const char *const OPERATOR_IDS[] = { "first", "second" };
 static store_rig rig;
 static mr_arena arena;
-static bool woken;
-
-static void wait_for_read(mr_state_caller *caller)
-{
-    for (woken = false; !woken;)
-        rig_poll(&rig, 0, -1);
-}
-
-static void wake_reader(mr_state_caller *caller)
-{
-    woken = true;
-}
 
 static mr_state_caller *caller_of(int key)
 {
-    mr_state_caller *caller = MR_ARENA_NEW(&arena, mr_state_caller);
     mr_bytes bytes = mr_bytes_of(mr_arena_format(&arena, "%d", key));
-    *caller = (mr_state_caller){ mr_key_of(bytes), &arena, wait_for_read, wake_reader };
-    return caller;
+    return rig_caller_of(&rig, bytes, &arena);
 }
 
 static mr_state *state(void)

@@ -1,22 +1,22 @@
-/* Calls a hosted function for each row, and adds its columns. Behind a source, the calls for all the records that have
- * piled up are made together while the stage looks ahead (rt/lookahead.h), and the rows then find their answers in
- * order. A row that finds none, as behind rand(), asks by itself. */
+/* Calls a Python or Java function for each row, and adds its result columns. In a source stage, the calls for all
+ * piled-up records are sent together during the lookahead (rt/lookahead.h), and each row then takes its answer in
+ * order. A row with no prefetched answer, as when an argument is rand(), makes its own call. */
 #include "udf/hosted/isolation.h"
 #include "udf/hosted/operators.h"
 
-enum { ASKED_BYTES_MAX = 16 << 20 };
+enum { PREFETCHED_BYTES_MAX = 16 << 20 };
 
-typedef struct asked {
-    struct asked *next;
+typedef struct prefetched_call {
+    struct prefetched_call *next;
     mr_bytes arguments;
     mr_request request;
-} asked;
+} prefetched_call;
 
 typedef struct {
     mr_op op;
     mr_site site;
     mr_arena batch_arena;
-    asked *first, **end, *expected;
+    prefetched_call *first, **end, *expected;
     uint64_t batch;
     uint32_t round;
 } function_op;
@@ -75,18 +75,18 @@ static void follow_lookahead(function_op *self, mr_lookahead_round lookahead)
     self->round = lookahead.round;
 }
 
-static void ask_ahead(function_op *self, uint32_t *awaited, mr_bytes arguments)
+static void prefetch(function_op *self, uint32_t *awaited, mr_bytes arguments)
 {
     mr_arena *arena = &self->batch_arena;
-    if (arena->held > ASKED_BYTES_MAX)
+    if (arena->held > PREFETCHED_BYTES_MAX)
         return;
-    asked *question = mr_arena_alloc(arena, sizeof *question);
-    *question = (asked){ .arguments = { mr_arena_copy(arena, arguments.data, arguments.size), arguments.size },
+    prefetched_call *call = mr_arena_alloc(arena, sizeof *call);
+    *call = (prefetched_call){ .arguments = { mr_arena_copy(arena, arguments.data, arguments.size), arguments.size },
                          .request = { arena, .awaited = awaited } };
-    *self->end = question;
-    self->end = &question->next;
+    *self->end = call;
+    self->end = &call->next;
     ++*awaited;
-    mr_site_submit(&self->site, &question->request, arguments);
+    mr_site_submit(&self->site, &call->request, arguments);
 }
 
 typedef struct {
@@ -97,7 +97,7 @@ typedef struct {
 static bool call_alone(mr_isolation *isolation, mr_bytes arguments, bool is_control)
 {
     isolated_call *self = (isolated_call *)isolation;
-    self->request = mr_site_call_ahead(isolation->site, arguments, &isolation->caller);
+    self->request = mr_site_call_exclusive(isolation->site, arguments, &isolation->caller);
     return self->request.status != MR_REPLY_LOST;
 }
 
@@ -129,10 +129,10 @@ static void on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
     }
     follow_lookahead(self, lookahead);
     if (lookahead.round == op->asking_round) {
-        ask_ahead(self, lookahead.awaited, arguments);
+        prefetch(self, lookahead.awaited, arguments);
         return;
     }
-    const asked *ahead = self->expected;
+    const prefetched_call *ahead = self->expected;
     self->expected = ahead ? ahead->next : NULL;
     bool is_answered = ahead && mr_bytes_equal(ahead->arguments, arguments);
     if (!is_answered && lookahead.round)

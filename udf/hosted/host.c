@@ -7,7 +7,7 @@
 #include "host/site.h"
 
 enum { EXIT_POLL_NS = 1000 * 1000, STOP_CHECK_MS = 100, BATCH_KEPT_BYTES_MAX = 4 << 20, FAILED_STARTS_MAX = 5 };
-enum { BUSY_TIDY_MS = 2000 };
+enum { BUSY_EXIT_MS = 2000 };
 #define MINUTE_NS INT64_C(60000000000)
 
 /* Requests, as the tuple that will be their message. */
@@ -22,10 +22,10 @@ typedef struct {
     mr_request request;
 } opening;
 
-typedef struct turn {
+typedef struct exclusive_waiter {
     mr_request request;
-    struct turn *next;
-} turn;
+    struct exclusive_waiter *next;
+} exclusive_waiter;
 
 struct mr_host {
     mr_helper helper;
@@ -36,7 +36,7 @@ struct mr_host {
     int64_t timeout_us;
     const _Atomic bool *stopping;
 
-    request_batch calls, ahead; /* `ahead` is sent first, and even while `calls` waits for a turn to end. */
+    request_batch calls, priority; /* `priority` is sent first, and even while an exclusive caller holds up `calls`. */
     mr_buf sent;                /* The last message of calls. */
     size_t unfinished;          /* Calls that have been sent and have not had their last answer. */
     int64_t deadline_ns;        /* For the answer to the last message, or 0 once it has come. */
@@ -49,9 +49,9 @@ struct mr_host {
     opening *openings; /* In the order of the sites' numbers. */
     uint32_t opening_count, failed_starts;
     mr_arena reopening_arena;
-    bool is_opening, turn_is_taken;
+    bool is_opening, is_exclusive;
     bool is_hung;                 /* The process missed its deadline, and is being killed. */
-    turn *first_turn, *last_turn; /* Waiting. */
+    exclusive_waiter *first_waiter, *last_waiter; /* The callers that wait for exclusive use. */
     uint64_t restarts;
     mr_host_loss loss;
     mr_buf lost;
@@ -101,7 +101,7 @@ static mr_bytes requests_in(const mr_buf *message)
 }
 
 /* Starting up is not one call, so a short function.timeout does not cut it off. */
-static int64_t patience_ns(const mr_host *host)
+static int64_t timeout_ns(const mr_host *host)
 {
     return MR_MAX(host->timeout_us * 1000, host->is_opening ? MINUTE_NS : 0);
 }
@@ -109,7 +109,7 @@ static int64_t patience_ns(const mr_host *host)
 static bool send_batch(mr_host *host, request_batch *from, mr_error *err)
 {
     mr_marshal_set_count(&from->bytes, 0, from->count);
-    host->deadline_ns = mr_monotonic_ns() + patience_ns(host);
+    host->deadline_ns = mr_monotonic_ns() + timeout_ns(host);
     bool sent = mr_process_send(&host->process, mr_buf_bytes(&from->bytes), err);
     if (from == &host->calls) {
         host->unfinished += from->count;
@@ -154,7 +154,7 @@ static bool take_replies(mr_host *host, mr_marshal_reader message, mr_error *err
         mr_request *request = release_ticket(host, (uint32_t)ticket);
         request->reply = (mr_marshal_reader){ { mr_arena_copy(request->arena, payload.data, payload.size), payload.size } };
         request->restarts = host->restarts;
-        host->unfinished -= status != MR_REPLY_ASKS && !host->is_opening;
+        host->unfinished -= status != MR_REPLY_NEEDS_STATE && !host->is_opening;
         answer(request, (mr_reply_status)status);
     }
     return !message.broken ||
@@ -168,7 +168,7 @@ static int receive(mr_host *host, int timeout_ms, mr_error *err)
     mr_bytes message;
     int received = mr_process_receive(&host->process, timeout_ms, &message, err);
     if (received > 0 && !message.size) {
-        host->deadline_ns = mr_monotonic_ns() + patience_ns(host);
+        host->deadline_ns = mr_monotonic_ns() + timeout_ns(host);
         if (host->worker)
             mr_loop_watch(host->loop, host->process.socket);
         return 1;
@@ -184,7 +184,7 @@ static int receive(mr_host *host, int timeout_ms, mr_error *err)
     if (!received || !host->is_hung)
         return received;
     mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "the %s process hangs", mr_language_name(host->process.language));
-    mr_error_cause(err, "It has not answered for %g seconds.", (double)patience_ns(host) / 1e9);
+    mr_error_cause(err, "It has not answered for %g seconds.", (double)timeout_ns(host) / 1e9);
     mr_error_hint(err, "If the code is only slow, raise function.timeout.");
     return -1;
 }
@@ -204,7 +204,7 @@ static void lose_requests(mr_host *host, const mr_error *why)
 {
     host->loss = (mr_host_loss){ *why, host->is_hung, host->is_hung ? 0 : host->process.signal };
     host->restarts++;
-    if (!host->turn_is_taken) {
+    if (!host->is_exclusive) {
         warn_of_loss(host);
         host->lost.size = 0;
         mr_bytes sent = requests_in(&host->sent), unsent = requests_in(&host->calls.bytes);
@@ -212,7 +212,7 @@ static void lose_requests(mr_host *host, const mr_error *why)
         mr_buf_append(&host->lost, unsent.data, unsent.size);
     }
     empty(&host->calls);
-    empty(&host->ahead);
+    empty(&host->priority);
     host->unfinished = 0;
     for (uint32_t ticket = 0; ticket < host->ticket_count; ticket++)
         if (host->requests[ticket])
@@ -261,24 +261,24 @@ static bool finish_restart(mr_host *host, mr_error *err)
     return true;
 }
 
-static void give_turn(mr_host *host)
+static void grant_exclusive(mr_host *host)
 {
-    turn *first = host->first_turn;
-    host->first_turn = first->next;
-    host->turn_is_taken = true;
+    exclusive_waiter *first = host->first_waiter;
+    host->first_waiter = first->next;
+    host->is_exclusive = true;
     mr_worker_note_progress(host->worker);
     answer(&first->request, MR_REPLY_DONE);
 }
 
-/* While the process has nothing to do. */
+/* Call it only while the process is idle. */
 static bool send_next(mr_host *host, mr_error *err)
 {
-    if (host->ahead.count)
-        return send_batch(host, &host->ahead, err);
-    if (MR_LIKELY(!host->turn_is_taken && !host->first_turn))
+    if (host->priority.count)
+        return send_batch(host, &host->priority, err);
+    if (MR_LIKELY(!host->is_exclusive && !host->first_waiter))
         return !host->calls.count || send_batch(host, &host->calls, err);
-    if (!host->turn_is_taken && !host->unfinished)
-        give_turn(host);
+    if (!host->is_exclusive && !host->unfinished)
+        grant_exclusive(host);
     return true;
 }
 
@@ -297,7 +297,7 @@ static bool poll_host(mr_helper *helper, mr_error *err)
     }
     if (host->process.kill_ns)
         mr_worker_note_waiting(host->worker, mr_monotonic_ns() + EXIT_POLL_NS);
-    else if (host->spare_count < host->ticket_count || host->first_turn || host->deadline_ns)
+    else if (host->spare_count < host->ticket_count || host->first_waiter || host->deadline_ns)
         mr_worker_note_waiting(host->worker, host->deadline_ns);
     return true;
 }
@@ -306,9 +306,9 @@ static void close_host(mr_helper *helper)
 {
     mr_host *host = (mr_host *)helper;
     /* A process that is in a call may be stuck. Mostly it is about to answer, and then closes its writers. */
-    mr_process_close(&host->process, host->deadline_ns ? BUSY_TIDY_MS : MR_PROCESS_TIDY_MS);
+    mr_process_close(&host->process, host->deadline_ns ? BUSY_EXIT_MS : MR_PROCESS_EXIT_MS);
     mr_buf_free(&host->calls.bytes);
-    mr_buf_free(&host->ahead.bytes);
+    mr_buf_free(&host->priority.bytes);
     mr_buf_free(&host->sent);
     mr_buf_free(&host->lost);
     mr_arena_free(&host->reopening_arena);
@@ -352,8 +352,8 @@ static bool open_site(mr_site *site, const mr_routine *routine, mr_bytes descrip
     mr_request *request = MR_ARENA_NEW(arena, mr_request);
     request->arena = arena;
     host->is_opening = true;
-    add_request(host, &host->ahead, MR_SITE_OPENER, request, description);
-    if (!send_batch(host, &host->ahead, err))
+    add_request(host, &host->priority, MR_SITE_OPENER, request, description);
+    if (!send_batch(host, &host->priority, err))
         return false;
     while (!request->answered)
         if (receive(host, STOP_CHECK_MS, err) < 0 ||
@@ -421,30 +421,30 @@ mr_request mr_site_call(const mr_site *site, mr_bytes payload, const mr_caller *
     return call_through(&site->host->calls, site, payload, caller);
 }
 
-mr_request mr_site_go_on(const mr_site *site, mr_bytes payload, const mr_caller *caller)
+mr_request mr_site_continue(const mr_site *site, mr_bytes payload, const mr_caller *caller)
 {
-    return call_through(&site->host->ahead, site, payload, caller);
+    return call_through(&site->host->priority, site, payload, caller);
 }
 
-mr_request mr_site_call_ahead(const mr_site *site, mr_bytes payload, const mr_caller *caller)
+mr_request mr_site_call_exclusive(const mr_site *site, mr_bytes payload, const mr_caller *caller)
 {
     site->host->unfinished++;
-    return mr_site_go_on(site, payload, caller);
+    return mr_site_continue(site, payload, caller);
 }
 
-void mr_site_take_turn(const mr_site *site, const mr_caller *caller)
+void mr_site_begin_exclusive(const mr_site *site, const mr_caller *caller)
 {
     mr_host *host = site->host;
-    turn *own = MR_ARENA_NEW(caller->arena, turn);
+    exclusive_waiter *own = MR_ARENA_NEW(caller->arena, exclusive_waiter);
     own->request.waiter = caller->waiter;
-    *(host->first_turn ? &host->last_turn->next : &host->first_turn) = own;
-    host->last_turn = own;
+    *(host->first_waiter ? &host->last_waiter->next : &host->first_waiter) = own;
+    host->last_waiter = own;
     await_answer(&own->request, caller);
 }
 
-void mr_site_end_turn(const mr_site *site)
+void mr_site_end_exclusive(const mr_site *site)
 {
-    site->host->turn_is_taken = false;
+    site->host->is_exclusive = false;
 }
 
 uint64_t mr_site_restarts(const mr_site *site)

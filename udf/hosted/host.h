@@ -15,8 +15,8 @@ typedef struct mr_host mr_host;
 typedef enum {
     MR_REPLY_DONE,
     MR_REPLY_RAISED, /* (what was raised, the traceback) */
-    MR_REPLY_ASKS,   /* A processor needs state before it can go on. */
-    MR_REPLY_HALTED, /* A sink did not run it, because a request before it has raised. */
+    MR_REPLY_NEEDS_STATE,   /* A processor needs state before it can go on. */
+    MR_REPLY_HALTED, /* A sink skipped the request, because an earlier one raised an exception. */
     MR_REPLY_FATAL,  /* As RAISED, but no record is to blame: the code breaks its contract, or lacks a module. */
     MR_REPLY_LOST,
 } mr_reply_status;
@@ -35,10 +35,10 @@ typedef struct {
 typedef struct {
     mr_host *host;
     int64_t number;
-    mr_marshal_reader description; /* What opening it gave. */
+    mr_marshal_reader description; /* The process's answer when the site was opened. */
     const mr_routine *routine;
     /* For udf/hosted/isolation.h: */
-    mr_buf control; /* A payload that the process has lived through. */
+    mr_buf control; /* A payload that did not kill the process. */
     bool has_fresh_control;
     uint32_t blamed_in_a_row;
 } mr_site;
@@ -47,7 +47,7 @@ typedef struct {
 typedef struct {
     mr_arena *arena;
     mr_state_caller *waiter; /* In a keyed stage the key is parked, as for a cold read, and other keys go on. */
-    mr_fiber *fiber;         /* Otherwise this yields. */
+    mr_fiber *fiber;         /* Without a waiter, this fiber is suspended. */
 } mr_caller;
 
 mr_caller mr_caller_of(mr_ctx *ctx);
@@ -63,23 +63,23 @@ typedef struct {
 MR_MUST_USE bool mr_site_open(mr_site *site, const mr_routine *routine, const mr_type *const *inputs,
                               uint32_t input_count, mr_arena *arena, mr_error *err);
 
-/* On any thread: opens the routine in a process that it then ends, only to learn what that gives. */
+/* Opens the routine in a temporary process, only to get its description. Any thread may call it. */
 MR_MUST_USE bool mr_site_probe(const mr_plan *plan, const mr_routine *routine, mr_arena *arena,
                                mr_marshal_reader *description, mr_error *err);
 
 void mr_site_submit(const mr_site *site, mr_request *request, mr_bytes payload);
 mr_request mr_site_call(const mr_site *site, mr_bytes payload, const mr_caller *caller); /* Yields for the answer. */
 
-/* The same, for the rest of a call that has asked for state. */
-mr_request mr_site_go_on(const mr_site *site, mr_bytes payload, const mr_caller *caller);
+/* As mr_site_call, to continue a call that has asked for state. It goes ahead of new calls. */
+mr_request mr_site_continue(const mr_site *site, mr_bytes payload, const mr_caller *caller);
 
-/* Between these two, the process runs nothing but what the caller gives to mr_site_call_ahead. The first yields. */
-void mr_site_take_turn(const mr_site *site, const mr_caller *caller);
-void mr_site_end_turn(const mr_site *site);
-mr_request mr_site_call_ahead(const mr_site *site, mr_bytes payload, const mr_caller *caller);
+/* Between these two, the process runs nothing but what the caller gives to mr_site_call_exclusive. The first yields. */
+void mr_site_begin_exclusive(const mr_site *site, const mr_caller *caller);
+void mr_site_end_exclusive(const mr_site *site);
+mr_request mr_site_call_exclusive(const mr_site *site, mr_bytes payload, const mr_caller *caller);
 
 uint64_t mr_site_restarts(const mr_site *site);          /* When this rises, the code has lost all that it held. */
-const mr_host_loss *mr_site_loss(const mr_site *site);   /* The last. */
+const mr_host_loss *mr_site_loss(const mr_site *site);   /* The most recent loss. */
 mr_marshal_reader mr_site_lost_requests(const mr_site *site); /* Of every site, one after another. Borrowed until a yield. */
 
 /* False if the code raised an exception, with the call's error saying which. */

@@ -78,9 +78,9 @@ static mr_isolated judge(mr_isolation *self, mr_bytes payload)
 mr_isolated mr_isolate(mr_isolation *isolation, mr_bytes payload, mr_error *err)
 {
     mr_site *site = isolation->site;
-    mr_site_take_turn(site, &isolation->caller);
+    mr_site_begin_exclusive(site, &isolation->caller);
     mr_isolated verdict = judge(isolation, payload);
-    mr_site_end_turn(site);
+    mr_site_end_exclusive(site);
     if (verdict == MR_ISOLATED_ANSWERED)
         return verdict;
     const mr_host_loss *loss = mr_site_loss(site);

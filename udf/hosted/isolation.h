@@ -11,7 +11,7 @@ typedef struct mr_isolation mr_isolation;
 struct mr_isolation {
     mr_site *site;
     mr_caller caller;
-    /* Makes a whole call, with mr_site_call_ahead. False if the process was lost. A control's result is not used. */
+    /* Makes a whole call, with mr_site_call_exclusive. False if the process was lost. A control's result is not used. */
     bool (*call)(mr_isolation *isolation, mr_bytes payload, bool is_control);
     /* Optional: whether a lost request of the site holds a record, and so may serve as a control. */
     bool (*holds_record)(mr_bytes payload);
@@ -27,7 +27,7 @@ mr_isolated mr_isolate(mr_isolation *isolation, mr_bytes payload, mr_error *err)
 
 void mr_site_keep_control(mr_site *site, mr_bytes payload);
 
-/* The process has lived through this call. */
+/* Keeps a payload that succeeded, as a control. */
 static inline void mr_site_note_survived(mr_site *site, mr_bytes payload)
 {
     if (MR_UNLIKELY(!site->has_fresh_control))

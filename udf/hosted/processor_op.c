@@ -1,10 +1,12 @@
 /* A processor in Python. Each call takes along the key's value states and first timers, and its answer brings back its
- * writes, so most need one round trip. To read a list or a map, the host answers ASKS, and gets a further request.
+ * writes, so most need one round trip. To read a list or a map, the host answers NEEDS_STATE, and gets a further
+ * request.
  *
- *   request   (event, key, rows or expiry, processing time, watermark, values, timers or None)  or  (ANSWER, call, it)
- *   DONE      (steps, emitted rows)
- *   ASKS      (steps, call), where the last step is a question
- *   a step    (verb, variable or time, key, value) */
+ *   request       (event, key, rows or expiry, processing time, watermark, values, timers or None)
+ *                 or (ANSWER, call, the state that was asked for)
+ *   DONE          (steps, emitted rows)
+ *   NEEDS_STATE   (steps, call), where the last step is a read
+ *   a step        (verb, variable or time, key, value) */
 #include "udf/hosted/isolation.h"
 #include "udf/hosted/operators.h"
 #include "udf/processor.h"
@@ -147,9 +149,9 @@ static void pass_over_step(mr_marshal_reader *in, mr_buf *answer)
 /* Takes a call from its first reply to its last, which it leaves in *request, after the steps. A call that has failed
  * here is still answered to its end, since the host is waiting in the middle of it. `call` is NULL for a control.
  * False if the process was lost, and then the state is as it was. */
-static bool converse(const mr_site *site, const mr_caller *caller, millrace_call *call, mr_request *request)
+static bool apply_replies(const mr_site *site, const mr_caller *caller, millrace_call *call, mr_request *request)
 {
-    for (uint64_t restarts = request->restarts; request->status == MR_REPLY_DONE || request->status == MR_REPLY_ASKS;) {
+    for (uint64_t restarts = request->restarts; request->status == MR_REPLY_DONE || request->status == MR_REPLY_NEEDS_STATE;) {
         mr_marshal_reader *in = &request->reply;
         mr_buf answer = { .arena = caller->arena }, payload = { .arena = caller->arena };
         mr_marshal_take_tuple(in);
@@ -168,7 +170,7 @@ static bool converse(const mr_site *site, const mr_caller *caller, millrace_call
         if (!answer.size)
             mr_marshal_put_null(&answer);
         mr_buf_append(&payload, answer.data, answer.size);
-        *request = mr_site_go_on(site, mr_buf_bytes(&payload), caller);
+        *request = mr_site_continue(site, mr_buf_bytes(&payload), caller);
     }
     if (request->status == MR_REPLY_RAISED || request->status == MR_REPLY_FATAL)
         return true;
@@ -186,8 +188,8 @@ typedef struct {
 static bool call_alone(mr_isolation *isolation, mr_bytes payload, bool is_control)
 {
     hosted_call *self = (hosted_call *)isolation;
-    self->request = mr_site_call_ahead(isolation->site, payload, &isolation->caller);
-    return converse(isolation->site, &isolation->caller, is_control ? NULL : self->call, &self->request);
+    self->request = mr_site_call_exclusive(isolation->site, payload, &isolation->caller);
+    return apply_replies(isolation->site, &isolation->caller, is_control ? NULL : self->call, &self->request);
 }
 
 static bool handle(millrace_call *call, const mr_event *event)
@@ -198,7 +200,7 @@ static bool handle(millrace_call *call, const mr_event *event)
     mr_site *site = *call->data;
     mr_caller caller = mr_caller_of(call->ctx);
     mr_request request = mr_site_call(site, payload, &caller);
-    if (MR_UNLIKELY(!converse(site, &caller, call, &request))) {
+    if (MR_UNLIKELY(!apply_replies(site, &caller, call, &request))) {
         if (event->row_count > 1)
             return false; /* The rows come again, one by one. */
         hosted_call alone = { { site, caller, call_alone }, call };

@@ -104,7 +104,7 @@ static void ask_stable_ends(rd_kafka_t *handle, void *offsets, rd_kafka_AdminOpt
     rd_kafka_ListOffsets(handle, offsets, options, replies);
 }
 
-mr_kafka_code mr_kafka_list_stable_ends(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
+mr_kafka_code mr_kafka_list_stable_ends(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
                                         int64_t *offsets)
 {
     if (!count)
@@ -165,7 +165,7 @@ static void ask_deletion(rd_kafka_t *handle, void *offsets, rd_kafka_AdminOption
     rd_kafka_DeleteRecords_destroy(deletion);
 }
 
-mr_kafka_code mr_kafka_delete_records(mr_kafka_client *client, const mr_kafka_entry *before, uint32_t count)
+mr_kafka_code mr_kafka_delete_records(mr_kafka_client *client, const mr_kafka_partition_offset *before, uint32_t count)
 {
     rd_kafka_topic_partition_list_t *offsets = mr_rdkafka_list_of(before, count);
     rd_kafka_event_t *reply = mr_rdkafka_admin(client, RD_KAFKA_ADMIN_OP_DELETERECORDS, -1, ask_deletion, offsets);

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "connectors/kafka/cloud.h"
+#include "connectors/kafka/event_hubs.h"
 #include "connectors/kafka/librdkafka/handle.h"
 
 enum { TOPIC_NAME_BYTES_MAX = 249 };
@@ -217,7 +217,7 @@ void mr_rdkafka_wake(rd_kafka_t *handle, void *waker)
     self->wake(self->context);
 }
 
-rd_kafka_topic_partition_list_t *mr_rdkafka_list_of(const mr_kafka_entry *entries, uint32_t count)
+rd_kafka_topic_partition_list_t *mr_rdkafka_list_of(const mr_kafka_partition_offset *entries, uint32_t count)
 {
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)count);
     for (uint32_t i = 0; i < count; i++)

@@ -16,10 +16,11 @@ typedef struct {
     uint32_t started_count;
 } queued_fetch;
 
-/* The library drops what it has fetched meanwhile, and reports a truncation in the queue. */
+/* Has the broker check the leader epoch. librdkafka drops what it has fetched meanwhile, and reports any truncation in
+ * the queue. */
 static void validate(const queued_fetch *self, int32_t partition, int64_t offset, int32_t leader_epoch)
 {
-    rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(&(mr_kafka_entry){ self->topic, partition, offset }, 1);
+    rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(&(mr_kafka_partition_offset){ self->topic, partition, offset }, 1);
     rd_kafka_topic_partition_set_leader_epoch(list->elems, leader_epoch);
     rd_kafka_error_destroy(rd_kafka_seek_partitions(self->client->handle, list, 0));
     rd_kafka_topic_partition_list_destroy(list);
@@ -62,7 +63,7 @@ void mr_kafka_fetch_close(mr_kafka_fetch *fetch)
     free(self);
 }
 
-/* Only the library's words tell a truncation from an offset that is out of range, and say where it begins. */
+/* Only the text of librdkafka's error tells a truncation from an offset that is out of range, and gives the offset. */
 static mr_fetch_result find_truncation(mr_consumer_record *record)
 {
     static const char before_offset[] = "broker end offset is ";

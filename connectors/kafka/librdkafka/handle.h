@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "connectors/kafka/control.h"
-#include "connectors/kafka/tokens.h"
+#include "connectors/kafka/oauth_tokens.h"
 
 struct mr_kafka_client {
     const mr_table *table;
@@ -36,7 +36,7 @@ struct mr_kafka_topic {
 /* client.c. The first gives the next batch of delivery reports, or NULL. Errors before it become the last failure. */
 rd_kafka_event_t *mr_rdkafka_next_reports(mr_kafka_client *client, int timeout_ms);
 void mr_rdkafka_wake(rd_kafka_t *handle, void *waker); /* A queue's callback. */
-rd_kafka_topic_partition_list_t *mr_rdkafka_list_of(const mr_kafka_entry *entries, uint32_t count);
+rd_kafka_topic_partition_list_t *mr_rdkafka_list_of(const mr_kafka_partition_offset *entries, uint32_t count);
 void mr_rdkafka_set_defaults(rd_kafka_conf_t *conf, const mr_kafka_default *defaults, bool only_forced);
 MR_MUST_USE bool mr_rdkafka_configure(const mr_table *table, mr_kafka_role role, const mr_kafka_default *defaults,
                                       rd_kafka_conf_t *conf, mr_error *err);

@@ -18,7 +18,7 @@ bool mr_kafka_member_join(mr_kafka_member *member, const mr_table *table, int64_
         { "partition.assignment.strategy", member->cooperative ? "cooperative-sticky" : "range" },
         { "session.timeout.ms", session_ms },
         { "max.poll.interval.ms", "3600000" },
-        { "heartbeat.interval.ms", "100" }, /* A member hears of a rebalance in the answer to one. */
+        { "heartbeat.interval.ms", "100" }, /* Heartbeat responses announce rebalances. */
         { "enable.auto.commit", "false" },
         { 0 },
     };
@@ -35,8 +35,7 @@ bool mr_kafka_member_join(mr_kafka_member *member, const mr_table *table, int64_
     return mr_error_cause(err, "%s.", rd_kafka_err2str(code));
 }
 
-/* The library is answered with no partitions, so that it fetches none. It tracks the group's assignment all the same.
- */
+/* librdkafka is assigned no partitions, so that it fetches nothing. It still tracks the group's assignment. */
 static void rebalance(mr_kafka_member *member, rd_kafka_event_t *event)
 {
     rd_kafka_t *handle = member->client->handle;

@@ -60,7 +60,7 @@ void mr_kafka_find_leaders(mr_kafka_client *client, const char *topic)
 }
 
 /* Kafka's protocol takes the two ends as the times -2 and -1, so one request to each leader answers for them all. */
-static mr_kafka_code list_some_offsets(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
+static mr_kafka_code list_some_offsets(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
                                        int timeout_ms, int64_t *offsets, int32_t *leader_epochs)
 {
     rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(entries, count);
@@ -79,7 +79,7 @@ static mr_kafka_code list_some_offsets(mr_kafka_client *client, const mr_kafka_e
     return code;
 }
 
-mr_kafka_code mr_kafka_list_offsets(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
+mr_kafka_code mr_kafka_list_offsets(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
                                     int timeout_ms, int64_t *offsets, int32_t *leader_epochs)
 {
     mr_kafka_code code = MR_KAFKA_OK;
@@ -101,7 +101,7 @@ static bool is_group_denied(mr_kafka_client *client)
     return is_denied;
 }
 
-mr_kafka_code mr_kafka_fetch_committed(mr_kafka_client *client, const mr_kafka_entry *entries, uint32_t count,
+mr_kafka_code mr_kafka_fetch_committed(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
                                        int timeout_ms, mr_arena *arena, mr_kafka_committed *out)
 {
     rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(entries, count);

@@ -148,7 +148,7 @@ static bool check_number(const setting *at)
                         "option \"%s\" must be a whole number from 1 to %d", at->option->name, INT32_MAX);
 }
 
-/* A source's watcher reads it for itself. */
+/* Only a producer passes metadata.max.age.ms on. A source's watcher reads the option itself. */
 static bool convert_metadata_age(const setting *at)
 {
     enum { REFRESH_MS_MAX = 3600000 };
@@ -410,7 +410,8 @@ int64_t mr_kafka_requests_max(const mr_table *table)
     return mr_option_bool(table, PREFIX "enable.idempotence", all_ack) ? IDEMPOTENT_REQUESTS_MAX : 1;
 }
 
-/* Settings that Java reconciles by itself, and librdkafka would refuse together. Order must survive either way. */
+/* Adjusts settings that the Java client reconciles by itself, and that librdkafka would refuse together. A producer
+ * keeps its records in order with or without idempotence. */
 static void reconcile(const setting *at)
 {
     rd_kafka_conf_t *conf = at->conf;

@@ -19,8 +19,8 @@ static const mr_kafka_default native_defaults[] = {
     { 0 },
 };
 
-/* Besides those that properties.c has a rule for. Each is under the library's name, with the one value that the native
- * client has, if it has only one. */
+/* The properties that the native client supports, besides those with a rule in properties.c, under librdkafka's names.
+ * Where a value is given, it is the only one supported. */
 static const mr_kafka_default honoured[] = {
     { "acks" },
     { "allow.auto.create.topics" },

@@ -16,21 +16,6 @@ static mr_kafka_txn_result result_of(rd_kafka_error_t *error)
     return result;
 }
 
-mr_kafka_code mr_kafka_commit_offset(mr_kafka_client *client, mr_kafka_entry entry, int timeout_ms)
-{
-    rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(&entry, 1);
-    rd_kafka_queue_t *replies = rd_kafka_queue_new(client->handle);
-    mr_kafka_code code = rd_kafka_commit_queue(client->handle, list, replies, NULL, NULL);
-    if (!code) {
-        rd_kafka_event_t *reply = rd_kafka_queue_poll(replies, timeout_ms);
-        code = reply ? rd_kafka_event_error(reply) : RD_KAFKA_RESP_ERR__TIMED_OUT;
-        rd_kafka_event_destroy(reply);
-    }
-    rd_kafka_queue_destroy(replies);
-    rd_kafka_topic_partition_list_destroy(list);
-    return code;
-}
-
 mr_kafka_txn_result mr_kafka_txn_init(mr_kafka_client *producer, int timeout_ms)
 {
     return result_of(rd_kafka_init_transactions(producer->handle, timeout_ms));
@@ -42,7 +27,7 @@ mr_kafka_txn_result mr_kafka_txn_begin(mr_kafka_client *producer)
 }
 
 mr_kafka_txn_result mr_kafka_txn_send_offsets(mr_kafka_client *producer, const char *group,
-                                              const mr_kafka_entry *offsets, uint32_t count, const char *metadata,
+                                              const mr_kafka_partition_offset *offsets, uint32_t count, const char *metadata,
                                               int timeout_ms)
 {
     rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(offsets, count);

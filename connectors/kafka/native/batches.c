@@ -1,8 +1,10 @@
+/* A producer's batches: appending records, choosing their partitions, and splitting a batch that a broker has
+ * refused. */
 #include "connectors/kafka/native/batches.h"
 
 #include <stdlib.h>
 
-enum { STICKY_MS = 10, SHUNNED_MS = 5000 };
+enum { STICKY_MS = 10, AVOID_FAILED_LEADER_MS = 5000 };
 
 static size_t note_size(const mr_kafka_producer *self)
 {
@@ -35,7 +37,8 @@ static void free_batch(mr_produce_batch *batch)
     free(batch);
 }
 
-/* With many partitions, a batch that once was large must not keep its room, or each would in the end. */
+/* Keeps a batch for reuse, unless it is oversized. Otherwise, with many partitions, every batch would in time grow to
+ * the largest size. */
 static void give_back(mr_kafka_producer *self, mr_produce_batch *batch)
 {
     self->status.held_bytes -= batch->bytes.size + batch->notes.size;
@@ -99,7 +102,7 @@ static uint32_t sticky_partition(mr_producer_topic *topic)
         topic->sticky = (topic->sticky + 1) % topic->partition_count;
         const mr_kafka_node *leader = mr_kafka_leader_of(topic->view, (int32_t)topic->sticky);
         if (leader && (!leader->connection.failure_count ||
-                       now_ns >= leader->connection.paused_until_ns + SHUNNED_MS * MR_NS_PER_MS))
+                       now_ns >= leader->connection.paused_until_ns + AVOID_FAILED_LEADER_MS * MR_NS_PER_MS))
             break;
     }
     return topic->sticky;
@@ -109,7 +112,7 @@ static inline mr_produce_queue *queue_for(mr_producer_topic *topic, const mr_pro
 {
     uint32_t count = topic->partition_count;
     if (MR_UNLIKELY(!count || record->partition >= (int64_t)count))
-        return &topic->unplaced;
+        return &topic->unpartitioned;
     if (record->partition >= 0)
         return topic->queues[record->partition];
     return topic->queues[record->key.data ? (uint32_t)mr_kafka_partition_of_key(record->key, count, false)
@@ -143,14 +146,14 @@ typedef struct {
     const char *next_note, *note;
     mr_producer_record record;
     mr_arena arena;
-} rereading;
+} batch_reader;
 
-static rereading reread_first(mr_produce_queue *queue)
+static batch_reader open_first_batch(mr_produce_queue *queue)
 {
     mr_produce_batch *batch = queue->first;
     if (!(queue->first = batch->next))
         queue->last = NULL;
-    rereading at = { queue->topic->producer, batch, batch->header, batch->notes.data };
+    batch_reader at = { queue->topic->producer, batch, batch->header, batch->notes.data };
     at.rest.next_offset = at.rest.count;
     at.rest.records =
         (mr_bytes){ batch->bytes.data + MR_BATCH_HEADER_BYTES, batch->bytes.size - MR_BATCH_HEADER_BYTES };
@@ -158,7 +161,7 @@ static rereading reread_first(mr_produce_queue *queue)
 }
 
 /* After the last record, it frees the batch. */
-static bool reread(rereading *at)
+static bool read_next(batch_reader *at)
 {
     mr_consumer_record read;
     if (!mr_record_take(&at->rest, &read)) {
@@ -178,14 +181,14 @@ static bool reread(rereading *at)
 
 void mr_produce_queue_pop(mr_produce_queue *queue)
 {
-    give_back(queue->topic->producer, reread_first(queue).batch);
+    give_back(queue->topic->producer, open_first_batch(queue).batch);
 }
 
-static void refuse(const mr_producer_topic *topic, const rereading *at, mr_kafka_code code)
+static void refuse(const mr_producer_topic *topic, const batch_reader *at, mr_kafka_code code)
 {
     mr_kafka_producer *self = topic->producer;
     mr_refused_record refused = { topic->view->name.data, at->note, at->record.key, at->record.value, code };
-    self->status.progress_ns = self->brokers.turn.now_ns;
+    self->status.progress_ns = self->brokers.poll.now_ns;
     if (!self->status.fatal && !self->config.refused(self->config.context, &refused)) {
         self->status.fatal = code;
         self->status.fatal_topic = refused.topic;
@@ -194,16 +197,16 @@ static void refuse(const mr_producer_topic *topic, const rereading *at, mr_kafka
 
 void mr_produce_queue_refuse(mr_produce_queue *queue, mr_kafka_code code)
 {
-    for (rereading at = reread_first(queue); reread(&at);)
+    for (batch_reader at = open_first_batch(queue); read_next(&at);)
         refuse(queue->topic, &at, code);
 }
 
-void mr_produce_queue_halve(mr_produce_queue *queue)
+void mr_produce_queue_split(mr_produce_queue *queue)
 {
     mr_kafka_producer *self = queue->topic->producer;
-    rereading at = reread_first(queue);
+    batch_reader at = open_first_batch(queue);
     mr_produce_batch *halves[] = { take_batch(self, at.batch->first_record), take_batch(self, at.batch->first_record) };
-    for (int32_t half = at.rest.count / 2; reread(&at);)
+    for (int32_t half = at.rest.count / 2; read_next(&at);)
         append_to(self, halves[halves[0]->header.count == half], &at.record, at.note);
     halves[0]->is_closed = halves[1]->is_closed = true;
     halves[0]->next = halves[1];
@@ -212,13 +215,13 @@ void mr_produce_queue_halve(mr_produce_queue *queue)
     queue->last = queue->last ? queue->last : halves[1];
 }
 
-static void place_records(mr_produce_queue *from)
+static void partition_records(mr_produce_queue *from)
 {
     while (from->first) {
         uint64_t number = from->first->first_record;
-        for (rereading at = reread_first(from); reread(&at);) {
+        for (batch_reader at = open_first_batch(from); read_next(&at);) {
             mr_produce_queue *to = queue_for(from->topic, &at.record);
-            if (to == &from->topic->unplaced) {
+            if (to == &from->topic->unpartitioned) {
                 refuse(from->topic, &at, MR_KAFKA_LOCAL_UNKNOWN_PARTITION);
                 continue;
             }
@@ -229,21 +232,21 @@ static void place_records(mr_produce_queue *from)
     }
 }
 
-void mr_producer_topic_place(mr_producer_topic *topic)
+void mr_producer_topic_assign_partitions(mr_producer_topic *topic)
 {
     mr_arena *arena = &topic->producer->brokers.arena;
     topic->partition_count = topic->view->partition_count;
     while (topic->queue_count < topic->partition_count) {
         mr_produce_queue *queue = MR_ARENA_NEW(arena, mr_produce_queue);
         *queue = (mr_produce_queue){
-            .topic = topic, .number = (int32_t)topic->queue_count, .producer_id = -1, .spent_producer_id = -1
+            .topic = topic, .number = (int32_t)topic->queue_count, .producer_id = -1, .former_producer_id = -1
         };
         MR_ARENA_PUSH(arena, topic->queues, topic->queue_count, queue);
     }
     for (uint32_t i = topic->partition_count; i < topic->queue_count; i++)
         if (!topic->queues[i]->in_flight)
-            place_records(topic->queues[i]);
-    place_records(&topic->unplaced);
+            partition_records(topic->queues[i]);
+    partition_records(&topic->unpartitioned);
 }
 
 void mr_producer_free_batches(mr_kafka_producer *self)

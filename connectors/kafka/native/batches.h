@@ -13,8 +13,8 @@ typedef struct mr_produce_batch {
     uint64_t first_record; /* No record of this batch or of those after it has a lower number. */
     int64_t opened_ns;
     bool is_closed;      /* It takes no more records. */
-    bool has_sequence;   /* Its header has the numbers that every try must repeat. */
-    bool may_be_written; /* A try has ended without a clear no. */
+    bool has_sequence;   /* The header has the sequence numbers that every retry must repeat. */
+    bool may_be_written; /* An attempt ended with no definite refusal, so the broker may have the batch. */
     bool is_in_flight;
     uint32_t corruptions; /* How often the broker has called it corrupt. */
     uint32_t request;     /* Its id, while it is in flight. */
@@ -27,11 +27,11 @@ typedef struct {
     int32_t number; /* Or MR_KAFKA_ANY_PARTITION, for the records that wait for their topic's metadata. */
     bool is_listed; /* In the producer's `busy`. */
 
-    mr_kafka_node *node; /* Where those in flight went. */
+    mr_kafka_node *node; /* The node that the batches in flight were sent to. */
     uint32_t in_flight;
-    bool is_draining; /* One has failed, so none is sent until all are back. */
+    bool is_draining; /* A batch has failed, so none is sent until all in flight are answered. */
     int64_t paused_until_ns, acknowledged_ns;
-    int64_t producer_id, spent_producer_id;
+    int64_t producer_id, former_producer_id;
     int16_t producer_epoch;
     int32_t next_sequence;
 } mr_produce_queue;
@@ -39,7 +39,7 @@ typedef struct {
 struct mr_producer_topic {
     mr_kafka_producer *producer;
     mr_kafka_topic_view *view;
-    mr_produce_queue **queues, unplaced;
+    mr_produce_queue **queues, unpartitioned;
     uint32_t queue_count, partition_count; /* A topic that was made again may have fewer partitions than queues. */
     size_t batch_bytes_max;
     uint32_t sticky; /* The partition for records with no key, until the next time. */
@@ -51,9 +51,9 @@ struct mr_kafka_producer {
     mr_producer_config config;
     size_t bytes_max; /* In effect. */
     int64_t wall_ms;  /* For records that have no timestamp, or 0 after a poll. */
-    int64_t begun_ns; /* When that was read. */
+    int64_t begun_ns; /* The monotonic time when `wall_ms` was read. */
     mr_kafka_brokers brokers;
-    mr_produce_queue **busy; /* All that have batches, and some that had. */
+    mr_produce_queue **busy; /* Every queue that has batches, and some that have just emptied. */
     uint32_t busy_count, busy_capacity;
     mr_produce_batch *spare;
     size_t spare_bytes;
@@ -61,7 +61,7 @@ struct mr_kafka_producer {
 
     int64_t id; /* Or -1. */
     int16_t epoch;
-    mr_kafka_node *id_node; /* Has been asked for one, unless it is NULL. */
+    mr_kafka_node *id_node; /* The node that has been asked for a producer id, or NULL. */
     int64_t id_due_ns;
     uint32_t rotation;
     mr_buf chosen, compressed; /* For the request that is being written. */
@@ -70,9 +70,10 @@ struct mr_kafka_producer {
 
 /* These take the queue's first batch, which is not in flight. */
 void mr_produce_queue_pop(mr_produce_queue *queue);
-void mr_produce_queue_refuse(mr_produce_queue *queue, mr_kafka_code code); /* Tells of each record, and pops it. */
-void mr_produce_queue_halve(mr_produce_queue *queue);
+/* Reports each record as refused, and pops the batch. */
+void mr_produce_queue_refuse(mr_produce_queue *queue, mr_kafka_code code);
+void mr_produce_queue_split(mr_produce_queue *queue);
 
 /* Once the topic has been described: moves the records that have no partition, or whose partition is gone. */
-void mr_producer_topic_place(mr_producer_topic *topic);
+void mr_producer_topic_assign_partitions(mr_producer_topic *topic);
 void mr_producer_free_batches(mr_kafka_producer *self);

@@ -7,18 +7,19 @@
 #include "expr/convert.h"
 
 enum {
-    USUAL_PORT = 9092,
-    CONTROL_PATIENCE_MS = 10000,
+    DEFAULT_PORT = 9092,
+    METADATA_TIMEOUT_MS = 10000,
     SILENCE_MS = 2000,     /* Beyond a fetch's own wait. */
-    REGRESSION_MS = 10000, /* An older epoch is taken for stale news this long, and then for a restored cluster. */
-    FAILURES_TO_TELL = 4,
+    /* An older leader epoch is ignored as stale for this long. After that, the cluster is taken to have been
+     * restored. */
+    REGRESSION_MS = 10000,
     PARTITION_BYTES_MIN = 18,
 };
 
 #define MS MR_NS_PER_MS
 
 /* Each is [PROTOCOL://]HOST[:PORT], with an IPv6 address in brackets. */
-static void add_seeds(mr_kafka_brokers *self, const char *servers)
+static void parse_bootstrap_servers(mr_kafka_brokers *self, const char *servers)
 {
     char *rest = mr_arena_string(&self->arena, mr_bytes_of(servers));
     for (char *host; (host = strsep(&rest, ", \t\r\n"));) {
@@ -26,45 +27,45 @@ static void add_seeds(mr_kafka_brokers *self, const char *servers)
             continue;
         host = strstr(host, "://") ? strstr(host, "://") + strlen("://") : host;
         char *colon = strrchr(host, ':');
-        int32_t port = USUAL_PORT;
+        int32_t port = DEFAULT_PORT;
         if (colon && (colon == strchr(host, ':') || colon[-1] == ']')) {
             *colon = '\0';
             port = (int32_t)strtol(colon + 1, NULL, 10);
         }
         host += *host == '[';
         host[strcspn(host, "]")] = '\0';
-        MR_ARENA_PUSH(&self->arena, self->seeds, self->seed_count,
+        MR_ARENA_PUSH(&self->arena, self->bootstrap, self->bootstrap_count,
                       (struct mr_kafka_address){ *host ? host : "localhost", port });
     }
-    if (!self->seed_count)
-        MR_ARENA_PUSH(&self->arena, self->seeds, self->seed_count, (struct mr_kafka_address){ "", USUAL_PORT });
+    if (!self->bootstrap_count)
+        MR_ARENA_PUSH(&self->arena, self->bootstrap, self->bootstrap_count, (struct mr_kafka_address){ "", DEFAULT_PORT });
 }
 
 /* Goes round the bootstrap addresses and the known brokers. */
-static void move_control(mr_kafka_brokers *self)
+static void try_next_broker(mr_kafka_brokers *self)
 {
-    uint32_t index = self->addresses_tried++ % (self->seed_count + self->node_count);
-    const mr_connection *known = index < self->seed_count ? NULL : &self->nodes[index - self->seed_count]->connection;
-    self->control.host = known ? known->host : self->seeds[index].host;
-    self->control.port = known ? known->port : self->seeds[index].port;
+    uint32_t index = self->addresses_tried++ % (self->bootstrap_count + self->node_count);
+    const mr_connection *known = index < self->bootstrap_count ? NULL : &self->nodes[index - self->bootstrap_count]->connection;
+    self->metadata.host = known ? known->host : self->bootstrap[index].host;
+    self->metadata.port = known ? known->port : self->bootstrap[index].port;
 }
 
 void mr_kafka_brokers_init(mr_kafka_brokers *self, const mr_kafka_settings *settings, mr_loop *loop,
-                           int64_t patience_ms)
+                           int64_t timeout_ms)
 {
     *self = (mr_kafka_brokers){
-        .turn = { settings, loop, .due_ns = INT64_MAX },
-        .patience_ms = patience_ms,
+        .poll = { settings, loop, .due_ns = INT64_MAX },
+        .timeout_ms = timeout_ms,
         .addresses_tried = settings->first_server,
-        .control = { &self->turn, .node = -1, MR_MIN(settings->response_timeout_ms, CONTROL_PATIENCE_MS) },
+        .metadata = { &self->poll, .node = -1, MR_MIN(settings->response_timeout_ms, METADATA_TIMEOUT_MS) },
     };
-    add_seeds(self, settings->servers);
-    move_control(self);
+    parse_bootstrap_servers(self, settings->servers);
+    try_next_broker(self);
 }
 
 void mr_kafka_brokers_free(mr_kafka_brokers *self)
 {
-    mr_connection_free(&self->control);
+    mr_connection_free(&self->metadata);
     for (uint32_t i = 0; i < self->node_count; i++)
         mr_connection_free(&self->nodes[i]->connection);
     for (uint32_t i = 0; i < self->topic_count; i++)
@@ -94,7 +95,7 @@ mr_kafka_topic_view *mr_kafka_brokers_add_topic(mr_kafka_brokers *self, mr_bytes
     if (!tsearch(topic, &self->topic_tree, by_name))
         mr_out_of_memory();
     MR_ARENA_PUSH(&self->arena, self->topics, self->topic_count, topic);
-    self->is_stale = self->turn.has_events = true;
+    self->is_stale = self->poll.has_events = true;
     self->pause_ms = 0;
     return topic;
 }
@@ -119,7 +120,7 @@ static void take_node(mr_kafka_brokers *self, mr_wire *in)
     mr_kafka_node *node = mr_kafka_brokers_find_node(self, id);
     if (!node) {
         node = MR_ARENA_NEW(&self->arena, mr_kafka_node);
-        node->connection = (mr_connection){ &self->turn, "", -1, id, self->patience_ms };
+        node->connection = (mr_connection){ &self->poll, "", -1, id, self->timeout_ms };
         MR_ARENA_PUSH(&self->arena, self->nodes, self->node_count, node);
     }
     mr_connection *connection = &node->connection;
@@ -132,11 +133,11 @@ static void take_node(mr_kafka_brokers *self, mr_wire *in)
 
 static void take_leader(mr_kafka_brokers *self, mr_kafka_leadership *known, int32_t leader, int32_t epoch)
 {
-    int64_t now_ns = self->turn.now_ns;
+    int64_t now_ns = self->poll.now_ns;
     if (epoch >= 0 && epoch < known->epoch) {
         known->regressed_ns = known->regressed_ns ? known->regressed_ns : now_ns;
         if (now_ns < known->regressed_ns + REGRESSION_MS * MS) {
-            mr_connection_drop(&self->control); /* Another broker may know better. */
+            mr_connection_drop(&self->metadata); /* Another broker may know better. */
             return;
         }
     }
@@ -173,7 +174,7 @@ static void take_topic(mr_kafka_brokers *self, mr_wire *in)
         if (code != MR_KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
             topic->missing_ns = 0;
         else if (!topic->missing_ns)
-            topic->missing_ns = self->turn.now_ns;
+            topic->missing_ns = self->poll.now_ns;
         for (uint32_t i = 0; code && i < topic->partition_count; i++)
             topic->partitions[i].leader = NULL;
         if (!code && count)
@@ -194,7 +195,7 @@ static void take_topic(mr_kafka_brokers *self, mr_wire *in)
 
 static void take_metadata(mr_kafka_brokers *self, mr_wire *in)
 {
-    mr_connection_throttle(&self->control, mr_wire_int32(in));
+    mr_connection_throttle(&self->metadata, mr_wire_int32(in));
     for (uint32_t left = mr_wire_count(in, 1); left; left--)
         take_node(self, in);
     mr_wire_string(in); /* The cluster's id, and its controller. */
@@ -202,33 +203,33 @@ static void take_metadata(mr_kafka_brokers *self, mr_wire *in)
     for (uint32_t left = mr_wire_count(in, 1); left; left--)
         take_topic(self, in);
     if (in->is_bad)
-        mr_connection_refuse_response(&self->control);
+        mr_connection_refuse_response(&self->metadata);
     self->is_described |= !in->is_bad;
 }
 
-bool mr_kafka_brokers_begin_turn(mr_kafka_brokers *self, int64_t now_ns)
+bool mr_kafka_brokers_begin_poll(mr_kafka_brokers *self, int64_t now_ns)
 {
-    self->turn.now_ns = now_ns;
-    self->turn.due_ns = INT64_MAX;
-    self->turn.has_events = false;
-    bool has_news = false, was_asking = mr_connection_in_flight(&self->control);
+    self->poll.now_ns = now_ns;
+    self->poll.due_ns = INT64_MAX;
+    self->poll.has_events = false;
+    bool has_metadata = false, was_asking = mr_connection_in_flight(&self->metadata);
     mr_response response;
-    for (mr_connection_event event; (event = mr_connection_next(&self->control, &response));) {
+    for (mr_connection_event event; (event = mr_connection_next(&self->metadata, &response));) {
         if (event == MR_CONNECTION_RESPONSE) {
             take_metadata(self, &response.body);
-            has_news = true;
+            has_metadata = true;
         } else {
-            self->is_stale |= was_asking || self->control.failure_count;
-            move_control(self);
+            self->is_stale |= was_asking || self->metadata.failure_count;
+            try_next_broker(self);
         }
     }
-    return has_news;
+    return has_metadata;
 }
 
 static void ask_for_metadata(mr_kafka_brokers *self)
 {
-    const mr_kafka_settings *settings = self->turn.settings;
-    mr_buf *out = mr_connection_begin(&self->control, MR_API_METADATA);
+    const mr_kafka_settings *settings = self->poll.settings;
+    mr_buf *out = mr_connection_begin(&self->metadata, MR_API_METADATA);
     mr_wire_put_count(out, self->topic_count);
     for (uint32_t i = 0; i < self->topic_count; i++) {
         mr_buf_append(out, (const char[MR_UUID_BYTES]){ 0 }, MR_UUID_BYTES);
@@ -237,36 +238,30 @@ static void ask_for_metadata(mr_kafka_brokers *self)
     }
     mr_wire_put(out, 1, settings->creates_topics);
     mr_wire_put(out, 1, false); /* No authorized operations. */
-    mr_connection_send(&self->control);
-    bool is_repeated = self->turn.now_ns < self->asked_ns + 2 * self->pause_ms * MS;
+    mr_connection_send(&self->metadata);
+    bool is_repeated = self->poll.now_ns < self->asked_ns + 2 * self->pause_ms * MS;
     self->pause_ms = MR_MIN(is_repeated ? 2 * self->pause_ms : settings->retry_ms, settings->retry_ms_max);
-    self->asked_ns = self->turn.now_ns;
+    self->asked_ns = self->poll.now_ns;
     self->is_stale = false;
 }
 
-void mr_kafka_brokers_end_turn(mr_kafka_brokers *self)
+void mr_kafka_brokers_end_poll(mr_kafka_brokers *self)
 {
-    mr_kafka_turn *turn = &self->turn;
-    int64_t age_ms = turn->settings->metadata_age_ms;
+    mr_kafka_poll_state *poll = &self->poll;
+    int64_t age_ms = poll->settings->metadata_age_ms;
     if (!self->is_stale && age_ms > 0 && self->topic_count)
-        self->is_stale = mr_kafka_has_come(turn, self->asked_ns + age_ms * MS);
-    if (self->is_stale && !mr_connection_in_flight(&self->control) &&
-        mr_kafka_has_come(turn, self->asked_ns + self->pause_ms * MS) && mr_connection_want(&self->control))
+        self->is_stale = mr_kafka_is_due(poll, self->asked_ns + age_ms * MS);
+    if (self->is_stale && !mr_connection_in_flight(&self->metadata) &&
+        mr_kafka_is_due(poll, self->asked_ns + self->pause_ms * MS) && mr_connection_ready(&self->metadata))
         ask_for_metadata(self);
 }
 
-bool mr_connection_keeps_failing(const mr_connection *connection)
-{
-    return connection->failure_count >= FAILURES_TO_TELL ||
-           (connection->failure_count && connection->turn->failure.code == MR_KAFKA_LOCAL_TIMED_OUT);
-}
-
-bool mr_kafka_brokers_watch(mr_kafka_brokers *self, const mr_kafka_node *node)
+bool mr_kafka_brokers_check_node(mr_kafka_brokers *self, const mr_kafka_node *node)
 {
     const mr_connection *connection = &node->connection;
-    int64_t silence_ms = SILENCE_MS + self->turn.settings->fetch_wait_ms;
+    int64_t silence_ms = SILENCE_MS + self->poll.settings->fetch_wait_ms;
     bool is_silent =
-        mr_connection_in_flight(connection) && mr_kafka_has_come(&self->turn, connection->heard_ns + silence_ms * MS);
+        mr_connection_in_flight(connection) && mr_kafka_is_due(&self->poll, connection->heard_ns + silence_ms * MS);
     self->is_stale |= is_silent || (connection->failure_count && connection->state != MR_CONNECTION_READY);
     return is_silent;
 }

@@ -1,6 +1,7 @@
-/* connectors/kafka/native/brokers.h: what a fetcher or a producer knows of the cluster: its brokers, each with a
- * connection, and who leads its topics' partitions. Metadata has a connection of its own, since a broker answers in
- * turn and a fetch may wait. Nodes and topics live until the end, and do not move. */
+/* connectors/kafka/native/brokers.h: a fetcher's or producer's cluster metadata: the brokers, each with a connection,
+ * and the leaders of its topics' partitions. Metadata requests have their own connection, since a broker answers a
+ * connection's requests in order and a Fetch may wait. Nodes and topics are never moved, and are freed with the
+ * whole. */
 #pragma once
 
 #include "base/encoding.h"
@@ -9,7 +10,7 @@
 
 typedef struct {
     mr_connection connection;
-    void *own; /* The fetcher's or the producer's, here and below. */
+    void *own; /* The fetcher's or producer's state for this node. */
 } mr_kafka_node;
 
 typedef struct {
@@ -30,36 +31,36 @@ typedef struct {
 } mr_kafka_topic_view;
 
 typedef struct {
-    mr_kafka_turn turn;
+    mr_kafka_poll_state poll;
     mr_arena arena;
     mr_kafka_node **nodes;
     mr_kafka_topic_view **topics;
     uint32_t node_count, topic_count;
     void *topic_tree; /* For tsearch. */
-    int64_t patience_ms;
+    int64_t timeout_ms;
 
-    mr_connection control;
+    mr_connection metadata;
     struct mr_kafka_address {
         const char *host;
         int32_t port;
-    } * seeds;
-    uint32_t seed_count, addresses_tried;
+    } * bootstrap;
+    uint32_t bootstrap_count, addresses_tried;
     bool is_stale, is_described;
     int64_t asked_ns, pause_ms;
 } mr_kafka_brokers;
 
-/* `patience_ms` is for the nodes' connections. It must stay where it is. */
+/* `timeout_ms` is the response timeout of the nodes' connections. `self` must not move afterwards. */
 void mr_kafka_brokers_init(mr_kafka_brokers *self, const mr_kafka_settings *settings, mr_loop *loop,
-                           int64_t patience_ms);
+                           int64_t timeout_ms);
 void mr_kafka_brokers_free(mr_kafka_brokers *self);
 
-/* Begins a turn. True if it has brought new metadata. */
-bool mr_kafka_brokers_begin_turn(mr_kafka_brokers *self, int64_t now_ns);
-void mr_kafka_brokers_end_turn(mr_kafka_brokers *self); /* Asks for metadata if that is due, as `is_stale` makes it. */
+/* Begins a poll. True if new metadata has arrived. */
+bool mr_kafka_brokers_begin_poll(mr_kafka_brokers *self, int64_t now_ns);
+void mr_kafka_brokers_end_poll(mr_kafka_brokers *self); /* Ends a poll, and asks for metadata if it is stale. */
 
-/* For a node that is needed: asks who leads while it does not answer. True if it has owed a response for seconds. */
-bool mr_kafka_brokers_watch(mr_kafka_brokers *self, const mr_kafka_node *node);
-bool mr_connection_keeps_failing(const mr_connection *connection);
+/* Call it for each node that is in use. It marks the metadata stale while the node does not answer, since the leader
+ * may have moved. True if a response is seconds overdue. */
+bool mr_kafka_brokers_check_node(mr_kafka_brokers *self, const mr_kafka_node *node);
 
 mr_kafka_topic_view *mr_kafka_brokers_add_topic(mr_kafka_brokers *self, mr_bytes name);        /* Or finds it. */
 mr_kafka_topic_view *mr_kafka_brokers_find_topic(const mr_kafka_brokers *self, mr_bytes name); /* Or NULL. */

@@ -6,7 +6,7 @@
 
 typedef enum { MR_KAFKA_UNCOMPRESSED, MR_KAFKA_GZIP, MR_KAFKA_SNAPPY, MR_KAFKA_LZ4, MR_KAFKA_ZSTD } mr_kafka_codec;
 
-enum { MR_KAFKA_USUAL_LEVEL = -1 };
+enum { MR_KAFKA_DEFAULT_LEVEL = -1 };
 
 /* The libraries' working memory, each made at its first use. Zeroed, it is ready. */
 typedef struct {

@@ -5,7 +5,7 @@
  * A connection comes up when it is wanted, and after a failure pauses for longer each time. */
 #pragma once
 
-#include "connectors/kafka/native/login.h"
+#include "connectors/kafka/native/sasl.h"
 #include "connectors/kafka/native/network.h"
 #include "connectors/kafka/native/wire.h"
 
@@ -22,29 +22,29 @@ typedef enum {
 
 enum { MR_KAFKA_REQUESTS_MAX = 5 };
 
-/* What a worker's connections share. The fetcher or producer sets the time before each turn. */
-typedef struct mr_kafka_turn {
+/* The state that a fetcher's or producer's connections share. Their owner sets `now_ns` before each poll. */
+typedef struct mr_kafka_poll_state {
     const mr_kafka_settings *settings;
     mr_loop *loop;
     int64_t now_ns;
-    int64_t due_ns;           /* The next turn is due by then… */
-    bool has_events;          /* …or once this is set. */
-    mr_kafka_failure failure; /* The last, as "host:port/node: what happened". */
+    int64_t due_ns;           /* The next poll is due at this time, or as soon as `has_events` is set. */
+    bool has_events;
+    mr_kafka_failure failure; /* The last failure, as "host:port/node: what happened". */
     int64_t failed_ns;
     int64_t throttled_until_ns; /* The end of the last pause that a quota has imposed. */
-} mr_kafka_turn;
+} mr_kafka_poll_state;
 
-static inline void mr_kafka_wake_at(mr_kafka_turn *turn, int64_t due_ns)
+static inline void mr_kafka_wake_at(mr_kafka_poll_state *poll, int64_t due_ns)
 {
-    turn->due_ns = MR_MIN(turn->due_ns, due_ns);
+    poll->due_ns = MR_MIN(poll->due_ns, due_ns);
 }
 
-/* Whether that time has come. If not, a turn is due then. */
-static inline bool mr_kafka_has_come(mr_kafka_turn *turn, int64_t due_ns)
+/* Whether `due_ns` has been reached. If not, it schedules a poll for then. */
+static inline bool mr_kafka_is_due(mr_kafka_poll_state *poll, int64_t due_ns)
 {
-    if (turn->now_ns < due_ns)
-        mr_kafka_wake_at(turn, due_ns);
-    return turn->now_ns >= due_ns;
+    if (poll->now_ns < due_ns)
+        mr_kafka_wake_at(poll, due_ns);
+    return poll->now_ns >= due_ns;
 }
 
 typedef enum {
@@ -57,15 +57,15 @@ typedef enum {
 
 /* Set the first five fields, and zero the rest. */
 typedef struct {
-    mr_kafka_turn *turn;
+    mr_kafka_poll_state *poll;
     const char *host;
     int32_t port, node;
-    int64_t patience_ms; /* How long a broker that owes a response may be silent. */
+    int64_t timeout_ms; /* How long the broker may be silent while a request is in flight. */
 
     mr_connection_state state;
     mr_kafka_stream *stream;
-    mr_kafka_login login;
-    bool is_lost;           /* mr_connection_next has yet to say so. */
+    mr_sasl_exchange login;
+    bool is_lost;           /* The connection closed, and mr_connection_next has not reported that yet. */
     uint32_t failure_count; /* Since the last response. */
     uint32_t attempt;
     int64_t began_ns, heard_ns, paused_until_ns, login_due_ns;
@@ -97,21 +97,22 @@ static inline uint32_t mr_connection_in_flight(const mr_connection *self)
     return self->asked - self->answered;
 }
 
-/* Whether a request may be sent now. If not, it starts whatever is needed, and a turn will come. */
-bool mr_connection_want(mr_connection *self);
+/* Whether a request may be sent now. If not, it starts to connect or log in as needed, and a later poll tries again. */
+bool mr_connection_ready(mr_connection *self);
 
 /* The caller appends the request's fields to the result, and then sends it, which gives its id. */
 mr_buf *mr_connection_begin(mr_connection *self, mr_kafka_api api);
 uint32_t mr_connection_send(mr_connection *self);
 
-/* Call it at each turn, until it is quiet. */
+/* Call it in each poll until it returns MR_CONNECTION_QUIET. */
 mr_connection_event mr_connection_next(mr_connection *self, mr_response *response);
 
 /* Exchanges the buffer that holds the only request's response for an empty one. */
 void mr_connection_swap_input(mr_connection *self, mr_buf *other);
 
+bool mr_connection_keeps_failing(const mr_connection *connection); /* It has failed enough to tell the user. */
 void mr_connection_throttle(mr_connection *self, int32_t pause_ms);
 void mr_connection_fail(mr_connection *self, mr_kafka_code code, const char *text);
 void mr_connection_refuse_response(mr_connection *self); /* Fails it for a response that cannot be parsed. */
-void mr_connection_drop(mr_connection *self);            /* Closes it, as no failure. It may be wanted again. */
+void mr_connection_drop(mr_connection *self);            /* Closes it without counting a failure. It can reconnect. */
 void mr_connection_free(mr_connection *self);

@@ -27,7 +27,7 @@ struct mr_kafka_stream {
     lookup *lookup;
     uint32_t attempt, addresses_tried;
     mr_socket socket;
-    bool is_connected, has_more; /* The second: more bytes follow those that are being sent. */
+    bool is_connected, has_more; /* `has_more`: more bytes follow those being sent. */
     int error_number;            /* Of the socket's last failure. 0 for its end. */
     SSL *tls;
 };
@@ -117,7 +117,8 @@ static ssize_t socket_receive(mr_kafka_stream *self, char *data, size_t size)
     return socket_result(self, received);
 }
 
-/* OpenSSL's own sockets would raise SIGPIPE, and would call the kernel when the loop knows better. */
+/* A custom BIO is used because OpenSSL's own would raise SIGPIPE, and would make system calls on a socket that the loop
+ * knows is not ready. */
 static int bio_result(BIO *bio, ssize_t result, int direction)
 {
     BIO_clear_retry_flags(bio);

@@ -11,8 +11,8 @@
 enum {
     LITTLE_IN_FLIGHT = 3, /* Records. */
     DISTANT_MS = 2,
-    PATIENCE_MS = 5000,    /* Beyond the time that the broker is given to replicate. */
-    REMEMBERED_MS = 60000, /* A broker is trusted to know a producer for this long after taking its batch. */
+    ACK_MARGIN_MS = 5000,    /* Beyond the time that the broker is given to replicate. */
+    PRODUCER_KNOWN_MS = 60000, /* A broker is trusted to know a producer for this long after taking its batch. */
     NEW_TOPIC_MS = 30000,  /* How long news of a topic may take to reach every broker. */
     BATCH_BYTES_MIN = 1024,
     NEAR_BROKER_BYTES = 1 << 20,
@@ -24,17 +24,17 @@ enum {
 typedef struct {
     uint32_t records_in_flight;
     int64_t sent_ns, round_trip_ns;
-    bool is_needed, has_full_batch, has_ripe_batch; /* As of this turn. */
-} pace;
+    bool is_needed, has_full_batch, has_ready_batch; /* As of this poll. */
+} node_state;
 
-static pace *pace_of(mr_kafka_producer *self, mr_kafka_node *node)
+static node_state *state_of(mr_kafka_producer *self, mr_kafka_node *node)
 {
     if (!node->own)
-        node->own = MR_ARENA_NEW(&self->brokers.arena, pace);
+        node->own = MR_ARENA_NEW(&self->brokers.arena, node_state);
     return node->own;
 }
 
-static void give_up(mr_kafka_producer *self, mr_kafka_code code, const mr_producer_topic *topic)
+static void fail_fatally(mr_kafka_producer *self, mr_kafka_code code, const mr_producer_topic *topic)
 {
     if (self->status.fatal)
         return;
@@ -49,11 +49,12 @@ static void renumber(mr_produce_queue *queue, int32_t sequence)
         batch->has_sequence = false;
 }
 
-/* The queue starts from 0 under another producer id, so the broker cannot recognise what it has taken already. */
-static void spend_id(mr_produce_queue *queue)
+/* The queue starts again from sequence 0 under a new producer id. The broker then cannot detect duplicates of batches
+ * that it has already written. */
+static void reset_producer_id(mr_produce_queue *queue)
 {
     if (queue->producer_id >= 0)
-        queue->spent_producer_id = queue->producer_id;
+        queue->former_producer_id = queue->producer_id;
     queue->producer_id = -1;
     renumber(queue, 0);
 }
@@ -64,7 +65,7 @@ static void take_refusal(mr_produce_queue *queue, mr_kafka_code code)
 {
     mr_produce_batch *batch = queue->first;
     if (batch->may_be_written)
-        spend_id(queue);
+        reset_producer_id(queue);
     else
         renumber(queue, batch->header.base_sequence);
     queue->paused_until_ns = 0;
@@ -75,7 +76,7 @@ static void take_refusal(mr_produce_queue *queue, mr_kafka_code code)
     if (code == MR_KAFKA_MESSAGE_TOO_LARGE || code == MR_KAFKA_RECORD_LIST_TOO_LARGE)
         queue->topic->batch_bytes_max =
             MR_MIN(queue->topic->batch_bytes_max, MR_MAX(batch->bytes.size / 2, BATCH_BYTES_MIN));
-    mr_produce_queue_halve(queue);
+    mr_produce_queue_split(queue);
 }
 
 static void take_failure(mr_produce_queue *queue, mr_produce_batch *batch, mr_kafka_code code)
@@ -84,7 +85,7 @@ static void take_failure(mr_produce_queue *queue, mr_produce_batch *batch, mr_ka
     /* A batch's numbers are void once an earlier one has been refused, and then so is its answer. */
     bool is_final = batch == queue->first && batch->has_sequence;
     if (!queue->is_draining)
-        queue->paused_until_ns = self->brokers.turn.now_ns + self->brokers.turn.settings->retry_ms * MS;
+        queue->paused_until_ns = self->brokers.poll.now_ns + self->brokers.poll.settings->retry_ms * MS;
     queue->is_draining = true;
     queue->acknowledged_ns = 0;
     /* A checksum that fails once has been damaged on its way. Some brokers give the same code for a bad record. */
@@ -96,7 +97,7 @@ static void take_failure(mr_produce_queue *queue, mr_produce_batch *batch, mr_ka
         return;
     }
     if (mr_kafka_code_blames_setup(code)) {
-        give_up(self, code, queue->topic);
+        fail_fatally(self, code, queue->topic);
         return;
     }
     switch (code) {
@@ -108,14 +109,14 @@ static void take_failure(mr_produce_queue *queue, mr_produce_batch *batch, mr_ka
         if (is_final) {
             self->status.trouble = self->status.new_id_cause = code;
             self->status.new_ids++;
-            spend_id(queue);
+            reset_producer_id(queue);
         }
         return;
     default:
         batch->may_be_written = self->brokers.is_stale = true;
         self->status.trouble = code > 0 ? code : MR_KAFKA_OK;
         if (!batch->has_sequence) /* It may yet arrive, with numbers that have been given to other records. */
-            spend_id(queue);
+            reset_producer_id(queue);
     }
 }
 
@@ -125,14 +126,14 @@ static void take_answer(mr_produce_queue *queue, mr_produce_batch *batch, mr_kaf
     mr_kafka_producer *self = queue->topic->producer;
     batch->is_in_flight = false;
     queue->in_flight--;
-    pace_of(self, queue->node)->records_in_flight -= (uint32_t)batch->header.count;
+    state_of(self, queue->node)->records_in_flight -= (uint32_t)batch->header.count;
     if (code && code != MR_KAFKA_DUPLICATE_SEQUENCE_NUMBER) {
         take_failure(queue, batch, code);
     } else if (batch != queue->first) {
         batch->may_be_written = queue->is_draining = true;
     } else {
-        self->status.progress_ns = self->brokers.turn.now_ns;
-        queue->acknowledged_ns = batch->has_sequence ? self->brokers.turn.now_ns : 0;
+        self->status.progress_ns = self->brokers.poll.now_ns;
+        queue->acknowledged_ns = batch->has_sequence ? self->brokers.poll.now_ns : 0;
         self->status.trouble = MR_KAFKA_OK;
         mr_produce_queue_pop(queue);
     }
@@ -147,7 +148,7 @@ static mr_produce_batch *find_in_flight(const mr_produce_queue *queue, const mr_
     return batch && (request == UINT32_MAX || batch->request == request) ? batch : NULL;
 }
 
-/* Of one request, or with UINT32_MAX of all. */
+/* Fails the batches of one request, or of all requests if that is UINT32_MAX. */
 static void fail_in_flight(mr_kafka_producer *self, const mr_kafka_node *node, uint32_t request)
 {
     for (uint32_t i = 0; i < self->busy_count; i++)
@@ -184,8 +185,8 @@ static void take_acknowledgements(mr_kafka_producer *self, mr_kafka_node *node, 
         take_topic(self, node, response->id, in);
     mr_connection_throttle(&node->connection, mr_wire_int32(in));
     fail_in_flight(self, node, response->id);
-    /* The quickest round trips tell of the broker's distance, and not of its load. */
-    int64_t sample_ns = self->brokers.turn.now_ns - response->sent_ns, *known_ns = &pace_of(self, node)->round_trip_ns;
+    /* The estimate follows the quickest round trips, which reflect the broker's distance and not its load. */
+    int64_t sample_ns = self->brokers.poll.now_ns - response->sent_ns, *known_ns = &state_of(self, node)->round_trip_ns;
     *known_ns = *known_ns ? MR_MIN(sample_ns, *known_ns + *known_ns / 64) : sample_ns;
     self->status.round_trip_ns = sample_ns;
     self->status.responses++;
@@ -200,14 +201,14 @@ static void take_id(mr_kafka_producer *self, mr_kafka_node *node, mr_wire *in)
     self->id_node = NULL;
     self->status.trouble = code;
     if (code == MR_KAFKA_CLUSTER_AUTHORIZATION_FAILED)
-        give_up(self, code, NULL);
+        fail_fatally(self, code, NULL);
     if (code || in->is_bad)
         return;
     self->id = id;
     self->epoch = epoch;
 }
 
-static void listen_to(mr_kafka_producer *self, mr_kafka_node *node)
+static void take_responses(mr_kafka_producer *self, mr_kafka_node *node)
 {
     mr_response response;
     for (mr_connection_event event; (event = mr_connection_next(&node->connection, &response));) {
@@ -227,21 +228,21 @@ static void listen_to(mr_kafka_producer *self, mr_kafka_node *node)
 
 static void ask_for_id(mr_kafka_producer *self, mr_kafka_node *node)
 {
-    mr_kafka_turn *turn = &self->brokers.turn;
-    if (self->id_node || !mr_kafka_has_come(turn, self->id_due_ns) || !mr_connection_want(&node->connection))
+    mr_kafka_poll_state *poll = &self->brokers.poll;
+    if (self->id_node || !mr_kafka_is_due(poll, self->id_due_ns) || !mr_connection_ready(&node->connection))
         return;
     mr_buf *out = mr_connection_begin(&node->connection, MR_API_INIT_PRODUCER_ID);
     mr_buf_byte(out, 0); /* No transactional id, so the timeout after it means nothing. */
     mr_wire_put(out, 4, INT32_MAX);
     mr_connection_send(&node->connection);
     self->id_node = node;
-    self->id_due_ns = turn->now_ns + turn->settings->retry_ms * MS;
+    self->id_due_ns = poll->now_ns + poll->settings->retry_ms * MS;
 }
 
 static bool lacks_id(const mr_kafka_producer *self, const mr_produce_queue *queue)
 {
-    return self->brokers.turn.settings->is_idempotent && queue->producer_id < 0 &&
-           (self->id < 0 || self->id == queue->spent_producer_id);
+    return self->brokers.poll.settings->is_idempotent && queue->producer_id < 0 &&
+           (self->id < 0 || self->id == queue->former_producer_id);
 }
 
 /* The batch that the queue may send to its leader now, or NULL. A broker that does not know the producer takes any
@@ -249,10 +250,10 @@ static bool lacks_id(const mr_kafka_producer *self, const mr_produce_queue *queu
 static mr_produce_batch *next_to_send(mr_kafka_producer *self, const mr_produce_queue *queue,
                                       const mr_kafka_node *leader)
 {
-    mr_kafka_turn *turn = &self->brokers.turn;
-    bool is_known = queue->acknowledged_ns && turn->now_ns < queue->acknowledged_ns + REMEMBERED_MS * MS;
+    mr_kafka_poll_state *poll = &self->brokers.poll;
+    bool is_known = queue->acknowledged_ns && poll->now_ns < queue->acknowledged_ns + PRODUCER_KNOWN_MS * MS;
     if (!queue->first || (queue->in_flight && (queue->is_draining || queue->node != leader || !is_known)) ||
-        !mr_kafka_has_come(turn, queue->paused_until_ns) || lacks_id(self, queue))
+        !mr_kafka_is_due(poll, queue->paused_until_ns) || lacks_id(self, queue))
         return NULL;
     mr_produce_batch *batch = queue->first;
     while (batch && batch->is_in_flight)
@@ -262,7 +263,7 @@ static mr_produce_batch *next_to_send(mr_kafka_producer *self, const mr_produce_
 
 static void put_batch(mr_kafka_producer *self, mr_produce_queue *queue, mr_produce_batch *batch, mr_buf *out)
 {
-    const mr_kafka_settings *settings = self->brokers.turn.settings;
+    const mr_kafka_settings *settings = self->brokers.poll.settings;
     mr_record_batch *header = &batch->header;
     if (settings->is_idempotent && queue->producer_id < 0) {
         queue->producer_id = self->id;
@@ -297,22 +298,22 @@ static void put_batch(mr_kafka_producer *self, mr_produce_queue *queue, mr_produ
 typedef struct {
     mr_produce_queue *queue;
     mr_produce_batch *batch;
-} choice;
+} chosen_batch;
 
 static int by_topic(const void *left, const void *right)
 {
-    uintptr_t a = (uintptr_t)((const choice *)left)->queue->topic, b = (uintptr_t)((const choice *)right)->queue->topic;
+    uintptr_t a = (uintptr_t)((const chosen_batch *)left)->queue->topic, b = (uintptr_t)((const chosen_batch *)right)->queue->topic;
     return MR_ORDER(a, b);
 }
 
 /* Takes a batch from each of the node's queues, while they fit. Those that do not are the first next time. */
 static size_t choose_batches(mr_kafka_producer *self, const mr_kafka_node *node)
 {
-    size_t bytes = 0, bytes_max = (size_t)self->brokers.turn.settings->message_bytes_max;
+    size_t bytes = 0, bytes_max = (size_t)self->brokers.poll.settings->message_bytes_max;
     self->chosen.size = 0;
     for (uint32_t i = 0; i < self->busy_count; i++) {
         uint32_t index = (self->rotation + i) % self->busy_count;
-        choice next = { self->busy[index] };
+        chosen_batch next = { self->busy[index] };
         if (mr_kafka_leader_of(next.queue->topic->view, next.queue->number) != node ||
             !(next.batch = next_to_send(self, next.queue, node)))
             continue;
@@ -323,17 +324,17 @@ static size_t choose_batches(mr_kafka_producer *self, const mr_kafka_node *node)
         bytes += next.batch->bytes.size;
         mr_buf_append(&self->chosen, &next, sizeof next);
     }
-    size_t count = self->chosen.size / sizeof(choice);
+    size_t count = self->chosen.size / sizeof(chosen_batch);
     if (count && self->brokers.topic_count > 1)
-        qsort(self->chosen.data, count, sizeof(choice), by_topic);
+        qsort(self->chosen.data, count, sizeof(chosen_batch), by_topic);
     return count;
 }
 
 static void send_batches(mr_kafka_producer *self, mr_kafka_node *node, size_t count)
 {
-    const mr_kafka_settings *settings = self->brokers.turn.settings;
-    const choice *chosen = (const choice *)self->chosen.data;
-    pace *state = pace_of(self, node);
+    const mr_kafka_settings *settings = self->brokers.poll.settings;
+    const chosen_batch *chosen = (const chosen_batch *)self->chosen.data;
+    node_state *state = state_of(self, node);
     size_t topic_count = 0;
     for (size_t i = 0; i < count; i++)
         topic_count += !i || chosen[i].queue->topic != chosen[i - 1].queue->topic;
@@ -351,72 +352,72 @@ static void send_batches(mr_kafka_producer *self, mr_kafka_node *node, size_t co
             put_batch(self, chosen[i].queue, chosen[i].batch, out);
     }
     uint32_t request = mr_connection_send(&node->connection);
-    for (const choice *at = chosen; at < chosen + count; at++) {
+    for (const chosen_batch *at = chosen; at < chosen + count; at++) {
         at->batch->is_in_flight = true;
         at->batch->request = request;
         at->queue->node = node;
         at->queue->in_flight++;
         state->records_in_flight += (uint32_t)at->batch->header.count;
     }
-    state->sent_ns = self->brokers.turn.now_ns;
+    state->sent_ns = self->brokers.poll.now_ns;
 }
 
-/* Only a distant broker is sent more between its answers, since its connection would otherwise stand idle. */
-static bool is_time_to_send(mr_kafka_producer *self, const pace *state)
+/* While records are in flight, only a distant broker is sent more, since its connection would otherwise stand idle. */
+static bool is_time_to_send(mr_kafka_producer *self, const node_state *state)
 {
-    if (state->has_full_batch || !state->has_ripe_batch)
+    if (state->has_full_batch || !state->has_ready_batch)
         return state->has_full_batch;
     return state->records_in_flight < LITTLE_IN_FLIGHT ||
            (state->round_trip_ns > DISTANT_MS * MS &&
-            mr_kafka_has_come(&self->brokers.turn, state->sent_ns + state->round_trip_ns / MR_KAFKA_REQUESTS_MAX));
+            mr_kafka_is_due(&self->brokers.poll, state->sent_ns + state->round_trip_ns / MR_KAFKA_REQUESTS_MAX));
 }
 
-static void tend_node(mr_kafka_producer *self, mr_kafka_node *node)
+static void send_if_ready(mr_kafka_producer *self, mr_kafka_node *node)
 {
-    pace *state = pace_of(self, node);
+    node_state *state = state_of(self, node);
     mr_connection *connection = &node->connection;
     if (is_time_to_send(self, state) &&
-        mr_connection_in_flight(connection) < self->brokers.turn.settings->requests_max &&
-        mr_connection_want(connection)) {
+        mr_connection_in_flight(connection) < self->brokers.poll.settings->requests_max &&
+        mr_connection_ready(connection)) {
         send_batches(self, node, choose_batches(self, node));
         if (state->has_full_batch) /* More may be waiting. */
-            mr_kafka_wake_at(&self->brokers.turn, self->brokers.turn.now_ns);
+            mr_kafka_wake_at(&self->brokers.poll, self->brokers.poll.now_ns);
     }
     if (state->is_needed)
-        mr_kafka_brokers_watch(&self->brokers, node);
-    state->is_needed = state->has_full_batch = state->has_ripe_batch = false;
+        mr_kafka_brokers_check_node(&self->brokers, node);
+    state->is_needed = state->has_full_batch = state->has_ready_batch = false;
 }
 
 static void review_leaderless(mr_kafka_producer *self, mr_produce_queue *queue)
 {
     const mr_kafka_topic_view *view = queue->topic->view;
-    self->brokers.is_stale |= !mr_connection_in_flight(&self->brokers.control);
+    self->brokers.is_stale |= !mr_connection_in_flight(&self->brokers.metadata);
     if (view->code)
         self->status.trouble = view->code;
     if (view->code == MR_KAFKA_TOPIC_AUTHORIZATION_FAILED)
-        give_up(self, view->code, queue->topic);
+        fail_fatally(self, view->code, queue->topic);
     bool is_hopeless =
         view->code == MR_KAFKA_INVALID_TOPIC ||
         (view->missing_ns && self->config.refuses_unknown_topics &&
          self->brokers.asked_ns >= MR_MAX(view->missing_ns + NEW_TOPIC_MS * MS, queue->first->opened_ns) &&
-         !mr_connection_in_flight(&self->brokers.control) && !self->brokers.control.failure_count);
+         !mr_connection_in_flight(&self->brokers.metadata) && !self->brokers.metadata.failure_count);
     while (is_hopeless && queue->first && !queue->in_flight) {
-        spend_id(queue);
+        reset_producer_id(queue);
         mr_produce_queue_refuse(queue, view->code);
     }
 }
 
 static void review_queue(mr_kafka_producer *self, mr_produce_queue *queue)
 {
-    mr_kafka_turn *turn = &self->brokers.turn;
+    mr_kafka_poll_state *poll = &self->brokers.poll;
     mr_kafka_node *leader = mr_kafka_leader_of(queue->topic->view, queue->number);
-    if (queue->in_flight && queue->node != leader && mr_kafka_brokers_watch(&self->brokers, queue->node) && leader)
+    if (queue->in_flight && queue->node != leader && mr_kafka_brokers_check_node(&self->brokers, queue->node) && leader)
         mr_connection_fail(&queue->node->connection, MR_KAFKA_LOCAL_TIMED_OUT, "No answer came in time");
     if (!leader) {
         review_leaderless(self, queue);
         return;
     }
-    pace *state = pace_of(self, leader);
+    node_state *state = state_of(self, leader);
     state->is_needed = true;
     if (lacks_id(self, queue))
         ask_for_id(self, leader);
@@ -424,27 +425,27 @@ static void review_queue(mr_kafka_producer *self, mr_produce_queue *queue)
     if (!batch)
         return;
     state->has_full_batch |= batch->is_closed;
-    state->has_ripe_batch |= !turn->settings->linger_ns || self->status.held_bytes >= self->bytes_max ||
-                             mr_kafka_has_come(turn, batch->opened_ns + turn->settings->linger_ns);
+    state->has_ready_batch |= !poll->settings->linger_ns || self->status.held_bytes >= self->bytes_max ||
+                             mr_kafka_is_due(poll, batch->opened_ns + poll->settings->linger_ns);
 }
 
 static size_t bytes_max_of(const mr_kafka_producer *self)
 {
     size_t bytes = 0;
     for (uint32_t i = 0; i < self->brokers.node_count; i++) {
-        const pace *state = self->brokers.nodes[i]->own;
+        const node_state *state = self->brokers.nodes[i]->own;
         bytes += state && state->round_trip_ns > DISTANT_MS * MS ? self->config.bytes_max : NEAR_BROKER_BYTES;
     }
-    return self->config.is_frugal ? MR_MIN(MR_MAX(bytes, NEAR_BROKER_BYTES), self->config.bytes_max)
+    return self->config.holds_less_when_near ? MR_MIN(MR_MAX(bytes, NEAR_BROKER_BYTES), self->config.bytes_max)
                                   : self->config.bytes_max;
 }
 
-/* So that the first record need not wait for a connection and an id. */
-static void prepare(mr_kafka_producer *self)
+/* Connects and asks for a producer id ahead of the first record, so that the record need not wait. */
+static void ask_for_id_early(mr_kafka_producer *self)
 {
     const mr_kafka_topic_view *view = self->brokers.topic_count ? self->brokers.topics[0] : NULL;
     mr_kafka_node *leader = view ? mr_kafka_leader_of(view, 0) : NULL;
-    if (leader && self->brokers.turn.settings->is_idempotent)
+    if (leader && self->brokers.poll.settings->is_idempotent)
         ask_for_id(self, leader);
 }
 
@@ -456,12 +457,12 @@ void mr_kafka_producer_poll(mr_kafka_producer *self, int64_t now_ns)
         status->progress_ns = now_ns;
     self->wall_ms = 0;
     self->begun_ns = now_ns;
-    bool has_metadata = mr_kafka_brokers_begin_turn(brokers, now_ns);
+    bool has_metadata = mr_kafka_brokers_begin_poll(brokers, now_ns);
     for (uint32_t i = 0; has_metadata && i < brokers->topic_count; i++)
         if (!brokers->topics[i]->code && brokers->topics[i]->partition_count)
-            mr_producer_topic_place(brokers->topics[i]->own);
+            mr_producer_topic_assign_partitions(brokers->topics[i]->own);
     for (uint32_t i = 0; i < brokers->node_count; i++)
-        listen_to(self, brokers->nodes[i]);
+        take_responses(self, brokers->nodes[i]);
     uint64_t settled = status->accepted;
     uint32_t kept = 0;
     for (uint32_t i = 0; i < self->busy_count; i++) {
@@ -480,10 +481,10 @@ void mr_kafka_producer_poll(mr_kafka_producer *self, int64_t now_ns)
     status->settled = settled;
     self->bytes_max = bytes_max_of(self);
     for (uint32_t i = 0; i < brokers->node_count; i++)
-        tend_node(self, brokers->nodes[i]);
+        send_if_ready(self, brokers->nodes[i]);
     if (self->id < 0 && !status->accepted)
-        prepare(self);
-    mr_kafka_brokers_end_turn(brokers);
+        ask_for_id_early(self);
+    mr_kafka_brokers_end_poll(brokers);
 }
 
 mr_producer_topic *mr_kafka_producer_find_topic(const mr_kafka_producer *self, mr_bytes name)
@@ -497,9 +498,9 @@ mr_producer_topic *mr_kafka_producer_add_topic(mr_kafka_producer *self, mr_bytes
     mr_kafka_topic_view *view = mr_kafka_brokers_add_topic(&self->brokers, name);
     if (view->own)
         return view->own;
-    const mr_kafka_settings *settings = self->brokers.turn.settings;
+    const mr_kafka_settings *settings = self->brokers.poll.settings;
     mr_producer_topic *topic = view->own = MR_ARENA_NEW(&self->brokers.arena, mr_producer_topic);
-    *topic = (mr_producer_topic){ self, view, .unplaced = { .topic = topic, .number = MR_KAFKA_ANY_PARTITION },
+    *topic = (mr_producer_topic){ self, view, .unpartitioned = { .topic = topic, .number = MR_KAFKA_ANY_PARTITION },
                                   .batch_bytes_max =
                                       (size_t)MR_MIN(settings->batch_bytes_max, settings->message_bytes_max) };
     return topic;
@@ -514,8 +515,8 @@ mr_kafka_producer *mr_kafka_producer_create(const mr_kafka_settings *settings, m
                                             const mr_producer_config *config)
 {
     mr_kafka_producer *self = mr_calloc_aligned(1, sizeof *self);
-    *self = (mr_kafka_producer){ .status.turn = &self->brokers.turn, .config = *config, .was_empty = true, .id = -1 };
-    mr_kafka_brokers_init(&self->brokers, settings, loop, settings->ack_timeout_ms + PATIENCE_MS);
+    *self = (mr_kafka_producer){ .status.poll = &self->brokers.poll, .config = *config, .was_empty = true, .id = -1 };
+    mr_kafka_brokers_init(&self->brokers, settings, loop, settings->ack_timeout_ms + ACK_MARGIN_MS);
     self->bytes_max = bytes_max_of(self);
     return self;
 }

@@ -13,7 +13,7 @@
 typedef struct mr_kafka_producer mr_kafka_producer;
 typedef struct mr_producer_topic mr_producer_topic;
 
-/* It borrows for the call. */
+/* Its pointers are valid only during the `refused` callback. */
 typedef struct {
     const char *topic;
     const void *note;
@@ -24,11 +24,13 @@ typedef struct {
 typedef struct {
     size_t bytes_max;  /* The producer is full when it holds this much. */
     size_t note_bytes; /* Each record has a note of this size, a multiple of 4, which is kept for `refused`. */
-    bool refuses_unknown_topics; /* Those that stay missing for half a minute. Otherwise their records wait. */
+    /* Refuses the records of a topic that stays missing for half a minute. Otherwise they wait. */
+    bool refuses_unknown_topics;
     /* A record can never be written. Unless this gives true, the producer sends nothing more. */
     bool (*refused)(void *context, const mr_refused_record *record);
     void *context;
-    bool is_frugal; /* While the brokers are near, it holds only what keeps them busy, even if `bytes_max` is more. */
+    /* While round trips are short, it buffers only enough to keep the brokers busy, even if `bytes_max` is more. */
+    bool holds_less_when_near;
 } mr_producer_config;
 
 typedef struct mr_producer_status {
@@ -42,7 +44,7 @@ typedef struct mr_producer_status {
     mr_kafka_code new_id_cause;
     mr_kafka_code fatal;     /* The producer is of no further use. */
     const char *fatal_topic; /* Or NULL. */
-    const mr_kafka_turn *turn;
+    const mr_kafka_poll_state *poll;
 } mr_producer_status;
 
 mr_kafka_producer *mr_kafka_producer_create(const mr_kafka_settings *settings, mr_loop *loop,
@@ -57,5 +59,5 @@ mr_producer_topic *mr_kafka_producer_find_topic(const mr_kafka_producer *self, m
 /* Gives the record a timestamp if it has none, and copies it and its note. False if the producer is full. */
 MR_MUST_USE bool mr_kafka_producer_append(mr_producer_topic *topic, mr_producer_record *record, const void *note);
 
-/* Call it after appending, and when the turn says so. */
+/* Call it after appending, and when the status's poll state says that it is due. */
 void mr_kafka_producer_poll(mr_kafka_producer *self, int64_t now_ns);

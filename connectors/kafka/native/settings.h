@@ -1,6 +1,6 @@
 /* connectors/kafka/native/settings.h: millrace's own Kafka client, which carries records on the worker's thread.
  *
- *   fetcher.h  ─┬► brokers.h ─► connection.h ─► login.h
+ *   fetcher.h  ─┬► brokers.h ─► connection.h ─► sasl.h
  *   producer.h ─┤                    └────────► network.h: sockets, names and TLS
  *               └► records.h ─► codecs.h
  *

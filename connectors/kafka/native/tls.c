@@ -1,4 +1,4 @@
-/* Whom a connection trusts, and how it proves who it is. */
+/* TLS for the native client: the trusted authorities, the client's certificate, and the check of the broker's name. */
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>

@@ -40,14 +40,6 @@ static void refuse(mr_kafka_writer *writer, mr_outgoing *message, mr_kafka_code 
     writer->base.refused(&writer->base, &message->origin, message->record.value, &why);
 }
 
-static void describe_failure(const mr_kafka_writer *writer, const mr_outgoing *message, mr_kafka_code code,
-                             const char *then, mr_error *err)
-{
-    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not write to Kafka topic \"%s\" for table \"%s\"%s",
-                 message->topic->name.data, writer->sink->table->name, then);
-    mr_error_cause(err, "%s.", mr_kafka_code_text(code));
-}
-
 static void take_failure(mr_kafka_writer *writer, mr_outgoing *message, mr_kafka_code code, size_t batch_count)
 {
     mr_kafka_blame verdict = mr_kafka_blame_for(writer->sink, message->record.partition >= 0, code);
@@ -62,13 +54,13 @@ static void take_failure(mr_kafka_writer *writer, mr_outgoing *message, mr_kafka
     } else if (code == MR_KAFKA_TOPIC_AUTHORIZATION_FAILED) {
         mr_kafka_refuse_topic(writer->sink->table, message->topic->name.data, &writer->failure);
     } else if (verdict == MR_BLAME_SETUP) {
-        describe_failure(writer, message, code, "", &writer->failure);
+        mr_kafka_explain_write_failure(writer->sink->table, message->topic->name.data, code, "", &writer->failure);
     } else {
         writer->resend_ns = mr_monotonic_ns() + RESEND_PAUSE_MS * MR_NS_PER_MS;
         writer->stalled = true;
         if (mr_kafka_outage_should_warn(&writer->sink->outage)) {
             mr_error warning;
-            describe_failure(writer, message, code, "; retrying", &warning);
+            mr_kafka_explain_write_failure(writer->sink->table, message->topic->name.data, code, "; retrying", &warning);
             mr_log_warning(MR_WARNING_RETRY, &warning);
         }
     }

@@ -45,7 +45,7 @@ static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origi
     mr_producer_record record = {
         message.key,       message.value,
         message.partition, (uint32_t)message.header_count,
-        message.headers,   message.timestamp_type >= 0 ? message.timestamp_us / MR_US_PER_MS : 0
+        message.headers,   mr_kafka_timestamp_ms(&message)
     };
     if (!mr_kafka_producer_append(self->topic, &record, origin))
         return MR_WRITE_FULL;
@@ -74,9 +74,7 @@ static bool explain_failure(const native_writer *self, mr_error *err)
         return mr_kafka_refuse_topic(table, status->fatal_topic, err);
     if (!status->fatal_topic)
         return mr_kafka_refuse_producer(table, mr_kafka_code_text(status->fatal), err);
-    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not write to Kafka topic \"%s\" for table \"%s\"",
-                 status->fatal_topic, table->name);
-    return mr_error_cause(err, "%s.", mr_kafka_code_text(status->fatal));
+    return mr_kafka_explain_write_failure(table, status->fatal_topic, status->fatal, "", err);
 }
 
 static bool poll_writer(mr_writer *base, mr_error *err)
@@ -84,7 +82,7 @@ static bool poll_writer(mr_writer *base, mr_error *err)
     native_writer *self = (native_writer *)base;
     const mr_producer_status *status = self->status;
     int64_t now_ns = mr_monotonic_ns();
-    if (self->polled == base->accepted && !status->turn->has_events && now_ns < base->due_ns)
+    if (self->polled == base->accepted && !status->poll->has_events && now_ns < base->due_ns)
         return true;
     self->polled = base->accepted;
     mr_kafka_producer_poll(self->producer, now_ns);
@@ -95,7 +93,7 @@ static bool poll_writer(mr_writer *base, mr_error *err)
         mr_kafka_warn_of_new_producer(self->sink->table, status->new_id_cause);
     }
     base->settled = status->settled;
-    base->due_ns = mr_kafka_outage_follow(&self->sink->outage, status, &self->is_stalled);
+    base->due_ns = mr_kafka_outage_check_producer(&self->sink->outage, status, &self->is_stalled);
     return true;
 }
 
@@ -117,7 +115,7 @@ mr_writer *mr_kafka_native_writer_open(mr_kafka_sink *sink, uint32_t worker)
                                   !sink->topic,
                                   on_refused,
                                   self,
-                                  .is_frugal = !mr_option_find(sink->table, "kafka.buffer.memory") };
+                                  .holds_less_when_near = !mr_option_find(sink->table, "kafka.buffer.memory") };
     self->producer = mr_kafka_producer_create(sink->native, sink->loops[worker], &config);
     self->status = mr_kafka_producer_status(self->producer);
     if (sink->topic)

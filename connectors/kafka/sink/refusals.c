@@ -1,3 +1,4 @@
+/* Which rows a Kafka sink cannot write, what is to blame for an error code, and the messages that say so. */
 #include "connectors/kafka/sink/sink.h"
 
 #include "base/log.h"
@@ -31,7 +32,13 @@ void mr_kafka_explain_refusal(const mr_table *table, mr_bytes key, mr_bytes valu
         mr_error_hint(why, "A compacted topic needs a key.");
 }
 
-bool mr_kafka_refuse_row(const mr_table *table, const char *cause, mr_error *err)
+bool mr_kafka_explain_write_failure(const mr_table *table, const char *topic, mr_kafka_code code, const char *then, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not write to Kafka topic \"%s\" for table \"%s\"%s", topic, table->name, then);
+    return mr_error_cause(err, "%s.", mr_kafka_code_text(code));
+}
+
+static bool refuse_row(const mr_table *table, const char *cause, mr_error *err)
 {
     mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "cannot write a row to table \"%s\"", table->name);
     return mr_error_cause(err, "%s", cause);
@@ -40,11 +47,11 @@ bool mr_kafka_refuse_row(const mr_table *table, const char *cause, mr_error *err
 bool mr_kafka_check_message(const mr_table *table, const mr_message *message, size_t bytes_max, mr_error *err)
 {
     if (message->timestamp_type >= 0 && message->timestamp_us < MR_US_PER_MS)
-        return mr_kafka_refuse_row(table, "Its Kafka timestamp is not later than the start of 1970.", err);
+        return refuse_row(table, "Its Kafka timestamp is not later than the start of 1970.", err);
     size_t size = mr_outbox_size_of(message) - sizeof(mr_outgoing);
     if (size <= bytes_max)
         return true;
-    mr_kafka_refuse_row(table, "", err);
+    refuse_row(table, "", err);
     mr_error_cause(err, "The message is too large: %zu bytes, where the limit is %zu.", size, bytes_max);
     return mr_error_hint(err, "Raise \"kafka.max.request.size\" and the topic's max.message.bytes.");
 }
@@ -52,16 +59,16 @@ bool mr_kafka_check_message(const mr_table *table, const mr_message *message, si
 bool mr_kafka_check_row_topic(const mr_table *table, mr_bytes name, mr_error *err)
 {
     if (!name.data)
-        return mr_kafka_refuse_row(table, "Its topic is null.", err);
+        return refuse_row(table, "Its topic is null.", err);
     return mr_kafka_topic_name_is_legal(name) ||
-           mr_kafka_refuse_row(table, "Its topic is not 1 to 249 letters, digits, dots, underscores and hyphens.", err);
+           refuse_row(table, "Its topic is not 1 to 249 letters, digits, dots, underscores and hyphens.", err);
 }
 
 bool mr_kafka_check_new_topic(const mr_table *table, mr_bytes name, uint32_t topic_count, mr_error *err)
 {
     return mr_kafka_check_row_topic(table, name, err) &&
            (topic_count < TOPICS_MAX ||
-            mr_kafka_refuse_row(table, "The query has written to 10000 other topics, which is the limit.", err));
+            refuse_row(table, "The query has written to 10000 other topics, which is the limit.", err));
 }
 
 bool mr_kafka_refuse_producer(const mr_table *table, const char *reason, mr_error *err)

@@ -50,7 +50,7 @@ mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env
         .stopping = env->stopping,
     };
     memcpy(sink->loops, env->loops, env->worker_count * sizeof *sink->loops);
-    if (mr_kafka_sink_reach(sink, err) && mr_kafka_sink_choose_client(sink, err))
+    if (mr_kafka_sink_describe_topic(sink, err) && mr_kafka_sink_choose_client(sink, err))
         return &sink->base;
     close_sink(&sink->base);
     return NULL;

@@ -4,12 +4,12 @@
  *   write ─► outbox ─► poll hands over what has piled up ─► producer ─► broker
  *               ▲────────────── poll takes in the delivery reports ◄────┘
  *
- * Calls go one way, and all may use connect.c and refusals.c:
+ * Calls go one way, and every file may use producer_setup.c and refusals.c:
  *
- *   sink.c ─► native_writer.c                    at least once
- *        ├──► writer.c ─► delivery.c             at least once, with librdkafka
- *        └──► transactions.c ─► transactor.c     exactly once
- *                         └───► claim.c */
+ *   sink.c ─► native_writer.c                               at least once
+ *        ├──► librdkafka_writer.c ─► delivery.c             at least once, with librdkafka
+ *        └──► transactions.c ─► transactor.c, txn_rows.c    exactly once
+ *                         └───► generation.c */
 #pragma once
 
 #include <pthread.h>
@@ -77,16 +77,23 @@ typedef struct {
     mr_error failure;
 } mr_kafka_writer;
 
+/* As mr_producer_record has it. */
+static inline int64_t mr_kafka_timestamp_ms(const mr_message *message)
+{
+    return message->timestamp_type >= 0 ? message->timestamp_us / MR_US_PER_MS : 0;
+}
+
 /* sink.c */
 mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
 
-/* connect.c */
+/* producer_setup.c */
 mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, uint32_t worker, mr_error *err); /* Does not wait. */
-MR_MUST_USE bool mr_kafka_sink_reach(mr_kafka_sink *sink, mr_error *err); /* May leave a producer in `spare`. */
+MR_MUST_USE bool mr_kafka_sink_describe_topic(mr_kafka_sink *sink, mr_error *err); /* May leave a producer in `spare`. */
 MR_MUST_USE bool mr_kafka_sink_await_topic(const mr_kafka_sink *sink, mr_kafka_client *client, int32_t *broker,
                                            mr_error *err);                        /* Gives a broker's id. */
-MR_MUST_USE bool mr_kafka_sink_choose_client(mr_kafka_sink *sink, mr_error *err); /* Once it has been reached. */
-size_t mr_kafka_writer_budget(const mr_kafka_sink *sink); /* The bytes that one may hold unacknowledged. */
+/* After mr_kafka_sink_describe_topic. */
+MR_MUST_USE bool mr_kafka_sink_choose_client(mr_kafka_sink *sink, mr_error *err);
+size_t mr_kafka_writer_budget(const mr_kafka_sink *sink); /* The unacknowledged bytes that one writer may hold. */
 size_t mr_kafka_message_bytes_max(const mr_kafka_client *producer);
 
 /* transactions.c */
@@ -97,7 +104,8 @@ typedef enum { MR_BLAME_NOBODY, MR_BLAME_MESSAGE, MR_BLAME_BATCH, MR_BLAME_SETUP
 
 mr_kafka_blame mr_kafka_blame_for(const mr_kafka_sink *sink, bool has_partition, mr_kafka_code code);
 void mr_kafka_explain_refusal(const mr_table *table, mr_bytes key, mr_bytes value, mr_kafka_code code, mr_error *why);
-bool mr_kafka_refuse_row(const mr_table *table, const char *cause, mr_error *err); /* Gives false. */
+/* `then` ends the message's first line. Returns false. */
+bool mr_kafka_explain_write_failure(const mr_table *table, const char *topic, mr_kafka_code code, const char *then, mr_error *err);
 MR_MUST_USE bool mr_kafka_check_message(const mr_table *table, const mr_message *message, size_t bytes_max,
                                         mr_error *err);
 MR_MUST_USE bool mr_kafka_check_row_topic(const mr_table *table, mr_bytes name, mr_error *err);
@@ -108,7 +116,7 @@ void mr_kafka_warn_of_new_producer(const mr_table *table, mr_kafka_code code);
 /* native_writer.c */
 mr_writer *mr_kafka_native_writer_open(mr_kafka_sink *sink, uint32_t worker);
 
-/* writer.c: taking rows, and when to send them. */
+/* librdkafka_writer.c: taking rows, and when to send them. */
 mr_writer *mr_kafka_writer_open(mr_kafka_sink *sink, mr_kafka_client *client, uint32_t worker);
 
 /* delivery.c: sending, and what becomes of what was sent. These set `failure` if the pipeline must stop. */

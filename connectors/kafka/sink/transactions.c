@@ -6,7 +6,7 @@
  * restart fences the run before.
  *
  * A transaction that times out costs the producer too. The sink then does what a restart would, unless a newer process
- * has claimed it.
+ * has taken it over.
  */
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@
 #include "base/log.h"
 #include "base/stop.h"
 #include "connectors/kafka/control.h"
-#include "connectors/kafka/sink/claim.h"
+#include "connectors/kafka/sink/generation.h"
 #include "connectors/kafka/sink/transactor.h"
 #include "connectors/two_phase/sink.h"
 
@@ -29,11 +29,11 @@ typedef struct {
     mr_transactor transactor;
     char *name, *subject;
     size_t message_bytes_max;
-    int64_t claim;
+    int64_t generation;
     int64_t sent;                      /* The last number that this process has sent. */
     int64_t published;                 /* The number that Kafka was last seen to have. */
     const mr_committable *committable; /* Under way. */
-    mr_kafka_load load;
+    mr_txn_rows rows;
     bool may_repeat; /* The user accepts that for a committable that Kafka has forgotten. */
     bool has_sent;   /* Not all of its rows were refused. */
 } publisher;
@@ -41,10 +41,11 @@ typedef struct {
 static bool encode(mr_two_phase_sink *two_phase, const mr_value *row, mr_arena *scratch, mr_buf *out, mr_error *err)
 {
     const publisher *self = (publisher *)two_phase;
-    return mr_kafka_load_encode(&self->sink, self->message_bytes_max, row, scratch, out, err);
+    return mr_txn_rows_encode(&self->sink, self->message_bytes_max, row, scratch, out, err);
 }
 
-/* The metadata of its offset. Two copies of a checkpoint give one number to different committables. */
+/* The fingerprint is stored as the metadata of the committable's offset, because two copies of a checkpoint can give
+ * the same number to different committables. */
 static char *fingerprint_of(const mr_committable *committable, mr_arena *arena)
 {
     return mr_arena_format(arena, "%016" PRIx64,
@@ -54,11 +55,11 @@ static char *fingerprint_of(const mr_committable *committable, mr_arena *arena)
 static mr_transaction_outcome fill(void *context, mr_error *err)
 {
     publisher *self = context;
-    mr_transactor_send_load(&self->transactor, &self->load);
+    mr_transactor_send_rows(&self->transactor, &self->rows);
     mr_transaction_outcome result = mr_transactor_flush(&self->transactor, err);
     mr_arena arena = { 0 };
     uint32_t count;
-    const mr_kafka_entry *offsets = mr_kafka_load_topics(&self->load, self->committable->number, &arena, &count);
+    const mr_kafka_partition_offset *offsets = mr_txn_rows_topics(&self->rows, self->committable->number, &arena, &count);
     self->has_sent = count > 0;
     if (result == MR_TRANSACTION_DONE && self->has_sent)
         result = mr_transactor_send_offsets(&self->transactor, offsets, count,
@@ -80,7 +81,7 @@ static bool ask_published(publisher *self, const mr_committable *committable, in
         return false;
     mr_arena arena = { 0 };
     uint32_t count;
-    const mr_kafka_entry *topics = mr_kafka_load_topics(&self->load, MR_KAFKA_LATEST, &arena, &count);
+    const mr_kafka_partition_offset *topics = mr_txn_rows_topics(&self->rows, MR_KAFKA_LATEST, &arena, &count);
     mr_kafka_committed *found = MR_ARENA_ARRAY(&arena, mr_kafka_committed, count);
     mr_kafka_code code = MR_KAFKA_OK;
     while (count && (code = mr_kafka_fetch_committed(client, topics, count, STEP_MS, &arena, found)) &&
@@ -108,8 +109,9 @@ static bool is_within_retention(publisher *self, const mr_committable *committab
     return stat(committable->path, &file) == 0 && (time(NULL) - file.st_mtime) / 60 < minutes;
 }
 
-/* For a committable that an earlier run may have published, when Kafka has no number at all. One topic must have the
- * number of the committable before, so there it has been forgotten. */
+/* Decides whether to send a committable that an earlier run may have published, when the group has no offset at all. A
+ * sink with one fixed topic must have committed the previous number there, so in that case Kafka has lost the
+ * offset. */
 static bool check_never_published(publisher *self, const mr_committable *committable, mr_error *err)
 {
     if (self->may_repeat || ((committable->number == 1 || !self->sink.topic) && is_within_retention(self, committable)))
@@ -124,29 +126,29 @@ static bool check_never_published(publisher *self, const mr_committable *committ
                          committable->number);
 }
 
-/* A newer process may claim the sink between the check and the takeover. The second check then stops this process, and
- * the newer one takes the sink back. */
+/* A newer process may start between the check and the takeover. The second check then stops this process, and the newer
+ * one takes the sink back. */
 static bool replace_producer(publisher *self, mr_error *err)
 {
     const _Atomic bool *closing = &self->two_phase.closing;
     do {
         mr_kafka_code code = self->transactor.lost_by;
         if (!code || !mr_sleep_unless(closing, PAUSE_MS) ||
-            !mr_kafka_check_claim(&self->sink, self->claim, closing, err))
+            !mr_kafka_check_generation(&self->sink, self->generation, closing, err))
             return false;
         mr_log(MR_LOG_WARNING,
                "starting a new Kafka producer for %s, whose transaction was lost to an outage or outlasted "
                "\"kafka.transaction.timeout.ms\" (%s)",
                self->subject, self->transactor.is_fenced ? "Kafka has fenced the old one" : mr_kafka_code_text(code));
     } while (!mr_transactor_replace_producer(&self->transactor, err));
-    return mr_kafka_check_claim(&self->sink, self->claim, closing, err);
+    return mr_kafka_check_generation(&self->sink, self->generation, closing, err);
 }
 
 /* A producer that is lost may have committed first, so the next one asks before it sends. */
 static bool send_once(publisher *self, const mr_committable *committable, mr_error *err)
 {
     int64_t before = self->two_phase.merges ? self->sent : committable->number - 1;
-    while (!mr_transactor_run(&self->transactor, &self->load, 1, fill, self, err)) {
+    while (!mr_transactor_run(&self->transactor, &self->rows, 1, fill, self, err)) {
         int64_t found = 0;
         if (!replace_producer(self, err) || !ask_published(self, committable, &found, err))
             return false;
@@ -164,7 +166,7 @@ static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committa
 {
     publisher *self = (publisher *)two_phase;
     self->committable = committable;
-    mr_kafka_load_set(&self->load, committable->rows);
+    mr_txn_rows_set(&self->rows, committable->rows);
     if (!two_phase->merges && self->published <= committable->number &&
         !ask_published(self, committable, &self->published, err))
         return false;
@@ -184,7 +186,7 @@ static void release(mr_two_phase_sink *two_phase)
     publisher *self = (publisher *)two_phase;
     mr_kafka_client_close(self->sink.spare);
     mr_transactor_close(&self->transactor);
-    mr_buf_free(&self->load.verdicts);
+    mr_buf_free(&self->rows.verdicts);
     free(self->name);
     free(self->subject);
     free(self);
@@ -196,8 +198,8 @@ static bool connect_producer(publisher *self, bool resuming, mr_error *err)
     self->name = mr_format("%s-%s", mr_option_text(table, "kafka.transactional.id", "millrace"), self->two_phase.id);
     self->subject = mr_format("table \"%s\"", table->name);
     self->sink.transactional_id = self->name;
-    self->load.sink = &self->sink;
-    if (!mr_kafka_sink_reach(&self->sink, err) || (resuming && !mr_kafka_claim(&self->sink, &self->claim, err)))
+    self->rows.sink = &self->sink;
+    if (!mr_kafka_sink_describe_topic(&self->sink, err) || (resuming && !mr_kafka_begin_generation(&self->sink, &self->generation, err)))
         return false;
     mr_kafka_client *producer = atomic_exchange(&self->sink.spare, NULL);
     if (!producer && !(producer = mr_kafka_sink_connect(&self->sink, 0, err)))

@@ -3,67 +3,9 @@
 #include <endian.h>
 
 #include "base/stop.h"
-#include "connectors/kafka/cloud.h"
+#include "connectors/kafka/event_hubs.h"
 
 enum { STEP_MS = 3000, ABORT_STEP_MS = 5, PAUSE_MS = 100 };
-
-typedef enum { GOOD, SUSPECT, REFUSED } verdict;
-
-void mr_kafka_load_append(mr_buf *out, const mr_message *message)
-{
-    const uint64_t numbers[] = { htole64(message->partition),
-                                 htole64(message->timestamp_type >= 0 ? message->timestamp_us / MR_US_PER_MS : 0) };
-    mr_field_put(out, message->topic);
-    mr_field_put(out, message->key);
-    mr_field_put(out, message->value);
-    mr_field_put(out, (mr_bytes){ (const char *)numbers, sizeof numbers });
-    for (size_t i = 0; i < message->header_count; i++) {
-        mr_field_put(out, message->headers[i].name);
-        mr_field_put(out, message->headers[i].value);
-    }
-}
-
-bool mr_kafka_load_encode(const mr_kafka_sink *sink, size_t bytes_max, const mr_value *row, mr_arena *scratch,
-                          mr_buf *out, mr_error *err)
-{
-    mr_message message;
-    if (!mr_message_encode(sink->encoder, row, scratch, &message, err) ||
-        !mr_kafka_check_message(sink->table, &message, bytes_max, err) ||
-        (!sink->topic && !mr_kafka_check_row_topic(sink->table, message.topic, err)))
-        return false;
-    if (sink->topic)
-        message.topic = mr_bytes_of(sink->topic);
-    mr_kafka_load_append(out, &message);
-    return true;
-}
-
-/* A row that is over its topic's limit is tried before the others, which then need not be sent twice. */
-void mr_kafka_load_set(mr_kafka_load *load, mr_committable_rows rows)
-{
-    int64_t bytes_max = load->sink && load->sink->batch_bytes_max ? load->sink->batch_bytes_max : INT64_MAX;
-    load->rows = rows;
-    load->verdicts.size = 0;
-    for (mr_bytes row; mr_committable_next(&rows, &row);)
-        mr_buf_byte(&load->verdicts, (int64_t)row.size > bytes_max ? SUSPECT : GOOD);
-}
-
-mr_kafka_entry *mr_kafka_load_topics(const mr_kafka_load *load, int64_t value, mr_arena *arena, uint32_t *count)
-{
-    mr_kafka_entry *topics = NULL;
-    uint32_t found = 0;
-    mr_committable_rows rows = load->rows;
-    const char *row_verdict = load->verdicts.data;
-    for (mr_bytes row; mr_committable_next(&rows, &row); row_verdict++) {
-        mr_bytes topic = mr_field_take(&row);
-        uint32_t i = 0;
-        while (i < found && !mr_bytes_equal(mr_bytes_of(topics[i].topic), topic))
-            i++;
-        if (*row_verdict != REFUSED && i == found)
-            MR_ARENA_PUSH(arena, topics, found, (mr_kafka_entry){ mr_arena_string(arena, topic), 0, value });
-    }
-    *count = found;
-    return topics;
-}
 
 /* Whether the producer and the brokers disagree about its transaction, as a timeout or a broker's crash leaves them. */
 static bool is_out_of_step(mr_kafka_code code)
@@ -122,12 +64,12 @@ static mr_transaction_outcome fail(mr_transactor *self, mr_kafka_code code, cons
 #define ATTEMPT(self, call, err)                                                                                       \
     ({                                                                                                                 \
         mr_transaction_outcome result_;                                                                                \
-        while (!judge(self, call, &result_, err)) {                                                                    \
+        while (!classify_result(self, call, &result_, err)) {                                                                    \
         }                                                                                                              \
         result_;                                                                                                       \
     })
 
-static bool judge(mr_transactor *self, mr_kafka_txn_result answer, mr_transaction_outcome *result, mr_error *err)
+static bool classify_result(mr_transactor *self, mr_kafka_txn_result answer, mr_transaction_outcome *result, mr_error *err)
 {
     *result = MR_TRANSACTION_DONE;
     if (!answer.code)
@@ -153,7 +95,7 @@ static void note_failure(mr_transactor *self, char *row_verdict, mr_kafka_code c
 {
     mr_kafka_blame blame = mr_kafka_blame_for(self->sink, true, code);
     if (row_verdict && (blame == MR_BLAME_MESSAGE || blame == MR_BLAME_BATCH))
-        *row_verdict = SUSPECT;
+        *row_verdict = MR_ROW_SUSPECT;
     if (!self->failure || (blame != MR_BLAME_NOBODY && !self->failure_is_ours))
         self->failure = code;
     self->failure_is_ours |= !row_verdict && blame == MR_BLAME_BATCH;
@@ -214,12 +156,12 @@ static void produce(mr_transactor *self, mr_bytes row, char *row_verdict)
     }
 }
 
-void mr_transactor_send_load(mr_transactor *self, mr_kafka_load *load)
+void mr_transactor_send_rows(mr_transactor *self, mr_txn_rows *batch)
 {
-    mr_committable_rows rows = load->rows;
-    char *row_verdict = load->verdicts.data;
+    mr_committable_rows rows = batch->rows;
+    char *row_verdict = batch->verdicts.data;
     for (mr_bytes row; !self->failure && mr_committable_next(&rows, &row); row_verdict++)
-        if (*row_verdict != REFUSED)
+        if (*row_verdict != MR_ROW_REFUSED)
             produce(self, row, row_verdict);
 }
 
@@ -236,7 +178,7 @@ mr_transaction_outcome mr_transactor_flush(mr_transactor *self, mr_error *err)
 {
     mr_kafka_flush(self->producer, 0);
     char reason[MR_KAFKA_FAILURE_BYTES];
-    mr_kafka_code fatal; /* After one, some reports may never come. */
+    mr_kafka_code fatal; /* After a fatal error, some reports may never come. */
     while (!(fatal = mr_kafka_producer_fatal_error(self->producer, reason)) && self->unreported && !self->failure &&
            !*self->closing)
         await_report(self);
@@ -247,7 +189,7 @@ mr_transaction_outcome mr_transactor_flush(mr_transactor *self, mr_error *err)
     return self->failure ? MR_TRANSACTION_ABORTED : MR_TRANSACTION_DONE;
 }
 
-mr_transaction_outcome mr_transactor_send_offsets(mr_transactor *self, const mr_kafka_entry *offsets, uint32_t count,
+mr_transaction_outcome mr_transactor_send_offsets(mr_transactor *self, const mr_kafka_partition_offset *offsets, uint32_t count,
                                                   const char *metadata, mr_error *err)
 {
     const char *group = self->sink->transactional_id;
@@ -280,19 +222,19 @@ typedef struct {
     char *verdict;
 } suspect;
 
-static bool refuse(mr_transactor *self, const mr_kafka_load *load, suspect culprit, mr_error *err)
+static bool refuse(mr_transactor *self, const mr_txn_rows *batch, suspect culprit, mr_error *err)
 {
-    if (!load->sink)
+    if (!batch->sink)
         return mr_transactor_explain(self, self->failure, mr_kafka_code_text(self->failure), err);
-    *culprit.verdict = REFUSED;
+    *culprit.verdict = MR_ROW_REFUSED;
     mr_field_take(&culprit.row);
     mr_bytes key = mr_field_take(&culprit.row), value = mr_field_take(&culprit.row);
-    mr_kafka_explain_refusal(load->sink->table, key, value, self->failure, err);
-    return self->job.refuse(self->job.context, load->sink->table, value, err);
+    mr_kafka_explain_refusal(batch->sink->table, key, value, self->failure, err);
+    return self->job.refuse(self->job.context, batch->sink->table, value, err);
 }
 
-/* For a transaction that failed through no row's fault. One such failure is no outage: a refused row leaves a gap in
- * its partition's sequence numbers, which the next transaction trips over and thereby mends. */
+/* For a transaction that failed through no row's fault. The first such failure is retried at once: a refused row leaves
+ * a gap in its partition's sequence numbers, and the next transaction fails on that gap and so resets them. */
 static void pause_before_retry(mr_transactor *self, uint32_t *failures)
 {
     if (++*failures == 1)
@@ -307,7 +249,7 @@ static bool is_a_rows_fault(const mr_transactor *self)
     return mr_kafka_blame_for(self->sink, true, self->failure) != MR_BLAME_NOBODY;
 }
 
-static bool try_out(mr_transactor *self, const suspect *suspects, size_t count, mr_error *err)
+static bool send_and_abort(mr_transactor *self, const suspect *suspects, size_t count, mr_error *err)
 {
     if (begin(self, err) == MR_TRANSACTION_FAILED)
         return false;
@@ -318,43 +260,43 @@ static bool try_out(mr_transactor *self, const suspect *suspects, size_t count, 
 
 /* A broker refuses a whole batch for one message. So suspects are tried in transactions that are aborted, in halves
  * until that message travels alone. */
-static bool bisect(mr_transactor *self, const mr_kafka_load *load, const suspect *suspects, size_t count, mr_error *err)
+static bool bisect(mr_transactor *self, const mr_txn_rows *batch, const suspect *suspects, size_t count, mr_error *err)
 {
     uint32_t failures = 0;
     bool tried;
-    while ((tried = try_out(self, suspects, count, err)) && self->failure && !is_a_rows_fault(self))
+    while ((tried = send_and_abort(self, suspects, count, err)) && self->failure && !is_a_rows_fault(self))
         pause_before_retry(self, &failures);
     for (size_t i = 0; i < count; i++)
-        *suspects[i].verdict = GOOD;
+        *suspects[i].verdict = MR_ROW_GOOD;
     if (!tried || !self->failure)
         return tried;
     if (count == 1)
-        return refuse(self, load, *suspects, err);
-    return bisect(self, load, suspects, count / 2, err) &&
-           bisect(self, load, suspects + count / 2, count - count / 2, err);
+        return refuse(self, batch, *suspects, err);
+    return bisect(self, batch, suspects, count / 2, err) &&
+           bisect(self, batch, suspects + count / 2, count - count / 2, err);
 }
 
-static bool sift(mr_transactor *self, mr_kafka_load *load, mr_error *err)
+static bool reject_bad_rows(mr_transactor *self, mr_txn_rows *batch, mr_error *err)
 {
-    if (!load->verdicts.size || !memchr(load->verdicts.data, SUSPECT, load->verdicts.size))
+    if (!batch->verdicts.size || !memchr(batch->verdicts.data, MR_ROW_SUSPECT, batch->verdicts.size))
         return true;
     mr_buf suspects = { 0 };
-    mr_committable_rows rows = load->rows;
-    char *row_verdict = load->verdicts.data;
+    mr_committable_rows rows = batch->rows;
+    char *row_verdict = batch->verdicts.data;
     for (mr_bytes row; mr_committable_next(&rows, &row); row_verdict++)
-        if (*row_verdict == SUSPECT)
+        if (*row_verdict == MR_ROW_SUSPECT)
             mr_buf_append(&suspects, &(suspect){ row, row_verdict }, sizeof(suspect));
-    bool ok = bisect(self, load, (const suspect *)suspects.data, suspects.size / sizeof(suspect), err);
+    bool ok = bisect(self, batch, (const suspect *)suspects.data, suspects.size / sizeof(suspect), err);
     mr_buf_free(&suspects);
     return ok;
 }
 
-bool mr_transactor_run(mr_transactor *self, mr_kafka_load *loads, size_t load_count,
+bool mr_transactor_run(mr_transactor *self, mr_txn_rows *batches, size_t batch_count,
                        mr_transaction_outcome (*fill)(void *context, mr_error *err), void *context, mr_error *err)
 {
     for (uint32_t failures = 0;;) {
-        for (size_t i = 0; i < load_count; i++)
-            if (!sift(self, &loads[i], err))
+        for (size_t i = 0; i < batch_count; i++)
+            if (!reject_bad_rows(self, &batches[i], err))
                 return false;
         mr_transaction_outcome result = begin(self, err);
         if (result == MR_TRANSACTION_DONE)

@@ -8,15 +8,15 @@ static void list_topic(const mr_kafka_source *source, const mr_kafka_topic_metad
     if (!mr_kafka_subscribes_to_topic(subscription, topic->name))
         return;
     const char *name = topic->name;
-    /* Other trouble outranks a missing topic, since it leaves the listing incomplete. */
+    /* Any other error takes precedence over a missing topic, since it leaves the listing incomplete. */
     if (topic->code && (!out->trouble || out->trouble == MR_KAFKA_UNKNOWN_TOPIC_OR_PARTITION)) {
         out->troubled_topic = name;
         out->trouble = topic->code;
     }
     out->count_in_any_assignment += topic->partition_count;
-    out->widest = MR_MAX(out->widest, topic->partition_count);
+    out->most_partitions = MR_MAX(out->most_partitions, topic->partition_count);
     for (uint32_t i = 0; i < topic->partition_count; i++) {
-        mr_kafka_entry entry = { name, topic->partitions[i].number };
+        mr_kafka_partition_offset entry = { name, topic->partitions[i].number };
         if (!mr_kafka_in_assignment(source, entry.partition) ||
             (subscription->assigned && !mr_kafka_subscribes_to_partition(subscription, name, entry.partition)))
             continue;
@@ -34,7 +34,7 @@ static mr_kafka_code add_ids(const mr_kafka_source *source, mr_arena *arena, mr_
             MR_ARENA_PUSH(arena, topics, count, listing->partitions[i].topic);
     mr_kafka_ids *ids = MR_ARENA_ARRAY(arena, mr_kafka_ids, count);
     mr_kafka_code code = mr_kafka_find_ids(source->client, listing->broker, topics, count, ids);
-    mr_kafka_entry *entry = listing->partitions;
+    mr_kafka_partition_offset *entry = listing->partitions;
     for (uint32_t i = 0; i < count; i++) {
         mr_kafka_bookmark *bookmark = MR_ARENA_NEW(arena, mr_kafka_bookmark);
         *bookmark = (mr_kafka_bookmark){ ids[i], MR_KAFKA_NO_EPOCH };
@@ -58,7 +58,7 @@ mr_kafka_code mr_kafka_list(mr_kafka_source *source, int timeout_ms, mr_arena *a
             list_topic(source, &metadata.topics[t], arena, out);
         out->broker = metadata.broker;
     }
-    mr_kafka_entries_sort(out->partitions, out->count);
+    mr_kafka_offsets_sort(out->partitions, out->count);
     if (out->count_in_any_assignment > source->listed_count && atomic_load(&source->readers_open))
         source->grown_ns = mr_monotonic_ns();
     if (!out->trouble || out->count_in_any_assignment > source->listed_count)
@@ -72,7 +72,7 @@ mr_kafka_code mr_kafka_list_with_ids(mr_kafka_source *source, int timeout_ms, mr
     return code ? code : add_ids(source, arena, out);
 }
 
-mr_kafka_partition *mr_kafka_add_partition(mr_kafka_source *source, const mr_kafka_entry *start, int64_t end)
+mr_kafka_partition *mr_kafka_add_partition(mr_kafka_source *source, const mr_kafka_partition_offset *start, int64_t end)
 {
     mr_arena *arena = &source->arena;
     mr_kafka_partition *partition = mr_calloc_aligned(1, sizeof *partition);

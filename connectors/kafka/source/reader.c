@@ -48,7 +48,7 @@ static void review_progress(mr_kafka_partition *partition)
 static void on_fetched(void *context)
 {
     mr_kafka_partition *partition = context;
-    mr_kafka_turns_join(&partition->reader->turns, partition);
+    mr_kafka_read_order_join(&partition->reader->read_order, partition);
     int64_t end;
     uint64_t probe = mr_kafka_fetcher_probed(partition->fetch, &end);
     if (probe > partition->base.probed && !partition->fetched_probe) {
@@ -70,17 +70,17 @@ static void stop_fetch(mr_kafka_partition *partition)
         partition->fetch->stop(partition->fetch);
 }
 
-void mr_kafka_reader_adopt(mr_kafka_reader *reader)
+void mr_kafka_reader_take_new_partitions(mr_kafka_reader *reader)
 {
     for (mr_kafka_partition *given; (given = atomic_load(reader->unseen)); reader->unseen = &given->next) {
         given->index = reader->base.partition_count;
-        mr_kafka_turns_grow(&reader->turns, &reader->arena);
+        mr_kafka_read_order_grow(&reader->read_order, &reader->arena);
         MR_ARENA_PUSH(&reader->arena, reader->base.partitions, reader->base.partition_count, &given->base);
         if (!reader->source->native)
             continue;
         if (!reader->fetcher)
             reader->fetcher = mr_kafka_fetcher_create(reader->source->native, reader->loop);
-        reader->turn = mr_kafka_fetcher_turn(reader->fetcher);
+        reader->poll = mr_kafka_fetcher_poll_state(reader->fetcher);
         given->fetch = mr_kafka_fetcher_add(reader->fetcher, given->topic.data, given->number,
                                             (mr_kafka_waker){ on_fetched, given });
         start_fetch(given, given->first_epoch);
@@ -92,7 +92,7 @@ static void pause_for_watcher(mr_kafka_partition *partition)
     partition->is_paused = true;
     partition->has_records = false;
     partition->reader->turn_left = 0;
-    atomic_store(&partition->probe, 0); /* The end that it found may be gone too. */
+    atomic_store(&partition->probe, 0); /* The probe's end offset may no longer exist. */
     partition->fetched_probe = 0;
     stop_fetch(partition);
     atomic_store(&partition->lost_at, partition->base.position);
@@ -102,7 +102,7 @@ static void pause_for_watcher(mr_kafka_partition *partition)
 static void resume(mr_kafka_partition *partition)
 {
     partition->is_paused = partition->is_truncated = false;
-    mr_kafka_turns_join(&partition->reader->turns, partition);
+    mr_kafka_read_order_join(&partition->reader->read_order, partition);
     partition->base.position = partition->resume_at;
     mr_kafka_bookmark_format(&partition->bookmark, partition->bookmark_text);
     start_fetch(partition, MR_KAFKA_NO_EPOCH);
@@ -111,11 +111,11 @@ static void resume(mr_kafka_partition *partition)
 static void take_changes(mr_kafka_reader *reader)
 {
     atomic_store(&reader->has_changes, false);
-    mr_kafka_reader_adopt(reader);
+    mr_kafka_reader_take_new_partitions(reader);
     for (uint32_t i = 0; i < reader->base.partition_count; i++) {
         mr_kafka_partition *partition = partition_at(reader, i);
         if (atomic_load(&partition->arrived) && atomic_exchange(&partition->arrived, false))
-            mr_kafka_turns_join(&reader->turns, partition);
+            mr_kafka_read_order_join(&reader->read_order, partition);
         if (partition->is_paused && atomic_load(&partition->lost_at) == MR_KAFKA_NOT_LOST)
             resume(partition);
         if (!partition->is_paused && !partition->finished && atomic_load(&partition->may_be_replaced))
@@ -151,26 +151,27 @@ static void follow_up_probe(mr_kafka_reader *reader)
 static void poll_fetcher(mr_kafka_reader *reader, bool is_idle)
 {
     int64_t now_ns = mr_monotonic_ns();
-    if (reader->turn->has_events || now_ns >= reader->turn->due_ns) {
+    if (reader->poll->has_events || now_ns >= reader->poll->due_ns) {
         mr_kafka_fetcher_poll(reader->fetcher, now_ns, is_idle);
-        mr_kafka_outage_notice_throttle(&reader->source->outage, reader->turn);
+        mr_kafka_outage_notice_throttle(&reader->source->outage, reader->poll);
         bool is_failing = mr_kafka_fetcher_is_failing(reader->fetcher);
         if (MR_UNLIKELY(is_failing || atomic_load(&reader->is_failing))) {
             pthread_mutex_lock(&reader->source->lock);
-            reader->failure = reader->turn->failure;
+            reader->failure = reader->poll->failure;
             pthread_mutex_unlock(&reader->source->lock);
             atomic_store(&reader->is_failing, is_failing);
         }
     }
     if (reader->probe_due_ns && now_ns >= reader->probe_due_ns)
         follow_up_probe(reader);
-    reader->base.due_ns = MR_MIN(reader->turn->due_ns, reader->probe_due_ns ? reader->probe_due_ns : INT64_MAX);
+    reader->base.due_ns = MR_MIN(reader->poll->due_ns, reader->probe_due_ns ? reader->probe_due_ns : INT64_MAX);
 }
 
-/* A turn is long enough to pay for the choice. False if no partition has a record. */
+/* Picks the partition to read next, and how many records to take from it: enough to pay for the choice. False if no
+ * partition has a record. */
 static bool choose_partition(mr_kafka_reader *reader)
 {
-    const mr_kafka_partition *chosen = mr_kafka_turns_next(&reader->turns);
+    const mr_kafka_partition *chosen = mr_kafka_read_order_next(&reader->read_order);
     if (!chosen)
         return false;
     reader->current = chosen->index;
@@ -182,7 +183,7 @@ static bool choose_partition(mr_kafka_reader *reader)
 static bool begin_turn(mr_kafka_reader *reader)
 {
     bool has_records = choose_partition(reader);
-    if (!reader->fetcher || (has_records && !reader->turn->has_events))
+    if (!reader->fetcher || (has_records && !reader->poll->has_events))
         return has_records;
     poll_fetcher(reader, !has_records);
     return has_records || choose_partition(reader);

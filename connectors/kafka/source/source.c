@@ -11,7 +11,7 @@ typedef struct {
     const mr_connector_env *env;
     mr_arena arena;
     mr_kafka_attempts attempts;
-    mr_kafka_entry *saved; /* The checkpoint's positions that are still subscribed to, sorted. */
+    mr_kafka_partition_offset *saved; /* The checkpoint's positions that are still subscribed to, sorted. */
     uint32_t saved_count;
     mr_kafka_listing listing; /* Its values become the starting positions. */
     int32_t *leader_epochs;   /* Of the offsets that were resolved last. */
@@ -21,8 +21,8 @@ typedef struct {
 static bool read_saved_positions(opening *at)
 {
     for (uint32_t i = 0; i < at->env->position_count; i++) {
-        mr_kafka_entry entry;
-        if (!mr_kafka_entry_of_position(&at->env->positions[i], &at->arena, &entry))
+        mr_kafka_partition_offset entry;
+        if (!mr_kafka_offset_of_position(&at->env->positions[i], &at->arena, &entry))
             continue;
         if (at->env->moved_to_us)
             continue; /* A mirror may have other names for its topics. */
@@ -36,15 +36,15 @@ static bool read_saved_positions(opening *at)
             return mr_error_hint(at->err, "Pass --allow-state-change to accept that.");
         }
     }
-    mr_kafka_entries_sort(at->saved, at->saved_count);
+    mr_kafka_offsets_sort(at->saved, at->saved_count);
     return true;
 }
 
 /* A partition that is assigned to another task counts as listed. */
-static bool is_listed(const opening *at, const mr_kafka_entry *entry)
+static bool is_listed(const opening *at, const mr_kafka_partition_offset *entry)
 {
     return !mr_kafka_in_assignment(at->source, entry->partition) ||
-           mr_kafka_entries_find(at->listing.partitions, at->listing.count, entry->topic, entry->partition);
+           mr_kafka_offsets_find(at->listing.partitions, at->listing.count, entry->topic, entry->partition);
 }
 
 /* A missing topic that was read before is lost data, not a wrong name. With failOnDataLoss off, any missing topic is
@@ -74,21 +74,21 @@ static bool list_partitions(opening *at)
 static bool check_nothing_is_missing(opening *at)
 {
     const mr_kafka_source *source = at->source;
-    for (const mr_kafka_entry *saved = at->saved; saved && saved < at->saved + at->saved_count; saved++)
+    for (const mr_kafka_partition_offset *saved = at->saved; saved && saved < at->saved + at->saved_count; saved++)
         if (!is_listed(at, saved) && !mr_kafka_report_deleted(source, saved->topic, saved->partition, at->err))
             return false;
     for (uint32_t i = 0; i < source->subscription.assigned_count; i++) {
-        const mr_kafka_entry *assigned = &source->subscription.assigned[i];
+        const mr_kafka_partition_offset *assigned = &source->subscription.assigned[i];
         if (!is_listed(at, assigned) && !(at->env->resuming && !source->fail_on_data_loss))
             return mr_error_set(at->err, MR_FAULT_EXTERNAL, mr_option_find(source->table, "assign")->value_at,
                                 "Kafka topic \"%s\" has no partition %" PRId32, assigned->topic, assigned->partition);
     }
-    if (at->listing.widest == 0 && source->subscription.pattern)
+    if (at->listing.most_partitions == 0 && source->subscription.pattern)
         mr_log(MR_LOG_NOTE, "no Kafka topic matches the pattern of table \"%s\" yet", source->table->name);
     return true;
 }
 
-/* What the listing's values stand for, or NULL. */
+/* Looks up the offsets for the listing's values, which are times, EARLIEST or LATEST. NULL on failure. */
 static int64_t *resolve_values(opening *at)
 {
     int64_t *offsets = MR_ARENA_ARRAY(&at->arena, int64_t, at->listing.count);
@@ -125,7 +125,7 @@ static const int64_t *resolve_stable_ends(opening *at, const int64_t *highs)
     return ends;
 }
 
-static bool refuse_start(const opening *at, const mr_kafka_entry *entry, const char *verb, const char *hint)
+static bool refuse_start(const opening *at, const mr_kafka_partition_offset *entry, const char *verb, const char *hint)
 {
     const mr_option *option = at->source->subscription.start_option;
     mr_error_set(at->err, MR_FAULT_USAGE, option->value_at, "option \"%s\" %s topic %s, partition %" PRId32,
@@ -142,9 +142,9 @@ static bool take_starts_from_options(opening *at)
         if (!is_listed(at, &wanted->starts[i]))
             return refuse_start(at, &wanted->starts[i], "cannot name", "Name only partitions that the table reads.");
     for (uint32_t i = 0; i < at->listing.count; i++) {
-        mr_kafka_entry *entry = &at->listing.partitions[i];
-        const mr_kafka_entry *own =
-            mr_kafka_entries_find(wanted->starts, wanted->start_count, entry->topic, entry->partition);
+        mr_kafka_partition_offset *entry = &at->listing.partitions[i];
+        const mr_kafka_partition_offset *own =
+            mr_kafka_offsets_find(wanted->starts, wanted->start_count, entry->topic, entry->partition);
         if (wanted->starts && !own)
             return refuse_start(at, entry, "leaves out", "Name every partition; -2 is earliest and -1 is latest.");
         entry->value = own ? own->value : wanted->start;
@@ -168,8 +168,8 @@ static bool take_starts_from_options(opening *at)
 static bool take_starts_from_checkpoint(opening *at)
 {
     for (uint32_t i = 0; i < at->listing.count; i++) {
-        mr_kafka_entry *entry = &at->listing.partitions[i];
-        const mr_kafka_entry *saved = mr_kafka_entries_find(at->saved, at->saved_count, entry->topic, entry->partition);
+        mr_kafka_partition_offset *entry = &at->listing.partitions[i];
+        const mr_kafka_partition_offset *saved = mr_kafka_offsets_find(at->saved, at->saved_count, entry->topic, entry->partition);
         entry->value = saved ? saved->value : MR_KAFKA_EARLIEST;
         if (!saved || !saved->bookmark || at->env->moved)
             continue;
@@ -190,7 +190,7 @@ typedef struct {
     int32_t leader_epoch; /* At the end. */
 } log_range;
 
-static bool add_partition(const opening *at, mr_kafka_entry start, log_range range)
+static bool add_partition(const opening *at, mr_kafka_partition_offset start, log_range range)
 {
     mr_kafka_source *source = at->source;
     mr_kafka_bookmark bookmark = *start.bookmark;
@@ -226,7 +226,7 @@ static bool add_partitions(opening *at)
     if (!(resumes ? take_starts_from_checkpoint(at) : take_starts_from_options(at)))
         return false;
     /* The ends are asked for last, so that no start lies beyond them merely because records keep coming. */
-    mr_kafka_entry *starts = mr_arena_copy(&at->arena, at->listing.partitions, count * sizeof *starts);
+    mr_kafka_partition_offset *starts = mr_arena_copy(&at->arena, at->listing.partitions, count * sizeof *starts);
     const int64_t *lows = resolve_all(at, MR_KAFKA_EARLIEST), *highs = lows ? resolve_all(at, MR_KAFKA_LATEST) : NULL;
     const int64_t *stable_ends = highs ? resolve_stable_ends(at, highs) : NULL;
     for (uint32_t i = 0; stable_ends && i < count; i++)
@@ -248,7 +248,7 @@ static bool open_client(mr_kafka_source *source, mr_error *err)
     };
     source->client = mr_kafka_client_open(source->table, MR_KAFKA_CONSUMER, defaults, MR_KAFKA_ANY_CPU, err);
     if (source->client && commits)
-        source->group = mr_kafka_group_open(source->client, group);
+        source->committer = mr_kafka_committer_open(source->client, group);
     return source->client;
 }
 
@@ -266,7 +266,7 @@ static bool find_partitions(mr_kafka_source *source, const mr_connector_env *env
     opening at = { source, env, .attempts = mr_kafka_attempts_begin(source->client, env->stopping), .err = err };
     bool ok =
         read_saved_positions(&at) && list_partitions(&at) &&
-        mr_kafka_partitioning_check_width(source->table, env->assignment.declared_partitions, at.listing.widest, err) &&
+        mr_kafka_partitioning_check_count(source->table, env->assignment.declared_partitions, at.listing.most_partitions, err) &&
         check_nothing_is_missing(&at) && add_partitions(&at) && choose_client(&at);
     mr_arena_free(&at.arena);
     return ok;
@@ -279,12 +279,12 @@ static bool open_reader(mr_source *base, uint32_t worker, mr_reader **out, mr_er
     mr_kafka_reader *reader = &source->readers[worker];
     for (uint32_t i = worker; i < source->partition_count; i += source->reader_count) {
         mr_kafka_partition *partition = source->partitions[i];
-        /* A broker that has no topic ids may only pretend to have leader epochs. */
+        /* The leader epochs of a broker that has no topic ids cannot be trusted. */
         int32_t leader_epoch = *partition->bookmark.ids.topic ? partition->bookmark.leader_epoch : MR_KAFKA_NO_EPOCH;
         if (!mr_kafka_partition_start(partition, partition->base.position, leader_epoch, err))
             return false;
     }
-    mr_kafka_reader_adopt(reader);
+    mr_kafka_reader_take_new_partitions(reader);
     if (atomic_fetch_add(&source->readers_open, 1) + 1 == source->reader_count && !mr_kafka_watcher_start(source, err))
         return false;
     *out = &reader->base;
@@ -294,9 +294,9 @@ static bool open_reader(mr_source *base, uint32_t worker, mr_reader **out, mr_er
 static void committed(mr_source *base, const mr_position *positions, uint32_t count)
 {
     mr_kafka_source *source = (mr_kafka_source *)base;
-    if (!source->group)
+    if (!source->committer)
         return;
-    mr_kafka_group_offer(source->group, positions, count);
+    mr_kafka_committer_offer(source->committer, positions, count);
     mr_kafka_watcher_wake(source);
 }
 
@@ -304,8 +304,8 @@ static void close_source(mr_source *base)
 {
     mr_kafka_source *source = (mr_kafka_source *)base;
     mr_kafka_watcher_stop(source);
-    if (source->group)
-        mr_kafka_group_close(source->group);
+    if (source->committer)
+        mr_kafka_committer_close(source->committer);
     for (uint32_t i = 0; i < source->partition_count; i++)
         if (source->partitions[i]->consumer)
             mr_kafka_fetch_close(source->partitions[i]->fetch);
@@ -364,7 +364,7 @@ mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *e
     return NULL;
 }
 
-bool mr_kafka_source_width(const mr_input *input, const _Atomic bool *stopping, uint32_t *width, mr_error *err)
+bool mr_kafka_source_partition_count(const mr_input *input, const _Atomic bool *stopping, uint32_t *count, mr_error *err)
 {
     const mr_connector_env env = { .stopping = stopping };
     mr_kafka_source *source = create_source(input, &env, err);
@@ -372,7 +372,7 @@ bool mr_kafka_source_width(const mr_input *input, const _Atomic bool *stopping, 
         return false;
     opening at = { source, &env, .attempts = mr_kafka_attempts_begin(source->client, stopping), .err = err };
     bool ok = list_partitions(&at);
-    *width = at.listing.widest;
+    *count = at.listing.most_partitions;
     mr_arena_free(&at.arena);
     close_source(&source->base);
     return ok;

@@ -1,4 +1,5 @@
-/* A source's own thread, which asks the cluster all that a worker cannot wait for. */
+/* A source's background thread. It makes the requests that would block a worker: partition discovery, end offsets for
+ * probes, recovery from data loss, and offset commits. */
 #include "base/log.h"
 #include "base/thread.h"
 #include "connectors/kafka/source/source.h"
@@ -6,14 +7,14 @@
 enum {
     TIMEOUT_MS = 2000,
     RETRY_MS = 100,
-    SURVEY_INTERVAL_MS = 1000,
-    PATTERN_SURVEY_INTERVAL_MS = 3000, /* A pattern has to fetch every topic of the cluster. */
+    DISCOVERY_INTERVAL_MS = 1000,
+    PATTERN_DISCOVERY_INTERVAL_MS = 3000, /* A pattern has to fetch every topic of the cluster. */
     PATTERN_LISTING_INTERVAL_MS = 100,
     /* A worker or task that had no partition has this long to take a new one on, and so hold the watermark back. */
     WORKER_ADOPTION_MS = 1000,
     TASK_ADOPTION_MS = 5000,
     MISSES_WHEN_DELETED = 3, /* A broker that has just started may not know a topic yet. */
-    SURVEYS_FOR_ENDS = 10,   /* When nobody watches the status. */
+    DISCOVERIES_PER_END_LOOKUP = 10,   /* When there is no status page to show the lag. */
     OPEN_TRANSACTION_WARNING_MS = 30000,
     PROBED_ENDS_PER_MS = 20, /* So a source with thousands of partitions is probed less often. */
 };
@@ -21,17 +22,17 @@ enum {
 typedef struct {
     mr_kafka_source *source;
     mr_arena scratch;
-    uint32_t survey_count;
+    uint32_t discovery_count;
     int64_t next_listing_ns, next_probe_ns;
     mr_error error; /* Once set, the pipeline stops. */
 } watcher;
 
-static mr_kafka_entry entry_of(const mr_kafka_partition *partition, int64_t value)
+static mr_kafka_partition_offset entry_of(const mr_kafka_partition *partition, int64_t value)
 {
-    return (mr_kafka_entry){ partition->topic.data, partition->number, value };
+    return (mr_kafka_partition_offset){ partition->topic.data, partition->number, value };
 }
 
-static mr_kafka_code look_up_one(const watcher *self, mr_kafka_entry entry, int64_t which_end, int64_t *offset)
+static mr_kafka_code look_up_one(const watcher *self, mr_kafka_partition_offset entry, int64_t which_end, int64_t *offset)
 {
     entry.value = which_end;
     return mr_kafka_list_offsets(self->source->client, &entry, 1, TIMEOUT_MS, offset, NULL);
@@ -40,7 +41,7 @@ static mr_kafka_code look_up_one(const watcher *self, mr_kafka_entry entry, int6
 /* The questions of one round of probes: which partitions, for which probe, and where they end. */
 typedef struct {
     mr_kafka_partition **partitions;
-    mr_kafka_entry *entries;
+    mr_kafka_partition_offset *entries;
     uint64_t *numbers; /* By reader. */
     uint32_t count;
 } probe_round;
@@ -55,7 +56,7 @@ static probe_round empty_round(watcher *self)
 {
     const mr_kafka_source *source = self->source;
     return (probe_round){ MR_ARENA_ARRAY(&self->scratch, mr_kafka_partition *, source->partition_count),
-                          MR_ARENA_ARRAY(&self->scratch, mr_kafka_entry, source->partition_count),
+                          MR_ARENA_ARRAY(&self->scratch, mr_kafka_partition_offset, source->partition_count),
                           MR_ARENA_ARRAY(&self->scratch, uint64_t, source->reader_count) };
 }
 
@@ -117,11 +118,11 @@ static void notice_absence(watcher *self, mr_kafka_partition *partition)
     mr_error loss;
     if (!atomic_load(&partition->deleted) && ++partition->times_missed >= MISSES_WHEN_DELETED &&
         !(mr_kafka_report_deleted(self->source, partition->topic.data, partition->number, &loss) &&
-          mr_kafka_give_up_on(partition, &loss)))
+          mr_kafka_stop_deleted(partition, &loss)))
         self->error = loss;
 }
 
-static void notice_presence(mr_kafka_partition *partition, const mr_kafka_entry *found)
+static void notice_presence(mr_kafka_partition *partition, const mr_kafka_partition_offset *found)
 {
     partition->times_missed = 0;
     mr_kafka_notice_ids(partition, &found->bookmark->ids, atomic_load(&partition->deleted));
@@ -142,10 +143,10 @@ static mr_kafka_code recover_lost(watcher *self)
         mr_kafka_code code = MR_KAFKA_OK;
         if (!listing.count && (code = mr_kafka_list_with_ids(source, TIMEOUT_MS, &self->scratch, &listing)))
             return code;
-        const mr_kafka_entry *found =
-            mr_kafka_entries_find(listing.partitions, listing.count, partition->topic.data, partition->number);
+        const mr_kafka_partition_offset *found =
+            mr_kafka_offsets_find(listing.partitions, listing.count, partition->topic.data, partition->number);
         if (!found)
-            continue; /* The survey decides whether it has been deleted. */
+            continue; /* discover_partitions decides whether it has been deleted. */
         notice_presence(partition, found);
         int64_t low, high;
         mr_error problem;
@@ -158,7 +159,7 @@ static mr_kafka_code recover_lost(watcher *self)
     return last_failure;
 }
 
-static mr_kafka_code add_new(watcher *self, mr_kafka_entry *entries, uint32_t count)
+static mr_kafka_code add_new(watcher *self, mr_kafka_partition_offset *entries, uint32_t count)
 {
     mr_kafka_source *source = self->source;
     int64_t *starts = MR_ARENA_ARRAY(&self->scratch, int64_t, count);
@@ -179,21 +180,21 @@ static mr_kafka_code add_new(watcher *self, mr_kafka_entry *entries, uint32_t co
 }
 
 /* Compares the cluster's partitions with ours. */
-static mr_kafka_code survey(watcher *self)
+static mr_kafka_code discover_partitions(watcher *self)
 {
     mr_kafka_source *source = self->source;
     mr_kafka_listing listing;
     mr_kafka_code code = mr_kafka_list_with_ids(source, TIMEOUT_MS, &self->scratch, &listing);
     if (code || (listing.trouble && listing.trouble != MR_KAFKA_UNKNOWN_TOPIC_OR_PARTITION))
         return code ? code : listing.trouble;
-    if (!mr_kafka_partitioning_check_width(source->table, source->assignment.declared_partitions, listing.widest,
+    if (!mr_kafka_partitioning_check_count(source->table, source->assignment.declared_partitions, listing.most_partitions,
                                            &self->error))
         return code;
     bool *known = MR_ARENA_ARRAY(&self->scratch, bool, listing.count);
     for (uint32_t i = 0; i < source->partition_count; i++) {
         mr_kafka_partition *partition = source->partitions[i];
-        const mr_kafka_entry *found =
-            mr_kafka_entries_find(listing.partitions, listing.count, partition->topic.data, partition->number);
+        const mr_kafka_partition_offset *found =
+            mr_kafka_offsets_find(listing.partitions, listing.count, partition->topic.data, partition->number);
         if (found) {
             known[found - listing.partitions] = true;
             notice_presence(partition, found);
@@ -215,12 +216,13 @@ static bool has_new_partitions(const mr_kafka_source *source, const mr_kafka_lis
 {
     uint32_t known_count = 0;
     for (uint32_t i = 0; i < source->partition_count; i++)
-        known_count += mr_kafka_entries_find(listing->partitions, listing->count, source->partitions[i]->topic.data,
+        known_count += mr_kafka_offsets_find(listing->partitions, listing->count, source->partitions[i]->topic.data,
                                              source->partitions[i]->number) != NULL;
     return known_count < listing->count;
 }
 
-/* The watermark is waiting to hear that there is no new partition. Lowers *wake_ns if it is too soon to ask. */
+/* Answers the readers' listings: the watermark waits for confirmation that there is no new partition. Lowers *wake_ns
+ * if it is too soon to ask. */
 static mr_kafka_code answer_listings(watcher *self, int64_t *wake_ns)
 {
     mr_kafka_source *source = self->source;
@@ -235,7 +237,7 @@ static mr_kafka_code answer_listings(watcher *self, int64_t *wake_ns)
     mr_kafka_listing listing;
     mr_kafka_code code = mr_kafka_list(source, TIMEOUT_MS, &self->scratch, &listing);
     if (!code && has_new_partitions(source, &listing))
-        code = survey(self);
+        code = discover_partitions(self);
     if (source->subscription.pattern)
         self->next_listing_ns = mr_monotonic_ns() + PATTERN_LISTING_INTERVAL_MS * MR_NS_PER_MS;
     int64_t adopted_ns =
@@ -267,7 +269,7 @@ static void note_stable_end(mr_kafka_partition *partition, int64_t stable_end)
                source->table->name, (now_ns - since_ns) / MR_NS_PER_MS / 1000, partition->base.label, stable_end);
 }
 
-/* For the lag that the status shows, and for what holds a partition up. */
+/* Looks up the end offsets, for the lag on the status page and to detect open transactions. */
 static void note_ends(watcher *self)
 {
     mr_kafka_source *source = self->source;
@@ -303,18 +305,18 @@ static bool report_readers(mr_kafka_source *source)
     return false;
 }
 
-static void survey_and_report(watcher *self, uint32_t *failures)
+static void discover_and_report(watcher *self, uint32_t *failures)
 {
     mr_kafka_source *source = self->source;
-    mr_kafka_code code = survey(self);
-    if (!code && !source->available_now && (source->follows_ends || ++self->survey_count % SURVEYS_FOR_ENDS == 0))
+    mr_kafka_code code = discover_partitions(self);
+    if (!code && !source->available_now && (source->follows_ends || ++self->discovery_count % DISCOVERIES_PER_END_LOOKUP == 0))
         note_ends(self);
     mr_kafka_client_poll(source->client);
     for (uint32_t i = 0; i < source->reader_count; i++)
         for (const mr_kafka_consumer *at = source->readers[i].consumers; at; at = at->next)
             mr_kafka_client_poll(at->client);
     *failures = code ? *failures + 1 : 0;
-    if (*failures > 1) /* One may be no more than a connection that was being replaced. */
+    if (*failures > 1) /* A single failure may only be a connection that was being replaced. */
         mr_kafka_outage_report(&source->outage, source->client, code);
     else if (!code && !report_readers(source))
         mr_kafka_outage_end(&source->outage, source->client);
@@ -337,24 +339,24 @@ static void *watch(void *argument)
 {
     watcher self = { argument };
     mr_kafka_source *source = self.source;
-    int64_t interval_ms = source->subscription.pattern ? PATTERN_SURVEY_INTERVAL_MS : SURVEY_INTERVAL_MS;
+    int64_t interval_ms = source->subscription.pattern ? PATTERN_DISCOVERY_INTERVAL_MS : DISCOVERY_INTERVAL_MS;
     int64_t age_ms = mr_option_int(source->table, "kafka.metadata.max.age.ms", interval_ms);
     int64_t interval_ns = MR_MAX(MR_MIN(interval_ms, age_ms), RETRY_MS) * MR_NS_PER_MS;
-    int64_t survey_ns = mr_monotonic_ns() + interval_ns, wake_ns = survey_ns;
+    int64_t discovery_ns = mr_monotonic_ns() + interval_ns, wake_ns = discovery_ns;
     uint32_t failures = 0;
     bool backing_off = false;
     while (!self.error.fault && wait_for_work(source, wake_ns, backing_off)) {
         mr_arena_reset(&self.scratch);
-        if (source->group)
-            mr_kafka_group_poll(source->group);
-        if (mr_monotonic_ns() >= survey_ns) {
-            survey_and_report(&self, &failures);
-            survey_ns = mr_monotonic_ns() + (failures ? RETRY_MS * MR_NS_PER_MS : interval_ns);
+        if (source->committer)
+            mr_kafka_committer_poll(source->committer);
+        if (mr_monotonic_ns() >= discovery_ns) {
+            discover_and_report(&self, &failures);
+            discovery_ns = mr_monotonic_ns() + (failures ? RETRY_MS * MR_NS_PER_MS : interval_ns);
             backing_off = true;
             wake_ns = 0;
             continue;
         }
-        wake_ns = survey_ns;
+        wake_ns = discovery_ns;
         backing_off = answer_listings(&self, &wake_ns) || recover_lost(&self) || answer_probes(&self, &wake_ns);
         if (backing_off)
             wake_ns = mr_monotonic_ns() + RETRY_MS * MR_NS_PER_MS;

@@ -7,41 +7,41 @@ enum { TIME_COLUMNS_MAX = 16 };
 
 #define MAX_FUTURE_US (300 * MR_US_PER_SECOND) /* A later time moves no watermark, by default. */
 
-static void find_time_columns(mr_verdict *verdict, const mr_field *fields, uint32_t count, mr_time_column parent)
+static void find_time_columns(mr_sample_stats *stats, const mr_field *fields, uint32_t count, mr_time_column parent)
 {
     for (uint32_t i = 0; i < count && parent.depth < MR_COUNT(parent.path); i++) {
         const mr_type *type = fields[i].type;
         mr_time_column column = parent;
         column.path[column.depth++] = i;
-        column.name = mr_arena_format(verdict->arena, "%s%s%s", parent.name, parent.depth ? "." : "",
-                                      mr_quoted_name(verdict->arena, fields[i].name));
-        if (type->kind == MR_TIMESTAMP && verdict->time_column_count < TIME_COLUMNS_MAX)
-            MR_ARENA_PUSH(verdict->arena, verdict->time_columns, verdict->time_column_count, column);
+        column.name = mr_arena_format(stats->arena, "%s%s%s", parent.name, parent.depth ? "." : "",
+                                      mr_quoted_name(stats->arena, fields[i].name));
+        if (type->kind == MR_TIMESTAMP && stats->time_column_count < TIME_COLUMNS_MAX)
+            MR_ARENA_PUSH(stats->arena, stats->time_columns, stats->time_column_count, column);
         else if (type->kind == MR_STRUCT)
-            find_time_columns(verdict, type->fields, type->field_count, column);
+            find_time_columns(stats, type->fields, type->field_count, column);
     }
 }
 
-void mr_verdict_begin(mr_verdict *verdict, const mr_input *input, mr_arena *arena)
+void mr_sample_stats_begin(mr_sample_stats *stats, const mr_input *input, mr_arena *arena)
 {
-    *verdict = (mr_verdict){ arena };
-    find_time_columns(verdict, input->schema->fields, input->visible_count, (mr_time_column){ "" });
+    *stats = (mr_sample_stats){ arena };
+    find_time_columns(stats, input->schema->fields, input->visible_count, (mr_time_column){ "" });
 }
 
-void mr_verdict_add(mr_verdict *verdict, mr_read result, const mr_record *record, const mr_error *why)
+void mr_sample_stats_add(mr_sample_stats *stats, mr_read result, const mr_record *record, const mr_error *why)
 {
-    if (result == MR_READ_BAD && verdict->rejected++ == 0)
-        verdict->first_rejection = *why;
-    verdict->accepted += result != MR_READ_BAD;
+    if (result == MR_READ_BAD && stats->rejected++ == 0)
+        stats->first_rejection = *why;
+    stats->accepted += result != MR_READ_BAD;
     int64_t latest_us = mr_wall_clock_us() + MAX_FUTURE_US;
-    for (uint32_t i = 0; result == MR_READ_ROW && i < verdict->time_column_count; i++) {
-        mr_time_column *column = &verdict->time_columns[i];
+    for (uint32_t i = 0; result == MR_READ_ROW && i < stats->time_column_count; i++) {
+        mr_time_column *column = &stats->time_columns[i];
         const mr_value *value = &record->row[column->path[0]];
         for (uint32_t depth = 1; depth < column->depth && !value->null; depth++)
             value = &value->list.items[column->path[depth]];
         if (!value->null && value->integer <= latest_us)
             MR_ARENA_PUSH(
-                verdict->arena, column->times, column->count,
+                stats->arena, column->times, column->count,
                 (mr_sample_time){ record->sent_us, value->integer, (int32_t)record->partition, column->count });
     }
 }
@@ -85,17 +85,17 @@ static int64_t disorder_of(const mr_time_column *column)
 }
 
 /* An event time is in most rows, is nearly in order, and moves. */
-const char *mr_verdict_event_time(const mr_verdict *verdict, int64_t *disorder_us)
+const char *mr_sample_stats_event_time(const mr_sample_stats *stats, int64_t *disorder_us)
 {
     const mr_time_column *best = NULL;
     int best_merit = 0;
-    for (uint32_t i = 0; i < verdict->time_column_count; i++) {
-        const mr_time_column *column = &verdict->time_columns[i];
+    for (uint32_t i = 0; i < stats->time_column_count; i++) {
+        const mr_time_column *column = &stats->time_columns[i];
         if (!column->count)
             continue;
         int64_t own_us = disorder_of(column);
         bool moves = column->times[0].time_us != column->times[column->count - 1].time_us;
-        int merit = 2 * ((uint64_t)column->count * 10 >= verdict->accepted * 9) + moves;
+        int merit = 2 * ((uint64_t)column->count * 10 >= stats->accepted * 9) + moves;
         if (!best || merit > best_merit || (merit == best_merit && own_us < *disorder_us)) {
             best = column;
             best_merit = merit;

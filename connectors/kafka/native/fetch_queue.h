@@ -1,5 +1,6 @@
-/* connectors/kafka/native/chunks.h: what has been fetched for one partition, and reading it record by record.
- * It checks and decompresses each batch, and passes over markers and aborted transactions. Threads: one. */
+/* connectors/kafka/native/fetch_queue.h: the batches that have been fetched for one partition, read record by record. A
+ * chunk is the partition's part of one Fetch response. Reading checks and decompresses each batch, and skips
+ * transaction markers and aborted transactions. Threads: one. */
 #pragma once
 
 #include "connectors/kafka/native/records.h"
@@ -20,12 +21,12 @@ typedef struct {
     uint32_t spare_count;
     size_t held_bytes;         /* Of responses. */
     size_t decompressed_bytes; /* Of the batches that are being read. */
-    bool has_deferred;         /* Some partition has been given NOTHING because those took too much. */
+    bool has_deferred;         /* A partition got MR_FETCH_NOTHING because `decompressed_bytes` was over its limit. */
     mr_kafka_codecs codecs;
 } mr_fetch_pool;
 
 mr_fetch_buffer *mr_fetch_buffer_take(mr_fetch_pool *pool);                 /* It is empty, and has one holder. */
-void mr_fetch_buffer_count(mr_fetch_pool *pool, mr_fetch_buffer *response); /* Once it has its bytes. */
+void mr_fetch_buffer_count(mr_fetch_pool *pool, mr_fetch_buffer *response); /* Adds its size to `held_bytes`. */
 void mr_fetch_buffer_release(mr_fetch_pool *pool, mr_fetch_buffer *response);
 void mr_fetch_pool_free(mr_fetch_pool *pool);
 
@@ -43,13 +44,13 @@ typedef struct {
     struct mr_chunk *first, *last;
     size_t queued_bytes; /* Of the batches that have yet to be begun. */
     mr_fetch_buffer *decompressed;
-} mr_chunks;
+} mr_fetch_queue;
 
 /* Keeps the whole batches among `batches`, which lie in `response`, with the list of aborted transactions as the
  * response has it. Gives the last batch's header. False if there is none. */
-bool mr_chunks_add(mr_chunks *self, mr_fetch_buffer *response, mr_bytes batches, mr_wire aborted,
+bool mr_fetch_queue_add(mr_fetch_queue *self, mr_fetch_buffer *response, mr_bytes batches, mr_wire aborted,
                    mr_record_batch *last);
-void mr_chunks_clear(mr_chunks *self);
+void mr_fetch_queue_clear(mr_fetch_queue *self);
 
 /* Gives RECORD, GAP, UNREADABLE, UNSUPPORTED or NOTHING. The record borrows until the next call. */
-mr_fetch_result mr_chunks_next(mr_chunks *self, mr_consumer_record *record);
+mr_fetch_result mr_fetch_queue_next(mr_fetch_queue *self, mr_consumer_record *record);

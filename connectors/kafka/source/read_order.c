@@ -7,12 +7,12 @@ static bool is_before(const waiter *a, const waiter *b)
     return a->time_us != b->time_us ? a->time_us < b->time_us : a->ticket < b->ticket;
 }
 
-void mr_kafka_turns_grow(mr_kafka_turns *self, mr_arena *arena)
+void mr_kafka_read_order_grow(mr_kafka_read_order *self, mr_arena *arena)
 {
     MR_ARENA_PUSH(arena, self->heap, self->capacity, (waiter){ 0 });
 }
 
-void mr_kafka_turns_join(mr_kafka_turns *self, mr_kafka_partition *partition)
+void mr_kafka_read_order_join(mr_kafka_read_order *self, mr_kafka_partition *partition)
 {
     partition->has_records = !partition->finished && !partition->is_paused;
     if (partition->is_waiting)
@@ -25,7 +25,7 @@ void mr_kafka_turns_join(mr_kafka_turns *self, mr_kafka_partition *partition)
     self->heap[index] = added;
 }
 
-static void replace_top(mr_kafka_turns *self, waiter with)
+static void replace_top(mr_kafka_read_order *self, waiter with)
 {
     uint32_t index = 0;
     for (uint32_t child; (child = 2 * index + 1) < self->count; index = child) {
@@ -37,7 +37,7 @@ static void replace_top(mr_kafka_turns *self, waiter with)
     self->heap[index] = with;
 }
 
-mr_kafka_partition *mr_kafka_turns_next(mr_kafka_turns *self)
+mr_kafka_partition *mr_kafka_read_order_next(mr_kafka_read_order *self)
 {
     while (self->count) {
         waiter top = self->heap[0];

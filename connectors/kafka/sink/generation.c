@@ -1,4 +1,4 @@
-#include "connectors/kafka/sink/claim.h"
+#include "connectors/kafka/sink/generation.h"
 
 #include <time.h>
 
@@ -11,8 +11,8 @@ typedef struct {
     mr_arena arena;
     const char *name;
     mr_kafka_client *client;
-    mr_kafka_entry *places; /* The partitions that may have a claim. */
-    uint32_t place_count;
+    mr_kafka_partition_offset *partitions; /* The partitions whose offsets may hold a generation. */
+    uint32_t partition_count;
     int64_t highest;
 } owner_group;
 
@@ -32,7 +32,7 @@ static void close_group(owner_group *group)
 }
 
 /* An offset needs a topic that exists. Where rows name their own topics, any topic serves. */
-static mr_kafka_code read_claims(owner_group *group, int timeout_ms)
+static mr_kafka_code read_generations(owner_group *group, int timeout_ms)
 {
     mr_arena *arena = &group->arena;
     mr_kafka_metadata metadata = { &(mr_kafka_topic_metadata){ group->sink->topic }, 1 };
@@ -40,23 +40,23 @@ static mr_kafka_code read_claims(owner_group *group, int timeout_ms)
         group->sink->topic ? MR_KAFKA_OK : mr_kafka_describe(group->client, NULL, timeout_ms, arena, &metadata);
     if (code || !metadata.topic_count)
         return code;
-    group->place_count = metadata.topic_count;
-    group->places = MR_ARENA_ARRAY(arena, mr_kafka_entry, group->place_count);
-    for (uint32_t i = 0; i < group->place_count; i++)
-        group->places[i] = (mr_kafka_entry){ metadata.topics[i].name, 0, MR_KAFKA_LATEST };
-    mr_kafka_committed *found = MR_ARENA_ARRAY(arena, mr_kafka_committed, group->place_count);
-    code = mr_kafka_fetch_committed(group->client, group->places, group->place_count, timeout_ms, arena, found);
-    for (uint32_t i = 0; !code && i < group->place_count; i++)
+    group->partition_count = metadata.topic_count;
+    group->partitions = MR_ARENA_ARRAY(arena, mr_kafka_partition_offset, group->partition_count);
+    for (uint32_t i = 0; i < group->partition_count; i++)
+        group->partitions[i] = (mr_kafka_partition_offset){ metadata.topics[i].name, 0, MR_KAFKA_LATEST };
+    mr_kafka_committed *found = MR_ARENA_ARRAY(arena, mr_kafka_committed, group->partition_count);
+    code = mr_kafka_fetch_committed(group->client, group->partitions, group->partition_count, timeout_ms, arena, found);
+    for (uint32_t i = 0; !code && i < group->partition_count; i++)
         group->highest = MR_MAX(group->highest, found[i].offset);
     return code;
 }
 
-/* Commits it to the first topic that this user may read. */
-static mr_kafka_code write_claim(owner_group *group, int64_t claim, int timeout_ms)
+/* Commits the generation as an offset of the first topic that this user may read. */
+static mr_kafka_code write_generation(owner_group *group, int64_t generation, int timeout_ms)
 {
     mr_kafka_code code = MR_KAFKA_TOPIC_AUTHORIZATION_FAILED;
-    for (uint32_t i = 0; code == MR_KAFKA_TOPIC_AUTHORIZATION_FAILED && i < group->place_count; i++)
-        code = mr_kafka_commit_offset(group->client, (mr_kafka_entry){ group->places[i].topic, 0, claim }, timeout_ms);
+    for (uint32_t i = 0; code == MR_KAFKA_TOPIC_AUTHORIZATION_FAILED && i < group->partition_count; i++)
+        code = mr_kafka_commit_offset(group->client, (mr_kafka_partition_offset){ group->partitions[i].topic, 0, generation }, timeout_ms);
     return code;
 }
 
@@ -65,18 +65,18 @@ static bool is_denied(mr_kafka_code code)
     return code == MR_KAFKA_GROUP_AUTHORIZATION_FAILED || code == MR_KAFKA_TOPIC_AUTHORIZATION_FAILED;
 }
 
-bool mr_kafka_claim(const mr_kafka_sink *sink, int64_t *claim, mr_error *err)
+bool mr_kafka_begin_generation(const mr_kafka_sink *sink, int64_t *generation, mr_error *err)
 {
     owner_group group;
     bool ok = open_group(&group, sink, err);
     if (ok) {
         mr_kafka_attempts attempts = mr_kafka_attempts_begin(group.client, sink->stopping);
         mr_kafka_code code;
-        while ((code = read_claims(&group, attempts.timeout_ms)) && !is_denied(code) &&
+        while ((code = read_generations(&group, attempts.timeout_ms)) && !is_denied(code) &&
                (ok = mr_kafka_try_again(&attempts, code, err))) {
         }
-        *claim = MR_MAX(time(NULL), group.highest + 1);
-        while (ok && !is_denied(code) && (code = write_claim(&group, *claim, attempts.timeout_ms)) && !is_denied(code))
+        *generation = MR_MAX(time(NULL), group.highest + 1);
+        while (ok && !is_denied(code) && (code = write_generation(&group, *generation, attempts.timeout_ms)) && !is_denied(code))
             ok = mr_kafka_try_again(&attempts, code, err);
     }
     close_group(&group);
@@ -97,17 +97,17 @@ static bool explain(const owner_group *group, mr_kafka_code code, mr_error *err)
                          is_denied(code) ? " With the right to read as that group, it goes on by itself." : "");
 }
 
-bool mr_kafka_check_claim(mr_kafka_sink *sink, int64_t claim, const _Atomic bool *closing, mr_error *err)
+bool mr_kafka_check_generation(mr_kafka_sink *sink, int64_t generation, const _Atomic bool *closing, mr_error *err)
 {
     owner_group group;
     bool ok = open_group(&group, sink, err);
     if (ok) {
         mr_kafka_code code;
-        while ((code = read_claims(&group, STEP_MS)) && !is_denied(code) && mr_sleep_unless(closing, PAUSE_MS)) {
+        while ((code = read_generations(&group, STEP_MS)) && !is_denied(code) && mr_sleep_unless(closing, PAUSE_MS)) {
             mr_kafka_client_poll(group.client);
             mr_kafka_outage_report(&sink->outage, group.client, code);
         }
-        ok = (!code && group.highest <= claim) || explain(&group, code, err);
+        ok = (!code && group.highest <= generation) || explain(&group, code, err);
     }
     close_group(&group);
     return ok;

@@ -11,8 +11,8 @@ enum {
 
 #define MESSAGE_BYTES "1048576" /* Java's. */
 
-/* The producer's threads share their worker's CPU. There they find a hand-over whole and in the cache, and nobody has
- * to wake another CPU. Elsewhere they would wake at its first message and cut it into many small requests. */
+/* librdkafka's threads run on their worker's CPU. They then find each run of messages complete and in the cache, and no
+ * other CPU has to be woken. On another CPU they would wake at the first message, and send many small requests. */
 mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, uint32_t worker, mr_error *err)
 {
     char batch_bytes[24];
@@ -93,9 +93,9 @@ bool mr_kafka_sink_await_topic(const mr_kafka_sink *sink, mr_kafka_client *clien
     }
 }
 
-/* A broker refuses a batch that is too large as a whole. Within the topic's limit, only a message that is too large by
- * itself is refused, and the others keep their order. */
-bool mr_kafka_sink_reach(mr_kafka_sink *sink, mr_error *err)
+/* Waits for the topic, and keeps batches within its max.message.bytes. A broker refuses an oversized batch as a whole.
+ * Within the limit, it refuses only a message that is too large by itself, and the others keep their order. */
+bool mr_kafka_sink_describe_topic(mr_kafka_sink *sink, mr_error *err)
 {
     mr_kafka_client *client = mr_kafka_sink_connect(sink, 0, err);
     sink->spare = client;

@@ -1,4 +1,4 @@
-#include "connectors/kafka/unused.h"
+#include "connectors/kafka/ignored_options.h"
 
 #include <fnmatch.h>
 #include <strings.h>
@@ -68,7 +68,7 @@ static bool uses_tokens(const mr_table *table)
            strcasecmp(mechanism->value, "AWS_MSK_IAM") == 0;
 }
 
-void mr_kafka_note_unused_security(mr_plan *plan, const mr_table *table)
+void mr_kafka_note_ignored_security(mr_plan *plan, const mr_table *table)
 {
     const mr_option *protocol = mr_option_find(table, PROTOCOL);
     if (protocol && mr_kafka_option_is_blank(protocol))
@@ -90,7 +90,7 @@ void mr_kafka_note_unused_security(mr_plan *plan, const mr_table *table)
             note(plan, option, "Java classes cannot run here");
 }
 
-void mr_kafka_note_unused_in_reading(mr_plan *plan, const mr_input *input, const mr_kafka_subscription *subscription)
+void mr_kafka_note_ignored_in_reading(mr_plan *plan, const mr_input *input, const mr_kafka_subscription *subscription)
 {
     const mr_table *table = input->table;
     const mr_option *start = subscription->start_option;
@@ -111,7 +111,7 @@ void mr_kafka_note_unused_in_reading(mr_plan *plan, const mr_input *input, const
     note_properties_of(plan, table, MR_KAFKA_PRODUCER, why);
 }
 
-void mr_kafka_note_unused_in_writing(mr_plan *plan, const mr_output *output)
+void mr_kafka_note_ignored_in_writing(mr_plan *plan, const mr_output *output)
 {
     const mr_table *table = output->table;
     if (output->by_epoch)

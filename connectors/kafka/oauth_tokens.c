@@ -1,4 +1,4 @@
-#include "connectors/kafka/tokens.h"
+#include "connectors/kafka/oauth_tokens.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "connectors/aws/credentials.h"
-#include "connectors/kafka/cloud.h"
+#include "connectors/kafka/event_hubs.h"
 #include "connectors/kafka/jaas.h"
 #include "connectors/kafka/properties.h"
 #include "connectors/web/client.h"

@@ -1,4 +1,4 @@
-#include "cli/describe/table.h"
+#include "cli/describe/ddl.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -15,62 +15,62 @@
     "except|exists|false|foreign|from|full|group|having|in|inner|intersect|interval|is|join|lateral|left|limit|not|"   \
     "null|on|or|order|primary|right|select|stream|table|then|true|union|unique|using|values|watermark|when|where|with"
 
-static void add_word(mr_arena *arena, mr_words *words, const char *word)
+static void add_string(mr_arena *arena, mr_strings *words, const char *word)
 {
     MR_ARENA_PUSH(arena, words->items, words->count, word);
 }
 
-mr_draft mr_draft_copy(const mr_draft *draft)
+mr_ddl mr_ddl_copy(const mr_ddl *ddl)
 {
-    mr_draft copy = { draft->arena, draft->name, draft->connector };
-    for (uint32_t i = 0; i < draft->option_count; i++)
-        mr_draft_set(&copy, draft->options[i].name, draft->options[i].value);
-    for (uint32_t i = 0; i < draft->column_count; i++)
-        MR_ARENA_PUSH(copy.arena, copy.columns, copy.column_count, draft->columns[i]);
+    mr_ddl copy = { ddl->arena, ddl->name, ddl->connector };
+    for (uint32_t i = 0; i < ddl->option_count; i++)
+        mr_ddl_set(&copy, ddl->options[i].name, ddl->options[i].value);
+    for (uint32_t i = 0; i < ddl->column_count; i++)
+        MR_ARENA_PUSH(copy.arena, copy.columns, copy.column_count, ddl->columns[i]);
     return copy;
 }
 
-const char *mr_draft_get(const mr_draft *draft, const char *option)
+const char *mr_ddl_get(const mr_ddl *ddl, const char *option)
 {
-    for (uint32_t i = 0; i < draft->option_count; i++)
-        if (strcasecmp(draft->options[i].name, option) == 0)
-            return draft->options[i].value;
+    for (uint32_t i = 0; i < ddl->option_count; i++)
+        if (strcasecmp(ddl->options[i].name, option) == 0)
+            return ddl->options[i].value;
     return NULL;
 }
 
-void mr_draft_set(mr_draft *draft, const char *option, const char *value)
+void mr_ddl_set(mr_ddl *ddl, const char *option, const char *value)
 {
-    if (!mr_draft_get(draft, option))
-        MR_ARENA_PUSH(draft->arena, draft->options, draft->option_count, (mr_draft_option){ option, value });
+    if (!mr_ddl_get(ddl, option))
+        MR_ARENA_PUSH(ddl->arena, ddl->options, ddl->option_count, (mr_ddl_option){ option, value });
 }
 
-const mr_field *mr_draft_column(const mr_draft *draft, const char *name)
+const mr_field *mr_ddl_column(const mr_ddl *ddl, const char *name)
 {
     int index = mr_type_field_index(
-        &(mr_type){ .kind = MR_STRUCT, .fields = draft->columns, .field_count = draft->column_count }, name);
-    return index < 0 ? NULL : &draft->columns[index];
+        &(mr_type){ .kind = MR_STRUCT, .fields = ddl->columns, .field_count = ddl->column_count }, name);
+    return index < 0 ? NULL : &ddl->columns[index];
 }
 
-void mr_draft_add_column(mr_draft *draft, const char *name, const mr_type *type)
+void mr_ddl_add_column(mr_ddl *ddl, const char *name, const mr_type *type)
 {
-    if (!mr_draft_column(draft, name))
-        MR_ARENA_PUSH(draft->arena, draft->columns, draft->column_count, (mr_field){ name, type });
+    if (!mr_ddl_column(ddl, name))
+        MR_ARENA_PUSH(ddl->arena, ddl->columns, ddl->column_count, (mr_field){ name, type });
 }
 
-void mr_draft_add_columns(mr_draft *draft, const mr_type *row, uint32_t count)
+void mr_ddl_add_columns(mr_ddl *ddl, const mr_type *row, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        mr_draft_add_column(draft, row->fields[i].name, row->fields[i].type);
+        mr_ddl_add_column(ddl, row->fields[i].name, row->fields[i].type);
 }
 
-void mr_draft_remark(mr_draft *draft, const char *format, ...)
+void mr_ddl_remark(mr_ddl *ddl, const char *format, ...)
 {
     char text[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    add_word(draft->arena, &draft->remarks, mr_arena_string(draft->arena, mr_bytes_of(text)));
+    add_string(ddl->arena, &ddl->remarks, mr_arena_string(ddl->arena, mr_bytes_of(text)));
 }
 
 const char *mr_quoted_name(mr_arena *arena, const char *name)
@@ -118,14 +118,14 @@ static void write_string(mr_buf *out, const char *text)
     mr_buf_byte(out, '\'');
 }
 
-static bool is_secret(const mr_draft_option *option)
+static bool is_secret(const mr_ddl_option *option)
 {
     const char *address = strstr(option->value, "://");
     return mr_is_secret_variable(option->name) ||
            (address && strpbrk(address, "@?") && strcasecmp(option->name, "path") != 0);
 }
 
-static void write_option(const mr_draft *draft, const mr_draft_option *option, mr_buf *out, mr_words *variables)
+static void write_option(const mr_ddl *ddl, const mr_ddl_option *option, mr_buf *out, mr_strings *variables)
 {
     write_string(out, option->name);
     mr_buf_text(out, " = ");
@@ -133,29 +133,29 @@ static void write_option(const mr_draft *draft, const mr_draft_option *option, m
         write_string(out, option->value);
         return;
     }
-    char *variable = mr_arena_string(draft->arena, mr_bytes_of(option->name));
+    char *variable = mr_arena_string(ddl->arena, mr_bytes_of(option->name));
     for (char *at = variable; *at; at++)
         *at = isalnum((unsigned char)*at) ? (char)toupper(*at) : '_';
     mr_buf_printf(out, "'${%s}'", variable);
     if (variables)
-        add_word(draft->arena, variables, mr_arena_format(draft->arena, "%s=%s", variable, option->value));
+        add_string(ddl->arena, variables, mr_arena_format(ddl->arena, "%s=%s", variable, option->value));
 }
 
-void mr_draft_write(const mr_draft *draft, mr_buf *out, mr_words *variables)
+void mr_ddl_write(const mr_ddl *ddl, mr_buf *out, mr_strings *variables)
 {
-    mr_buf_printf(out, "CREATE TABLE %s", mr_quoted_name(draft->arena, draft->name));
-    for (uint32_t i = 0; i < draft->column_count; i++) {
-        mr_buf_printf(out, "%s\n  %s ", i ? "," : " (", mr_quoted_name(draft->arena, draft->columns[i].name));
-        write_type(out, draft->columns[i].type, draft->arena);
+    mr_buf_printf(out, "CREATE TABLE %s", mr_quoted_name(ddl->arena, ddl->name));
+    for (uint32_t i = 0; i < ddl->column_count; i++) {
+        mr_buf_printf(out, "%s\n  %s ", i ? "," : " (", mr_quoted_name(ddl->arena, ddl->columns[i].name));
+        write_type(out, ddl->columns[i].type, ddl->arena);
     }
-    for (uint32_t i = 0; i < draft->primary_key.count; i++)
+    for (uint32_t i = 0; i < ddl->primary_key.count; i++)
         mr_buf_printf(out, "%s%s", i ? ", " : ",\n  PRIMARY KEY (",
-                      mr_quoted_name(draft->arena, draft->primary_key.items[i]));
-    mr_buf_printf(out, "%s%s USING %s OPTIONS (", draft->primary_key.count ? ")" : "", draft->column_count ? "\n)" : "",
-                  draft->connector);
-    for (uint32_t i = 0; i < draft->option_count; i++) {
+                      mr_quoted_name(ddl->arena, ddl->primary_key.items[i]));
+    mr_buf_printf(out, "%s%s USING %s OPTIONS (", ddl->primary_key.count ? ")" : "", ddl->column_count ? "\n)" : "",
+                  ddl->connector);
+    for (uint32_t i = 0; i < ddl->option_count; i++) {
         mr_buf_text(out, i ? ",\n  " : "\n  ");
-        write_option(draft, &draft->options[i], out, variables);
+        write_option(ddl, &ddl->options[i], out, variables);
     }
     mr_buf_text(out, "\n);\n");
 }
@@ -165,12 +165,12 @@ static void free_plan(void *plan)
     mr_plan_free(plan);
 }
 
-const mr_input *mr_draft_compile(const mr_draft *draft, mr_error *err)
+const mr_input *mr_ddl_compile(const mr_ddl *ddl, mr_error *err)
 {
-    mr_buf text = { .arena = draft->arena };
-    mr_words variables = { 0 };
-    mr_draft_write(draft, &text, &variables);
-    mr_buf_printf(&text, "SELECT 1 FROM %s", mr_quoted_name(draft->arena, draft->name));
+    mr_buf text = { .arena = ddl->arena };
+    mr_strings variables = { 0 };
+    mr_ddl_write(ddl, &text, &variables);
+    mr_buf_printf(&text, "SELECT 1 FROM %s", mr_quoted_name(ddl->arena, ddl->name));
     mr_log_set_source("describe", mr_buf_bytes(&text));
     mr_sql_request request = {
         mr_buf_bytes(&text), variables.items,     .variable_count = variables.count, .catalog = &mr_connector_catalog,
@@ -181,6 +181,6 @@ const mr_input *mr_draft_compile(const mr_draft *draft, mr_error *err)
         err->where = MR_NO_SPAN; /* The user has not seen that text. */
         return NULL;
     }
-    mr_arena_defer(draft->arena, free_plan, plan);
+    mr_arena_defer(ddl->arena, free_plan, plan);
     return plan->inputs[0];
 }

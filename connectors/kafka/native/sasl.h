@@ -1,4 +1,4 @@
-/* connectors/kafka/native/login.h: the client's side of SASL: PLAIN, SCRAM and OAUTHBEARER. No call blocks. */
+/* connectors/kafka/native/sasl.h: the client's side of SASL: PLAIN, SCRAM and OAUTHBEARER. No call blocks. */
 #pragma once
 
 #include "connectors/kafka/native/settings.h"
@@ -15,15 +15,15 @@ typedef struct {
     uint32_t replies;
     uint64_t awaited_token;                        /* The number of the request that it waits for, or 0. */
     const char *nonce, *greeting, *expected_proof; /* SCRAM's. */
-} mr_kafka_login;
+} mr_sasl_exchange;
 
 typedef enum {
-    MR_LOGIN_REPLY, /* Send the reply, which lives as long as the login, and come back with the broker's answer. */
-    MR_LOGIN_WAIT,  /* Come back in a while. */
-    MR_LOGIN_DONE,
-    MR_LOGIN_FAILED,
-} mr_login_step;
+    MR_SASL_REPLY, /* Send the reply, which lives as long as the login, and come back with the broker's answer. */
+    MR_SASL_WAIT,  /* Come back in a while. */
+    MR_SASL_DONE,
+    MR_SASL_FAILED,
+} mr_sasl_result;
 
-mr_login_step mr_kafka_login_step(mr_kafka_login *login, const mr_kafka_settings *settings, mr_bytes challenge,
+mr_sasl_result mr_sasl_step(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge,
                                   mr_bytes *reply, mr_kafka_failure *failure);
-void mr_kafka_login_free(mr_kafka_login *login); /* Leaves it zeroed. */
+void mr_sasl_free(mr_sasl_exchange *login); /* Leaves it zeroed. */

@@ -362,7 +362,7 @@ const char *mr_own_name(const mr_ast_expr *ast)
     return ast->kind == MR_AST_FIELD ? ast->name : ast->natural_name;
 }
 
-const char *mr_column_title(mr_analyzer *analyzer, const mr_ast_expr *ast)
+const char *mr_default_column_name(mr_analyzer *analyzer, const mr_ast_expr *ast)
 {
     const mr_ast_expr *named = ast;
     while (named->kind == MR_AST_CAST && !named->aliases.count)

@@ -1,4 +1,4 @@
-#include "connectors/kafka/native/chunks.h"
+#include "connectors/kafka/native/fetch_queue.h"
 
 #include <stdlib.h>
 
@@ -87,7 +87,7 @@ static void take_aborted(chunk *to, mr_wire in)
     qsort(to->aborted, to->aborted_count, sizeof *to->aborted, by_producer);
 }
 
-bool mr_chunks_add(mr_chunks *self, mr_fetch_buffer *response, mr_bytes batches, mr_wire aborted, mr_record_batch *last)
+bool mr_fetch_queue_add(mr_fetch_queue *self, mr_fetch_buffer *response, mr_bytes batches, mr_wire aborted, mr_record_batch *last)
 {
     mr_bytes rest = batches;
     while (mr_record_batch_take(&rest, last)) {
@@ -105,7 +105,7 @@ bool mr_chunks_add(mr_chunks *self, mr_fetch_buffer *response, mr_bytes batches,
     return true;
 }
 
-static void drop_chunk(mr_chunks *self)
+static void drop_chunk(mr_fetch_queue *self)
 {
     chunk *dropped = self->first;
     self->first = dropped->next;
@@ -113,7 +113,7 @@ static void drop_chunk(mr_chunks *self)
     mr_fetch_buffer_release(self->pool, dropped->response);
 }
 
-static void end_batch(mr_chunks *self)
+static void end_batch(mr_fetch_queue *self)
 {
     self->batch.count = 0;
     self->batch.records.size = 0;
@@ -124,7 +124,7 @@ static void end_batch(mr_chunks *self)
     self->decompressed = NULL;
 }
 
-void mr_chunks_clear(mr_chunks *self)
+void mr_fetch_queue_clear(mr_fetch_queue *self)
 {
     end_batch(self);
     self->batch.next_offset = 0;
@@ -155,7 +155,7 @@ static bool is_aborted(const chunk *in, const mr_record_batch *batch)
     return is_within;
 }
 
-static mr_fetch_result refuse_batch(mr_chunks *self, mr_fetch_result result, const char *problem,
+static mr_fetch_result refuse_batch(mr_fetch_queue *self, mr_fetch_result result, const char *problem,
                                     mr_consumer_record *record)
 {
     end_batch(self);
@@ -166,7 +166,7 @@ static mr_fetch_result refuse_batch(mr_chunks *self, mr_fetch_result result, con
 }
 
 /* Gives RECORD if there may be some. */
-static mr_fetch_result begin_batch(mr_chunks *self, mr_consumer_record *record)
+static mr_fetch_result begin_batch(mr_fetch_queue *self, mr_consumer_record *record)
 {
     mr_record_batch *batch = &self->batch;
     const mr_kafka_settings *settings = self->pool->settings;
@@ -198,7 +198,7 @@ static mr_fetch_result begin_batch(mr_chunks *self, mr_consumer_record *record)
                : refuse_batch(self, MR_FETCH_UNREADABLE, "A batch cannot be decompressed", record);
 }
 
-static __attribute__((noinline)) mr_fetch_result next_batch(mr_chunks *self, mr_consumer_record *record)
+static __attribute__((noinline)) mr_fetch_result next_batch(mr_fetch_queue *self, mr_consumer_record *record)
 {
     if (self->batch.count || self->batch.records.size)
         return refuse_batch(self, MR_FETCH_UNREADABLE, "A batch's records are malformed", record);
@@ -219,7 +219,7 @@ static __attribute__((noinline)) mr_fetch_result next_batch(mr_chunks *self, mr_
     return MR_FETCH_NOTHING;
 }
 
-mr_fetch_result mr_chunks_next(mr_chunks *self, mr_consumer_record *record)
+mr_fetch_result mr_fetch_queue_next(mr_fetch_queue *self, mr_consumer_record *record)
 {
     for (;;) {
         if (MR_UNLIKELY(self->batch.count <= 0 || !mr_record_take(&self->batch, record))) {

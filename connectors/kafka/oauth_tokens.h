@@ -1,4 +1,4 @@
-/* connectors/kafka/tokens.h: tokens for OAUTHBEARER: signed here for MSK, or fetched from an OIDC provider such as
+/* connectors/kafka/oauth_tokens.h: tokens for OAUTHBEARER: signed here for MSK, or fetched from an OIDC provider such as
  * Entra ID. Threads: one at a time. */
 #pragma once
 

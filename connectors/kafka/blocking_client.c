@@ -1,4 +1,4 @@
-#include "connectors/kafka/plain.h"
+#include "connectors/kafka/blocking_client.h"
 
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@
 
 enum { WRITES_BETWEEN_CHECKS = 256, FULL_WAIT_MS = 1, FLUSH_STEP_MS = 100 };
 
-struct mr_plain_topic {
+struct mr_blocking_client {
     const char *name;
     mr_kafka_client *client;
     uint32_t partition_count;
@@ -18,10 +18,10 @@ struct mr_plain_topic {
     mr_consumer_record record;
 };
 
-static mr_plain_topic *open_topic(const mr_table *table, mr_kafka_role role, const mr_kafka_default *defaults,
+static mr_blocking_client *open_topic(const mr_table *table, mr_kafka_role role, const mr_kafka_default *defaults,
                                   mr_error *err)
 {
-    mr_plain_topic *self = MR_NEW(mr_plain_topic);
+    mr_blocking_client *self = MR_NEW(mr_blocking_client);
     self->name = table->name;
     if ((self->client = mr_kafka_client_open(table, role, defaults, MR_KAFKA_ANY_CPU, err))) {
         if (role == MR_KAFKA_PRODUCER)
@@ -29,11 +29,11 @@ static mr_plain_topic *open_topic(const mr_table *table, mr_kafka_role role, con
         if (mr_kafka_count_partitions(self->client, self->name, true, NULL, &self->partition_count, err))
             return self;
     }
-    mr_plain_close(self);
+    mr_blocking_client_close(self);
     return NULL;
 }
 
-mr_plain_topic *mr_plain_open_writer(const mr_table *table, bool send_at_once, mr_error *err)
+mr_blocking_client *mr_blocking_client_open_writer(const mr_table *table, bool send_at_once, mr_error *err)
 {
     const mr_kafka_default defaults[] = {
         { "linger.ms", send_at_once ? "0" : "0.1" },
@@ -47,21 +47,21 @@ mr_plain_topic *mr_plain_open_writer(const mr_table *table, bool send_at_once, m
     return open_topic(table, MR_KAFKA_PRODUCER, defaults, err);
 }
 
-static bool fail(const mr_plain_topic *self, const char *verb, mr_kafka_code code, mr_error *err)
+static bool fail(const mr_blocking_client *self, const char *verb, mr_kafka_code code, mr_error *err)
 {
     mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not %s Kafka topic \"%s\"", verb, self->name);
     return mr_error_cause(err, "%s.", mr_kafka_code_text(code));
 }
 
 /* All ends are looked up first, since a look-up would wait behind a fetch. */
-static bool start_at_ends(mr_plain_topic *self, mr_error *err)
+static bool start_at_ends(mr_blocking_client *self, mr_error *err)
 {
     mr_arena arena = { 0 };
     uint32_t count = self->partition_count;
-    mr_kafka_entry *asked = MR_ARENA_ARRAY(&arena, mr_kafka_entry, count);
+    mr_kafka_partition_offset *asked = MR_ARENA_ARRAY(&arena, mr_kafka_partition_offset, count);
     int64_t *ends = MR_ARENA_ARRAY(&arena, int64_t, count);
     for (uint32_t i = 0; i < count; i++)
-        asked[i] = (mr_kafka_entry){ self->name, (int32_t)i, MR_KAFKA_LATEST };
+        asked[i] = (mr_kafka_partition_offset){ self->name, (int32_t)i, MR_KAFKA_LATEST };
     mr_kafka_attempts attempts = mr_kafka_attempts_begin(self->client, NULL);
     mr_kafka_code code;
     while ((code = mr_kafka_list_offsets(self->client, asked, count, attempts.timeout_ms, ends, NULL)) &&
@@ -74,7 +74,7 @@ static bool start_at_ends(mr_plain_topic *self, mr_error *err)
     return !code;
 }
 
-mr_plain_topic *mr_plain_open_reader(const mr_table *table, mr_error *err)
+mr_blocking_client *mr_blocking_client_open_reader(const mr_table *table, mr_error *err)
 {
     /* The queue is never full, because a full one stops the fetching for up to a second. */
     const mr_kafka_default defaults[] = {
@@ -84,28 +84,28 @@ mr_plain_topic *mr_plain_open_reader(const mr_table *table, mr_error *err)
         { "auto.commit.enable", "false" },
         { 0 },
     };
-    mr_plain_topic *self = open_topic(table, MR_KAFKA_CONSUMER, defaults, err);
+    mr_blocking_client *self = open_topic(table, MR_KAFKA_CONSUMER, defaults, err);
     if (!self)
         return NULL;
     self->fetch = mr_kafka_fetch_open(self->client, self->name, (mr_kafka_waker){ 0 });
     if (start_at_ends(self, err))
         return self;
-    mr_plain_close(self);
+    mr_blocking_client_close(self);
     return NULL;
 }
 
-void mr_plain_close(mr_plain_topic *topic)
+void mr_blocking_client_close(mr_blocking_client *self)
 {
-    if (!topic)
+    if (!self)
         return;
-    mr_consumer_record_release(&topic->record);
-    mr_kafka_fetch_close(topic->fetch);
-    mr_kafka_client_close(topic->client);
-    free(topic);
+    mr_consumer_record_release(&self->record);
+    mr_kafka_fetch_close(self->fetch);
+    mr_kafka_client_close(self->client);
+    free(self);
 }
 
 /* Only failures are reported. */
-static bool check_reports(mr_plain_topic *self, int timeout_ms, mr_error *err)
+static bool check_reports(mr_blocking_client *self, int timeout_ms, mr_error *err)
 {
     mr_delivery_report report;
     while (mr_kafka_next_report(self->client, timeout_ms, &report))
@@ -114,36 +114,36 @@ static bool check_reports(mr_plain_topic *self, int timeout_ms, mr_error *err)
     return true;
 }
 
-mr_written mr_plain_write(mr_plain_topic *topic, mr_bytes key, mr_bytes value, mr_error *err)
+mr_written mr_blocking_client_write(mr_blocking_client *self, mr_bytes key, mr_bytes value, mr_error *err)
 {
-    if (topic->writes++ % WRITES_BETWEEN_CHECKS == 0 && !check_reports(topic, 0, err))
+    if (self->writes++ % WRITES_BETWEEN_CHECKS == 0 && !check_reports(self, 0, err))
         return MR_WRITE_FAILED;
     mr_kafka_code code =
-        mr_kafka_produce(topic->written, &(mr_producer_record){ key, value, MR_KAFKA_ANY_PARTITION }, NULL);
+        mr_kafka_produce(self->written, &(mr_producer_record){ key, value, MR_KAFKA_ANY_PARTITION }, NULL);
     if (code == MR_KAFKA_LOCAL_QUEUE_FULL)
-        return check_reports(topic, FULL_WAIT_MS, err) ? MR_WRITE_FULL : MR_WRITE_FAILED;
-    return !code || fail(topic, "write to", code, err) ? MR_WRITE_OK : MR_WRITE_FAILED;
+        return check_reports(self, FULL_WAIT_MS, err) ? MR_WRITE_FULL : MR_WRITE_FAILED;
+    return !code || fail(self, "write to", code, err) ? MR_WRITE_OK : MR_WRITE_FAILED;
 }
 
-bool mr_plain_flush(mr_plain_topic *topic, int timeout_ms, mr_error *err)
+bool mr_blocking_client_flush(mr_blocking_client *self, int timeout_ms, mr_error *err)
 {
     int64_t deadline_ns = mr_monotonic_ns() + timeout_ms * MR_NS_PER_MS;
-    while (check_reports(topic, 0, err)) {
-        if (mr_kafka_flush(topic->client, FLUSH_STEP_MS))
-            return check_reports(topic, 0, err);
+    while (check_reports(self, 0, err)) {
+        if (mr_kafka_flush(self->client, FLUSH_STEP_MS))
+            return check_reports(self, 0, err);
         if (mr_monotonic_ns() > deadline_ns)
-            return fail(topic, "write to", MR_KAFKA_LOCAL_TIMED_OUT, err);
+            return fail(self, "write to", MR_KAFKA_LOCAL_TIMED_OUT, err);
     }
     return false;
 }
 
-mr_read mr_plain_read(mr_plain_topic *topic, int timeout_ms, mr_bytes *value, mr_error *err)
+mr_read mr_blocking_client_read(mr_blocking_client *self, int timeout_ms, mr_bytes *value, mr_error *err)
 {
-    mr_fetch_result result = topic->fetch->next(topic->fetch, timeout_ms, &topic->record);
+    mr_fetch_result result = self->fetch->next(self->fetch, timeout_ms, &self->record);
     if (result == MR_FETCH_DENIED) {
-        fail(topic, "read", MR_KAFKA_TOPIC_AUTHORIZATION_FAILED, err);
+        fail(self, "read", MR_KAFKA_TOPIC_AUTHORIZATION_FAILED, err);
         return MR_READ_FAILED;
     }
-    *value = topic->record.value;
+    *value = self->record.value;
     return result == MR_FETCH_RECORD ? MR_READ_ROW : MR_READ_EMPTY;
 }

@@ -1,10 +1,10 @@
-/* Chooses between the two clients. */
+/* Chooses whether the native client or librdkafka carries a table's records. */
 #include <openssl/ssl.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/log.h"
-#include "connectors/kafka/cloud.h"
+#include "connectors/kafka/event_hubs.h"
 #include "connectors/kafka/native/brokers.h"
 #include "connectors/kafka/outage.h"
 
@@ -39,23 +39,23 @@ static const char *reason_in_options(mr_kafka_settings *settings, mr_kafka_role 
 static bool try_broker(mr_kafka_brokers *brokers, const _Atomic bool *stopping, const char **reason, mr_arena *arena,
                        mr_error *err)
 {
-    mr_kafka_turn *turn = &brokers->turn;
-    mr_kafka_attempts attempts = mr_kafka_attempts_begin_for(turn->settings->table, stopping);
+    mr_kafka_poll_state *poll = &brokers->poll;
+    mr_kafka_attempts attempts = mr_kafka_attempts_begin_for(poll->settings->table, stopping);
     for (brokers->is_stale = true;;) {
-        uint32_t failure_count = brokers->control.failure_count;
-        mr_kafka_brokers_begin_turn(brokers, mr_monotonic_ns());
+        uint32_t failure_count = brokers->metadata.failure_count;
+        mr_kafka_brokers_begin_poll(brokers, mr_monotonic_ns());
         if (brokers->is_described)
             return true;
-        mr_kafka_brokers_end_turn(brokers);
-        if (turn->failure.code == MR_KAFKA_LOCAL_UNSUPPORTED_FEATURE) {
-            *reason = mr_arena_format(arena, "%s, which Kafka has had since 3.1", strstr(turn->failure.text, ": ") + 2);
+        mr_kafka_brokers_end_poll(brokers);
+        if (poll->failure.code == MR_KAFKA_LOCAL_UNSUPPORTED_FEATURE) {
+            *reason = mr_arena_format(arena, "%s, which Kafka has had since 3.1", strstr(poll->failure.text, ": ") + 2);
             return true;
         }
-        bool has_failed = brokers->control.failure_count > failure_count || (stopping && atomic_load(stopping));
-        if (has_failed && !mr_kafka_try_again_after(&attempts, MR_KAFKA_LOCAL_TRANSPORT, turn->failure, err))
+        bool has_failed = brokers->metadata.failure_count > failure_count || (stopping && atomic_load(stopping));
+        if (has_failed && !mr_kafka_try_again_after(&attempts, MR_KAFKA_LOCAL_TRANSPORT, poll->failure, err))
             return false;
-        int64_t wait_ns = MR_MIN(turn->due_ns - mr_monotonic_ns(), STEP_MS * MR_NS_PER_MS);
-        mr_loop_wait(turn->loop, MR_MAX(wait_ns, 0));
+        int64_t wait_ns = MR_MIN(poll->due_ns - mr_monotonic_ns(), STEP_MS * MR_NS_PER_MS);
+        mr_loop_wait(poll->loop, MR_MAX(wait_ns, 0));
     }
 }
 
@@ -71,7 +71,7 @@ static bool find_reason_in_broker(mr_kafka_settings *settings, const _Atomic boo
         mr_kafka_brokers brokers;
         mr_kafka_brokers_init(&brokers, settings, loop, 0);
         ok = try_broker(&brokers, stopping, reason, &settings->arena, err);
-        settings->first_server = (brokers.addresses_tried - 1) % brokers.seed_count;
+        settings->first_server = (brokers.addresses_tried - 1) % brokers.bootstrap_count;
         mr_kafka_brokers_free(&brokers);
         mr_loop_detach(loop);
     }

@@ -1,12 +1,12 @@
 /* What a source does when the log under a position is not the one that it was reading.
  *
- *   a new id, from the survey or the fetching client ─┐
+ *   a new id, from discovery or the fetching client ──┐
  *   an offset out of range, or a truncation ──────────┴► the reader pauses and sets `lost_at`
  *        ─► the watcher stops the pipeline, or fetches from `resume_at` and clears `lost_at` ─► the reader goes on */
 #include "base/log.h"
 #include "connectors/kafka/source/source.h"
 
-static bool judge_loss(const mr_kafka_source *source, const char *hint, mr_error *loss)
+static bool fail_or_warn(const mr_kafka_source *source, const char *hint, mr_error *loss)
 {
     if (source->fail_on_data_loss)
         return mr_error_hint(loss, "%s", hint);
@@ -25,7 +25,7 @@ static void describe_loss(const mr_kafka_source *source, const char *topic, int3
                  partition, event);
 }
 
-bool mr_kafka_check_range(const mr_kafka_source *source, mr_kafka_entry *position, int64_t low, int64_t high,
+bool mr_kafka_check_range(const mr_kafka_source *source, mr_kafka_partition_offset *position, int64_t low, int64_t high,
                           mr_error *err)
 {
     int64_t offset = position->value;
@@ -40,16 +40,16 @@ bool mr_kafka_check_range(const mr_kafka_source *source, mr_kafka_entry *positio
         mr_error_cause(err, "The partition now starts at offset %" PRId64 ": older records were deleted.", low);
     else
         mr_error_cause(err, "The partition ends at offset %" PRId64 ": it may have been truncated or made anew.", high);
-    return judge_loss(source, without_them, err);
+    return fail_or_warn(source, without_them, err);
 }
 
 bool mr_kafka_report_deleted(const mr_kafka_source *source, const char *topic, int32_t partition, mr_error *err)
 {
     describe_loss(source, topic, partition, "has been deleted", err);
-    return judge_loss(source, without_them, err);
+    return fail_or_warn(source, without_them, err);
 }
 
-bool mr_kafka_report_replaced(const mr_kafka_source *source, const mr_kafka_entry *position, const mr_kafka_ids *was,
+bool mr_kafka_report_replaced(const mr_kafka_source *source, const mr_kafka_partition_offset *position, const mr_kafka_ids *was,
                               const mr_kafka_ids *is, mr_error *err)
 {
     bool has_moved = mr_kafka_clusters_differ(was, is);
@@ -58,7 +58,7 @@ bool mr_kafka_report_replaced(const mr_kafka_source *source, const mr_kafka_entr
     mr_error_cause(err, "Offset %" PRId64 " belongs to the %s with the id %s, and this one's is %s.", position->value,
                    has_moved ? "cluster" : "topic", has_moved ? was->cluster : was->topic,
                    has_moved ? is->cluster : is->topic);
-    return judge_loss(source,
+    return fail_or_warn(source,
                       source->assignment.count || !source->base.replayable
                           ? "To read it from its start, set the option 'failOnDataLoss' = 'false'."
                           : "To read it from its start, set the option 'failOnDataLoss' = 'false'. To move to a "
@@ -74,7 +74,7 @@ static bool report_truncated(const mr_kafka_partition *partition, int64_t read_t
                    "It had been read up to offset %" PRId64 ", and its leader has lost the records from offset %" PRId64
                    " on, as after an unclean election or a power failure.",
                    read_to, MR_MAX(partition->truncated_at, 0));
-    return judge_loss(source, "To go on with the records that took their place, set 'failOnDataLoss' = 'false'.", err);
+    return fail_or_warn(source, "To go on with the records that took their place, set 'failOnDataLoss' = 'false'.", err);
 }
 
 /* A lookup table holds rows that the log has lost, so only loading it again can mend it. */
@@ -86,7 +86,7 @@ static bool ask_for_reload(const mr_kafka_source *source, mr_error *err)
     return false;
 }
 
-bool mr_kafka_give_up_on(mr_kafka_partition *partition, mr_error *err)
+bool mr_kafka_stop_deleted(mr_kafka_partition *partition, mr_error *err)
 {
     const mr_kafka_source *source = partition->reader->source;
     if (!source->base.replayable && source->subscription.pattern)
@@ -98,7 +98,7 @@ bool mr_kafka_give_up_on(mr_kafka_partition *partition, mr_error *err)
 }
 
 /* Moves the position to the start of a topic that is not the one that was read. */
-static bool settle_replacement(mr_kafka_partition *partition, mr_kafka_entry *position, int64_t low, mr_error *err)
+static bool settle_replacement(mr_kafka_partition *partition, mr_kafka_partition_offset *position, int64_t low, mr_error *err)
 {
     mr_kafka_source *source = partition->reader->source;
     mr_kafka_ids was = partition->bookmark.ids;
@@ -112,7 +112,7 @@ static bool settle_replacement(mr_kafka_partition *partition, mr_kafka_entry *po
     if (is_new && !source->base.replayable)
         return ask_for_reload(source, err);
     if (source->available_now)
-        return mr_kafka_give_up_on(partition, err);
+        return mr_kafka_stop_deleted(partition, err);
     pthread_mutex_lock(&source->lock);
     if (is_new) {
         memcpy(partition->former_topic_id, was.topic, sizeof was.topic);
@@ -126,7 +126,7 @@ static bool settle_replacement(mr_kafka_partition *partition, mr_kafka_entry *po
 }
 
 /* A truncation that took no record that was read is no loss. */
-static bool settle_truncation(mr_kafka_partition *partition, mr_kafka_entry *position, int64_t low, mr_error *err)
+static bool settle_truncation(mr_kafka_partition *partition, mr_kafka_partition_offset *position, int64_t low, mr_error *err)
 {
     const mr_kafka_source *source = partition->reader->source;
     int64_t read_to = position->value - partition->bookmark.gap;
@@ -146,7 +146,7 @@ static bool settle_truncation(mr_kafka_partition *partition, mr_kafka_entry *pos
 bool mr_kafka_recover(mr_kafka_partition *partition, int64_t low, int64_t high, mr_error *err)
 {
     mr_kafka_source *source = partition->reader->source;
-    mr_kafka_entry position = { partition->topic.data, partition->number, atomic_load(&partition->lost_at) };
+    mr_kafka_partition_offset position = { partition->topic.data, partition->number, atomic_load(&partition->lost_at) };
     mr_kafka_partition_stop(partition);
     if (atomic_load(&partition->may_be_replaced)
             ? !settle_replacement(partition, &position, low, err)

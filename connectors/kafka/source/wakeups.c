@@ -1,3 +1,4 @@
+/* How a source's readers and its watcher wake each other. */
 #include "connectors/kafka/source/source.h"
 
 void mr_kafka_reader_wake(mr_kafka_reader *reader)

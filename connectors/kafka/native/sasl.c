@@ -1,4 +1,4 @@
-#include "connectors/kafka/native/login.h"
+#include "connectors/kafka/native/sasl.h"
 
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
@@ -7,7 +7,7 @@
 #include "base/encoding.h"
 #include "base/thread.h"
 #include "connectors/kafka/native/network.h"
-#include "connectors/kafka/tokens.h"
+#include "connectors/kafka/oauth_tokens.h"
 #include "expr/convert.h"
 
 enum { NONCE_BYTES = 24, ITERATIONS_MIN = 4096, ITERATIONS_MAX = 1 << 20, TOKEN_LIFE_PERCENT = 80 };
@@ -49,7 +49,7 @@ void mr_kafka_credentials_free(mr_kafka_credentials *self)
     free(self);
 }
 
-/* RFC 7628 parts its fields with the byte 1. */
+/* RFC 7628 separates the fields with the byte 1. */
 static void *fetch_token(void *argument)
 {
     mr_kafka_credentials *self = argument;
@@ -80,7 +80,7 @@ static void *fetch_token(void *argument)
 }
 
 /* A token that is due for renewal still serves if no new one can be had. */
-static mr_login_step offer_token(mr_kafka_login *login, mr_kafka_credentials *shared, mr_bytes *reply,
+static mr_sasl_result offer_token(mr_sasl_exchange *login, mr_kafka_credentials *shared, mr_bytes *reply,
                                  mr_kafka_failure *failure)
 {
     time_t now = time(NULL);
@@ -94,23 +94,23 @@ static mr_login_step offer_token(mr_kafka_login *login, mr_kafka_credentials *sh
         }
         login->awaited_token = shared->tokens_asked;
     }
-    mr_login_step step = shared->tokens_answered < login->awaited_token ? MR_LOGIN_WAIT
-                         : now < shared->expiry                         ? MR_LOGIN_REPLY
-                                                                        : MR_LOGIN_FAILED;
-    if (step == MR_LOGIN_REPLY)
+    mr_sasl_result step = shared->tokens_answered < login->awaited_token ? MR_SASL_WAIT
+                         : now < shared->expiry                         ? MR_SASL_REPLY
+                                                                        : MR_SASL_FAILED;
+    if (step == MR_SASL_REPLY)
         *reply = mr_bytes_of(mr_arena_string(&login->arena, mr_bytes_of(shared->greeting)));
-    if (step == MR_LOGIN_FAILED)
+    if (step == MR_SASL_FAILED)
         mr_kafka_fail(failure, MR_KAFKA_LOCAL_AUTHENTICATION, "SASL has no token: %s",
                       shared->token_error.fault ? shared->token_error.what : "the new one has expired already");
     pthread_mutex_unlock(&shared->lock);
     return step;
 }
 
-static mr_login_step refuse(mr_kafka_failure *failure, const char *what, mr_bytes detail)
+static mr_sasl_result refuse(mr_kafka_failure *failure, const char *what, mr_bytes detail)
 {
     mr_kafka_fail(failure, MR_KAFKA_LOCAL_AUTHENTICATION, "SASL authentication error: %s%.*s", what, (int)detail.size,
                   detail.data);
-    return MR_LOGIN_FAILED;
+    return MR_SASL_FAILED;
 }
 
 static const char *base64_of(mr_arena *arena, const unsigned char *data, size_t size)
@@ -120,7 +120,7 @@ static const char *base64_of(mr_arena *arena, const unsigned char *data, size_t 
     return mr_buf_string(&text);
 }
 
-static mr_login_step greet_scram(mr_kafka_login *login, const char *user, mr_bytes *reply, mr_kafka_failure *failure)
+static mr_sasl_result greet_scram(mr_sasl_exchange *login, const char *user, mr_bytes *reply, mr_kafka_failure *failure)
 {
     unsigned char random[NONCE_BYTES];
     if (RAND_bytes(random, sizeof random) != 1)
@@ -133,11 +133,11 @@ static mr_login_step greet_scram(mr_kafka_login *login, const char *user, mr_byt
     mr_buf_printf(&text, ",r=%s", login->nonce);
     login->greeting = mr_buf_string(&text) + strlen("n,,");
     *reply = mr_buf_bytes(&text);
-    return MR_LOGIN_REPLY;
+    return MR_SASL_REPLY;
 }
 
-/* This takes milliseconds, so the login that chooses the client leaves the result for the workers'. `salting` is
- * ",s=SALT,i=ITERATIONS". */
+/* PBKDF2 takes milliseconds, so the result is cached. The first login, while the client is chosen, computes it for the
+ * workers. `salting` is ",s=SALT,i=ITERATIONS". */
 static bool salt_password(const mr_kafka_settings *settings, const EVP_MD *hash, const char *salting, mr_arena *arena,
                           unsigned char salted[EVP_MAX_MD_SIZE])
 {
@@ -171,7 +171,7 @@ static bool sign(const EVP_MD *hash, const unsigned char *key, const char *text,
 }
 
 /* RFC 5802, section 3. The challenge is "r=NONCE,s=SALT,i=ITERATIONS", and its nonce must continue the client's. */
-static mr_login_step prove_scram(mr_kafka_login *login, const mr_kafka_settings *settings, mr_bytes challenge,
+static mr_sasl_result prove_scram(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge,
                                  mr_bytes *reply, mr_kafka_failure *failure)
 {
     mr_arena *arena = &login->arena;
@@ -192,10 +192,10 @@ static mr_login_step prove_scram(mr_kafka_login *login, const mr_kafka_settings 
         return refuse(failure, "OpenSSL lacks the hash", MR_BYTES(""));
     login->expected_proof = mr_arena_format(arena, "v=%s", base64_of(arena, stored, size));
     *reply = mr_bytes_of(mr_arena_format(arena, "%s,p=%s", answer, base64_of(arena, proof, size)));
-    return MR_LOGIN_REPLY;
+    return MR_SASL_REPLY;
 }
 
-static mr_login_step step_scram(mr_kafka_login *login, const mr_kafka_settings *settings, mr_bytes challenge,
+static mr_sasl_result step_scram(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge,
                                 mr_bytes *reply, mr_kafka_failure *failure)
 {
     if (login->replies == 0)
@@ -205,11 +205,11 @@ static mr_login_step step_scram(mr_kafka_login *login, const mr_kafka_settings *
     char *proof = mr_arena_string(&login->arena, challenge);
     proof[strcspn(proof, ",")] = '\0';
     if (strcmp(proof, login->expected_proof) == 0)
-        return MR_LOGIN_DONE;
+        return MR_SASL_DONE;
     return refuse(failure, "the broker did not prove that it knows the password", MR_BYTES(""));
 }
 
-static mr_login_step step(mr_kafka_login *login, const mr_kafka_settings *settings, mr_bytes challenge, mr_bytes *reply,
+static mr_sasl_result step(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge, mr_bytes *reply,
                           mr_kafka_failure *failure)
 {
     if (strstr(settings->mechanism, "SCRAM"))
@@ -217,25 +217,25 @@ static mr_login_step step(mr_kafka_login *login, const mr_kafka_settings *settin
     bool takes_token = settings->credentials->tokens;
     if (login->replies)
         return takes_token && challenge.size ? refuse(failure, "the broker refuses the token: ", challenge)
-                                             : MR_LOGIN_DONE;
+                                             : MR_SASL_DONE;
     if (takes_token)
         return offer_token(login, settings->credentials, reply, failure);
     mr_buf text = { .arena = &login->arena };
     mr_buf_printf(&text, "%c%s%c%s", 0, settings->user, 0, settings->password);
     *reply = mr_buf_bytes(&text);
-    return MR_LOGIN_REPLY;
+    return MR_SASL_REPLY;
 }
 
-mr_login_step mr_kafka_login_step(mr_kafka_login *login, const mr_kafka_settings *settings, mr_bytes challenge,
+mr_sasl_result mr_sasl_step(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge,
                                   mr_bytes *reply, mr_kafka_failure *failure)
 {
-    mr_login_step result = step(login, settings, challenge, reply, failure);
-    login->replies += result == MR_LOGIN_REPLY;
+    mr_sasl_result result = step(login, settings, challenge, reply, failure);
+    login->replies += result == MR_SASL_REPLY;
     return result;
 }
 
-void mr_kafka_login_free(mr_kafka_login *login)
+void mr_sasl_free(mr_sasl_exchange *login)
 {
     mr_arena_free(&login->arena);
-    *login = (mr_kafka_login){ 0 };
+    *login = (mr_sasl_exchange){ 0 };
 }

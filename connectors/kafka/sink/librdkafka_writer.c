@@ -63,7 +63,7 @@ static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origi
         return MR_WRITE_FULL;
     outgoing->topic = writer->last_topic;
     outgoing->origin = *origin;
-    outgoing->record.timestamp_ms = message.timestamp_type >= 0 ? message.timestamp_us / MR_US_PER_MS : 0;
+    outgoing->record.timestamp_ms = mr_kafka_timestamp_ms(&message);
     if (!writer->unsent)
         writer->unsent = outgoing;
     base->accepted++;
