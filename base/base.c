@@ -1,7 +1,7 @@
 #include "base/base.h"
 
-#include <search.h>
 #include <ctype.h>
+#include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

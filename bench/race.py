@@ -230,7 +230,9 @@ class Race:
             time.sleep(3)  # The last checkpoint passes.
             seconds, before = 4 * self.options.seconds, [lone.cpu_seconds(), clustered.cpu_seconds()]
             time.sleep(seconds)
-            for metric, entrant, cpu in zip((metrics.IDLE, metrics.IDLE_CLUSTER), (lone, clustered), before, strict=True):
+            for metric, entrant, cpu in zip(
+                (metrics.IDLE, metrics.IDLE_CLUSTER), (lone, clustered), before, strict=True
+            ):
                 self.add(MILLRACE, metric, 100 * (entrant.cpu_seconds() - cpu) / seconds)
 
     def closing_delays_ms(self, partitions: int) -> dict[str, float]:

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     mr_arena arena;
     mr_strings paths, variables, settings, options;
-    mr_strings repeated;      /* Flags that take one value and were given another. */
+    mr_strings repeated;    /* Flags that take one value and were given another. */
     const char *sql;        /* From -e. */
     const char *only_query; /* Takes the place of the pipeline's own queries. Or NULL. */
     const char *http, *log_format, *key, *since;

@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "cli/cli.h"
 #include "connectors/options.h"
 #include "rt/rejects/rejects.h"

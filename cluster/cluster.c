@@ -245,8 +245,9 @@ static void trim_exchanges(mr_cluster *cluster)
         for (uint32_t i = 0; cluster->tasks[index] && i < routes->repartition_topic_count; i++) {
             int64_t committed = atomic_exchange(&cluster->tasks[index]->input_gates[i].committed, 0);
             if (committed)
-                MR_ARENA_PUSH(&arena, offsets, count,
-                              (mr_kafka_partition_offset){ routes->repartition_topics[i].topic, (int32_t)index, committed });
+                MR_ARENA_PUSH(
+                    &arena, offsets, count,
+                    (mr_kafka_partition_offset){ routes->repartition_topics[i].topic, (int32_t)index, committed });
         }
     }
     mr_kafka_code code = count ? mr_kafka_delete_records(cluster->client, offsets, count) : MR_KAFKA_OK;

@@ -18,8 +18,7 @@ static mr_written hold_row(mr_writer *writer, const mr_value *row, const mr_orig
 {
     mr_held_output *held = MR_CONTAINER(writer, mr_held_output, writer);
     mr_buf encoded = { .arena = arena };
-    if (!mr_txn_rows_encode(&held->destination->kafka, held->destination->message_bytes_max, row, arena, &encoded,
-                              err))
+    if (!mr_txn_rows_encode(&held->destination->kafka, held->destination->message_bytes_max, row, arena, &encoded, err))
         return MR_WRITE_BAD;
     mr_held_add(held, writer->epoch, mr_buf_bytes(&encoded));
     writer->settled = ++writer->accepted;
@@ -146,7 +145,7 @@ bool mr_task_commit(mr_job_hooks *hooks, mr_job *job, mr_metadata *metadata, mr_
     add_metadata(&self);
     for (uint32_t i = 0; i < load_count; i++)
         mr_txn_rows_set(&task->output.loads[i],
-                          (mr_committable_rows){ .rows = mr_buf_bytes(&task->output.held[i].rows[epoch % 2]) });
+                        (mr_committable_rows){ .rows = mr_buf_bytes(&task->output.held[i].rows[epoch % 2]) });
     task->kafka.transactor.job = (mr_job_link){ .refuse = mr_job_refuse, .context = job };
     bool committed = mr_rejects_sync(job->config.rejects, err) &&
                      mr_transactor_run(&task->kafka.transactor, task->output.loads, load_count, fill, &self, err);

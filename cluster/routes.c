@@ -1,6 +1,5 @@
 #include "cluster/routes.h"
 
-
 #include "cluster/batch.h"
 #include "rt/exchange/column_map.h"
 #include "rt/time/record_times.h"

@@ -163,9 +163,9 @@ static void send_buffer(mr_sender *self, uint32_t receiver)
         mr_bridge_produce(bridge, self->topic, receiver, mr_buf_bytes(&bridge->scratch), self->epoch + 1);
     } else {
         mr_txn_rows_append(&from->items, &(mr_message){ .value = mr_buf_bytes(&bridge->scratch),
-                                                          .topic = mr_bytes_of(self->repartition_topic->topic),
-                                                          .partition = (int32_t)receiver,
-                                                          .timestamp_type = -1 });
+                                                        .topic = mr_bytes_of(self->repartition_topic->topic),
+                                                        .partition = (int32_t)receiver,
+                                                        .timestamp_type = -1 });
         mr_held_add(&bridge->task->output.held[0], self->epoch + 1, mr_buf_bytes(&from->items));
     }
     if (from->items.capacity > 4 * BATCH_BYTES)

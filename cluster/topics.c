@@ -55,7 +55,8 @@ static bool measure_sources(mr_cluster *cluster, bool all, mr_error *err)
     for (const mr_stage_plan *stage = topology->stages; stage < topology->stages + topology->stage_count; stage++)
         if (stage->kind == MR_STAGE_SOURCE && stage->heads[0]->streaming &&
             (all || mr_routes_rely_on_partitioning(cluster->routes, stage->input)) &&
-            !mr_kafka_source_partition_count(stage->input, cluster->config.stopping, &cluster->widths[stage->index], err))
+            !mr_kafka_source_partition_count(stage->input, cluster->config.stopping, &cluster->widths[stage->index],
+                                             err))
             return false;
     return true;
 }

@@ -163,8 +163,9 @@ static void note_what_is_ignored(const mr_plan *plan, const mr_pipeline_options 
 {
     const mr_settings *given = &plan->settings, defaults = mr_settings_default();
     bool streams = mr_plan_streaming_graph(plan)->query_count > 0;
-    if (!options->cluster && (given->cluster_tasks != defaults.cluster_tasks || given->cooperative != defaults.cooperative ||
-                              given->session_timeout_us != defaults.session_timeout_us))
+    if (!options->cluster &&
+        (given->cluster_tasks != defaults.cluster_tasks || given->cooperative != defaults.cooperative ||
+         given->session_timeout_us != defaults.session_timeout_us))
         mr_log(MR_LOG_NOTE, "the cluster.* settings are ignored without --cluster");
     if (options->allow_state_change && !options->checkpoint && !options->cluster)
         mr_log(MR_LOG_NOTE, "--allow-state-change is ignored without --checkpoint");

@@ -10,7 +10,6 @@
 #include "expr/time/time.h"
 #include "sql/planner.h"
 
-
 bool mr_progress_open(mr_progress *progress, const char *path, mr_error *err)
 {
     *progress = (mr_progress){ path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644) : -1,
@@ -36,8 +35,7 @@ void mr_progress_write_fields(mr_buf *out, const mr_progress *progress, int64_t 
     uint64_t read = totals->read - progress->before.read;
     double rate = (double)read * MR_NS_PER_SECOND / (double)took_ns;
     mr_buf_text(out, "\"timestamp\":\"");
-    mr_time_format_iso(out, &mr_type_timestamp,
-                       mr_wall_clock_us() - (mr_monotonic_ns() - progress->reported_ns) / 1000,
+    mr_time_format_iso(out, &mr_type_timestamp, mr_wall_clock_us() - (mr_monotonic_ns() - progress->reported_ns) / 1000,
                        mr_zone_utc());
     mr_buf_printf(out,
                   "\",\"batchId\":%" PRIu64 ",\"batchDuration\":%" PRId64 ",\"numInputRows\":%" PRIu64
@@ -105,8 +103,8 @@ void mr_progress_report(mr_progress *progress, const mr_job_totals *totals, uint
     mr_progress_write_fields(&line, progress, now_ns, totals, rejected);
     mr_buf_append(&line, progress->operators.data, progress->operators.size);
     mr_buf_text(&line, "}\n");
-    *progress = (mr_progress){ progress->fd, progress->number + 1, rejected,           now_ns,
-                               *totals,      progress->last_report,       progress->operators };
+    *progress = (mr_progress){ progress->fd, progress->number + 1,  rejected,           now_ns,
+                               *totals,      progress->last_report, progress->operators };
     if (!mr_fd_write(progress->fd, mr_buf_bytes(&line))) {
         mr_error problem;
         mr_error_system(&problem, "could not write to the --progress file, so it gets no more");

@@ -8,8 +8,8 @@ typedef struct {
     uint64_t number, rejected;
     int64_t reported_ns;
     mr_job_totals before;
-    mr_report last_report;   /* The last whole report that mr_progress_note_operators was given. */
-    mr_buf operators; /* The JSON members about operators, for the next line. */
+    mr_report last_report; /* The last whole report that mr_progress_note_operators was given. */
+    mr_buf operators;      /* The JSON members about operators, for the next line. */
 } mr_progress;
 
 MR_MUST_USE bool mr_progress_open(mr_progress *progress, const char *path, mr_error *err); /* The path may be NULL. */

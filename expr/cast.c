@@ -9,7 +9,6 @@
 #include "expr/eval.h"
 #include "expr/node.h"
 #include "expr/numbers/decimal.h"
-#include "expr/time/interval.h"
 #include "expr/time/cursor.h"
 #include "expr/time/time_of_day.h"
 #include "expr/types/type_rules.h"

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "connectors/options.h"
-#include "host/process.h"
 #include "sql/parser/ast.h"
 #include "udf/foreach.h"
 #include "udf/hosted/host.h"

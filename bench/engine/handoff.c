@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "bench/engine/harness.h"
 
-
 static struct {
     uint64_t rows, rows_per_second, taken;
     int64_t started_ns;

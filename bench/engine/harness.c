@@ -10,7 +10,6 @@
 #include "rt/rejects/rejects.h"
 #include "udf/catalog.h"
 
-
 static const char TABLES[] = "CREATE TABLE events (id BIGINT, ts TIMESTAMP, tag BIGINT) USING memory;"
                              "CREATE TABLE updates USING noop OPTIONS ('outputMode' = 'update');"
                              "CREATE TABLE appends USING noop OPTIONS ('outputMode' = 'append');";

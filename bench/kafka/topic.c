@@ -13,7 +13,6 @@
 #include "bench/kafka/clients.h"
 #include "cli/bench/payload.h"
 
-
 static const char *brokers;
 
 static int64_t number(const char *text)

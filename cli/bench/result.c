@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "expr/json/scan.h"
 #include "base/file.h"
 #include "expr/convert.h"
 #include "expr/json/json.h"
+#include "expr/json/scan.h"
 
 enum { FILE_BYTES_MAX = 1 << 20, LABEL_BYTES = 16 };
 

@@ -12,7 +12,6 @@
 #include "base/thread.h"
 #include "connectors/kafka/blocking_client.h"
 
-
 enum {
     START_DELAY_MS = 600, /* A new producer may wait half a second for its id. */
     LATE_MS = 20,
@@ -88,7 +87,8 @@ static void *send_on_schedule(void *argument)
             self->sent = (uint64_t)++index;
         }
     }
-    if (outcome == MR_WRITE_FAILED || !mr_blocking_client_flush(me->topic, (int)(self->setup->timeout_us / 1000), &me->error))
+    if (outcome == MR_WRITE_FAILED ||
+        !mr_blocking_client_flush(me->topic, (int)(self->setup->timeout_us / 1000), &me->error))
         self->ending = true;
     mr_buf_free(&key);
     mr_buf_free(&value);

@@ -38,8 +38,7 @@ static bool take_topic(mr_ddl *table, const char *address, mr_error *err)
         return MR_CLI_REFUSE(err, "give one topic as kafka://BROKERS/TOPIC, such as kafka://localhost:9092/payments");
     table->connector = "kafka";
     table->name = table_name(mr_bytes_of(slash), table->arena);
-    mr_ddl_set(table, "kafka.bootstrap.servers",
-                 mr_arena_string(table->arena, (mr_bytes){ address, slash - address }));
+    mr_ddl_set(table, "kafka.bootstrap.servers", mr_arena_string(table->arena, (mr_bytes){ address, slash - address }));
     mr_ddl_set(table, "subscribe", slash + 1);
     return true;
 }
@@ -111,8 +110,8 @@ static void write_watermark(mr_buf *out, const mr_describe_result *found)
     mr_buf_printf(out, "--   SELECT * FROM %s%s WATERMARK %s%s DELAY OF INTERVAL %s\n", is_topic ? "" : "STREAM ",
                   mr_quoted_name(table->arena, table->name), column,
                   strchr(column, '.') && !mr_ddl_column(table, "event_time") ? " AS event_time"
-                  : strchr(column, '.')                                        ? " AS _event_time"
-                                                                               : "",
+                  : strchr(column, '.')                                      ? " AS _event_time"
+                                                                             : "",
                   delay_above(disorder_us, table->arena));
 }
 
@@ -129,8 +128,7 @@ static void write_description(mr_buf *out, const mr_describe_result *found)
     }
     write_watermark(out, found);
     mr_buf_printf(out, "%s-- This table reads %" PRIu64 " of the %" PRIu64 " records that %s.\n", out->size ? "\n" : "",
-                  stats->accepted, stats->accepted + stats->rejected,
-                  found->is_whole ? "there are" : "were sampled");
+                  stats->accepted, stats->accepted + stats->rejected, found->is_whole ? "there are" : "were sampled");
     for (uint32_t i = 0; i < found->table.remarks.count; i++)
         write_comment(out, "", found->table.remarks.items[i]);
     for (uint32_t i = 0; i < variables.count; i++)

@@ -1,5 +1,4 @@
 /* Describes a file, a directory or a pattern. Its records are read with a stand-in table that takes them as text. */
-#include <ctype.h>
 #include <glob.h>
 #include <stdio.h>
 #include <sys/stat.h>

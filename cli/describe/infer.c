@@ -178,10 +178,10 @@ static bool takes_as_times(const mr_column_inference *self, place at, mr_json_li
     if (strcasecmp(mr_ddl_get(self->table, "timestampUnit"), unit) == 0)
         return true;
     mr_ddl_remark(self->table, "%s seems to count %s since 1970. Read it as timestamp_%s(%s%s).", at.path, unit,
-                    *unit == 's'                        ? "seconds"
-                    : strcmp(unit, "milliseconds") == 0 ? "millis"
-                                                        : "micros",
-                    at.path, *unit == 'n' ? " DIV 1000" : "");
+                  *unit == 's'                        ? "seconds"
+                  : strcmp(unit, "milliseconds") == 0 ? "millis"
+                                                      : "micros",
+                  at.path, *unit == 'n' ? " DIV 1000" : "");
     return false;
 }
 
@@ -254,9 +254,9 @@ static const mr_type *type_of_strings(const mr_column_inference *self, place at,
         if (!are_dates && !are_times &&
             matches("[0-9]?([0-9])[/.-][0-9]?([0-9])[/.-][0-9][0-9]?([0-9][0-9])?( *)", text.data))
             mr_ddl_remark(self->table,
-                            "%s may hold dates, whose order of day and month is not plain. To read them, pass "
-                            "an option such as --option dateFormat=dd/MM/yyyy, or timestampFormat.",
-                            at.path);
+                          "%s may hold dates, whose order of day and month is not plain. To read them, pass "
+                          "an option such as --option dateFormat=dd/MM/yyyy, or timestampFormat.",
+                          at.path);
     }
     mr_arena_free(&scratch);
     return are_dates ? &mr_type_date : are_times ? &mr_type_timestamp : &mr_type_string;
@@ -396,8 +396,7 @@ static const mr_type *type_of(const mr_column_inference *self, place at, mr_json
     if (type)
         return type;
     if (!kinds) {
-        mr_ddl_remark(self->table, "%s has no value in the sample, so its type is unknown. STRING reads any.",
-                        at.path);
+        mr_ddl_remark(self->table, "%s has no value in the sample, so its type is unknown. STRING reads any.", at.path);
         return &mr_type_string;
     }
     if (kinds == KIND(BOOLEAN))

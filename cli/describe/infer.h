@@ -19,9 +19,9 @@ const mr_json *mr_json_list_unwrap(mr_json_list *list);
 const mr_json *mr_connect_field(const mr_json *schema, const char *name); /* A field's schema, or NULL. */
 
 typedef struct {
-    mr_ddl *table;           /* It gets the columns, remarks on them, and the option timestampUnit. */
-    const mr_json *schema;     /* Kafka Connect's, for the objects. Or NULL. */
-    bool keeps_numbers; /* A number is a time only if the schema says so. */
+    mr_ddl *table;         /* It gets the columns, remarks on them, and the option timestampUnit. */
+    const mr_json *schema; /* Kafka Connect's, for the objects. Or NULL. */
+    bool keeps_numbers;    /* A number is a time only if the schema says so. */
 } mr_column_inference;
 
 /* Adds a column for each name that the objects have. */

@@ -130,7 +130,7 @@ mr_strings mr_infer_key_format(const mr_topic_sample *sample)
     const char *format = counts.all ? add_key_columns(sample, &counts, &key) : NULL;
     if (counts.all && !format)
         mr_ddl_remark(table, "The keys are binary, and are in _metadata.key.%s",
-                        counts.framed == counts.all ? " They seem to name a schema in a registry." : "");
+                      counts.framed == counts.all ? " They seem to name a schema in a registry." : "");
     if (!format)
         return names;
     mr_ddl_set(table, "keyFormat", format);

@@ -2,8 +2,6 @@
  */
 #include "cli/describe/topic.h"
 
-#include <strings.h>
-
 #include "cli/describe/csv.h"
 #include "cli/describe/infer.h"
 #include "connectors/formats/json_subject.h"
@@ -100,7 +98,7 @@ static void infer_json(mr_topic_sample *self, mr_json_list objects)
     mr_ddl_set(table, "format", is_debezium ? "debezium-json" : "json");
     if (is_debezium && !schema)
         mr_ddl_remark(table, "The change events have no schema, so a decimal may look like Base64, and a date like a "
-                               "number. Declare such a column as the database does.");
+                             "number. Declare such a column as the database does.");
     if (is_debezium)
         mr_infer_columns(&(mr_column_inference){ table, mr_connect_field(schema, "after"), schema != NULL },
                          rows.count ? rows : old_rows);
@@ -124,10 +122,9 @@ static void take_bytes(mr_topic_sample *self, bool is_text)
     mr_ddl_add_column(self->table, "key", are_keys_text ? &mr_type_string : &mr_type_binary);
     mr_ddl_add_column(self->table, "value", is_text ? &mr_type_string : &mr_type_binary);
     mr_ddl_add_column(self->table, "timestamp", &mr_type_timestamp);
-    mr_ddl_remark(self->table, is_text
-                                     ? "The values are text, but neither JSON objects nor CSV."
-                                     : "The values are binary. If they are Avro or Protobuf, pass --option format=… "
-                                       "with avroSchemaUrl or descFilePath.");
+    mr_ddl_remark(self->table, is_text ? "The values are text, but neither JSON objects nor CSV."
+                                       : "The values are binary. If they are Avro or Protobuf, pass --option format=… "
+                                         "with avroSchemaUrl or descFilePath.");
 }
 
 static bool describe_values(mr_topic_sample *self, mr_error *err)
@@ -195,9 +192,9 @@ static void describe_key(mr_topic_sample *self)
         mr_ddl_set(table, "key", mr_buf_string(&list));
     if (names.count && has_tombstones)
         mr_ddl_remark(table,
-                        "The topic has tombstones. To read it as a changing table, put PRIMARY KEY (%s) in place "
-                        "of the option 'key'.",
-                        list.data);
+                      "The topic has tombstones. To read it as a changing table, put PRIMARY KEY (%s) in place "
+                      "of the option 'key'.",
+                      list.data);
 }
 
 /* A decoder fetches a record's schema in the background, and asks to be offered the record again. */
@@ -252,11 +249,10 @@ bool mr_describe_topic(mr_describe_result *found, mr_error *err)
         !describe_values(&sample, err))
         return false;
     describe_key(&sample);
-    if (!table->primary_key.count && !mr_ddl_get(table, "startingTimestamp") &&
-        !mr_ddl_get(table, "startingOffsets")) {
+    if (!table->primary_key.count && !mr_ddl_get(table, "startingTimestamp") && !mr_ddl_get(table, "startingOffsets")) {
         mr_ddl_set(table, "startingOffsets", "earliest");
         mr_ddl_remark(table,
-                        "It starts at the oldest. For a rule that should see only new ones, drop 'startingOffsets'.");
+                      "It starts at the oldest. For a rule that should see only new ones, drop 'startingOffsets'.");
     }
     return check_against_sample(found, &sample, err);
 }

@@ -78,7 +78,8 @@ bool mr_terminal_can_show_progress(const mr_plan *plan)
 static void draw_bar(const mr_monitor *monitor)
 {
     const mr_report *now = &monitor->now, *before = &monitor->before;
-    double done = (double)MR_MAX(now->position - monitor->first_position, 0), fraction = done / (done + (double)now->lag);
+    double done = (double)MR_MAX(now->position - monitor->first_position, 0),
+           fraction = done / (done + (double)now->lag);
     double gain = mr_monitor_rate(monitor, (double)(before->lag - now->lag));
     char filled[BAR_WIDTH + 1] = "", left[32] = "not gaining";
     memset(filled, '#', (size_t)(fraction * BAR_WIDTH));

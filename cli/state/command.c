@@ -1,5 +1,4 @@
 /* `millrace state DIR list|dump|rewind`. */
-#include <inttypes.h>
 
 #include "base/log.h"
 #include "base/path.h"
@@ -7,8 +6,6 @@
 #include "cli/cli.h"
 #include "cli/state/dump.h"
 #include "cluster/cluster.h"
-#include "expr/convert.h"
-#include "expr/time/time.h"
 #include "rt/checkpoint/bucket/checkpoint.h"
 #include "rt/checkpoint/metadata.h"
 

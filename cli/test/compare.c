@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "cli/test/script.h"
-#include "expr/convert.h"
 #include "expr/time/time.h"
 
 #define RELATIVE_TOLERANCE 1e-9

@@ -111,8 +111,8 @@ static bool open_pending_file(file_sink *self, const mr_file_table *table, bool 
     char resolved[PATH_MAX];
     const char *path = exists && realpath(table->path, resolved) ? resolved : table->path;
     char *copy = mr_arena_string(&self->arena, mr_bytes_of(path));
-    const char *part = mr_arena_format(&self->arena, "part-%" PRId64 "-%08" PRIx32 ".%s",
-                                       mr_wall_clock_us(), arc4random(), self->codec->table->connector);
+    const char *part = mr_arena_format(&self->arena, "part-%" PRId64 "-%08" PRIx32 ".%s", mr_wall_clock_us(),
+                                       arc4random(), self->codec->table->connector);
     self->target = is_directory ? mr_arena_format(&self->arena, "%s/%s", path, part)
                                 : mr_arena_string(&self->arena, mr_bytes_of(path));
     self->directory = is_directory ? copy : dirname(copy);

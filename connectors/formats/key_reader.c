@@ -115,7 +115,8 @@ static bool read_uuid(mr_bytes bytes, mr_arena *arena, mr_value *out, mr_error *
 {
     if (bytes.size != MR_UUID_BYTES && !mr_is_uuid(bytes))
         return mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "it is not a UUID");
-    *out = MR_TEXT(bytes.size == MR_UUID_BYTES ? mr_uuid_format(arena, bytes.data) : mr_bytes_of(mr_lower_case(mr_arena_string(arena, bytes))));
+    *out = MR_TEXT(bytes.size == MR_UUID_BYTES ? mr_uuid_format(arena, bytes.data)
+                                               : mr_bytes_of(mr_lower_case(mr_arena_string(arena, bytes))));
     return true;
 }
 

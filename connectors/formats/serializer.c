@@ -118,6 +118,6 @@ bool mr_serializer_prepare(mr_serializer *writer, const _Atomic bool *stopping, 
 bool mr_serialize(const mr_serializer *writer, const mr_value *row, mr_arena *arena, mr_buf *out, mr_error *err)
 {
     mr_buf_append(out, writer->prefix.data, writer->prefix.size);
-    return mr_translation_encode(&writer->translation, writer->is_bare ? *row : MR_LIST(row, writer->columns->field_count),
-                            arena, out, err);
+    return mr_translation_encode(&writer->translation,
+                                 writer->is_bare ? *row : MR_LIST(row, writer->columns->field_count), arena, out, err);
 }

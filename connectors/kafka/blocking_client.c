@@ -19,7 +19,7 @@ struct mr_blocking_client {
 };
 
 static mr_blocking_client *open_topic(const mr_table *table, mr_kafka_role role, const mr_kafka_default *defaults,
-                                  mr_error *err)
+                                      mr_error *err)
 {
     mr_blocking_client *self = MR_NEW(mr_blocking_client);
     self->name = table->name;

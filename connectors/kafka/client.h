@@ -1,7 +1,8 @@
 /* connectors/kafka/client.h: a table's connections to Kafka. The client remembers why they last failed.
  *
  * A client has three interfaces: fetch.h, produce.h and control.h. The folder librdkafka/ implements them, and nothing
- * outside it names that library. A worker's records take native/ instead, unless native/choose_client.c finds a reason. */
+ * outside it names that library. A worker's records take native/ instead, unless native/choose_client.c finds a reason.
+ */
 #pragma once
 
 #include "base/clock.h"
@@ -9,7 +10,6 @@
 #include "connectors/options.h"
 
 enum { MR_KAFKA_FAILURE_BYTES = 320, MR_KAFKA_ANY_CPU = -1 };
-
 
 typedef struct mr_kafka_client mr_kafka_client;
 

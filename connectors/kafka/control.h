@@ -32,8 +32,7 @@ mr_kafka_code mr_kafka_partition_count(mr_kafka_client *client, const char *topi
 /* Fetches a topic's leaders now. The client would do so by itself, but up to a second later. */
 void mr_kafka_find_leaders(mr_kafka_client *client, const char *topic);
 /* Calls mr_kafka_producer_topic and then mr_kafka_find_leaders. */
-mr_kafka_topic *mr_kafka_open_topic(mr_kafka_client *producer,
-                                    const char *topic);
+mr_kafka_topic *mr_kafka_open_topic(mr_kafka_client *producer, const char *topic);
 
 /* Fills in the ids of each topic, as far as the broker has them. Here and below, a `broker` of -1 is any. */
 mr_kafka_code mr_kafka_find_ids(mr_kafka_client *client, int32_t broker, const char **topics, uint32_t count,
@@ -45,8 +44,8 @@ mr_kafka_code mr_kafka_list_offsets(mr_kafka_client *client, const mr_kafka_part
                                     int timeout_ms, int64_t *offsets, int32_t *leader_epochs);
 
 /* Gives where a read_committed reader must stop: at the first offset of an open transaction, or else at the end. */
-mr_kafka_code mr_kafka_list_stable_ends(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
-                                        int64_t *offsets);
+mr_kafka_code mr_kafka_list_stable_ends(mr_kafka_client *client, const mr_kafka_partition_offset *entries,
+                                        uint32_t count, int64_t *offsets);
 
 /* Admin. */
 
@@ -70,8 +69,8 @@ typedef struct {
     mr_bytes metadata;
 } mr_kafka_committed;
 
-mr_kafka_code mr_kafka_fetch_committed(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
-                                       int timeout_ms, mr_arena *arena, mr_kafka_committed *out);
+mr_kafka_code mr_kafka_fetch_committed(mr_kafka_client *client, const mr_kafka_partition_offset *entries,
+                                       uint32_t count, int timeout_ms, mr_arena *arena, mr_kafka_committed *out);
 /* After a timeout, the offset may yet be committed. */
 mr_kafka_code mr_kafka_commit_offset(mr_kafka_client *client, mr_kafka_partition_offset entry, int timeout_ms);
 
@@ -119,8 +118,8 @@ typedef struct {
 mr_kafka_txn_result mr_kafka_txn_init(mr_kafka_client *producer, int timeout_ms);
 mr_kafka_txn_result mr_kafka_txn_begin(mr_kafka_client *producer);
 mr_kafka_txn_result mr_kafka_txn_send_offsets(mr_kafka_client *producer, const char *group,
-                                              const mr_kafka_partition_offset *offsets, uint32_t count, const char *metadata,
-                                              int timeout_ms);
+                                              const mr_kafka_partition_offset *offsets, uint32_t count,
+                                              const char *metadata, int timeout_ms);
 mr_kafka_txn_result mr_kafka_txn_commit(mr_kafka_client *producer, int timeout_ms);
 /* Drops what is queued, and completes only when every delivery report has been taken. */
 mr_kafka_txn_result mr_kafka_txn_abort(mr_kafka_client *producer, int timeout_ms);

@@ -1,4 +1,5 @@
-/* connectors/kafka/ignored_options.h: options that are valid, but have no effect beside the table's others or in its use. */
+/* connectors/kafka/ignored_options.h: options that are valid, but have no effect beside the table's others or in its
+ * use. */
 #pragma once
 
 #include "connectors/kafka/subscription.h"

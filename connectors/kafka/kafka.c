@@ -5,9 +5,9 @@
 #include <strings.h>
 
 #include "connectors/kafka/event_hubs.h"
+#include "connectors/kafka/ignored_options.h"
 #include "connectors/kafka/sink/sink.h"
 #include "connectors/kafka/source/source.h"
-#include "connectors/kafka/ignored_options.h"
 
 /* One declaration may serve a pipeline that reads the table and another that writes it, so these get only a note. */
 #define FOR_READING .only = MR_FOR_READING, .is_harmless = true

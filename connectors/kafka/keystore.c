@@ -6,8 +6,8 @@
 #include <openssl/sha.h>
 #include <utf8proc.h>
 
-#include "connectors/kafka/native/wire.h"
 #include "base/file.h"
+#include "connectors/kafka/native/wire.h"
 
 enum { STORE_BYTES_MAX = 16 << 20, JKS_KEY_ENTRY = 1, JKS_CERTIFICATE_ENTRY = 2 };
 
@@ -93,7 +93,7 @@ static const char *read_jks(contents *in, mr_bytes file)
     for (uint32_t entries = (uint32_t)mr_wire_int32(&from); entries > 0 && !in->key; entries--) {
         uint32_t kind = (uint32_t)mr_wire_int32(&from);
         take_short_bytes(&from); /* The alias. */
-        mr_wire_take(&from, 8);       /* The date. */
+        mr_wire_take(&from, 8);  /* The date. */
         if (kind != JKS_KEY_ENTRY && kind != JKS_CERTIFICATE_ENTRY)
             return damaged;
         bool has_key = kind == JKS_KEY_ENTRY, wanted = has_key || !in->store->key_password;

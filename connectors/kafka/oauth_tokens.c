@@ -4,15 +4,11 @@
 #include <strings.h>
 
 #include "base/encoding.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "connectors/aws/credentials.h"
 #include "connectors/kafka/event_hubs.h"
 #include "connectors/kafka/jaas.h"
-#include "connectors/kafka/properties.h"
-#include "connectors/web/client.h"
 #include "connectors/web/oauth.h"
-#include "expr/convert.h"
 
 #define OAUTH "kafka.sasl.oauthbearer."
 #define EXTENSION "extension_"

@@ -1,5 +1,5 @@
-/* connectors/kafka/oauth_tokens.h: tokens for OAUTHBEARER: signed here for MSK, or fetched from an OIDC provider such as
- * Entra ID. Threads: one at a time. */
+/* connectors/kafka/oauth_tokens.h: tokens for OAUTHBEARER: signed here for MSK, or fetched from an OIDC provider such
+ * as Entra ID. Threads: one at a time. */
 #pragma once
 
 #include "connectors/options.h"

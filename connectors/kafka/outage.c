@@ -1,7 +1,6 @@
 #include "connectors/kafka/outage.h"
 
 #include <stdio.h>
-#include <strings.h>
 
 #include "base/log.h"
 #include "base/stop.h"
@@ -301,8 +300,8 @@ int64_t mr_kafka_outage_check_producer(mr_kafka_outage *outage, const mr_produce
     const mr_kafka_poll_state *poll = status->poll;
     const mr_table *table = poll->settings->table;
     mr_kafka_outage_notice_throttle(outage, poll);
-    int64_t stall_ns = MR_MAX(status->progress_ns, poll->throttled_until_ns) + poll->settings->linger_ns +
-                       STALL_MS * MR_NS_PER_MS;
+    int64_t stall_ns =
+        MR_MAX(status->progress_ns, poll->throttled_until_ns) + poll->settings->linger_ns + STALL_MS * MR_NS_PER_MS;
     bool was_stalled = *is_stalled;
     if ((*is_stalled = status->held_bytes && poll->now_ns >= stall_ns)) {
         mr_kafka_outage_report_failure(outage, table, status->trouble,

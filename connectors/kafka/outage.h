@@ -49,7 +49,8 @@ void mr_kafka_outage_report_failure(mr_kafka_outage *outage, const mr_table *tab
 
 /* After a native producer's poll: reports that it has stalled, or that it has recovered. Gives when to poll again. */
 struct mr_producer_status;
-int64_t mr_kafka_outage_check_producer(mr_kafka_outage *outage, const struct mr_producer_status *status, bool *is_stalled);
+int64_t mr_kafka_outage_check_producer(mr_kafka_outage *outage, const struct mr_producer_status *status,
+                                       bool *is_stalled);
 
 /* Warns, once a minute at most, while a quota makes a native client pause. */
 struct mr_kafka_poll_state;

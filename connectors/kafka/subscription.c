@@ -1,7 +1,7 @@
 #include "connectors/kafka/subscription.h"
 
-#include "expr/convert.h"
 #include "connectors/kafka/properties.h"
+#include "expr/convert.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -25,8 +25,8 @@ void mr_kafka_offsets_sort(mr_kafka_partition_offset *entries, uint32_t count)
         qsort(entries, count, sizeof *entries, compare_entries);
 }
 
-const mr_kafka_partition_offset *mr_kafka_offsets_find(const mr_kafka_partition_offset *sorted, uint32_t count, const char *topic,
-                                            int32_t partition)
+const mr_kafka_partition_offset *mr_kafka_offsets_find(const mr_kafka_partition_offset *sorted, uint32_t count,
+                                                       const char *topic, int32_t partition)
 {
     mr_kafka_partition_offset wanted = { topic, partition };
     return count ? bsearch(&wanted, sorted, count, sizeof *sorted, compare_entries) : NULL;

@@ -23,7 +23,7 @@ typedef struct {
     /* A start is an offset, EARLIEST or LATEST; or with `by_time` a time in milliseconds. */
     const mr_option *start_option; /* Or NULL. */
     bool by_time, latest_if_no_match;
-    int64_t start;          /* For every partition, unless there are `starts`. */
+    int64_t start;                     /* For every partition, unless there are `starts`. */
     mr_kafka_partition_offset *starts; /* Sorted. */
     uint32_t start_count;
 } mr_kafka_subscription;
@@ -37,10 +37,11 @@ bool mr_kafka_subscribes_to_partition(const mr_kafka_subscription *subscription,
 
 /* Entries sort by topic, then partition. */
 void mr_kafka_offsets_sort(mr_kafka_partition_offset *entries, uint32_t count);
-const mr_kafka_partition_offset *mr_kafka_offsets_find(const mr_kafka_partition_offset *sorted, uint32_t count, const char *topic,
-                                            int32_t partition);
+const mr_kafka_partition_offset *mr_kafka_offsets_find(const mr_kafka_partition_offset *sorted, uint32_t count,
+                                                       const char *topic, int32_t partition);
 
 /* Reads a checkpoint's "topic/partition", and its bookmark if it has one. */
-MR_MUST_USE bool mr_kafka_offset_of_position(const mr_position *position, mr_arena *arena, mr_kafka_partition_offset *out);
+MR_MUST_USE bool mr_kafka_offset_of_position(const mr_position *position, mr_arena *arena,
+                                             mr_kafka_partition_offset *out);
 
 MR_MUST_USE bool mr_kafka_check_topic_name(const mr_option *option, const char *name, mr_error *err);

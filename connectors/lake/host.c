@@ -69,8 +69,8 @@ static bool renew_access(mr_lake_host *host, mr_error *err)
         mr_buf *out = mr_lake_begin(host, "use_bucket", MR_COUNT(texts));
         for (size_t i = 0; i < MR_COUNT(texts); i++)
             mr_marshal_put_text(out, mr_bytes_of(texts[i] ? texts[i] : ""));
-        renewed =
-            mr_bytes_equal(mr_buf_bytes(out), mr_buf_bytes(&host->access)) || exchange(host, &(mr_marshal_reader){ 0 }, err);
+        renewed = mr_bytes_equal(mr_buf_bytes(out), mr_buf_bytes(&host->access)) ||
+                  exchange(host, &(mr_marshal_reader){ 0 }, err);
         host->access.size = 0;
         mr_buf_append(&host->access, out->data, out->size);
     } else {

@@ -4,8 +4,8 @@
 
 #include "connectors/aws/s3.h"
 #include "connectors/options.h"
-#include "host/process.h"
 #include "host/marshal.h"
+#include "host/process.h"
 
 typedef struct {
     const mr_table *table;

@@ -30,7 +30,8 @@ static void put_rows(lake_source *self, mr_threaded_partition *partition, mr_sou
     }
 }
 
-static void put_bad_row(lake_source *self, mr_threaded_partition *partition, mr_source_place place, mr_marshal_reader *in)
+static void put_bad_row(lake_source *self, mr_threaded_partition *partition, mr_source_place place,
+                        mr_marshal_reader *in)
 {
     mr_error why;
     mr_marshal_take_tuple(in);

@@ -5,7 +5,6 @@
 
 #include "expr/aggregates/accumulator.h"
 #include "expr/eval.h"
-#include "expr/node.h"
 
 enum { TOP_DEFAULT = 5, TRACKED_DEFAULT = 10000, TRACKED_MAX = 1000000 };
 

@@ -1,5 +1,4 @@
 /* A field's default, from JSON to Avro's binary encoding. A reader then decodes it like any other value. */
-#include "base/text.h"
 #include "expr/avro/avro.h"
 #include "expr/binary/wire.h"
 #include "expr/convert.h"

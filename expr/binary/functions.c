@@ -31,7 +31,8 @@ static bool is_framed(const call_plan *plan, mr_bytes bytes, mr_arena *arena)
     if (plan->is_protobuf) /* Protobuf has no field 0, which either byte would name. */
         return true;
     return (!*magic.data && !*id.data) ||
-           (mr_translation_decode(&plan->translation, &bytes, arena, &(mr_value){ 0 }, &(mr_error){ 0 }) && !bytes.size);
+           (mr_translation_decode(&plan->translation, &bytes, arena, &(mr_value){ 0 }, &(mr_error){ 0 }) &&
+            !bytes.size);
 }
 
 #define FRAMED                                                                                                         \

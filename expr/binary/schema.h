@@ -120,8 +120,8 @@ bool mr_proto_is_built_in(const char *import); /* Every client has the file, so 
 
 /* Advances `bytes`. The value borrows from them and the arena. Bad bytes are a RECORD error. Good ones that the reader
  * cannot take, such as a union's new branch, are a USAGE error. */
-static inline MR_MUST_USE bool mr_translation_decode(const mr_translation *translation, mr_bytes *bytes, mr_arena *arena,
-                                               mr_value *out, mr_error *err)
+static inline MR_MUST_USE bool mr_translation_decode(const mr_translation *translation, mr_bytes *bytes,
+                                                     mr_arena *arena, mr_value *out, mr_error *err)
 {
     mr_decoding in = { *bytes, arena, .err = err };
     bool decoded = translation->decode(translation->plan, &in, out);
@@ -130,7 +130,7 @@ static inline MR_MUST_USE bool mr_translation_decode(const mr_translation *trans
 }
 
 static inline MR_MUST_USE bool mr_translation_encode(const mr_translation *translation, mr_value value, mr_arena *arena,
-                                                mr_buf *out, mr_error *err)
+                                                     mr_buf *out, mr_error *err)
 {
     return translation->encode(translation->plan, &value, out, arena, err);
 }

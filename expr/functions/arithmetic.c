@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "expr/eval.h"
-#include "expr/node.h"
 #include "expr/numbers/decimal.h"
 #include "expr/time/time.h"
 #include "expr/types/coerce.h"

@@ -3,7 +3,6 @@
 #include <utf8proc.h>
 
 #include "base/encoding.h"
-#include "expr/convert.h"
 #include "expr/eval.h"
 #include "expr/node.h"
 #include "expr/text/prepared.h"

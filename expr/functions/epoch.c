@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "expr/eval.h"
-#include "expr/node.h"
 #include "expr/numbers/decimal.h"
 #include "expr/time/calendar.h"
 

@@ -1,7 +1,6 @@
 /* expr/functions/like.c: LIKE and ILIKE. A pattern is cut at each % into segments. The first is tied to the start of
  * the text, the last to its end, and each of the others is taken where it first fits, so nothing is tried twice. */
 #include "expr/eval.h"
-#include "expr/node.h"
 #include "expr/text/casing.h"
 #include "expr/text/prepared.h"
 #include "expr/text/utf8.h"

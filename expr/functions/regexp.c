@@ -31,7 +31,7 @@ static bool bind_list(mr_binder *binder, mr_expr *call)
 static bool begin(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_regex_matcher *search)
 {
     mr_regex_matcher_begin(search, mr_prepared(expr, eval, args[1].bytes, compile_for_row),
-                    mr_utf8_repair(eval->arena, args[0].bytes));
+                           mr_utf8_repair(eval->arena, args[0].bytes));
     return search->regex != NULL;
 }
 
@@ -81,7 +81,8 @@ static bool regexp_instr(const mr_expr *expr, mr_eval *eval, const mr_value *arg
     mr_regex_matcher search;
     if (!begin(expr, eval, args, &search))
         return false;
-    size_t position = mr_regex_matcher_find(&search) ? mr_utf8_count(mr_bytes_slice(search.text, 0, search.start)) + 1 : 0;
+    size_t position =
+        mr_regex_matcher_find(&search) ? mr_utf8_count(mr_bytes_slice(search.text, 0, search.start)) + 1 : 0;
     return finish(expr, eval, &search, MR_INTEGER(position), out);
 }
 

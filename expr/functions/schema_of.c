@@ -1,9 +1,6 @@
 /* expr/functions/schema_of.c: the type of a sample of JSON or CSV, and of a variant. */
-#include <strings.h>
 
-#include "expr/convert.h"
 #include "expr/csv/csv.h"
-#include "expr/eval.h"
 #include "expr/json/arguments.h"
 #include "expr/types/inference.h"
 #include "expr/variant/variant.h"

@@ -3,12 +3,12 @@
  * Room is made once for each field or item, for its name and any short value. These are then stored in whole words. */
 #include <math.h>
 
-#include "expr/numbers/decimal.h"
 #include "base/encoding.h"
 #include "expr/convert.h"
 #include "expr/json/scalar.h"
 #include "expr/json/scan.h"
 #include "expr/json/shape.h"
+#include "expr/numbers/decimal.h"
 #include "expr/time/iso.h"
 #include "expr/variant/variant.h"
 

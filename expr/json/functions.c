@@ -2,7 +2,6 @@
 #include "expr/eval.h"
 #include "expr/json/arguments.h"
 #include "expr/json/path.h"
-#include "expr/node.h"
 
 enum { USUAL_JSON_BYTES = 250 };
 

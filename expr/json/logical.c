@@ -2,7 +2,6 @@
 
 #include "base/encoding.h"
 #include "base/text.h"
-#include "expr/convert.h"
 #include "expr/json/scalar.h"
 #include "expr/numbers/decimal.h"
 #include "expr/time/calendar.h"

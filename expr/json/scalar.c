@@ -10,9 +10,9 @@
 #include "expr/convert.h"
 #include "expr/json/scan.h"
 #include "expr/numbers/decimal.h"
+#include "expr/time/cursor.h"
 #include "expr/time/informal_date.h"
 #include "expr/time/iso8601.h"
-#include "expr/time/cursor.h"
 
 #define YEAR_1_US INT64_C(-62135596800000000)
 #define YEAR_2000_US INT64_C(946684800000000)

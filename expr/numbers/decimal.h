@@ -29,5 +29,5 @@ int mr_decimal_digits(mr_int128 a);              /* At least 1. */
 mr_int128 mr_decimal_power_of_ten(int exponent); /* 0 to 38. */
 double mr_decimal_to_double(mr_int128 a, int scale);
 float mr_decimal_to_float(mr_int128 a, int scale);
-void mr_decimal_format(mr_buf *out, mr_int128 a, int scale); /* With no exponent. */
+void mr_decimal_format(mr_buf *out, mr_int128 a, int scale);                /* With no exponent. */
 void mr_decimal_format_as_java(mr_buf *out, mr_int128 unscaled, int scale); /* As BigDecimal.toString: 1.50, 1E-8. */

@@ -4,7 +4,6 @@
 
 #include "base/encoding.h"
 #include "expr/text/regex_syntax.h"
-#include "expr/text/utf8.h"
 
 #define UNICODE_WORD "\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}\\x{200C}\\x{200D}"
 #define UNICODE_GRAPH "\\p{L}\\p{M}\\p{N}\\p{P}\\p{S}\\p{Cf}\\p{Co}"

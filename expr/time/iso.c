@@ -6,8 +6,8 @@
 #include "expr/convert.h"
 #include "expr/numbers/numerals.h"
 #include "expr/time/calendar.h"
-#include "expr/time/interval.h"
 #include "expr/time/cursor.h"
+#include "expr/time/interval.h"
 #include "expr/time/time_of_day.h"
 
 /* [±]yyyy[-m[-d]]. Only a date that has its day may be followed by anything: a T or a space. */

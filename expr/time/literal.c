@@ -1,5 +1,4 @@
 /* expr/time/literal.c: binds the literals of dates, timestamps and intervals. */
-#include "expr/convert.h"
 #include "expr/time/interval.h"
 
 enum { QUOTED_SIZE_MAX = 80 };

@@ -2,8 +2,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "expr/time/pattern.h"
 #include "expr/time/cursor.h"
+#include "expr/time/pattern.h"
 
 typedef struct {
     const mr_zone *zone;

@@ -2,8 +2,8 @@
  * The steps collect fields, which are then checked against each other. Missing ones come from 1970-01-01 00:00. */
 #include <ctype.h>
 
-#include "expr/time/pattern.h"
 #include "expr/time/cursor.h"
+#include "expr/time/pattern.h"
 
 typedef enum {
     YEAR,

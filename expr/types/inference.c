@@ -5,7 +5,6 @@
 
 #include "expr/eval.h"
 #include "expr/json/arguments.h"
-#include "expr/numbers/decimal.h"
 #include "expr/types/type_rules.h"
 
 static const mr_type *common_number(mr_arena *arena, const mr_type *a, const mr_type *b)

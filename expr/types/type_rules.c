@@ -2,8 +2,6 @@
 
 #include <strings.h>
 
-#include "expr/numbers/decimal.h"
-
 static bool is_atomic(const mr_type *type)
 {
     return type->kind != MR_VOID && type->kind != MR_CALENDAR && !mr_type_is_nested(type);

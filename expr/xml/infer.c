@@ -2,7 +2,6 @@
 #include <ctype.h>
 
 #include "expr/convert.h"
-#include "expr/eval.h"
 #include "expr/text/utf8.h"
 #include "expr/types/inference.h"
 #include "expr/xml/xml.h"

@@ -1,6 +1,5 @@
 #include "rt/checkpoint/entries.h"
 
-
 #include "connectors/two_phase/sink.h"
 
 void mr_metadata_add(mr_metadata *metadata, const char *owner, const char *name, int64_t value)

@@ -29,8 +29,8 @@ static bool await_workers(mr_job *job, mr_error *err)
     pthread_mutex_lock(&job->lock);
     while (in_time && !job->outcome.failed && job->counts.workers_at_epoch < job->config.worker_count) {
         if (job->requests.stop_ns)
-            in_time =
-                mr_cond_wait_until(&job->changed, &job->lock, job->requests.stop_ns + MR_DRAIN_SECONDS * MR_NS_PER_SECOND);
+            in_time = mr_cond_wait_until(&job->changed, &job->lock,
+                                         job->requests.stop_ns + MR_DRAIN_SECONDS * MR_NS_PER_SECOND);
         else
             pthread_cond_wait(&job->changed, &job->lock);
     }
@@ -72,8 +72,8 @@ static bool await_published(mr_job *job, mr_error *err)
         while (!sink->publishing.await(sink, mr_monotonic_ns() + MR_NS_PER_SECOND / 10)) {
             pthread_mutex_lock(&job->lock);
             bool failed = job->outcome.failed;
-            bool late =
-                job->requests.stop_ns && mr_monotonic_ns() > job->requests.stop_ns + MR_DRAIN_SECONDS * MR_NS_PER_SECOND;
+            bool late = job->requests.stop_ns &&
+                        mr_monotonic_ns() > job->requests.stop_ns + MR_DRAIN_SECONDS * MR_NS_PER_SECOND;
             pthread_mutex_unlock(&job->lock);
             if (failed || late)
                 return explain_slow_drain(job, err); /* If the job has failed, its first error is kept. */

@@ -176,9 +176,9 @@ typedef struct mr_local {
 
 typedef enum {
     MR_ALIASES_NONE,
-    MR_ALIASES_LAST,        /* After the columns of FROM. */
+    MR_ALIASES_LAST,               /* After the columns of FROM. */
     MR_ALIASES_DEFAULT_NAMES_LAST, /* The same, and an item with no alias has its default column name. */
-    MR_ALIASES_UNGROUPED,   /* After the columns of FROM that are group keys, and before the rest. */
+    MR_ALIASES_UNGROUPED,          /* After the columns of FROM that are group keys, and before the rest. */
     MR_ALIASES_FIRST,
 } mr_alias_rule;
 
@@ -247,7 +247,8 @@ const mr_definition *mr_definition_find(mr_context context, const char *name, bo
 mr_expr *mr_analyze_expr(const mr_scope *scope, mr_ast_expr *ast);
 mr_expr *mr_analyze_literal(mr_analyzer *analyzer, const mr_ast_expr *ast);
 mr_expr *mr_analyze_condition(const mr_scope *scope, mr_ast_expr *ast);
-mr_expr *mr_join_conditions(mr_analyzer *analyzer, const char *name, mr_exprs operands); /* By "and" or "or". Not empty. */
+mr_expr *mr_join_conditions(mr_analyzer *analyzer, const char *name,
+                            mr_exprs operands); /* By "and" or "or". Not empty. */
 void mr_split_conjuncts(mr_analyzer *analyzer, mr_expr *condition, mr_exprs *out);
 mr_expr *mr_integer(mr_analyzer *analyzer, const mr_type *type, int64_t number, mr_span where);
 mr_expr *mr_string(mr_analyzer *analyzer, const char *text, mr_span where);

@@ -119,7 +119,8 @@ static mr_expr *bind_field(const mr_scope *scope, mr_ast_expr *ast)
 static mr_expr *bind_chain(const mr_scope *scope, const mr_ast_expr *ast)
 {
     mr_exprs operands = { 0 };
-    return mr_analyze_arguments(scope, ast, &operands) ? mr_join_conditions(scope->block->analyzer, ast->name, operands) : NULL;
+    return mr_analyze_arguments(scope, ast, &operands) ? mr_join_conditions(scope->block->analyzer, ast->name, operands)
+                                                       : NULL;
 }
 
 static mr_expr *bind_literal(mr_analyzer *analyzer, const mr_ast_expr *ast)

@@ -228,7 +228,8 @@ static void fail_ambiguous(const mr_scope *scope, mr_ast_names name, meaning fou
 {
     const mr_block *block = scope->block;
     mr_ast_name wanted = name.items[found.parts - 1];
-    bool lateral = found.is_alias && (scope->aliases == MR_ALIASES_LAST || scope->aliases == MR_ALIASES_DEFAULT_NAMES_LAST);
+    bool lateral =
+        found.is_alias && (scope->aliases == MR_ALIASES_LAST || scope->aliases == MR_ALIASES_DEFAULT_NAMES_LAST);
     mr_bind_fail(block->binder, wanted.where, lateral ? "AMBIGUOUS_LATERAL_COLUMN_ALIAS" : "AMBIGUOUS_REFERENCE",
                  "\"%s\" is ambiguous: %" PRIu32 " columns have that name", wanted.text, found.matches);
     const char *first = NULL;

@@ -1,8 +1,6 @@
 /* Functions written in other languages: declaring them, calling them, and FROM f(TABLE(t) PARTITION BY k). */
-#include <strings.h>
 
 #include "expr/eval.h"
-#include "expr/node.h"
 #include "expr/text/utf8.h"
 #include "sql/analyzer/analyzer.h"
 

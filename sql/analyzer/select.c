@@ -119,7 +119,7 @@ static bool lacks_part(const mr_error *err)
 
 /* The key of a grouping set that has this default column name, as in ORDER BY `(a + 1)`. Or NULL. */
 static mr_ast_expr *find_key_by_default_name(mr_analyzer *analyzer, const mr_ast_grouping *groupings, uint32_t count,
-                                    const char *name)
+                                             const char *name)
 {
     mr_ast_expr *found = NULL;
     for (const mr_ast_grouping *grouping = groupings; !found && count > 0; grouping++, count--) {
@@ -137,8 +137,8 @@ static mr_expr *bind_sort_key(const mr_scope *scope, mr_ast_expr *ast)
     mr_expr *key = mr_analyze_key(scope, ast, "ORDER_BY_POS_OUT_OF_RANGE");
     const mr_ast_select *select = scope->block->select;
     mr_ast_expr *titled = !key && select && select->grouping_sets && ast->kind == MR_AST_NAME && ast->names.count == 1
-                              ? find_key_by_default_name(scope->block->analyzer, select->groupings, select->grouping_count,
-                                                ast->names.items[0].text)
+                              ? find_key_by_default_name(scope->block->analyzer, select->groupings,
+                                                         select->grouping_count, ast->names.items[0].text)
                               : NULL;
     if (titled && titled->kind == MR_AST_CALL)
         return mr_analyze_expr(scope, titled);

@@ -52,7 +52,9 @@ def test_failing_updates_are_as_if_they_had_not_come(millrace, name, workers, me
             record["b"] += HUGE
         database.executemany("REPLACE INTO t VALUES (:id, :a, :b)", [row for row in records if row["b"] < HUGE])
         add_file(millrace, f"{number}.json", records)
-        result = materialize(result, rows(catch_up(millrace, sql, "--workers", workers, status=REJECTED if number else 0)))
+        result = materialize(
+            result, rows(catch_up(millrace, sql, "--workers", workers, status=REJECTED if number else 0))
+        )
         assert result == dict(database.execute(QUERIES[name]))
 
 

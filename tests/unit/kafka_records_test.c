@@ -31,7 +31,8 @@ static void expect_read(mr_buf *batches, mr_bytes aborted, int64_t position, boo
     mr_fetch_queue chunks = { .position = position, .pool = &pool };
     mr_fetch_buffer *response = mr_fetch_buffer_take(&pool);
     mr_fetch_buffer_count(&pool, response);
-    ck_assert(mr_fetch_queue_add(&chunks, response, mr_buf_bytes(batches), (mr_wire){ aborted }, &(mr_record_batch){ 0 }));
+    ck_assert(
+        mr_fetch_queue_add(&chunks, response, mr_buf_bytes(batches), (mr_wire){ aborted }, &(mr_record_batch){ 0 }));
     mr_fetch_buffer_release(&pool, response);
     mr_buf seen = { 0 };
     mr_consumer_record record;

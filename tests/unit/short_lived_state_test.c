@@ -2,8 +2,8 @@
  * restart or an eviction then finds must still be what was committed. */
 #include <stdatomic.h>
 
-#include "tests/unit/random.h"
 #include "state/shared.h"
+#include "tests/unit/random.h"
 #include "tests/unit/store_rig.h"
 
 enum { EPOCHS = 70, NEW_KEYS = 12, KEYS = EPOCHS * NEW_KEYS, PARTS = 3, BALLAST_KEYS = 40 };

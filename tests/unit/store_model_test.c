@@ -4,8 +4,8 @@
 #include <glob.h>
 #include <unistd.h>
 
-#include "tests/unit/random.h"
 #include "base/fiber.h"
+#include "tests/unit/random.h"
 #include "tests/unit/store_rig.h"
 
 enum { STATES = 2, KEYS = 24, SPACES = 3, SUBKEYS = 700, TIMES = 200, ACTORS = 4, STEPS = 4000 };
@@ -38,7 +38,7 @@ static mr_key keys[KEYS];
 static int64_t times_us[TIMES];
 static uint32_t limits[RIG_WORKERS_MAX][STATES], last_version;
 static bool sealed[RIG_WORKERS_MAX][STATES];
-static uint64_t  waits, timers_fired;
+static uint64_t waits, timers_fired;
 
 /* In the order of their numbers. Some are empty, prefixes of others, or end in the highest byte. */
 static mr_bytes subkey_of(actor *self, int index)
@@ -113,7 +113,8 @@ static void scan(actor *self, uint32_t space, int from, uint32_t length)
 
 static void act_once(actor *self)
 {
-    uint32_t space = random_below(SPACES), choice = random_below(10), length = random_below(25) ? 1 : random_below(SUBKEYS);
+    uint32_t space = random_below(SPACES), choice = random_below(10),
+             length = random_below(25) ? 1 : random_below(SUBKEYS);
     int index = (int)random_below(random_below(2) ? 6 : SUBKEYS);
     bool present = random_below(5) < 3;
     if (choice < 2) {
@@ -367,12 +368,13 @@ static void make_keys_and_times(void)
 {
     static char bytes[KEYS][KEYS * 8];
     for (size_t i = 0; i < KEYS; i++)
-        keys[i] =
-            mr_key_of((mr_bytes){ memset(bytes[i], i % 3 ? 0xff : (int)random_below(256), sizeof bytes[i]), i * i / 4 + i });
+        keys[i] = mr_key_of(
+            (mr_bytes){ memset(bytes[i], i % 3 ? 0xff : (int)random_below(256), sizeof bytes[i]), i * i / 4 + i });
     times_us[0] = INT64_MIN;
     times_us[1] = -(INT64_C(1) << random_below(45));
     for (int i = 2; i < TIMES - 1; i++)
-        times_us[i] = times_us[i - 1] + 1 + (random_below(2) ? random_below(3) : (int64_t)random_below(64) << random_below(36));
+        times_us[i] =
+            times_us[i - 1] + 1 + (random_below(2) ? random_below(3) : (int64_t)random_below(64) << random_below(36));
     times_us[TIMES - 1] = INT64_MAX;
 }
 

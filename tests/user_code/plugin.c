@@ -35,6 +35,23 @@ static bool count_down(millrace_call *call, const millrace_value *arguments)
 
 const millrace_function countdown = { MILLRACE_API_VERSION, .table = count_down };
 
+/* These two give a double that no FLOAT can hold exactly. */
+static bool emit_tenth(millrace_call *call, const millrace_value *arguments)
+{
+    millrace_emit(call, &(millrace_value){ .real = 0.1 });
+    return true;
+}
+
+static bool list_tenth(millrace_call *call, const millrace_value *arguments, millrace_value *result)
+{
+    static const millrace_value tenth = { .real = 0.1 };
+    result->list.items = &tenth;
+    result->list.count = 1;
+    return true;
+}
+
+const millrace_function tenths = { MILLRACE_API_VERSION, .scalar = list_tenth, .table = emit_tenth };
+
 static bool one_factor(millrace_call *call, const millrace_value *arguments, void *summary)
 {
     *(double *)summary = arguments[0].real;

@@ -52,6 +52,16 @@ def test_a_sink_in_c_gets_every_row_and_may_refuse_one(each_millrace, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("returns", "source"),
+    [("TABLE (x FLOAT)", "tenths(1)"), ("ARRAY<FLOAT>", "(SELECT tenths(id)[0] AS x FROM range(1))")],
+)
+def test_a_float_from_c_is_rounded_to_a_float_wherever_it_lies(millrace, returns, source):
+    function = f"CREATE FUNCTION tenths(n BIGINT) RETURNS {returns} LANGUAGE C HANDLER '{HERE}/plugin.so:tenths';"
+    done = millrace("run", "-e", f"{function} SELECT x = 0.1F AS same FROM {source}")
+    assert rows_of(done) == [{"same": True}]
+
+
+@pytest.mark.parametrize(
     ("definition", "cause"),
     [
         (f"RETURNS INT LANGUAGE C HANDLER '{HERE}/plugin.so:backwards'", "It gives STRING, but the SQL says INT"),

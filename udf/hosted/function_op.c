@@ -82,7 +82,7 @@ static void prefetch(function_op *self, uint32_t *awaited, mr_bytes arguments)
         return;
     prefetched_call *call = mr_arena_alloc(arena, sizeof *call);
     *call = (prefetched_call){ .arguments = { mr_arena_copy(arena, arguments.data, arguments.size), arguments.size },
-                         .request = { arena, .awaited = awaited } };
+                               .request = { arena, .awaited = awaited } };
     *self->end = call;
     self->end = &call->next;
     ++*awaited;

@@ -37,9 +37,9 @@ struct mr_host {
     const _Atomic bool *stopping;
 
     request_batch calls, priority; /* `priority` is sent first, and even while an exclusive caller holds up `calls`. */
-    mr_buf sent;                /* The last message of calls. */
-    size_t unfinished;          /* Calls that have been sent and have not had their last answer. */
-    int64_t deadline_ns;        /* For the answer to the last message, or 0 once it has come. */
+    mr_buf sent;                   /* The last message of calls. */
+    size_t unfinished;             /* Calls that have been sent and have not had their last answer. */
+    int64_t deadline_ns;           /* For the answer to the last message, or 0 once it has come. */
 
     mr_arena arena;
     mr_request **requests; /* By ticket. */
@@ -50,7 +50,7 @@ struct mr_host {
     uint32_t opening_count, failed_starts;
     mr_arena reopening_arena;
     bool is_opening, is_exclusive;
-    bool is_hung;                 /* The process missed its deadline, and is being killed. */
+    bool is_hung;                                 /* The process missed its deadline, and is being killed. */
     exclusive_waiter *first_waiter, *last_waiter; /* The callers that wait for exclusive use. */
     uint64_t restarts;
     mr_host_loss loss;
@@ -152,7 +152,8 @@ static bool take_replies(mr_host *host, mr_marshal_reader message, mr_error *err
              ticket >= host->ticket_count || !host->requests[ticket] || (uint64_t)status >= MR_REPLY_LOST))
             break;
         mr_request *request = release_ticket(host, (uint32_t)ticket);
-        request->reply = (mr_marshal_reader){ { mr_arena_copy(request->arena, payload.data, payload.size), payload.size } };
+        request->reply =
+            (mr_marshal_reader){ { mr_arena_copy(request->arena, payload.data, payload.size), payload.size } };
         request->restarts = host->restarts;
         host->unfinished -= status != MR_REPLY_NEEDS_STATE && !host->is_opening;
         answer(request, (mr_reply_status)status);

@@ -14,10 +14,10 @@ typedef struct mr_host mr_host;
 
 typedef enum {
     MR_REPLY_DONE,
-    MR_REPLY_RAISED, /* (what was raised, the traceback) */
-    MR_REPLY_NEEDS_STATE,   /* A processor needs state before it can go on. */
-    MR_REPLY_HALTED, /* A sink skipped the request, because an earlier one raised an exception. */
-    MR_REPLY_FATAL,  /* As RAISED, but no record is to blame: the code breaks its contract, or lacks a module. */
+    MR_REPLY_RAISED,      /* (what was raised, the traceback) */
+    MR_REPLY_NEEDS_STATE, /* A processor needs state before it can go on. */
+    MR_REPLY_HALTED,      /* A sink skipped the request, because an earlier one raised an exception. */
+    MR_REPLY_FATAL,       /* As RAISED, but no record is to blame: the code breaks its contract, or lacks a module. */
     MR_REPLY_LOST,
 } mr_reply_status;
 
@@ -78,9 +78,10 @@ void mr_site_begin_exclusive(const mr_site *site, const mr_caller *caller);
 void mr_site_end_exclusive(const mr_site *site);
 mr_request mr_site_call_exclusive(const mr_site *site, mr_bytes payload, const mr_caller *caller);
 
-uint64_t mr_site_restarts(const mr_site *site);          /* When this rises, the code has lost all that it held. */
-const mr_host_loss *mr_site_loss(const mr_site *site);   /* The most recent loss. */
-mr_marshal_reader mr_site_lost_requests(const mr_site *site); /* Of every site, one after another. Borrowed until a yield. */
+uint64_t mr_site_restarts(const mr_site *site);        /* When this rises, the code has lost all that it held. */
+const mr_host_loss *mr_site_loss(const mr_site *site); /* The most recent loss. */
+mr_marshal_reader
+mr_site_lost_requests(const mr_site *site); /* Of every site, one after another. Borrowed until a yield. */
 
 /* False if the code raised an exception, with the call's error saying which. */
 MR_MUST_USE bool mr_reply_succeeded(mr_request *request, millrace_call *call);

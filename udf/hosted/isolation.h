@@ -11,7 +11,8 @@ typedef struct mr_isolation mr_isolation;
 struct mr_isolation {
     mr_site *site;
     mr_caller caller;
-    /* Makes a whole call, with mr_site_call_exclusive. False if the process was lost. A control's result is not used. */
+    /* Makes a whole call, with mr_site_call_exclusive. False if the process was lost. A control's result is not used.
+     */
     bool (*call)(mr_isolation *isolation, mr_bytes payload, bool is_control);
     /* Optional: whether a lost request of the site holds a record, and so may serve as a control. */
     bool (*holds_record)(mr_bytes payload);

@@ -151,7 +151,8 @@ static void pass_over_step(mr_marshal_reader *in, mr_buf *answer)
  * False if the process was lost, and then the state is as it was. */
 static bool apply_replies(const mr_site *site, const mr_caller *caller, millrace_call *call, mr_request *request)
 {
-    for (uint64_t restarts = request->restarts; request->status == MR_REPLY_DONE || request->status == MR_REPLY_NEEDS_STATE;) {
+    for (uint64_t restarts = request->restarts;
+         request->status == MR_REPLY_DONE || request->status == MR_REPLY_NEEDS_STATE;) {
         mr_marshal_reader *in = &request->reply;
         mr_buf answer = { .arena = caller->arena }, payload = { .arena = caller->arena };
         mr_marshal_take_tuple(in);

@@ -104,8 +104,8 @@ static void ask_stable_ends(rd_kafka_t *handle, void *offsets, rd_kafka_AdminOpt
     rd_kafka_ListOffsets(handle, offsets, options, replies);
 }
 
-mr_kafka_code mr_kafka_list_stable_ends(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
-                                        int64_t *offsets)
+mr_kafka_code mr_kafka_list_stable_ends(mr_kafka_client *client, const mr_kafka_partition_offset *entries,
+                                        uint32_t count, int64_t *offsets)
 {
     if (!count)
         return MR_KAFKA_OK;

@@ -20,7 +20,8 @@ typedef struct {
  * the queue. */
 static void validate(const queued_fetch *self, int32_t partition, int64_t offset, int32_t leader_epoch)
 {
-    rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(&(mr_kafka_partition_offset){ self->topic, partition, offset }, 1);
+    rd_kafka_topic_partition_list_t *list =
+        mr_rdkafka_list_of(&(mr_kafka_partition_offset){ self->topic, partition, offset }, 1);
     rd_kafka_topic_partition_set_leader_epoch(list->elems, leader_epoch);
     rd_kafka_error_destroy(rd_kafka_seek_partitions(self->client->handle, list, 0));
     rd_kafka_topic_partition_list_destroy(list);

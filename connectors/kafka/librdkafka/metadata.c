@@ -60,8 +60,8 @@ void mr_kafka_find_leaders(mr_kafka_client *client, const char *topic)
 }
 
 /* Kafka's protocol takes the two ends as the times -2 and -1, so one request to each leader answers for them all. */
-static mr_kafka_code list_some_offsets(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
-                                       int timeout_ms, int64_t *offsets, int32_t *leader_epochs)
+static mr_kafka_code list_some_offsets(mr_kafka_client *client, const mr_kafka_partition_offset *entries,
+                                       uint32_t count, int timeout_ms, int64_t *offsets, int32_t *leader_epochs)
 {
     rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(entries, count);
     mr_kafka_code code = rd_kafka_offsets_for_times(client->handle, list, timeout_ms);
@@ -101,8 +101,8 @@ static bool is_group_denied(mr_kafka_client *client)
     return is_denied;
 }
 
-mr_kafka_code mr_kafka_fetch_committed(mr_kafka_client *client, const mr_kafka_partition_offset *entries, uint32_t count,
-                                       int timeout_ms, mr_arena *arena, mr_kafka_committed *out)
+mr_kafka_code mr_kafka_fetch_committed(mr_kafka_client *client, const mr_kafka_partition_offset *entries,
+                                       uint32_t count, int timeout_ms, mr_arena *arena, mr_kafka_committed *out)
 {
     rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(entries, count);
     mr_kafka_code code = rd_kafka_committed(client->handle, list, timeout_ms);

@@ -27,8 +27,8 @@ mr_kafka_txn_result mr_kafka_txn_begin(mr_kafka_client *producer)
 }
 
 mr_kafka_txn_result mr_kafka_txn_send_offsets(mr_kafka_client *producer, const char *group,
-                                              const mr_kafka_partition_offset *offsets, uint32_t count, const char *metadata,
-                                              int timeout_ms)
+                                              const mr_kafka_partition_offset *offsets, uint32_t count,
+                                              const char *metadata, int timeout_ms)
 {
     rd_kafka_topic_partition_list_t *list = mr_rdkafka_list_of(offsets, count);
     for (uint32_t i = 0; i < count; i++) {

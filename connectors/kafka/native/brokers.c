@@ -4,12 +4,11 @@
 #include <stdlib.h>
 
 #include "base/encoding.h"
-#include "expr/convert.h"
 
 enum {
     DEFAULT_PORT = 9092,
     METADATA_TIMEOUT_MS = 10000,
-    SILENCE_MS = 2000,     /* Beyond a fetch's own wait. */
+    SILENCE_MS = 2000, /* Beyond a fetch's own wait. */
     /* An older leader epoch is ignored as stale for this long. After that, the cluster is taken to have been
      * restored. */
     REGRESSION_MS = 10000,
@@ -38,20 +37,21 @@ static void parse_bootstrap_servers(mr_kafka_brokers *self, const char *servers)
                       (struct mr_kafka_address){ *host ? host : "localhost", port });
     }
     if (!self->bootstrap_count)
-        MR_ARENA_PUSH(&self->arena, self->bootstrap, self->bootstrap_count, (struct mr_kafka_address){ "", DEFAULT_PORT });
+        MR_ARENA_PUSH(&self->arena, self->bootstrap, self->bootstrap_count,
+                      (struct mr_kafka_address){ "", DEFAULT_PORT });
 }
 
 /* Goes round the bootstrap addresses and the known brokers. */
 static void try_next_broker(mr_kafka_brokers *self)
 {
     uint32_t index = self->addresses_tried++ % (self->bootstrap_count + self->node_count);
-    const mr_connection *known = index < self->bootstrap_count ? NULL : &self->nodes[index - self->bootstrap_count]->connection;
+    const mr_connection *known =
+        index < self->bootstrap_count ? NULL : &self->nodes[index - self->bootstrap_count]->connection;
     self->metadata.host = known ? known->host : self->bootstrap[index].host;
     self->metadata.port = known ? known->port : self->bootstrap[index].port;
 }
 
-void mr_kafka_brokers_init(mr_kafka_brokers *self, const mr_kafka_settings *settings, mr_loop *loop,
-                           int64_t timeout_ms)
+void mr_kafka_brokers_init(mr_kafka_brokers *self, const mr_kafka_settings *settings, mr_loop *loop, int64_t timeout_ms)
 {
     *self = (mr_kafka_brokers){
         .poll = { settings, loop, .due_ns = INT64_MAX },

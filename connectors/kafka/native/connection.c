@@ -2,7 +2,13 @@
 
 #include <stdio.h>
 
-enum { SIZE_BYTES = 4, RECEIVE_BYTES_MIN = 8 << 10, DOUBLINGS_MAX = 16, LOGIN_LIFE_PERCENT = 85, FAILURES_TO_REPORT = 4 };
+enum {
+    SIZE_BYTES = 4,
+    RECEIVE_BYTES_MIN = 8 << 10,
+    DOUBLINGS_MAX = 16,
+    LOGIN_LIFE_PERCENT = 85,
+    FAILURES_TO_REPORT = 4
+};
 
 #define MS MR_NS_PER_MS
 

@@ -5,8 +5,8 @@
  * A connection comes up when it is wanted, and after a failure pauses for longer each time. */
 #pragma once
 
-#include "connectors/kafka/native/sasl.h"
 #include "connectors/kafka/native/network.h"
+#include "connectors/kafka/native/sasl.h"
 #include "connectors/kafka/native/wire.h"
 
 /* The client speaks one version of each. */
@@ -27,7 +27,7 @@ typedef struct mr_kafka_poll_state {
     const mr_kafka_settings *settings;
     mr_loop *loop;
     int64_t now_ns;
-    int64_t due_ns;           /* The next poll is due at this time, or as soon as `has_events` is set. */
+    int64_t due_ns; /* The next poll is due at this time, or as soon as `has_events` is set. */
     bool has_events;
     mr_kafka_failure failure; /* The last failure, as "host:port/node: what happened". */
     int64_t failed_ns;

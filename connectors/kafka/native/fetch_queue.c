@@ -87,7 +87,8 @@ static void take_aborted(chunk *to, mr_wire in)
     qsort(to->aborted, to->aborted_count, sizeof *to->aborted, by_producer);
 }
 
-bool mr_fetch_queue_add(mr_fetch_queue *self, mr_fetch_buffer *response, mr_bytes batches, mr_wire aborted, mr_record_batch *last)
+bool mr_fetch_queue_add(mr_fetch_queue *self, mr_fetch_buffer *response, mr_bytes batches, mr_wire aborted,
+                        mr_record_batch *last)
 {
     mr_bytes rest = batches;
     while (mr_record_batch_take(&rest, last)) {

@@ -49,7 +49,7 @@ typedef struct {
 /* Keeps the whole batches among `batches`, which lie in `response`, with the list of aborted transactions as the
  * response has it. Gives the last batch's header. False if there is none. */
 bool mr_fetch_queue_add(mr_fetch_queue *self, mr_fetch_buffer *response, mr_bytes batches, mr_wire aborted,
-                   mr_record_batch *last);
+                        mr_record_batch *last);
 void mr_fetch_queue_clear(mr_fetch_queue *self);
 
 /* Gives RECORD, GAP, UNREADABLE, UNSUPPORTED or NOTHING. The record borrows until the next call. */

@@ -25,11 +25,11 @@ enum {
 
 /* A broker's fetch session (KIP-227). */
 typedef struct {
-    int32_t id, epoch; /* Epoch 0 sends every partition, and ends the session with that id. */
-    bool needs_full_fetch;      /* The broker's copy of the session no longer matches this one. */
+    int32_t id, epoch;     /* Epoch 0 sends every partition, and ends the session with that id. */
+    bool needs_full_fetch; /* The broker's copy of the session no longer matches this one. */
     uint32_t rotation;
     uint32_t routed_count, unfetchable_count; /* The node's partitions, and those of them that must be left out. */
-    uint64_t probe, noted_probe;           /* The probe numbers of the Fetch in flight, and of the last one answered. */
+    uint64_t probe, noted_probe; /* The probe numbers of the Fetch in flight, and of the last one answered. */
     int64_t answered_ns, paused_until_ns;
 } session;
 
@@ -51,7 +51,7 @@ typedef struct {
     mr_kafka_node *replica; /* The one in `client.rack` that the leader has chosen, or NULL. */
     int64_t replica_until_ns;
 
-    mr_kafka_node *node;   /* Where it is to be fetched from, or NULL. */
+    mr_kafka_node *node; /* Where it is to be fetched from, or NULL. */
     /* The node whose session has the partition, or NULL. `requested` is what it was sent. */
     mr_kafka_node *session_node;
     struct request {
@@ -138,7 +138,7 @@ static void stop_with_error(partition *at, mr_fetch_result event, int64_t offset
     set_node(at, at->replica = NULL);
     leave_session(at);
     report_event(at, event, offset,
-         event == MR_FETCH_DENIED ? MR_KAFKA_TOPIC_AUTHORIZATION_FAILED : MR_KAFKA_OFFSET_OUT_OF_RANGE);
+                 event == MR_FETCH_DENIED ? MR_KAFKA_TOPIC_AUTHORIZATION_FAILED : MR_KAFKA_OFFSET_OUT_OF_RANGE);
 }
 
 static void route(partition *at)
@@ -344,7 +344,7 @@ static void take_response(mr_kafka_fetcher *self, mr_kafka_node *node, mr_wire *
     mr_connection_throttle(&node->connection, throttle_ms);
     if (in->is_bad) {
         mr_connection_refuse_response(&node->connection);
-    /* Every top-level error is about the session: it was evicted, or its epoch or its topic ids are wrong. */
+        /* Every top-level error is about the session: it was evicted, or its epoch or its topic ids are wrong. */
     } else if (code) {
         state->paused_until_ns = state->epoch ? 0 : poll->now_ns + poll->settings->retry_ms * MS;
         state->needs_full_fetch = true;
@@ -436,8 +436,7 @@ static void list_changes(mr_kafka_fetcher *self, mr_kafka_node *node, session *s
     self->listed.size = self->forgotten.size = 0;
     state->rotation += !state->epoch;
     for (uint32_t i = 0; i < (state->epoch ? self->dirty_count : self->partition_count); i++) {
-        partition *at =
-            state->epoch ? self->dirty[i] : self->partitions[(i + state->rotation) % self->partition_count];
+        partition *at = state->epoch ? self->dirty[i] : self->partitions[(i + state->rotation) % self->partition_count];
         if (at->node != node)
             continue;
         bool is_known = at->session_node && state->epoch;
@@ -608,7 +607,8 @@ mr_kafka_fetch *mr_kafka_fetcher_add(mr_kafka_fetcher *self, const char *topic, 
     uint32_t room = self->partition_count;
     MR_ARENA_PUSH(arena, self->dirty, room, NULL);
     MR_ARENA_PUSH(arena, self->partitions, self->partition_count, at);
-    size_t given = (size_t)self->pool.settings->partition_bytes_max, each = ALL_PARTITIONS_BYTES / self->partition_count;
+    size_t given = (size_t)self->pool.settings->partition_bytes_max,
+           each = ALL_PARTITIONS_BYTES / self->partition_count;
     self->partition_fetch_bytes = given ? given : MR_MIN(MR_MAX(each, PARTITION_BYTES_MIN), PARTITION_BYTES_MAX);
     return &at->base;
 }

@@ -2,10 +2,10 @@
  *
  *   broker ─► a response's buffer ─► a chunk of batches for each partition ─► records, where they lie
  *
- * Each broker has one Fetch in flight, in a session that sends only what has changed. A partition is left out of the Fetch
- * while its queue holds over half of its fetch size. A buffer is used again once all its chunks have been read. A poll
- * does no work for partitions that have no new records.
- * Threads: the loop's, for the fetcher and its fetches. No call blocks. */
+ * Each broker has one Fetch in flight, in a session that sends only what has changed. A partition is left out of the
+ * Fetch while its queue holds over half of its fetch size. A buffer is used again once all its chunks have been read. A
+ * poll does no work for partitions that have no new records. Threads: the loop's, for the fetcher and its fetches. No
+ * call blocks. */
 #pragma once
 
 #include "connectors/kafka/fetch.h"

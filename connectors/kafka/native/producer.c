@@ -11,9 +11,9 @@
 enum {
     LITTLE_IN_FLIGHT = 3, /* Records. */
     DISTANT_MS = 2,
-    ACK_MARGIN_MS = 5000,    /* Beyond the time that the broker is given to replicate. */
+    ACK_MARGIN_MS = 5000,      /* Beyond the time that the broker is given to replicate. */
     PRODUCER_KNOWN_MS = 60000, /* A broker is trusted to know a producer for this long after taking its batch. */
-    NEW_TOPIC_MS = 30000,  /* How long news of a topic may take to reach every broker. */
+    NEW_TOPIC_MS = 30000,      /* How long news of a topic may take to reach every broker. */
     BATCH_BYTES_MIN = 1024,
     NEAR_BROKER_BYTES = 1 << 20,
     CORRUPTIONS_MAX = 3,
@@ -302,7 +302,8 @@ typedef struct {
 
 static int by_topic(const void *left, const void *right)
 {
-    uintptr_t a = (uintptr_t)((const chosen_batch *)left)->queue->topic, b = (uintptr_t)((const chosen_batch *)right)->queue->topic;
+    uintptr_t a = (uintptr_t)((const chosen_batch *)left)->queue->topic,
+              b = (uintptr_t)((const chosen_batch *)right)->queue->topic;
     return MR_ORDER(a, b);
 }
 
@@ -426,7 +427,7 @@ static void review_queue(mr_kafka_producer *self, mr_produce_queue *queue)
         return;
     state->has_full_batch |= batch->is_closed;
     state->has_ready_batch |= !poll->settings->linger_ns || self->status.held_bytes >= self->bytes_max ||
-                             mr_kafka_is_due(poll, batch->opened_ns + poll->settings->linger_ns);
+                              mr_kafka_is_due(poll, batch->opened_ns + poll->settings->linger_ns);
 }
 
 static size_t bytes_max_of(const mr_kafka_producer *self)
@@ -437,7 +438,7 @@ static size_t bytes_max_of(const mr_kafka_producer *self)
         bytes += state && state->round_trip_ns > DISTANT_MS * MS ? self->config.bytes_max : NEAR_BROKER_BYTES;
     }
     return self->config.holds_less_when_near ? MR_MIN(MR_MAX(bytes, NEAR_BROKER_BYTES), self->config.bytes_max)
-                                  : self->config.bytes_max;
+                                             : self->config.bytes_max;
 }
 
 /* Connects and asks for a producer id ahead of the first record, so that the record need not wait. */

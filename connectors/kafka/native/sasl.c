@@ -8,7 +8,6 @@
 #include "base/thread.h"
 #include "connectors/kafka/native/network.h"
 #include "connectors/kafka/oauth_tokens.h"
-#include "expr/convert.h"
 
 enum { NONCE_BYTES = 24, ITERATIONS_MIN = 4096, ITERATIONS_MAX = 1 << 20, TOKEN_LIFE_PERCENT = 80 };
 
@@ -81,7 +80,7 @@ static void *fetch_token(void *argument)
 
 /* A token that is due for renewal still serves if no new one can be had. */
 static mr_sasl_result offer_token(mr_sasl_exchange *login, mr_kafka_credentials *shared, mr_bytes *reply,
-                                 mr_kafka_failure *failure)
+                                  mr_kafka_failure *failure)
 {
     time_t now = time(NULL);
     pthread_mutex_lock(&shared->lock);
@@ -95,8 +94,8 @@ static mr_sasl_result offer_token(mr_sasl_exchange *login, mr_kafka_credentials 
         login->awaited_token = shared->tokens_asked;
     }
     mr_sasl_result step = shared->tokens_answered < login->awaited_token ? MR_SASL_WAIT
-                         : now < shared->expiry                         ? MR_SASL_REPLY
-                                                                        : MR_SASL_FAILED;
+                          : now < shared->expiry                         ? MR_SASL_REPLY
+                                                                         : MR_SASL_FAILED;
     if (step == MR_SASL_REPLY)
         *reply = mr_bytes_of(mr_arena_string(&login->arena, mr_bytes_of(shared->greeting)));
     if (step == MR_SASL_FAILED)
@@ -172,7 +171,7 @@ static bool sign(const EVP_MD *hash, const unsigned char *key, const char *text,
 
 /* RFC 5802, section 3. The challenge is "r=NONCE,s=SALT,i=ITERATIONS", and its nonce must continue the client's. */
 static mr_sasl_result prove_scram(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge,
-                                 mr_bytes *reply, mr_kafka_failure *failure)
+                                  mr_bytes *reply, mr_kafka_failure *failure)
 {
     mr_arena *arena = &login->arena;
     const EVP_MD *hash = strstr(settings->mechanism, "512") ? EVP_sha512() : EVP_sha256();
@@ -196,7 +195,7 @@ static mr_sasl_result prove_scram(mr_sasl_exchange *login, const mr_kafka_settin
 }
 
 static mr_sasl_result step_scram(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge,
-                                mr_bytes *reply, mr_kafka_failure *failure)
+                                 mr_bytes *reply, mr_kafka_failure *failure)
 {
     if (login->replies == 0)
         return greet_scram(login, settings->user, reply, failure);
@@ -209,8 +208,8 @@ static mr_sasl_result step_scram(mr_sasl_exchange *login, const mr_kafka_setting
     return refuse(failure, "the broker did not prove that it knows the password", MR_BYTES(""));
 }
 
-static mr_sasl_result step(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge, mr_bytes *reply,
-                          mr_kafka_failure *failure)
+static mr_sasl_result step(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge,
+                           mr_bytes *reply, mr_kafka_failure *failure)
 {
     if (strstr(settings->mechanism, "SCRAM"))
         return step_scram(login, settings, challenge, reply, failure);
@@ -227,7 +226,7 @@ static mr_sasl_result step(mr_sasl_exchange *login, const mr_kafka_settings *set
 }
 
 mr_sasl_result mr_sasl_step(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge,
-                                  mr_bytes *reply, mr_kafka_failure *failure)
+                            mr_bytes *reply, mr_kafka_failure *failure)
 {
     mr_sasl_result result = step(login, settings, challenge, reply, failure);
     login->replies += result == MR_SASL_REPLY;

@@ -25,5 +25,5 @@ typedef enum {
 } mr_sasl_result;
 
 mr_sasl_result mr_sasl_step(mr_sasl_exchange *login, const mr_kafka_settings *settings, mr_bytes challenge,
-                                  mr_bytes *reply, mr_kafka_failure *failure);
+                            mr_bytes *reply, mr_kafka_failure *failure);
 void mr_sasl_free(mr_sasl_exchange *login); /* Leaves it zeroed. */

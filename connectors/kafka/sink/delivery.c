@@ -60,7 +60,8 @@ static void take_failure(mr_kafka_writer *writer, mr_outgoing *message, mr_kafka
         writer->stalled = true;
         if (mr_kafka_outage_should_warn(&writer->sink->outage)) {
             mr_error warning;
-            mr_kafka_explain_write_failure(writer->sink->table, message->topic->name.data, code, "; retrying", &warning);
+            mr_kafka_explain_write_failure(writer->sink->table, message->topic->name.data, code, "; retrying",
+                                           &warning);
             mr_log_warning(MR_WARNING_RETRY, &warning);
         }
     }

@@ -56,7 +56,8 @@ static mr_kafka_code write_generation(owner_group *group, int64_t generation, in
 {
     mr_kafka_code code = MR_KAFKA_TOPIC_AUTHORIZATION_FAILED;
     for (uint32_t i = 0; code == MR_KAFKA_TOPIC_AUTHORIZATION_FAILED && i < group->partition_count; i++)
-        code = mr_kafka_commit_offset(group->client, (mr_kafka_partition_offset){ group->partitions[i].topic, 0, generation }, timeout_ms);
+        code = mr_kafka_commit_offset(
+            group->client, (mr_kafka_partition_offset){ group->partitions[i].topic, 0, generation }, timeout_ms);
     return code;
 }
 
@@ -76,7 +77,8 @@ bool mr_kafka_begin_generation(const mr_kafka_sink *sink, int64_t *generation, m
                (ok = mr_kafka_try_again(&attempts, code, err))) {
         }
         *generation = MR_MAX(time(NULL), group.highest + 1);
-        while (ok && !is_denied(code) && (code = write_generation(&group, *generation, attempts.timeout_ms)) && !is_denied(code))
+        while (ok && !is_denied(code) && (code = write_generation(&group, *generation, attempts.timeout_ms)) &&
+               !is_denied(code))
             ok = mr_kafka_try_again(&attempts, code, err);
     }
     close_group(&group);

@@ -16,4 +16,5 @@ MR_MUST_USE bool mr_kafka_begin_generation(const mr_kafka_sink *sink, int64_t *g
 
 /* Fails if the group has a higher generation, or cannot be read. It retries through an outage, unless `closing` is
  * set. */
-MR_MUST_USE bool mr_kafka_check_generation(mr_kafka_sink *sink, int64_t generation, const _Atomic bool *closing, mr_error *err);
+MR_MUST_USE bool mr_kafka_check_generation(mr_kafka_sink *sink, int64_t generation, const _Atomic bool *closing,
+                                           mr_error *err);

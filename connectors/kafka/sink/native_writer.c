@@ -2,7 +2,6 @@
  * the producer meets. */
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "connectors/kafka/native/producer.h"
 #include "connectors/kafka/sink/sink.h"
 
@@ -42,11 +41,9 @@ static mr_written write_row(mr_writer *base, const mr_value *row, const mr_origi
         !mr_kafka_check_message(sink->table, &message, (size_t)sink->native->message_bytes_max, err) ||
         (!sink->topic && !choose_topic(self, message.topic, err)))
         return MR_WRITE_BAD;
-    mr_producer_record record = {
-        message.key,       message.value,
-        message.partition, (uint32_t)message.header_count,
-        message.headers,   mr_kafka_timestamp_ms(&message)
-    };
+    mr_producer_record record = { message.key,       message.value,
+                                  message.partition, (uint32_t)message.header_count,
+                                  message.headers,   mr_kafka_timestamp_ms(&message) };
     if (!mr_kafka_producer_append(self->topic, &record, origin))
         return MR_WRITE_FULL;
     base->accepted++;

@@ -32,9 +32,11 @@ void mr_kafka_explain_refusal(const mr_table *table, mr_bytes key, mr_bytes valu
         mr_error_hint(why, "A compacted topic needs a key.");
 }
 
-bool mr_kafka_explain_write_failure(const mr_table *table, const char *topic, mr_kafka_code code, const char *then, mr_error *err)
+bool mr_kafka_explain_write_failure(const mr_table *table, const char *topic, mr_kafka_code code, const char *then,
+                                    mr_error *err)
 {
-    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not write to Kafka topic \"%s\" for table \"%s\"%s", topic, table->name, then);
+    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not write to Kafka topic \"%s\" for table \"%s\"%s", topic,
+                 table->name, then);
     return mr_error_cause(err, "%s.", mr_kafka_code_text(code));
 }
 

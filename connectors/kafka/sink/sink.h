@@ -88,9 +88,10 @@ mr_sink *mr_kafka_sink_open(const mr_output *output, const mr_connector_env *env
 
 /* producer_setup.c */
 mr_kafka_client *mr_kafka_sink_connect(const mr_kafka_sink *sink, uint32_t worker, mr_error *err); /* Does not wait. */
-MR_MUST_USE bool mr_kafka_sink_describe_topic(mr_kafka_sink *sink, mr_error *err); /* May leave a producer in `spare`. */
+MR_MUST_USE bool mr_kafka_sink_describe_topic(mr_kafka_sink *sink,
+                                              mr_error *err); /* May leave a producer in `spare`. */
 MR_MUST_USE bool mr_kafka_sink_await_topic(const mr_kafka_sink *sink, mr_kafka_client *client, int32_t *broker,
-                                           mr_error *err);                        /* Gives a broker's id. */
+                                           mr_error *err); /* Gives a broker's id. */
 /* After mr_kafka_sink_describe_topic. */
 MR_MUST_USE bool mr_kafka_sink_choose_client(mr_kafka_sink *sink, mr_error *err);
 size_t mr_kafka_writer_budget(const mr_kafka_sink *sink); /* The unacknowledged bytes that one writer may hold. */
@@ -105,7 +106,8 @@ typedef enum { MR_BLAME_NOBODY, MR_BLAME_MESSAGE, MR_BLAME_BATCH, MR_BLAME_SETUP
 mr_kafka_blame mr_kafka_blame_for(const mr_kafka_sink *sink, bool has_partition, mr_kafka_code code);
 void mr_kafka_explain_refusal(const mr_table *table, mr_bytes key, mr_bytes value, mr_kafka_code code, mr_error *why);
 /* `then` ends the message's first line. Returns false. */
-bool mr_kafka_explain_write_failure(const mr_table *table, const char *topic, mr_kafka_code code, const char *then, mr_error *err);
+bool mr_kafka_explain_write_failure(const mr_table *table, const char *topic, mr_kafka_code code, const char *then,
+                                    mr_error *err);
 MR_MUST_USE bool mr_kafka_check_message(const mr_table *table, const mr_message *message, size_t bytes_max,
                                         mr_error *err);
 MR_MUST_USE bool mr_kafka_check_row_topic(const mr_table *table, mr_bytes name, mr_error *err);

@@ -59,7 +59,8 @@ static mr_transaction_outcome fill(void *context, mr_error *err)
     mr_transaction_outcome result = mr_transactor_flush(&self->transactor, err);
     mr_arena arena = { 0 };
     uint32_t count;
-    const mr_kafka_partition_offset *offsets = mr_txn_rows_topics(&self->rows, self->committable->number, &arena, &count);
+    const mr_kafka_partition_offset *offsets =
+        mr_txn_rows_topics(&self->rows, self->committable->number, &arena, &count);
     self->has_sent = count > 0;
     if (result == MR_TRANSACTION_DONE && self->has_sent)
         result = mr_transactor_send_offsets(&self->transactor, offsets, count,
@@ -199,7 +200,8 @@ static bool connect_producer(publisher *self, bool resuming, mr_error *err)
     self->subject = mr_format("table \"%s\"", table->name);
     self->sink.transactional_id = self->name;
     self->rows.sink = &self->sink;
-    if (!mr_kafka_sink_describe_topic(&self->sink, err) || (resuming && !mr_kafka_begin_generation(&self->sink, &self->generation, err)))
+    if (!mr_kafka_sink_describe_topic(&self->sink, err) ||
+        (resuming && !mr_kafka_begin_generation(&self->sink, &self->generation, err)))
         return false;
     mr_kafka_client *producer = atomic_exchange(&self->sink.spare, NULL);
     if (!producer && !(producer = mr_kafka_sink_connect(&self->sink, 0, err)))

@@ -64,12 +64,13 @@ static mr_transaction_outcome fail(mr_transactor *self, mr_kafka_code code, cons
 #define ATTEMPT(self, call, err)                                                                                       \
     ({                                                                                                                 \
         mr_transaction_outcome result_;                                                                                \
-        while (!classify_result(self, call, &result_, err)) {                                                                    \
+        while (!classify_result(self, call, &result_, err)) {                                                          \
         }                                                                                                              \
         result_;                                                                                                       \
     })
 
-static bool classify_result(mr_transactor *self, mr_kafka_txn_result answer, mr_transaction_outcome *result, mr_error *err)
+static bool classify_result(mr_transactor *self, mr_kafka_txn_result answer, mr_transaction_outcome *result,
+                            mr_error *err)
 {
     *result = MR_TRANSACTION_DONE;
     if (!answer.code)
@@ -189,8 +190,8 @@ mr_transaction_outcome mr_transactor_flush(mr_transactor *self, mr_error *err)
     return self->failure ? MR_TRANSACTION_ABORTED : MR_TRANSACTION_DONE;
 }
 
-mr_transaction_outcome mr_transactor_send_offsets(mr_transactor *self, const mr_kafka_partition_offset *offsets, uint32_t count,
-                                                  const char *metadata, mr_error *err)
+mr_transaction_outcome mr_transactor_send_offsets(mr_transactor *self, const mr_kafka_partition_offset *offsets,
+                                                  uint32_t count, const char *metadata, mr_error *err)
 {
     const char *group = self->sink->transactional_id;
     return ATTEMPT(self, mr_kafka_txn_send_offsets(self->producer, group, offsets, count, metadata, STEP_MS), err);

@@ -41,8 +41,8 @@ void mr_transactor_send_record(mr_transactor *self, mr_kafka_topic *topic, int32
                                mr_bytes value);
 mr_transaction_outcome mr_transactor_flush(mr_transactor *self, mr_error *err);
 /* Adds offsets to the transaction, for the group whose name is the transactional id. */
-mr_transaction_outcome mr_transactor_send_offsets(mr_transactor *self, const mr_kafka_partition_offset *offsets, uint32_t count,
-                                                  const char *metadata, mr_error *err);
+mr_transaction_outcome mr_transactor_send_offsets(mr_transactor *self, const mr_kafka_partition_offset *offsets,
+                                                  uint32_t count, const char *metadata, mr_error *err);
 
 /* Returns false. */
 bool mr_transactor_explain(mr_transactor *self, mr_kafka_code code, const char *reason, mr_error *err);

@@ -4,8 +4,7 @@
 
 void mr_txn_rows_append(mr_buf *out, const mr_message *message)
 {
-    const uint64_t numbers[] = { htole64(message->partition),
-                                 htole64(mr_kafka_timestamp_ms(message)) };
+    const uint64_t numbers[] = { htole64(message->partition), htole64(mr_kafka_timestamp_ms(message)) };
     mr_field_put(out, message->topic);
     mr_field_put(out, message->key);
     mr_field_put(out, message->value);
@@ -17,7 +16,7 @@ void mr_txn_rows_append(mr_buf *out, const mr_message *message)
 }
 
 bool mr_txn_rows_encode(const mr_kafka_sink *sink, size_t bytes_max, const mr_value *row, mr_arena *scratch,
-                          mr_buf *out, mr_error *err)
+                        mr_buf *out, mr_error *err)
 {
     mr_message message;
     if (!mr_message_encode(sink->encoder, row, scratch, &message, err) ||

@@ -10,8 +10,8 @@ typedef enum { MR_ROW_GOOD, MR_ROW_SUSPECT, MR_ROW_REFUSED } mr_row_verdict;
 /* Both append one encoded row. Its fields are: topic, key, value, (partition, time in ms), and each header's name and
  * value. That is stored format. Failure is a RECORD error. */
 void mr_txn_rows_append(mr_buf *out, const mr_message *message);
-MR_MUST_USE bool mr_txn_rows_encode(const mr_kafka_sink *sink, size_t bytes_max, const mr_value *row,
-                                      mr_arena *scratch, mr_buf *out, mr_error *err);
+MR_MUST_USE bool mr_txn_rows_encode(const mr_kafka_sink *sink, size_t bytes_max, const mr_value *row, mr_arena *scratch,
+                                    mr_buf *out, mr_error *err);
 
 /* Rows for one transaction. One that Kafka refuses is left out of it and goes to the dead-letter file. */
 typedef struct {
@@ -22,4 +22,5 @@ typedef struct {
 
 void mr_txn_rows_set(mr_txn_rows *batch, mr_committable_rows rows);
 /* Returns partition 0 of each topic that has a row, with the given value. */
-mr_kafka_partition_offset *mr_txn_rows_topics(const mr_txn_rows *batch, int64_t value, mr_arena *arena, uint32_t *count);
+mr_kafka_partition_offset *mr_txn_rows_topics(const mr_txn_rows *batch, int64_t value, mr_arena *arena,
+                                              uint32_t *count);

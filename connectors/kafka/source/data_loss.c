@@ -49,8 +49,8 @@ bool mr_kafka_report_deleted(const mr_kafka_source *source, const char *topic, i
     return fail_or_warn(source, without_them, err);
 }
 
-bool mr_kafka_report_replaced(const mr_kafka_source *source, const mr_kafka_partition_offset *position, const mr_kafka_ids *was,
-                              const mr_kafka_ids *is, mr_error *err)
+bool mr_kafka_report_replaced(const mr_kafka_source *source, const mr_kafka_partition_offset *position,
+                              const mr_kafka_ids *was, const mr_kafka_ids *is, mr_error *err)
 {
     bool has_moved = mr_kafka_clusters_differ(was, is);
     describe_loss(source, position->topic, position->partition,
@@ -59,11 +59,11 @@ bool mr_kafka_report_replaced(const mr_kafka_source *source, const mr_kafka_part
                    has_moved ? "cluster" : "topic", has_moved ? was->cluster : was->topic,
                    has_moved ? is->cluster : is->topic);
     return fail_or_warn(source,
-                      source->assignment.count || !source->base.replayable
-                          ? "To read it from its start, set the option 'failOnDataLoss' = 'false'."
-                          : "To read it from its start, set the option 'failOnDataLoss' = 'false'. To move to a "
-                            "mirror, see `millrace state --help` on rewind.",
-                      err);
+                        source->assignment.count || !source->base.replayable
+                            ? "To read it from its start, set the option 'failOnDataLoss' = 'false'."
+                            : "To read it from its start, set the option 'failOnDataLoss' = 'false'. To move to a "
+                              "mirror, see `millrace state --help` on rewind.",
+                        err);
 }
 
 static bool report_truncated(const mr_kafka_partition *partition, int64_t read_to, mr_error *err)
@@ -74,7 +74,8 @@ static bool report_truncated(const mr_kafka_partition *partition, int64_t read_t
                    "It had been read up to offset %" PRId64 ", and its leader has lost the records from offset %" PRId64
                    " on, as after an unclean election or a power failure.",
                    read_to, MR_MAX(partition->truncated_at, 0));
-    return fail_or_warn(source, "To go on with the records that took their place, set 'failOnDataLoss' = 'false'.", err);
+    return fail_or_warn(source, "To go on with the records that took their place, set 'failOnDataLoss' = 'false'.",
+                        err);
 }
 
 /* A lookup table holds rows that the log has lost, so only loading it again can mend it. */
@@ -98,7 +99,8 @@ bool mr_kafka_stop_deleted(mr_kafka_partition *partition, mr_error *err)
 }
 
 /* Moves the position to the start of a topic that is not the one that was read. */
-static bool settle_replacement(mr_kafka_partition *partition, mr_kafka_partition_offset *position, int64_t low, mr_error *err)
+static bool settle_replacement(mr_kafka_partition *partition, mr_kafka_partition_offset *position, int64_t low,
+                               mr_error *err)
 {
     mr_kafka_source *source = partition->reader->source;
     mr_kafka_ids was = partition->bookmark.ids;
@@ -126,7 +128,8 @@ static bool settle_replacement(mr_kafka_partition *partition, mr_kafka_partition
 }
 
 /* A truncation that took no record that was read is no loss. */
-static bool settle_truncation(mr_kafka_partition *partition, mr_kafka_partition_offset *position, int64_t low, mr_error *err)
+static bool settle_truncation(mr_kafka_partition *partition, mr_kafka_partition_offset *position, int64_t low,
+                              mr_error *err)
 {
     const mr_kafka_source *source = partition->reader->source;
     int64_t read_to = position->value - partition->bookmark.gap;

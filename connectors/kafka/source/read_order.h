@@ -1,5 +1,5 @@
-/* connectors/kafka/source/read_order.h: the order in which a reader serves the partitions that have records. The one that is
- * furthest behind in event time goes first. Those at the same time, as all are without a watermark, take turns.
+/* connectors/kafka/source/read_order.h: the order in which a reader serves the partitions that have records. The one
+ * that is furthest behind in event time goes first. Those at the same time, as all are without a watermark, take turns.
  *
  * It is a binary heap, so a partition with no records costs nothing. A partition's time only rises, and its entry
  * learns of that, or that the records have run out, when it comes to the top. */

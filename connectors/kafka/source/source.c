@@ -169,7 +169,8 @@ static bool take_starts_from_checkpoint(opening *at)
 {
     for (uint32_t i = 0; i < at->listing.count; i++) {
         mr_kafka_partition_offset *entry = &at->listing.partitions[i];
-        const mr_kafka_partition_offset *saved = mr_kafka_offsets_find(at->saved, at->saved_count, entry->topic, entry->partition);
+        const mr_kafka_partition_offset *saved =
+            mr_kafka_offsets_find(at->saved, at->saved_count, entry->topic, entry->partition);
         entry->value = saved ? saved->value : MR_KAFKA_EARLIEST;
         if (!saved || !saved->bookmark || at->env->moved)
             continue;
@@ -264,10 +265,10 @@ static bool choose_client(const opening *at)
 static bool find_partitions(mr_kafka_source *source, const mr_connector_env *env, mr_error *err)
 {
     opening at = { source, env, .attempts = mr_kafka_attempts_begin(source->client, env->stopping), .err = err };
-    bool ok =
-        read_saved_positions(&at) && list_partitions(&at) &&
-        mr_kafka_partitioning_check_count(source->table, env->assignment.declared_partitions, at.listing.most_partitions, err) &&
-        check_nothing_is_missing(&at) && add_partitions(&at) && choose_client(&at);
+    bool ok = read_saved_positions(&at) && list_partitions(&at) &&
+              mr_kafka_partitioning_check_count(source->table, env->assignment.declared_partitions,
+                                                at.listing.most_partitions, err) &&
+              check_nothing_is_missing(&at) && add_partitions(&at) && choose_client(&at);
     mr_arena_free(&at.arena);
     return ok;
 }
@@ -364,7 +365,8 @@ mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *e
     return NULL;
 }
 
-bool mr_kafka_source_partition_count(const mr_input *input, const _Atomic bool *stopping, uint32_t *count, mr_error *err)
+bool mr_kafka_source_partition_count(const mr_input *input, const _Atomic bool *stopping, uint32_t *count,
+                                     mr_error *err)
 {
     const mr_connector_env env = { .stopping = stopping };
     mr_kafka_source *source = create_source(input, &env, err);

@@ -96,7 +96,7 @@ struct mr_kafka_reader {
     mr_kafka_read_order read_order;
     uint32_t current, turn_left, finished_count;
     bool needs_headers, awaits_schema;
-    mr_kafka_fetcher *fetcher; /* Or NULL, with librdkafka. */
+    mr_kafka_fetcher *fetcher;       /* Or NULL, with librdkafka. */
     const mr_kafka_poll_state *poll; /* The fetcher's. */
     uint64_t last_probe;
     int64_t probe_due_ns; /* When to ask the watcher for the end offsets that fetches have not given, or 0. */
@@ -141,7 +141,7 @@ struct mr_kafka_source {
 mr_source *mr_kafka_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
 /* The most partitions that one of the table's topics has. Blocks. */
 MR_MUST_USE bool mr_kafka_source_partition_count(const mr_input *input, const _Atomic bool *stopping, uint32_t *count,
-                                       mr_error *err);
+                                                 mr_error *err);
 
 static inline bool mr_kafka_in_assignment(const mr_kafka_source *source, int32_t partition)
 {
@@ -152,7 +152,7 @@ static inline bool mr_kafka_in_assignment(const mr_kafka_source *source, int32_t
 typedef struct {
     mr_kafka_partition_offset *partitions; /* The subscribed ones, sorted. */
     uint32_t count, count_in_any_assignment;
-    uint32_t most_partitions;            /* The most partitions that a topic has, in any assignment. */
+    uint32_t most_partitions;   /* The most partitions that a topic has, in any assignment. */
     const char *troubled_topic; /* A named topic that the broker does not describe, with the reason. */
     mr_kafka_code trouble;
     bool leaderless; /* Some partition has no leader. */
@@ -163,10 +163,11 @@ mr_kafka_code mr_kafka_list(mr_kafka_source *source, int timeout_ms, mr_arena *a
 /* Also gives each partition a bookmark with its ids, which takes one more request. */
 mr_kafka_code mr_kafka_list_with_ids(mr_kafka_source *source, int timeout_ms, mr_arena *arena, mr_kafka_listing *out);
 
-mr_kafka_partition *mr_kafka_add_partition(mr_kafka_source *source, const mr_kafka_partition_offset *start, int64_t end);
+mr_kafka_partition *mr_kafka_add_partition(mr_kafka_source *source, const mr_kafka_partition_offset *start,
+                                           int64_t end);
 
-/* data_loss.c. The first three are an error under failOnDataLoss, and otherwise a warning. The first moves the position into
- * the range. */
+/* data_loss.c. The first three are an error under failOnDataLoss, and otherwise a warning. The first moves the position
+ * into the range. */
 MR_MUST_USE bool mr_kafka_check_range(const mr_kafka_source *source, mr_kafka_partition_offset *position, int64_t low,
                                       int64_t high, mr_error *err);
 MR_MUST_USE bool mr_kafka_report_deleted(const mr_kafka_source *source, const char *topic, int32_t partition,
@@ -187,7 +188,8 @@ void mr_kafka_partition_stop(mr_kafka_partition *partition);
 
 /* reader.c */
 void mr_kafka_reader_init(mr_kafka_reader *reader, mr_kafka_source *source, mr_loop *loop);
-void mr_kafka_reader_take_new_partitions(mr_kafka_reader *reader); /* On its worker: takes on the partitions that it was given. */
+void mr_kafka_reader_take_new_partitions(
+    mr_kafka_reader *reader); /* On its worker: takes on the partitions that it was given. */
 
 /* watcher.c */
 MR_MUST_USE bool mr_kafka_watcher_start(mr_kafka_source *source, mr_error *err);

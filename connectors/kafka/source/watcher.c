@@ -13,8 +13,8 @@ enum {
     /* A worker or task that had no partition has this long to take a new one on, and so hold the watermark back. */
     WORKER_ADOPTION_MS = 1000,
     TASK_ADOPTION_MS = 5000,
-    MISSES_WHEN_DELETED = 3, /* A broker that has just started may not know a topic yet. */
-    DISCOVERIES_PER_END_LOOKUP = 10,   /* When there is no status page to show the lag. */
+    MISSES_WHEN_DELETED = 3,         /* A broker that has just started may not know a topic yet. */
+    DISCOVERIES_PER_END_LOOKUP = 10, /* When there is no status page to show the lag. */
     OPEN_TRANSACTION_WARNING_MS = 30000,
     PROBED_ENDS_PER_MS = 20, /* So a source with thousands of partitions is probed less often. */
 };
@@ -32,7 +32,8 @@ static mr_kafka_partition_offset entry_of(const mr_kafka_partition *partition, i
     return (mr_kafka_partition_offset){ partition->topic.data, partition->number, value };
 }
 
-static mr_kafka_code look_up_one(const watcher *self, mr_kafka_partition_offset entry, int64_t which_end, int64_t *offset)
+static mr_kafka_code look_up_one(const watcher *self, mr_kafka_partition_offset entry, int64_t which_end,
+                                 int64_t *offset)
 {
     entry.value = which_end;
     return mr_kafka_list_offsets(self->source->client, &entry, 1, TIMEOUT_MS, offset, NULL);
@@ -187,8 +188,8 @@ static mr_kafka_code discover_partitions(watcher *self)
     mr_kafka_code code = mr_kafka_list_with_ids(source, TIMEOUT_MS, &self->scratch, &listing);
     if (code || (listing.trouble && listing.trouble != MR_KAFKA_UNKNOWN_TOPIC_OR_PARTITION))
         return code ? code : listing.trouble;
-    if (!mr_kafka_partitioning_check_count(source->table, source->assignment.declared_partitions, listing.most_partitions,
-                                           &self->error))
+    if (!mr_kafka_partitioning_check_count(source->table, source->assignment.declared_partitions,
+                                           listing.most_partitions, &self->error))
         return code;
     bool *known = MR_ARENA_ARRAY(&self->scratch, bool, listing.count);
     for (uint32_t i = 0; i < source->partition_count; i++) {
@@ -309,7 +310,8 @@ static void discover_and_report(watcher *self, uint32_t *failures)
 {
     mr_kafka_source *source = self->source;
     mr_kafka_code code = discover_partitions(self);
-    if (!code && !source->available_now && (source->follows_ends || ++self->discovery_count % DISCOVERIES_PER_END_LOOKUP == 0))
+    if (!code && !source->available_now &&
+        (source->follows_ends || ++self->discovery_count % DISCOVERIES_PER_END_LOOKUP == 0))
         note_ends(self);
     mr_kafka_client_poll(source->client);
     for (uint32_t i = 0; i < source->reader_count; i++)
