@@ -36,7 +36,7 @@ bool mr_call_succeeded(millrace_call *call, bool returned)
     return (returned || millrace_fail(call, "it gave no reason")) && !call->failed;
 }
 
-static bool fits(const mr_type *type, const mr_value *value)
+static bool fits(millrace_call *call, const mr_type *type, const mr_value *value)
 {
     switch (value->null ? MR_VOID : type->kind) {
     case MR_BOOLEAN:
@@ -48,6 +48,9 @@ static bool fits(const mr_type *type, const mr_value *value)
     case MR_DATE:
     case MR_YEAR_MONTH:
         return mr_type_wrap(&mr_type_int, value->integer) == value->integer;
+    case MR_FLOAT:
+        call->has_unrounded_float |= value->real != (float)value->real;
+        return true;
     case MR_DECIMAL:
         return value->decimal < mr_decimal_power_of_ten(type->precision) &&
                value->decimal > -mr_decimal_power_of_ten(type->precision);
@@ -66,7 +69,7 @@ static bool fits(const mr_type *type, const mr_value *value)
 
 bool mr_call_check_value(millrace_call *call, const mr_type *type, const mr_value *value)
 {
-    if (!fits(type, value))
+    if (!fits(call, type, value))
         return millrace_fail(call, "it gave a value that does not fit %s", mr_type_sql(call->arena, type));
     bool is_map = type->kind == MR_MAP;
     for (size_t i = 0; !value->null && mr_type_is_nested(type) && i < value->list.count << is_map; i++) {
@@ -76,6 +79,24 @@ bool mr_call_check_value(millrace_call *call, const mr_type *type, const mr_valu
             return false;
     }
     return true;
+}
+
+static void round_floats(const mr_type *type, mr_value *value)
+{
+    if (value->null)
+        return;
+    if (type->kind == MR_FLOAT)
+        value->real = (float)value->real;
+    for (size_t i = 0; mr_type_is_nested(type) && i < value->list.count << (type->kind == MR_MAP); i++)
+        round_floats(mr_type_item(type, i), (mr_value *)&value->list.items[i]);
+}
+
+mr_value mr_call_copy_value(const millrace_call *call, const mr_type *type, const mr_value *value)
+{
+    mr_value copy = mr_value_copy(type, value, call->arena);
+    if (MR_UNLIKELY(call->has_unrounded_float))
+        round_floats(type, &copy);
+    return copy;
 }
 
 void millrace_emit(millrace_call *call, const millrace_value *row)
@@ -90,5 +111,5 @@ void millrace_emit(millrace_call *call, const millrace_value *row)
     if (call->emitted_count == MR_VALUE_ITEMS_MAX)
         millrace_fail(call, "one call cannot emit more than %d rows", MR_VALUE_ITEMS_MAX);
     if (!call->failed && mr_call_check_value(call, type, &whole))
-        MR_ARENA_PUSH(call->arena, call->emitted, call->emitted_count, mr_value_copy(type, &whole, call->arena));
+        MR_ARENA_PUSH(call->arena, call->emitted, call->emitted_count, mr_call_copy_value(call, type, &whole));
 }

@@ -13,7 +13,8 @@ struct millrace_call {
     const mr_routine *routine;
     mr_arena *arena;
     mr_error *error;
-    bool failed; /* `error` says why. */
+    bool failed;              /* `error` says why. */
+    bool has_unrounded_float; /* A checked value has a FLOAT whose `real` no float can hold. */
     void **data;
     mr_value *emitted; /* Structs. */
     size_t emitted_count;
@@ -34,6 +35,9 @@ MR_MUST_USE bool mr_call_succeeded(millrace_call *call, bool returned);
 
 /* Refuses a result that its type cannot hold, since the rest of the engine trusts values. */
 MR_MUST_USE bool mr_call_check_value(millrace_call *call, const mr_type *type, const mr_value *value);
+
+/* Copies a checked value into the call's arena, and rounds each FLOAT in it to a float. */
+mr_value mr_call_copy_value(const millrace_call *call, const mr_type *type, const mr_value *value);
 
 static inline const millrace_value *mr_as_api_values(const mr_value *values)
 {

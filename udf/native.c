@@ -24,7 +24,11 @@ static bool give(millrace_call *call, bool returned, mr_value *result)
 {
     if (call->routine->gives->kind == MR_FLOAT)
         result->real = (float)result->real;
-    return mr_call_succeeded(call, returned) && mr_call_check_value(call, call->routine->gives, result);
+    if (!mr_call_succeeded(call, returned) || !mr_call_check_value(call, call->routine->gives, result))
+        return false;
+    if (MR_UNLIKELY(call->has_unrounded_float))
+        *result = mr_call_copy_value(call, call->routine->gives, result);
+    return true;
 }
 
 static bool call_scalar(const mr_expr *expr, mr_eval *eval, const mr_value *args, mr_value *out)

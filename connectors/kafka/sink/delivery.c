@@ -109,7 +109,7 @@ void mr_kafka_send(mr_kafka_writer *writer, uint32_t count_max)
     }
 }
 
-/* Follows the quickest round trips, which tell of the broker's distance and not of its load. */
+/* The estimate follows the quickest round trips, which reflect the broker's distance and not its load. */
 static void note_round_trip(mr_kafka_writer *writer, int64_t now_ns)
 {
     int64_t sample_ns = now_ns - writer->timed_ns, known_ns = writer->round_trip_ns;
