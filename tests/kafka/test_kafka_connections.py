@@ -172,7 +172,7 @@ def test_a_missing_topic(each_millrace, kafka, topic):
     assert 'topic "absent" of table "sink" does not exist' in run(each_millrace, sql, status=1).stderr
 
 
-def test_an_exactly_once_sink_that_may_not_claim_runs_until_it_is_fenced(millrace, kafka):
+def test_an_exactly_once_sink_without_its_owner_group_runs_until_it_is_fenced(millrace, kafka):
     source, sink = kafka.topic(), kafka.topic()
     sql = kafka.source(source) + kafka.sink(sink, delivery="exactly-once", kafka_transactional_id=sink, **login(kafka))
     sql += f"INSERT INTO sink {SELECT}"
