@@ -1,7 +1,6 @@
 #include "base/loop.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -48,7 +47,7 @@ bool mr_loop_attach(mr_loop *loop, bool try_io_uring, mr_error *err)
                    strerror_r(errno, reason, sizeof reason));
     }
     if (!loop->backend)
-        loop->backend = mr_loop_epoll_open(loop, loop->eventfd);
+        loop->backend = mr_loop_epoll_open(mr_loop_wake, loop, loop->eventfd);
     return loop->backend || mr_error_system(err, "could not create a worker's event loop");
 }
 
@@ -111,18 +110,6 @@ void mr_loop_close_socket(mr_loop *loop, mr_socket *socket)
     }
     close(socket->fd);
     socket->fd = -1;
-}
-
-mr_socket *mr_loop_mark_socket(mr_loop_backend *backend, uint64_t id, uint32_t events)
-{
-    mr_socket *socket = backend->sockets[(uint32_t)id >> MR_SOCKET_ID_SHIFT];
-    if (!socket || socket->id != id)
-        return NULL;
-    socket->has_ended |= (events & (POLLRDHUP | POLLHUP | POLLERR)) != 0;
-    socket->is_readable |= (events & POLLIN) || socket->has_ended;
-    socket->is_writable |= (events & POLLOUT) || socket->has_ended;
-    *socket->has_events = true;
-    return socket;
 }
 
 void mr_loop_write(mr_loop *loop, mr_write *write)

@@ -10,6 +10,7 @@
 
 typedef struct {
     mr_loop_backend backend;
+    void (*wake)(mr_loop *loop);
     mr_loop *loop;
     int fd;
     pthread_t writer;
@@ -53,7 +54,7 @@ static void *run_writer(void *argument)
         do
             write->progress.next = newest;
         while (!atomic_compare_exchange_weak(&self->finished, &newest, write));
-        mr_loop_wake(self->loop);
+        self->wake(self->loop);
     }
     return NULL;
 }
@@ -113,7 +114,7 @@ static void poller_watch(mr_loop_backend *backend, int fd)
     poller *self = (poller *)backend;
     struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT };
     if (epoll_ctl(self->fd, EPOLL_CTL_MOD, fd, &event) != 0 && epoll_ctl(self->fd, EPOLL_CTL_ADD, fd, &event) != 0)
-        mr_loop_wake(self->loop);
+        self->wake(self->loop);
 }
 
 static void poller_close(mr_loop_backend *backend)
@@ -128,11 +129,12 @@ static void poller_close(mr_loop_backend *backend)
     free(self);
 }
 
-mr_loop_backend *mr_loop_epoll_open(mr_loop *loop, int eventfd)
+mr_loop_backend *mr_loop_epoll_open(void (*wake)(mr_loop *loop), mr_loop *loop, int eventfd)
 {
     poller *self = MR_NEW(poller);
     *self = (poller){ .backend = { poller_sleep, poller_complete, poller_watch, poller_write, poller_close,
                                    poller_add_socket, poller_remove_socket },
+                      .wake = wake,
                       .loop = loop,
                       .fd = epoll_create1(EPOLL_CLOEXEC),
                       .lock = PTHREAD_MUTEX_INITIALIZER,

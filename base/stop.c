@@ -24,3 +24,11 @@ bool mr_sleep_unless(const _Atomic bool *stopping, int64_t ms)
     pthread_mutex_unlock(&lock);
     return !*stopping;
 }
+
+void mr_await_either(const _Atomic bool *stopping, const _Atomic bool *other)
+{
+    pthread_mutex_lock(&lock);
+    while (!*stopping && !*other)
+        pthread_cond_wait(&some_flag_was_set, &lock);
+    pthread_mutex_unlock(&lock);
+}

@@ -11,31 +11,6 @@
 #include "expr/time/time.h"
 #include "expr/variant/variant.h"
 
-void mr_format_integer(mr_buf *out, int64_t number)
-{
-    char text[MR_NUMERAL_ROOM];
-    mr_buf_append(out, text, (size_t)(mr_put_integer(text, number) - text));
-}
-
-static void format_real(mr_buf *out, double number, bool single)
-{
-    char text[MR_NUMERAL_ROOM];
-    if (isfinite(number))
-        mr_buf_append(out, text, (size_t)(mr_put_real(text, number, single) - text));
-    else
-        mr_buf_text(out, isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
-}
-
-void mr_format_double(mr_buf *out, double number)
-{
-    format_real(out, number, false);
-}
-
-void mr_format_float(mr_buf *out, float number)
-{
-    format_real(out, number, true);
-}
-
 typedef void formatter(mr_buf *out, const mr_type *type, const mr_value *value, const mr_zone *zone);
 
 static void format_list(mr_buf *out, const mr_type *type, const mr_value *list, const mr_zone *zone,
@@ -64,8 +39,10 @@ void mr_value_format(mr_buf *out, const mr_type *type, const mr_value *value, co
         mr_format_integer(out, value->integer);
         break;
     case MR_FLOAT:
+        mr_format_float(out, (float)value->real);
+        break;
     case MR_DOUBLE:
-        format_real(out, value->real, type->kind == MR_FLOAT);
+        mr_format_double(out, value->real);
         break;
     case MR_DECIMAL:
         mr_decimal_format(out, value->decimal, type->scale);
@@ -92,20 +69,6 @@ void mr_value_format_legacy(mr_buf *out, const mr_type *type, const mr_value *va
         format_list(out, type, value, zone, mr_value_format_legacy);
     else
         mr_value_format(out, type, value, zone);
-}
-
-static bool is_blank(char byte)
-{
-    return (unsigned char)byte <= ' ' || byte == 0x7f;
-}
-
-mr_bytes mr_trim_blanks(mr_bytes text)
-{
-    while (text.size && is_blank(text.data[0]))
-        text = (mr_bytes){ text.data + 1, text.size - 1 };
-    while (text.size && is_blank(text.data[text.size - 1]))
-        text.size--;
-    return text;
 }
 
 /* Each of the words is followed by a space. */

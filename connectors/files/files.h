@@ -21,8 +21,6 @@ typedef struct {
 mr_source *mr_file_source_open(const mr_input *input, const mr_connector_env *env, mr_error *err);
 mr_sink *mr_file_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
 mr_sink *mr_parts_sink_open(const mr_output *output, const mr_connector_env *env, mr_error *err);
-/* Whether rows with that header may be added to a file that has this start. */
-MR_MUST_USE bool mr_file_check_header(const char *path, mr_bytes header, mr_bytes start, mr_error *err);
 
 /* For an option that only a stream takes, or only a static table. The same table may be read as both. */
 void mr_option_note_unused(mr_plan *plan, const mr_table *table, const char *name, const char *how);

@@ -351,3 +351,12 @@ mr_bytes mr_csv_header_line(const mr_codec *codec, mr_arena *arena)
     }
     return mr_buf_bytes(&header);
 }
+
+bool mr_file_check_header(const char *path, mr_bytes header, mr_bytes start, mr_error *err)
+{
+    if (!header.size || (start.size >= header.size - 1 && memcmp(start.data, header.data, header.size - 1) == 0 &&
+                         (start.size < header.size || strchr("\r\n", start.data[header.size - 1]))))
+        return true;
+    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "cannot add rows to \"%s\", which has another header", path);
+    return mr_error_hint(err, "Write to a new file, or use INSERT OVERWRITE.");
+}

@@ -25,3 +25,6 @@ const mr_value *mr_csv_header_decode(const mr_csv_header *header, mr_bytes recor
 
 /* The line that a written file starts with. It is empty unless the table has the option `header`. */
 mr_bytes mr_csv_header_line(const mr_codec *codec, mr_arena *arena);
+
+/* Whether rows with that header may be added to a file that has this start. */
+MR_MUST_USE bool mr_file_check_header(const char *path, mr_bytes header, mr_bytes start, mr_error *err);

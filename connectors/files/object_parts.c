@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "connectors/files/header.h"
 #include "connectors/files/objects.h"
 
 struct mr_object_parts {

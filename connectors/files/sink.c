@@ -60,15 +60,6 @@ static bool publish(mr_sink *sink, mr_error *err)
     return mr_dir_sync(self->directory, err);
 }
 
-bool mr_file_check_header(const char *path, mr_bytes header, mr_bytes start, mr_error *err)
-{
-    if (!header.size || (start.size >= header.size - 1 && memcmp(start.data, header.data, header.size - 1) == 0 &&
-                         (start.size < header.size || strchr("\r\n", start.data[header.size - 1]))))
-        return true;
-    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "cannot add rows to \"%s\", which has another header", path);
-    return mr_error_hint(err, "Write to a new file, or use INSERT OVERWRITE.");
-}
-
 /* Rows are added to a copy of the file, below the header that it has. */
 static bool copy_existing(file_sink *self, int from, off_t size, mr_error *err)
 {

@@ -20,35 +20,6 @@ struct mr_json_encoder {
     mr_json_options options;
 };
 
-/* Writes the escape for a byte, or U+FFFD for one that is no part of a character. */
-static void write_special(mr_buf *out, unsigned char byte)
-{
-    static const char letters[128] = {
-        ['"'] = '"', ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't',
-    };
-    static const char digits[] = "0123456789ABCDEF";
-    if (byte >= 0x80)
-        mr_buf_text(out, MR_REPLACEMENT_UTF8);
-    else if (letters[byte])
-        mr_buf_append(out, (char[]){ '\\', letters[byte] }, 2);
-    else
-        mr_buf_append(out, (char[]){ '\\', 'u', '0', '0', digits[byte / 16], digits[byte % 16] }, 6);
-}
-
-void mr_json_write_string(mr_buf *out, mr_bytes text)
-{
-    mr_buf_byte(out, '"');
-    for (size_t done = 0; done < text.size;) {
-        const char *at = text.data + done, *end = text.data + text.size, *stop = mr_json_skip_unescaped(at, end);
-        mr_buf_append(out, at, stop - at);
-        if (stop == end)
-            break;
-        write_special(out, *stop);
-        done = stop + 1 - text.data;
-    }
-    mr_buf_byte(out, '"');
-}
-
 /* Copies text that is short and plain, or returns false. Its last block overlaps the one before. */
 MR_INLINE bool copy_plain(char *to, const char *from, size_t size)
 {
@@ -92,16 +63,6 @@ MR_INLINE char *put_plain_string(char *at, mr_bytes text)
         return NULL;
     at[0] = at[text.size + 1] = '"';
     return at + text.size + 2;
-}
-
-void mr_json_write_real(mr_buf *out, double number, bool single)
-{
-    if (!isfinite(number))
-        mr_buf_text(out, isnan(number) ? "\"NaN\"" : number > 0 ? "\"Infinity\"" : "\"-Infinity\"");
-    else if (single)
-        mr_format_float(out, (float)number);
-    else
-        mr_format_double(out, number);
 }
 
 /* Makes a JSON string of what has been written since `start`. */

@@ -108,7 +108,7 @@ typedef struct {
     mr_buf *merged; /* For each slot, once a message in any of them has come twice. */
 } partial;
 
-/* The parts of a message, joined, are their merger. */
+/* Protobuf merges a message that comes twice. Reading the two encodings joined together does that. */
 static void merge(partial *held, uint32_t slot, mr_bytes more, mr_arena *arena)
 {
     if (!held->merged)

@@ -282,14 +282,10 @@ static bool find_root(catalog *c, const mr_proto_source *source)
     return mr_error_set(c->err, MR_FAULT_RECORD, MR_NO_SPAN, "the Protobuf schema has no message at that index");
 }
 
-const mr_schema *mr_proto_schema(mr_arena *arena, const mr_proto_source *source, const mr_schema_options *options,
-                                 mr_error *err)
+const void *mr_proto_link(mr_arena *arena, const mr_proto_source *source, mr_error *err)
 {
     catalog *c = mr_arena_copy(arena, &(catalog){ .arena = arena, .err = err }, sizeof *c);
-    if (!find_root(c, source) || !link_all(c, &c->own) || !link_all(c, &c->built_in))
-        return NULL;
-    mr_schema schema = { mr_proto_sql_type, mr_proto_plan_reading, mr_proto_plan_writing, c, *options, true };
-    return mr_arena_copy(arena, &schema, sizeof schema);
+    return find_root(c, source) && link_all(c, &c->own) && link_all(c, &c->built_in) ? c : NULL;
 }
 
 const mr_proto_type *mr_proto_root(const mr_schema *schema)

@@ -149,7 +149,7 @@ static bool encode_list(const encoding *e, const mr_proto_step *step, const mr_v
     return true;
 }
 
-/* A reader would keep only the last of them. */
+/* If two members of a oneof were written, a reader would keep only the last. */
 static bool has_rival(const mr_proto_step *message, const mr_proto_step *step, const mr_value *values)
 {
     for (const mr_proto_step *other = message->steps; other < step; other++)

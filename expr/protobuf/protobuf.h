@@ -68,7 +68,8 @@ struct mr_proto_type {
     mr_name_index names; /* Likewise. */
 };
 
-/* descriptors.c. The root of an mr_schema is opaque. */
+/* descriptors.c. The first gives the root of an mr_schema, which is opaque, or NULL on failure. */
+const void *mr_proto_link(mr_arena *arena, const mr_proto_source *source, mr_error *err);
 const mr_proto_type *mr_proto_root(const mr_schema *schema);
 const mr_proto_type *mr_proto_find_message(const mr_schema *schema, const char *full_name);   /* Or NULL. */
 const mr_proto_field *mr_proto_field_numbered(const mr_proto_type *message, uint32_t number); /* Or NULL. */
@@ -77,11 +78,13 @@ const mr_proto_field *mr_proto_field_numbered(const mr_proto_type *message, uint
 extern const char *const mr_proto_built_in_files[];
 mr_proto_role mr_proto_role_of(const char *full_name);
 
+/* scalars.c */
+const mr_type *mr_proto_scalar_type(mr_proto_kind kind, const mr_schema_options *options);
+mr_proto_wire mr_proto_wire_of(mr_proto_kind kind);
+
 /* types.c */
 #define MR_PROTO_DUMMY_FIELD "__dummy_field_in_empty_struct" /* Spark gives it to an empty message that it retains. */
 const mr_type *mr_proto_sql_type(const mr_schema *schema, mr_arena *arena, mr_error *err);
-const mr_type *mr_proto_scalar_type(mr_proto_kind kind, const mr_schema_options *options);
-mr_proto_wire mr_proto_wire_of(mr_proto_kind kind);
 
 /* plan.c */
 bool mr_proto_plan_reading(const mr_resolution *resolution, mr_arena *arena, mr_translation *out, mr_error *err);

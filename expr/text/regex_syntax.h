@@ -40,7 +40,7 @@ typedef struct {
     const char *problem;
 } mr_regex_reader;
 
-/* These pass over white space and comments, under (?x). After a problem, there is only MR_REGEX_END. */
+/* regex_reader.c. These pass over white space and comments, under (?x). After a problem, there is only MR_REGEX_END. */
 int32_t mr_regex_peek(mr_regex_reader *reader);
 int32_t mr_regex_take(mr_regex_reader *reader);
 bool mr_regex_accept(mr_regex_reader *reader, int32_t wanted);

@@ -84,8 +84,12 @@ static void write_scalar(mr_buf *out, mr_bytes variant, const mr_zone *zone)
         mr_json_write_string(out, value.bytes);
     } else if (type.kind == MR_FLOAT || type.kind == MR_DOUBLE) {
         mr_json_write_real(out, value.real, type.kind == MR_FLOAT);
-    } else if (type.kind <= MR_DECIMAL) {
-        mr_value_format(out, &type, &value, zone);
+    } else if (type.kind == MR_BOOLEAN) {
+        mr_buf_text(out, value.integer ? "true" : "false");
+    } else if (type.kind == MR_DECIMAL) {
+        mr_decimal_format(out, value.decimal, type.scale);
+    } else if (mr_type_is_integer(&type)) {
+        mr_format_integer(out, value.integer);
     } else {
         mr_buf_byte(out, '"');
         if (type.kind == MR_BINARY)

@@ -1,8 +1,10 @@
-/* sql/operators/join.h: what join.c shares with join_changing.c. */
+/* sql/operators/join.h: what the files that plan a join share. */
 #pragma once
 
 #include "sql/planner/planning.h"
 
+/* join_plan.c */
+extern const char *const mr_join_kind_names[];                              /* With their articles, for messages. */
 mr_join_plan *mr_join_take_apart(mr_planner *planner, const mr_node *node); /* NULL on error. */
 /* If one operand reads only the left side and the other only the right, gives each over its own side's columns. */
 bool mr_join_split_comparison(mr_planner *planner, const mr_expr *call, uint32_t left_count, mr_expr *operands[2]);

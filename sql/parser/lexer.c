@@ -33,11 +33,6 @@ typedef struct {
 
 static void lex_all(lexer *lex);
 
-bool mr_token_is(const mr_token *token, const char *text)
-{
-    return (token->kind == MR_TOKEN_WORD || token->kind == MR_TOKEN_SYMBOL) && strcasecmp(token->text.data, text) == 0;
-}
-
 static unsigned char peek(const lexer *lex, size_t ahead)
 {
     return lex->at + ahead < lex->text.size ? (unsigned char)lex->text.data[lex->at + ahead] : 0;

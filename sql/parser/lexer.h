@@ -1,6 +1,8 @@
 /* sql/parser/lexer.h: SQL text to tokens, with ${NAME} expanded and secrets hidden from messages. */
 #pragma once
 
+#include <strings.h>
+
 #include "sql/sql.h"
 
 enum {
@@ -39,7 +41,10 @@ MR_MUST_USE bool mr_lex(mr_bytes text, const mr_sql_request *request, mr_arena *
                         mr_error *err);
 
 /* It is this word, in any letter case, or this symbol. */
-bool mr_token_is(const mr_token *token, const char *text);
+static inline bool mr_token_is(const mr_token *token, const char *text)
+{
+    return (token->kind == MR_TOKEN_WORD || token->kind == MR_TOKEN_SYMBOL) && strcasecmp(token->text.data, text) == 0;
+}
 
 /* Appends the value of the ${reference}: NAME, NAME:-default or file:PATH. Returns the name, or NULL on failure.
  * With `lenient`, what has no value stands for itself. */

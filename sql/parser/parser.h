@@ -107,6 +107,9 @@ mr_ast_relation *mr_parser_pivot(mr_parser *parser, mr_ast_relation *input); /* 
 mr_ast_relation *mr_parser_sample(mr_parser *parser, mr_ast_relation *input);
 
 void mr_parser_options(mr_parser *parser, mr_ast_statement *statement); /* The list after OPTIONS. */
+void mr_parser_set(mr_parser *parser, mr_ast_statement *statement);     /* After SET. */
+void mr_parser_add_option(mr_parser *parser, mr_ast_statement *statement, mr_ast_name name, mr_token value);
+
 void mr_parser_function(mr_parser *parser, mr_ast_statement *function);
 
 #define MR_COLLATE_HINT "Strings compare by their bytes. Use lower() to ignore letter case."

@@ -2,11 +2,6 @@
 #include "sql/operators/operator.h"
 #include "sql/planner/changing.h"
 
-mr_time *mr_plan_no_times(mr_planner *planner, const mr_node *node)
-{
-    return MR_ARENA_ARRAY(planner->arena, mr_time, node->schema->field_count);
-}
-
 void mr_plan_widen_times(mr_planner *planner, const mr_node *node, mr_flow *flow)
 {
     mr_time *times = mr_plan_no_times(planner, node);

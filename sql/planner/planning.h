@@ -90,8 +90,13 @@ void mr_plan_order(mr_planner *planner, mr_node *sink);
 void mr_plan_static_order(mr_planner *planner, mr_node *sink);
 void mr_plan_subexpressions(mr_planner *planner, const mr_graph *graph);
 
+/* The times of a node none of whose columns follows one. */
+static inline mr_time *mr_plan_no_times(mr_planner *planner, const mr_node *node)
+{
+    return MR_ARENA_ARRAY(planner->arena, mr_time, node->schema->field_count);
+}
+
 /* For operators' `plan` hooks. `flow` comes as the input's, and leaves as the node's. */
-mr_time *mr_plan_no_times(mr_planner *planner, const mr_node *node); /* No column of the node follows a time. */
 /* For a node that appends columns. */
 void mr_plan_widen_times(mr_planner *planner, const mr_node *node, mr_flow *flow);
 /* For a keyed node whose input ends. Returns true. */
