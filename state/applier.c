@@ -9,6 +9,7 @@
  * Recovery skips nothing, and the changes that made a skip right lie after it in the changelog. */
 #include "base/clock.h"
 #include "base/thread.h"
+#include "state/damaged.h"
 #include "state/shared.h"
 
 enum {

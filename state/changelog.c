@@ -8,8 +8,8 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "state/damaged.h"
 #include "state/format.h"
-#include "state/manifest.h"
 
 #define NAME_PREFIX "changelog-"
 #define NAME_FORMAT NAME_PREFIX "%016" PRIx64

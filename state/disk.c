@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "state/manifest.h"
+#include "state/damaged.h"
 #include "state/rocksdb_extras.h"
 #include "state/sorted.h"
 

@@ -104,6 +104,36 @@ static inline mr_entry_sizes mr_entry_sizes_of(const mr_entry *entry)
     return sizes;
 }
 
+enum { MR_ENTRY_BUCKET_BYTES = 12 }; /* An entry's part of the hash table, on average. */
+
+static inline size_t mr_entry_prefix_size(bool has_location, bool has_timer)
+{
+    return has_location ? sizeof(mr_entry_location) : has_timer ? sizeof(mr_timer) : 0;
+}
+
+static inline bool mr_entry_is_large(mr_entry_sizes sizes)
+{
+    return (size_t)sizes.key + sizes.subkey + sizes.value >= MR_ENTRY_LARGE;
+}
+
+/* Four sizes to each doubling, as allocators have, so that what they would round up is counted and can be used. */
+static inline size_t mr_entry_allocation_size(size_t before, mr_entry_sizes sizes)
+{
+    size_t size = before + offsetof(mr_entry, data) + sizes.key + sizes.subkey + sizes.value;
+    if (MR_LIKELY(size <= 128))
+        return (size + 15) & ~(size_t)15;
+    size += mr_entry_is_large(sizes) ? sizeof sizes : 0;
+    size_t step = (size_t)1 << (61 - __builtin_clzll(size - 1));
+    return (size + step - 1) & ~(step - 1);
+}
+
+static inline size_t mr_entry_cost(const mr_entry *entry)
+{
+    return mr_entry_allocation_size(mr_entry_prefix_size(entry->has_location, entry->has_timer),
+                                    mr_entry_sizes_of(entry)) +
+           MR_ENTRY_BUCKET_BYTES;
+}
+
 static inline mr_bytes mr_entry_key(const mr_entry *entry)
 {
     size_t start = MR_UNLIKELY(entry->key_size == MR_ENTRY_LARGE) ? sizeof(mr_entry_sizes) : 0;

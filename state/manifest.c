@@ -6,16 +6,11 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "state/damaged.h"
 #include "state/disk.h"
 
 #define MAGIC MR_BYTES("millrace")
 enum { CHECKSUM_SIZE = 8, MANIFEST_SIZE_MAX = 1 << 28 };
-
-void mr_error_damaged(mr_error *err, const char *directory)
-{
-    mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "checkpoint directory \"%s\" is damaged", directory);
-    mr_error_hint(err, "Restore the whole directory from a copy, or start over with an empty one.");
-}
 
 static void append_text(mr_buf *out, const char *text)
 {

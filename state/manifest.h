@@ -17,6 +17,3 @@ MR_MUST_USE bool mr_manifest_decode(const char *directory, mr_bytes file, mr_are
 
 MR_MUST_USE bool mr_manifest_load(const char *directory, mr_arena *arena, mr_stored_manifest *out, mr_error *err);
 MR_MUST_USE bool mr_manifest_save(const char *directory, const mr_stored_manifest *manifest, bool sync, mr_error *err);
-
-/* Starts the error for a damaged directory, to which the caller adds the cause. */
-void mr_error_damaged(mr_error *err, const char *directory);

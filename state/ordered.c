@@ -121,7 +121,7 @@ static mr_range *find_or_create_range(mr_state *state, mr_key key, mr_space spac
     mr_range *range = &mr_entry_location_of(mr_entry_create(state, &name, 0, false))->range;
     *range = (mr_range){ .first_gap_known = found || state->is_whole };
     if (found)
-        add_member(range, mr_entry_with_location(state, found));
+        add_member(range, mr_entry_with_location(state, mr_expiry_split(state, found)));
     return range;
 }
 
@@ -172,15 +172,6 @@ void mr_ordered_evict(mr_state *state, mr_entry *entry)
     remove_member(state, entry, before);
 }
 
-void mr_ordered_moved(const mr_entry *old, mr_entry *copy)
-{
-    mr_member *from = &mr_entry_location_of(old)->member, *to = &mr_entry_location_of(copy)->member;
-    *to = *from;
-    mr_tree_replace(&to->range->tree, &from->node, &to->node);
-    if (to->range->finger == &from->node)
-        to->range->finger = &to->node;
-}
-
 typedef struct {
     mr_state *state;
     mr_state_caller *caller;
@@ -203,7 +194,7 @@ static mr_tree_node *take_in(const seeker *seek, mr_range *range, mr_bytes subke
             entry = mr_entry_set_value(state, entry, *value);
     }
     if (!(entry->flags & MR_ENTRY_PLACED)) {
-        entry = mr_entry_with_location(state, entry);
+        entry = mr_entry_with_location(state, mr_expiry_split(state, entry));
         add_member(range, entry);
     }
     return &mr_entry_location_of(entry)->member.node;
@@ -245,7 +236,7 @@ static void load_page(const seeker *seek)
     mr_cold_read *read = mr_state_read(seek->state, seek->caller, seek->space, kind, seek->from);
     if (!seek->state->is_whole) /* Preloading may have ended meanwhile. */
         take_page(seek, read);
-    mr_cold_reader_close(&seek->state->shard->fetcher, read);
+    mr_cold_reader_close(&seek->state->shard->cold_reader, read);
 }
 
 /* False if it meets an unknown gap, in which case it has moved up to that gap. */

@@ -21,7 +21,7 @@ static void take_page(mr_cold_read *read)
 /* The page begins after the stored key that has the state's id and then `last`. */
 static void read_page(mr_state *state, mr_bytes last)
 {
-    mr_cold_read *read = mr_cold_reader_open(&state->shard->fetcher);
+    mr_cold_read *read = mr_cold_reader_open(&state->shard->cold_reader);
     mr_stored_id(&read->request.key, state->id);
     mr_buf_append(&read->request.key, last.data, last.size);
     mr_buf_byte(&read->request.key, 0);
@@ -31,7 +31,7 @@ static void read_page(mr_state *state, mr_bytes last)
     read->state = state;
     read->caller = NULL;
     read->take_page = take_page;
-    mr_cold_reader_submit(&state->shard->fetcher, read);
+    mr_cold_reader_submit(&state->shard->cold_reader, read);
 }
 
 static bool has_cold_entries(const mr_state *state)
@@ -95,7 +95,7 @@ static void take_slice(mr_state *state)
     } else if (preload->goes_on) {
         read_page(state, row.key);
     }
-    mr_cold_reader_close(&state->shard->fetcher, preload->page);
+    mr_cold_reader_close(&state->shard->cold_reader, preload->page);
     preload->page = NULL;
     state->shard->preloaded_pages--;
 }

@@ -2,17 +2,6 @@
 
 #include "state/shared.h"
 
-mr_stored_manifest mr_store_next_manifest(mr_store *store, uint64_t epoch, const mr_metadata_entry *metadata,
-                                          uint32_t count)
-{
-    mr_stored_manifest manifest = store->current;
-    manifest.shown.epoch = epoch;
-    manifest.shown.metadata = metadata;
-    manifest.shown.metadata_count = count;
-    manifest.changelog_end = mr_changelog_end(&store->changelog);
-    return manifest;
-}
-
 bool mr_store_next_changes(mr_store *store, uint64_t *position, mr_buf *changes, mr_error *err)
 {
     uint64_t committed = MR_MAX(store->found.changelog_end, store->committed_end);

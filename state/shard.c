@@ -43,7 +43,7 @@ mr_shard *mr_shard_open(mr_store *store, uint32_t worker, mr_loop *loop)
     mr_list_init(&shard->pinned);
     mr_list_init(&shard->buried);
     shard->writer = (mr_log_writer){ .store = store, .loop = loop };
-    mr_cold_reader_init(&shard->fetcher, store, loop);
+    mr_cold_reader_init(&shard->cold_reader, store, loop);
     shard->state_count = store->current.shown.operator_id_count;
     shard->states = mr_calloc_aligned(shard->state_count, sizeof *shard->states);
     for (uint32_t i = 0; i < shard->state_count; i++)
@@ -65,7 +65,7 @@ void mr_shard_close(mr_shard *shard)
     if (!shard)
         return;
     mr_store_set_loop(shard->store, shard->worker, NULL);
-    mr_cold_reader_free(&shard->fetcher);
+    mr_cold_reader_free(&shard->cold_reader);
     mr_log_writer_free(&shard->writer);
     for (uint32_t i = 0; i < shard->state_count; i++) {
         mr_entry_table_free(&shard->states[i].table, mr_entry_release);
@@ -108,7 +108,7 @@ bool mr_shard_durable(const mr_shard *shard, uint64_t epoch)
 static bool finish_reads(mr_shard *shard)
 {
     int count = 0;
-    for (mr_cold_read *read; count < READS_IN_A_SLICE && (read = mr_cold_reader_take(&shard->fetcher)); count++) {
+    for (mr_cold_read *read; count < READS_IN_A_SLICE && (read = mr_cold_reader_take(&shard->cold_reader)); count++) {
         if (!read->caller) {
             read->take_page(read);
             return true;
@@ -249,7 +249,7 @@ int mr_shard_poll(mr_shard *shard, mr_error *err)
     }
     worked |= log_sealed(shard);
     hurry_applier(shard);
-    uint64_t evictable_epoch = mr_cold_reader_evictable_epoch(&shard->fetcher);
+    uint64_t evictable_epoch = mr_cold_reader_evictable_epoch(&shard->cold_reader);
     if (evictable_epoch > shard->evictable_epoch) {
         shard->evictable_epoch = evictable_epoch;
         mr_list_splice(&shard->resting, &shard->pinned);
@@ -279,7 +279,7 @@ bool mr_shard_within_budget(const mr_shard *shard)
 
 mr_shard_stats mr_shard_statistics(const mr_shard *shard)
 {
-    mr_shard_stats stats = { .memory_bytes = shard->used_bytes, .cold_reads = shard->fetcher.count };
+    mr_shard_stats stats = { .memory_bytes = shard->used_bytes, .cold_reads = shard->cold_reader.count };
     for (uint32_t i = 0; i < shard->state_count; i++)
         stats.entries += mr_state_entry_count(&shard->states[i]);
     return stats;

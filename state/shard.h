@@ -12,7 +12,7 @@
  * it. It is forgotten instead: freed at once, with its deletion encoded for the log. */
 #pragma once
 
-#include "state/fetcher.h"
+#include "state/cold_reader.h"
 #include "state/table.h"
 #include "state/writer.h"
 
@@ -76,7 +76,7 @@ struct mr_shard {
     uint64_t durable_epoch, evictable_epoch, hurried_epoch;
     mr_link resting, pinned, buried;
     mr_log_writer writer;
-    mr_cold_reader fetcher;
+    mr_cold_reader cold_reader;
 };
 
 static inline bool mr_shard_is_ample(const mr_shard *shard)
@@ -84,19 +84,75 @@ static inline bool mr_shard_is_ample(const mr_shard *shard)
     return shard->used_bytes < shard->budget_bytes / 2;
 }
 
+static inline void mr_state_count_changed(mr_state *state, size_t added, size_t removed)
+{
+    state->changed_bytes = state->changed_bytes + added - removed;
+    state->shard->changed_bytes = state->shard->changed_bytes + added - removed;
+}
+
+/* Whether `live_counts` counts the entry. */
+static inline bool mr_entry_is_counted_live(const mr_state *state, const mr_entry *entry)
+{
+    return entry->epoch && !(entry->flags & (MR_ENTRY_ABSENT | MR_ENTRY_UNLOGGED)) &&
+           state->sealed_epoch - entry->epoch < MR_EPOCHS_TRACKED;
+}
+
+static inline bool mr_state_has_nothing_cold(const mr_state *state)
+{
+    return state->is_whole && !state->timers.any_cold;
+}
+
+static inline mr_entry_name mr_timer_name(const mr_state *state, mr_key key, const int64_t *time_us)
+{
+    return mr_entry_table_name(&state->table, key, MR_SPACE_TIMERS,
+                               (mr_bytes){ (const char *)time_us, sizeof *time_us });
+}
+
+static inline void mr_timer_arm(mr_state *state, mr_entry *entry)
+{
+    mr_wheel_add(&state->timers.wheel, mr_entry_timer(entry));
+    entry->flags = (entry->flags & ~MR_ENTRY_ABSENT) | MR_ENTRY_PLACED;
+}
+
+/* The files are listed from the bottom up, and each calls only those before it. */
+
 /* state/entry.c. A new entry is absent, unchanged and resting. Its name has just been looked for. `is_lone` is as
  * state/ordered.c says. */
 mr_entry *mr_entry_create(mr_state *state, mr_entry_name *name, size_t value_size, bool is_lone);
 mr_entry *mr_entry_set_value(mr_state *state, mr_entry *entry, mr_bytes value); /* It may move. */
-mr_entry *mr_entry_with_location(mr_state *state, mr_entry *entry);             /* It may move. */
+mr_entry *mr_entry_with_location(mr_state *state, mr_entry *entry); /* It may move. Split it first if it expires. */
 /* It is lone if its space is ordered, and is fresh and changed. Its timer is the caller's to set. */
 mr_entry *mr_entry_create_expiring(mr_state *state, mr_entry_name *name, mr_bytes value);
 /* Gives a new timer the history of the value that has stood for it. The value moves. */
 mr_entry *mr_entry_hand_over_timer(mr_state *state, mr_entry *value, mr_entry *timer);
-void mr_entry_mark_changed(mr_state *state, mr_entry *entry);
-void mr_entry_log(mr_state *state, mr_entry *entry);
 void mr_entry_destroy(mr_state *state, mr_entry *entry); /* It is not placed, and has no change to log. */
 void mr_entry_release(mr_entry *entry);                  /* Only its memory. */
+
+/* state/cold_reader.c. Suspends the caller until RocksDB has answered. The caller closes the read. */
+mr_cold_read *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_disk_read_kind kind,
+                            mr_bytes subkey);
+
+/* state/expiry.c */
+mr_entry *mr_expiry_split_slowly(mr_state *state, mr_entry *value);
+void mr_expiry_split_at(mr_state *state, mr_key key,
+                        int64_t time_us); /* The value that stands for this timer, if any. */
+
+/* If the value expires, it becomes a plain value and a timer, and moves. */
+static inline mr_entry *mr_expiry_split(mr_state *state, mr_entry *value)
+{
+    return MR_UNLIKELY(value->has_timer) ? mr_expiry_split_slowly(state, value) : value;
+}
+
+/* state/ordered.c, for the entries of ordered spaces. */
+bool mr_ordered_is_known(mr_state *state, mr_key key, mr_space space, mr_bytes subkey); /* A miss there is absent. */
+bool mr_ordered_is_vacant(mr_state *state, mr_key key, mr_space space); /* The key is known to have no value there. */
+bool mr_ordered_place(mr_state *state, mr_key key, mr_entry *entry);    /* Returns whether its place was known. */
+void mr_ordered_tidy(mr_state *state, mr_entry *entry);                 /* It may have become absent. */
+void mr_ordered_evict(mr_state *state, mr_entry *entry);
+
+/* state/entry_changes.c */
+void mr_entry_mark_changed(mr_state *state, mr_entry *entry);
+void mr_entry_log(mr_state *state, mr_entry *entry);
 
 /* Call before each change. */
 static inline void mr_entry_touch(mr_state *state, mr_entry *entry)
@@ -109,42 +165,17 @@ static inline void mr_entry_touch(mr_state *state, mr_entry *entry)
  * go to RocksDB. */
 void mr_entry_delete(mr_state *state, mr_entry *entry, bool may_be_read);
 
-/* state/state.c. Suspends the caller until RocksDB has answered. The caller closes the read. */
-mr_cold_read *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_disk_read_kind kind,
-                            mr_bytes subkey);
-/* Adds a value that RocksDB has and memory lacks. */
+/* state/timers.c */
+void mr_timers_init(mr_state *state, const mr_holdings *holdings);
+void mr_timers_free(mr_state *state);
+void mr_timers_take_page(mr_cold_read *read);
+void mr_timers_preload(mr_state *state, uint32_t group, mr_bytes time_and_key);
+void mr_timers_end_preloading(mr_state *state);
+bool mr_timers_evict(mr_state *state, mr_entry *entry); /* False if it is due, and so must stay. */
+
+/* state/state.c. Adds a value that RocksDB has and memory lacks. */
 mr_entry *mr_state_take_stored(mr_state *state, mr_key key, mr_entry_name *name, mr_bytes value);
 
 /* state/preload.c */
 void mr_preload_begin(mr_state *state);
 void mr_preload_poll(mr_shard *shard); /* Takes in a slice. Some state has a page. */
-
-/* state/ordered.c, for the entries of ordered spaces. */
-bool mr_ordered_is_known(mr_state *state, mr_key key, mr_space space, mr_bytes subkey); /* A miss there is absent. */
-bool mr_ordered_is_vacant(mr_state *state, mr_key key, mr_space space); /* The key is known to have no value there. */
-bool mr_ordered_place(mr_state *state, mr_key key, mr_entry *entry);    /* Returns whether its place was known. */
-void mr_ordered_tidy(mr_state *state, mr_entry *entry);                 /* It may have become absent. */
-void mr_ordered_evict(mr_state *state, mr_entry *entry);
-void mr_ordered_moved(const mr_entry *old, mr_entry *copy);
-
-/* state/expiry.c */
-mr_entry *mr_expiry_split_slowly(mr_state *state, mr_entry *value);
-void mr_expiry_split_at(mr_state *state, mr_key key,
-                        int64_t time_us); /* The value that stands for this timer, if any. */
-bool mr_expiry_take(mr_state *state, int64_t limit_us, bool *unfinished); /* Deals with one that is due, if any. */
-
-/* If the value expires, it becomes a plain value and a timer, and moves. */
-static inline mr_entry *mr_expiry_split(mr_state *state, mr_entry *value)
-{
-    return MR_UNLIKELY(value->has_timer) ? mr_expiry_split_slowly(state, value) : value;
-}
-
-/* state/timers.c */
-void mr_timers_init(mr_state *state, const mr_holdings *holdings);
-void mr_timers_free(mr_state *state);
-mr_entry *mr_timers_add(mr_state *state, mr_key key, int64_t time_us); /* Memory lacks it. It is unchanged. */
-void mr_timers_prefetch(mr_state *state, const mr_wheel *wheel, const mr_timer *timer); /* And for those after it. */
-void mr_timers_take_page(mr_cold_read *read);
-void mr_timers_preload(mr_state *state, uint32_t group, mr_bytes time_and_key);
-void mr_timers_end_preloading(mr_state *state);
-bool mr_timers_evict(mr_state *state, mr_entry *entry); /* False if it is due, and so must stay. */

@@ -1,24 +1,6 @@
 /* Getting, putting and deleting single values. */
 #include "state/shard.h"
 
-enum { PAGE_ROWS = 64 };
-
-mr_cold_read *mr_state_read(mr_state *state, mr_state_caller *caller, mr_space space, mr_disk_read_kind kind,
-                            mr_bytes subkey)
-{
-    mr_cold_read *read = mr_cold_reader_open(&state->shard->fetcher);
-    mr_disk_read *request = &read->request;
-    mr_stored_prefix(&request->key, state->id, space, caller->key.bytes);
-    request->prefix_size = request->key.size;
-    mr_buf_append(&request->key, subkey.data, subkey.size);
-    request->kind = kind;
-    request->rows_max = PAGE_ROWS;
-    read->caller = caller;
-    mr_cold_reader_submit(&state->shard->fetcher, read);
-    caller->wait(caller);
-    return read;
-}
-
 static bool miss_means_absent(mr_state *state, mr_key key, const mr_entry_name *name)
 {
     return state->is_whole ||
@@ -46,7 +28,7 @@ static mr_entry *load(mr_state *state, mr_state_caller *caller, mr_entry_name *n
         entry = mr_entry_create(state, name, 0, false);
         entry->flags |= MR_ENTRY_FRESH;
     }
-    mr_cold_reader_close(&state->shard->fetcher, read);
+    mr_cold_reader_close(&state->shard->cold_reader, read);
     return entry;
 }
 
@@ -87,6 +69,30 @@ void mr_state_put(mr_state *state, mr_state_caller *caller, mr_space space, mr_b
     entry = mr_entry_set_value(state, entry, value);
     if (is_new && known)
         entry->flags |= MR_ENTRY_FRESH;
+}
+
+/* True only if the key has no value in the space and no timer at the time. */
+static bool has_no_conflict(const mr_entry_table *table, const mr_entry_name *name, int64_t time_us)
+{
+    for (mr_entry *entry = mr_entry_table_first(table, name->hash); entry; entry = mr_entry_next(entry))
+        if ((entry->space & ~MR_SPACE_RANGE) == name->space ||
+            (entry->has_timer && mr_entry_timer(entry)->time_us == time_us))
+            return false;
+    return !mr_entry_table_may_have_far(table, name->hash) && !mr_entry_name_is_always_far(name);
+}
+
+void mr_state_put_expiring(mr_state *state, mr_state_caller *caller, mr_space space, mr_bytes subkey, mr_bytes value,
+                           int64_t time_us)
+{
+    mr_entry_name name = mr_entry_table_name(&state->table, caller->key, space, subkey);
+    if (!mr_state_has_nothing_cold(state) || !has_no_conflict(&state->table, &name, time_us)) {
+        mr_state_put(state, caller, space, subkey, value);
+        mr_state_set_timer(state, caller, time_us);
+        return;
+    }
+    mr_timer *timer = mr_entry_timer(mr_entry_create_expiring(state, &name, value));
+    timer->time_us = time_us;
+    mr_wheel_add(&state->timers.expiries, timer);
 }
 
 void mr_state_delete(mr_state *state, mr_state_caller *caller, mr_space space, mr_bytes subkey)

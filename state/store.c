@@ -14,7 +14,8 @@
 
 enum { LOCK_RETRY_MS = 20, SEGMENT_SIZE = 8 << 20 };
 
-/* The lock is polled, because a stop could not end a blocking flock. A stop ends the pause between tries at once. */
+/* The lock is polled, because a stop could not end a blocking flock: that takes a signal handler, which a library must
+ * not install in its host. A stop ends the pause between tries at once. */
 static bool lock_directory(mr_store *store, mr_error *err)
 {
     static const _Atomic bool never;
@@ -102,6 +103,17 @@ bool mr_store_start(mr_store *store, const char *const *operator_ids, uint32_t c
     return count == 0 || ((!store->config.directory || mr_applier_recover(store, err)) && mr_applier_start(store, err));
 }
 
+mr_stored_manifest mr_store_next_manifest(mr_store *store, uint64_t epoch, const mr_metadata_entry *metadata,
+                                          uint32_t count)
+{
+    mr_stored_manifest manifest = store->current;
+    manifest.shown.epoch = epoch;
+    manifest.shown.metadata = metadata;
+    manifest.shown.metadata_count = count;
+    manifest.changelog_end = mr_changelog_end(&store->changelog);
+    return manifest;
+}
+
 bool mr_store_commit(mr_store *store, uint64_t epoch, const mr_metadata_entry *metadata, uint32_t count, mr_error *err)
 {
     /* When RocksDB cannot keep up, epochs grow longer and the changelog does not, which bounds the time to recover. */
@@ -145,32 +157,4 @@ void mr_store_sizes(mr_store *store, uint64_t *rocksdb_bytes, uint64_t *changelo
 {
     *rocksdb_bytes = atomic_load(&store->rocksdb_bytes);
     *changelog_bytes = mr_changelog_size(&store->changelog);
-}
-
-void mr_store_set_loop(mr_store *store, uint32_t worker, mr_loop *loop)
-{
-    pthread_mutex_lock(&store->lock);
-    store->loops[worker] = loop;
-    pthread_mutex_unlock(&store->lock);
-}
-
-void mr_store_announce(mr_store *store)
-{
-    pthread_mutex_lock(&store->lock);
-    for (uint32_t i = 0; i < store->config.worker_count; i++)
-        if (store->loops[i])
-            mr_loop_wake(store->loops[i]);
-    pthread_cond_broadcast(&store->changed);
-    pthread_mutex_unlock(&store->lock);
-}
-
-void mr_store_fail(mr_store *store, const mr_error *why)
-{
-    pthread_mutex_lock(&store->lock);
-    if (!atomic_load(&store->failed)) {
-        store->failure = *why;
-        atomic_store(&store->failed, true);
-    }
-    pthread_mutex_unlock(&store->lock);
-    mr_store_announce(store);
 }

@@ -43,12 +43,6 @@ void mr_timers_free(mr_state *state)
         mr_buf_free(&state->timers.groups[group].key);
 }
 
-static mr_entry_name name_of(const mr_state *state, mr_key key, const int64_t *time_us)
-{
-    return mr_entry_table_name(&state->table, key, MR_SPACE_TIMERS,
-                               (mr_bytes){ (const char *)time_us, sizeof *time_us });
-}
-
 static inline mr_entry *find(mr_state *state, mr_key key, int64_t time_us, mr_entry_name *name)
 {
     if (state->timers.expiries.count)
@@ -62,22 +56,6 @@ static bool may_be_cold(const mr_state *state, mr_key key, int64_t time_us)
     return cold->exists && time_us >= cold->time_us;
 }
 
-static void arm(mr_state *state, mr_entry *entry)
-{
-    mr_wheel_add(&state->timers.wheel, mr_entry_timer(entry));
-    entry->flags = (entry->flags & ~MR_ENTRY_ABSENT) | MR_ENTRY_PLACED;
-}
-
-mr_entry *mr_timers_add(mr_state *state, mr_key key, int64_t time_us)
-{
-    mr_entry_name name = name_of(state, key, &time_us);
-    mr_entry *entry = mr_entry_table_find(&state->table, &name); /* The search also counts the key's timers. */
-    MR_ASSERT(!entry);
-    entry = mr_entry_create(state, &name, 0, false);
-    arm(state, entry);
-    return entry;
-}
-
 static void delete_timer(mr_state *state, mr_entry *entry)
 {
     if (entry->flags & MR_ENTRY_PLACED)
@@ -88,7 +66,7 @@ static void delete_timer(mr_state *state, mr_entry *entry)
 
 void mr_state_set_timer(mr_state *state, mr_state_caller *caller, int64_t time_us)
 {
-    mr_entry_name name = name_of(state, caller->key, &time_us);
+    mr_entry_name name = mr_timer_name(state, caller->key, &time_us);
     mr_entry *entry = find(state, caller->key, time_us, &name);
     if (entry && entry->flags & MR_ENTRY_PLACED)
         return;
@@ -97,12 +75,12 @@ void mr_state_set_timer(mr_state *state, mr_state_caller *caller, int64_t time_u
         entry->flags |= may_be_cold(state, caller->key, time_us) ? 0 : MR_ENTRY_FRESH;
     }
     mr_entry_touch(state, entry);
-    arm(state, entry);
+    mr_timer_arm(state, entry);
 }
 
 void mr_state_cancel_timer(mr_state *state, mr_state_caller *caller, int64_t time_us)
 {
-    mr_entry_name name = name_of(state, caller->key, &time_us);
+    mr_entry_name name = mr_timer_name(state, caller->key, &time_us);
     mr_entry *entry = find(state, caller->key, time_us, &name);
     if (entry ? entry->flags & MR_ENTRY_PLACED : may_be_cold(state, caller->key, time_us))
         delete_timer(state, entry ? entry : mr_entry_create(state, &name, 0, false));
@@ -139,7 +117,7 @@ bool mr_timers_evict(mr_state *state, mr_entry *entry)
 static void load_page(mr_state *state, uint32_t group)
 {
     const mr_cold_timers *cold = &state->timers.groups[group];
-    mr_cold_read *read = mr_cold_reader_open(&state->shard->fetcher);
+    mr_cold_read *read = mr_cold_reader_open(&state->shard->cold_reader);
     mr_stored_timer(&read->request.key, state->id, group, cold->time_us, mr_buf_bytes(&cold->key));
     read->request.kind = MR_DISK_READ_FORWARD;
     read->request.prefix_size = MR_TIMER_PREFIX_SIZE;
@@ -148,7 +126,7 @@ static void load_page(mr_state *state, uint32_t group)
     read->caller = NULL;
     read->take_page = mr_timers_take_page;
     read->group = group;
-    mr_cold_reader_submit(&state->shard->fetcher, read);
+    mr_cold_reader_submit(&state->shard->cold_reader, read);
 }
 
 /* Reads pages for the key groups that hold the wheel up, then for those that soon will. A group's next page is read
@@ -172,9 +150,9 @@ static void load_due_pages(mr_state *state)
 static void take_stored(mr_state *state, mr_bytes key_bytes, int64_t time_us)
 {
     mr_key key = mr_key_of(key_bytes);
-    mr_entry_name name = name_of(state, key, &time_us);
+    mr_entry_name name = mr_timer_name(state, key, &time_us);
     if (!find(state, key, time_us, &name))
-        arm(state, mr_entry_create(state, &name, 0, false));
+        mr_timer_arm(state, mr_entry_create(state, &name, 0, false));
 }
 
 void mr_timers_preload(mr_state *state, uint32_t group, mr_bytes time_and_key)
@@ -220,11 +198,12 @@ void mr_timers_take_page(mr_cold_read *read)
         take_stored(state, row.key, time_us);
     }
     review_bounds(&state->timers);
-    mr_cold_reader_close(&state->shard->fetcher, read);
+    mr_cold_reader_close(&state->shard->cold_reader, read);
 }
 
-/* A timer is in its key's bucket, so its hash leads to what the operator is about to read. */
-void mr_timers_prefetch(mr_state *state, const mr_wheel *wheel, const mr_timer *timer)
+/* Prefetches for this timer and those after it. A timer is in its key's bucket, so its hash leads to what the operator
+ * is about to read. */
+static void prefetch(mr_state *state, const mr_wheel *wheel, const mr_timer *timer)
 {
     if (state->timers.prefetched_count) {
         state->timers.prefetched_count--;
@@ -240,6 +219,24 @@ void mr_timers_prefetch(mr_state *state, const mr_wheel *wheel, const mr_timer *
     mr_entry_table_prefetch(&state->table, hashes, count);
 }
 
+/* Deletes one value that has expired, if there is any. A deletion that must stay in memory needs an entry of its own,
+ * so in that case the value is split and its timer is left to fire. */
+static bool take_expired(mr_state *state, int64_t limit_us, bool *unfinished)
+{
+    mr_wheel *wheel = &state->timers.expiries;
+    mr_timer *timer = mr_wheel_due(wheel, limit_us, unfinished);
+    if (!timer)
+        return false;
+    prefetch(state, wheel, timer);
+    if (mr_state_has_nothing_cold(state) && mr_shard_is_ample(state->shard)) {
+        mr_wheel_remove(wheel, timer);
+        mr_entry_delete(state, mr_entry_of_timer(timer), false);
+    } else {
+        mr_expiry_split_slowly(state, mr_entry_of_timer(timer));
+    }
+    return true;
+}
+
 mr_timer_status mr_state_take_timer(mr_state *state, int64_t limit_us, mr_arena *arena, mr_key *key, int64_t *time_us)
 {
     mr_timers *timers = &state->timers;
@@ -247,13 +244,13 @@ mr_timer_status mr_state_take_timer(mr_state *state, int64_t limit_us, mr_arena 
     bool unfinished;
     mr_timer *timer = mr_wheel_due(&timers->wheel, MR_MIN(limit_us, timers->cold_us), &unfinished);
     if (timer) {
-        mr_timers_prefetch(state, &timers->wheel, timer);
+        prefetch(state, &timers->wheel, timer);
         *time_us = timer->time_us;
         *key = mr_key_of(mr_bytes_copy(arena, mr_entry_key(mr_entry_of_timer(timer))));
         delete_timer(state, mr_entry_of_timer(timer));
         return MR_TIMER_DUE;
     }
-    if (!unfinished && mr_expiry_take(state, limit_us, &unfinished))
+    if (!unfinished && take_expired(state, limit_us, &unfinished))
         return MR_TIMER_EXPIRED;
     if (unfinished)
         mr_loop_wake(state->shard->loop);

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "rt/checkpoint/bucket/shared.h"
+#include "state/damaged.h"
 
 enum { STOP_GRACE_MS = 10000, DOWNLOAD_ATTEMPTS = 5 };
 

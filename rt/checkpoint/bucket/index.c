@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "state/damaged.h"
 
 #define OWNER "bucket"
 #define GENERATION "generation"

@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "connectors/aws/parallel.h"
+#include "state/damaged.h"
 
 /* Each thread holds one extent in memory. */
 enum { BACKGROUND_THREADS = 4, DOWNLOAD_THREADS = 8 };

@@ -1,5 +1,6 @@
-/* state/fetcher.h: one shard's reads of RocksDB, which run on threads of their own and finish into the worker's loop.
- * Threads: the shard's worker makes every call. None blocks or locks, except that the first read starts the threads. */
+/* state/cold_reader.h: one shard's reads of RocksDB, which run on threads of their own and finish into the worker's
+ * loop. Threads: the shard's worker makes every call. None blocks or locks, except that the first read starts the
+ * threads. */
 #pragma once
 
 #include <semaphore.h>
@@ -7,7 +8,7 @@
 #include "state/list.h"
 #include "state/shared.h"
 
-enum { MR_FETCHER_THREADS = 2 };
+enum { MR_COLD_READER_THREADS = 2 };
 
 typedef struct mr_cold_read mr_cold_read;
 struct mr_cold_read {
@@ -25,7 +26,7 @@ struct mr_cold_read {
 typedef struct mr_cold_reader mr_cold_reader;
 
 typedef struct {
-    mr_cold_reader *fetcher;
+    mr_cold_reader *reader;
     pthread_t thread;
     sem_t has_work;
     _Atomic(mr_cold_read *) queued; /* Newest first. */
@@ -40,19 +41,19 @@ struct mr_cold_reader {
     uint32_t thread_count, spare_count;
     _Alignas(MR_CACHE_LINE) _Atomic(mr_cold_read *) finished; /* Newest first. */
     _Atomic bool closing;
-    mr_cold_reader_thread threads[MR_FETCHER_THREADS];
+    mr_cold_reader_thread threads[MR_COLD_READER_THREADS];
 };
 
-void mr_cold_reader_init(mr_cold_reader *fetcher, mr_store *store, mr_loop *loop);
-void mr_cold_reader_free(mr_cold_reader *fetcher); /* With every read that is still open. */
+void mr_cold_reader_init(mr_cold_reader *reader, mr_store *store, mr_loop *loop);
+void mr_cold_reader_free(mr_cold_reader *reader); /* With every read that is still open. */
 
 /* A read is opened with an empty key, filled in and submitted. Once it has been taken back and used, it is closed.
  * One that fails never comes back, and fails the store. */
-mr_cold_read *mr_cold_reader_open(mr_cold_reader *fetcher);
-void mr_cold_reader_submit(mr_cold_reader *fetcher, mr_cold_read *read);
-mr_cold_read *mr_cold_reader_take(mr_cold_reader *fetcher); /* NULL if none has finished. */
-void mr_cold_reader_close(mr_cold_reader *fetcher, mr_cold_read *read);
+mr_cold_read *mr_cold_reader_open(mr_cold_reader *reader);
+void mr_cold_reader_submit(mr_cold_reader *reader, mr_cold_read *read);
+mr_cold_read *mr_cold_reader_take(mr_cold_reader *reader); /* NULL if none has finished. */
+void mr_cold_reader_close(mr_cold_reader *reader, mr_cold_read *read);
 
 /* The last epoch whose entries may leave memory. An open read may have missed a later one, whose entries must
  * still be there to override what it brings. */
-uint64_t mr_cold_reader_evictable_epoch(const mr_cold_reader *fetcher);
+uint64_t mr_cold_reader_evictable_epoch(const mr_cold_reader *reader);
