@@ -17,28 +17,6 @@
 
 enum { CHANNEL_BYTES_MIN = 4 << 10, CHANNEL_BYTES_MAX = 128 << 10, EDGE_BYTES = 16 << 20 };
 
-void mr_job_wake_workers(mr_job *job)
-{
-    for (uint32_t i = 0; i < job->config.worker_count && job->loops[i]; i++)
-        mr_loop_wake(job->loops[i]);
-}
-
-/* The caller holds the lock. */
-static void enter(mr_job *job, mr_job_phase phase)
-{
-    if (phase > job->phase)
-        job->phase = phase;
-    pthread_cond_broadcast(&job->changed);
-}
-
-void mr_job_advance(mr_job *job, mr_job_phase phase)
-{
-    pthread_mutex_lock(&job->lock);
-    enter(job, phase);
-    pthread_mutex_unlock(&job->lock);
-    mr_job_wake_workers(job);
-}
-
 static void create_rings(mr_job *job)
 {
     size_t count = job->config.worker_count, capacity = CHANNEL_BYTES_MAX;
@@ -67,6 +45,7 @@ static mr_job *create(const mr_graph *graph, const mr_job_config *config)
     job->loops = MR_ARENA_ARRAY(&job->arena, mr_loop *, config->worker_count);
     job->stages = MR_ARENA_ARRAY(&job->arena, mr_stage_shared, job->topology.stage_count);
     job->input_times = MR_ARENA_ARRAY(&job->arena, mr_input_time, graph->node_count);
+    job->joined_tables = MR_ARENA_ARRAY(&job->arena, const mr_side_table *, graph->node_count);
     job->sinks = MR_ARENA_ARRAY(&job->arena, mr_sink *, graph->query_count);
     job->publish_refusals = MR_ARENA_ARRAY(&job->arena, _Atomic uint64_t, graph->query_count);
     job->restored = MR_ARENA_ARRAY(&job->arena, mr_restored, job->topology.operator_id_count);
@@ -214,9 +193,13 @@ static bool connect(mr_job *job, mr_error *err)
 static bool load_side_tables(mr_job *job, mr_error *err)
 {
     job->side_tables = job->config.side_tables;
-    return job->side_tables ||
-           mr_side_tables_open(job->topology.graph, &job->config, (mr_job_link){ fail_for_connector, NULL, job },
-                               &job->side_tables, err);
+    if (!job->side_tables &&
+        !mr_side_tables_open(job->topology.graph, &job->config, (mr_job_link){ fail_for_connector, NULL, job },
+                             &job->side_tables, err))
+        return false;
+    if (job->side_tables)
+        mr_side_tables_list(job->side_tables, job->joined_tables);
+    return true;
 }
 
 static bool start_workers(mr_job *job, mr_error *err)
@@ -263,41 +246,6 @@ mr_job *mr_job_start(const mr_graph *graph, const mr_job_config *config, mr_erro
     has_failed(job, err);
     destroy(job);
     return NULL;
-}
-
-void mr_job_stop(mr_job *job)
-{
-    MR_JOB_ANNOUNCE(job, job->requests.stop_ns = job->requests.stop_ns ? job->requests.stop_ns : mr_monotonic_ns());
-}
-
-void mr_job_checkpoint(mr_job *job)
-{
-    MR_JOB_ANNOUNCE(job, job->requests.epoch = atomic_load(&job->epochs.current) + 1);
-}
-
-void mr_job_fail(mr_job *job, const mr_error *why)
-{
-    pthread_mutex_lock(&job->lock);
-    if (!job->outcome.failed)
-        job->outcome.error = *why;
-    job->outcome.failed = true;
-    enter(job, MR_JOB_EXITING);
-    pthread_mutex_unlock(&job->lock);
-    mr_job_wake_workers(job);
-}
-
-void mr_job_add_totals(const mr_job *job, mr_job_totals *sum)
-{
-    sum->checkpoints += job->checkpointer.commit_count;
-    for (uint32_t i = 0; i < job->config.worker_count; i++) {
-        const __typeof__(job->workers->totals) *part = &job->workers[i].totals;
-        sum->read += part->read;
-        sum->written += part->written;
-        sum->late += part->late;
-        sum->tombstones += part->tombstones;
-        sum->future += part->future;
-        sum->cold_reads += part->cold_reads;
-    }
 }
 
 bool mr_job_finish(mr_job *job, mr_job_totals *totals, mr_error *err)

@@ -21,7 +21,7 @@ bool mr_node_ends_with_input(const mr_node *node)
            (node->kind == MR_NODE_AGGREGATE && node->emit == MR_EMIT_UPDATES);
 }
 
-/* Whether the node will emit nothing but what is under way. */
+/* Whether the node will emit no rows besides those that are already under way. */
 static bool has_ended(const mr_job *job, const mr_node *node)
 {
     if (mr_node_is_limit(node) && atomic_load(reached_epoch_of(job, node)))

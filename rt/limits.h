@@ -1,13 +1,13 @@
 /* rt/limits.h: ends a streaming job once a LIMIT has ended each of its queries, as if its inputs had ended.
- * A job with hooks goes on until their owner ends it. So does one under a test script, which has more steps. */
+ * A job with hooks goes on until its owner stops it. So does the job of a test script, which may have more steps. */
 #pragma once
 
 #include "rt/checkpoint/metadata.h"
 #include "rt/op.h"
 
-bool mr_node_is_limit(const mr_node *node); /* Of a stream. */
+bool mr_node_is_limit(const mr_node *node); /* A LIMIT over a stream. */
 
-bool mr_node_ends_with_input(const mr_node *node); /* It emits nothing later, as one with timers may. */
+bool mr_node_ends_with_input(const mr_node *node); /* False if it may emit after its input ends, as by timers. */
 
 /* How many rows a LIMIT takes in before it is reached. INT64_MAX for a node that has only an OFFSET. */
 static inline int64_t mr_limit_rows(const mr_node *limit)

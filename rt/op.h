@@ -35,7 +35,7 @@ typedef struct {
 
 typedef struct {
     const mr_settings *settings;
-    const struct mr_side_tables *side_tables;
+    const struct mr_side_table *joined_table; /* For a TABLE_JOIN. */
     uint32_t worker;
 } mr_op_env;
 

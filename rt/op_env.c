@@ -1,5 +1,17 @@
 /* rt/op_env.c: what rt/op.h tells an operator about its worker and its job. */
-#include "rt/stage.h"
+#include "rt/worker.h"
+
+static _Thread_local mr_worker *current;
+
+void mr_worker_set_current(mr_worker *worker)
+{
+    current = worker;
+}
+
+mr_worker *mr_worker_current(void)
+{
+    return current;
+}
 
 bool mr_op_was_restored(const mr_op *op)
 {
@@ -35,15 +47,4 @@ void mr_worker_note_waiting(mr_worker *worker, int64_t due_ns)
 void mr_worker_request_checkpoint(mr_worker *worker)
 {
     mr_job_checkpoint(worker->job);
-}
-
-mr_fiber *mr_fiber_of(mr_ctx *ctx)
-{
-    return mr_chain_fiber_of(ctx)->stack;
-}
-
-mr_lookahead_round mr_lookahead_round_of(mr_ctx *ctx)
-{
-    mr_chain_fiber *chain = mr_chain_fiber_of(ctx);
-    return (mr_lookahead_round){ chain->batch, chain->round, &chain->awaited };
 }

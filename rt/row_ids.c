@@ -18,7 +18,7 @@ static uint64_t add_text(uint64_t id, const char *text)
     return XXH3_64bits_withSeed(text, text ? strlen(text) : 0, id);
 }
 
-/* A record's timestamp tells it from the one that had its offset before the topic was made again. */
+/* The timestamp is included because a topic that is deleted and made again repeats its offsets. */
 static uint64_t record_id(const mr_origin *origin)
 {
     uint64_t partition = add_text(add_text(0, origin->partition->table->name), origin->partition->label);

@@ -8,8 +8,6 @@
 #include "rt/time/watermark.h"
 #include "sql/reuse.h"
 
-enum { TURNS_IN_A_SLICE = 128 };
-
 static mr_op *create_op(mr_stage *stage, const mr_node *node)
 {
     if (node->kind == MR_NODE_SINK)
@@ -18,8 +16,8 @@ static mr_op *create_op(mr_stage *stage, const mr_node *node)
         return mr_watermark_op_create(stage, node);
     const mr_job *job = stage->worker->job;
     const mr_op_class *class = mr_op_class_of(node);
-    mr_op *op =
-        class->create(node, &(mr_op_env){ job->config.settings, job->side_tables, mr_worker_number(stage->worker) });
+    mr_op *op = class->create(
+        node, &(mr_op_env){ job->config.settings, job->joined_tables[node->id], mr_worker_number(stage->worker) });
     op->on_row = class->on_row;
     op->class = class;
     op->node = node;
@@ -116,40 +114,4 @@ void mr_stage_pass_barrier(mr_chain_fiber *fiber, uint64_t epoch)
     stage->has_stopped = is_last && (job->config.checkpoint || !job->outcome.inputs_ended);
     if (job->config.hooks && is_last)
         job->config.hooks->passed_last_barrier(job->config.hooks, stage);
-}
-
-void mr_chain_fiber_init(mr_chain_fiber *fiber, mr_stage *stage, void (*run)(void *fiber))
-{
-    fiber->stage = stage;
-    fiber->stack = mr_fiber_create(run, fiber);
-    fiber->turns_until_yield = TURNS_IN_A_SLICE;
-    fiber->ctx.eval.arena = fiber->ctx.state.arena = &fiber->ctx.arena;
-    fiber->ctx.eval.error = &fiber->ctx.error;
-}
-
-void mr_chain_fiber_free(mr_chain_fiber *fiber)
-{
-    mr_fiber_destroy(fiber->stack);
-    mr_buf_free(&fiber->message);
-    mr_buf_free(&fiber->collected);
-    mr_buf_free(&fiber->ctx.staged);
-    mr_arena_free(&fiber->ctx.arena);
-}
-
-void mr_pause(mr_ctx *ctx)
-{
-    mr_chain_fiber *fiber = mr_chain_fiber_of(ctx);
-    if (--fiber->turns_until_yield > 0)
-        return;
-    fiber->turns_until_yield = TURNS_IN_A_SLICE;
-    fiber->stage->worker->progress++;
-    mr_chain_fiber_yield(fiber);
-}
-
-void mr_abort(mr_ctx *ctx)
-{
-    mr_chain_fiber *fiber = mr_chain_fiber_of(ctx);
-    mr_job_fail(fiber->stage->worker->job, &ctx->error);
-    for (;;)
-        mr_chain_fiber_yield(fiber);
 }

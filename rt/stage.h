@@ -29,7 +29,8 @@ struct mr_stage {
     void (*destroy)(mr_stage *stage);
     const mr_stage_plan *plan;
     mr_worker *worker;
-    mr_op **chains; /* The first operator of each. */
+    mr_reader *reader; /* Of a source stage, unless this worker reads nothing of the source. Otherwise NULL. */
+    mr_op **chains;    /* The first operator of each. */
     mr_edge_output *outputs;
     mr_tracker *trackers;
     mr_writer **writers;
@@ -64,8 +65,6 @@ struct mr_stage {
 mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, mr_error *err);
 mr_stage *mr_keyed_stage_create(mr_worker *worker, const mr_stage_plan *plan);
 mr_stage *mr_system_stage_create(mr_worker *worker, const mr_stage_plan *plan);
-
-const mr_reader *mr_stage_reader(const mr_stage *stage); /* Or NULL. */
 
 /* What the three kinds of stage have in common. */
 void mr_stage_init(mr_stage *stage, mr_worker *worker, const mr_stage_plan *plan);

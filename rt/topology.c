@@ -71,7 +71,7 @@ static void connect_chain(const mr_topology *topology, const mr_stage_plan *stag
     if (node)
         connect(edges, stage, &topology->stages[mr_topology_stage_of(topology, node)], true);
 
-    /* A query has one watermark, so each of its operators hears from each of its inputs. */
+    /* A query has one watermark, so each of its keyed operators needs an edge from each of its inputs. */
     for (uint32_t i = stage->index + 1; node && stage->kind != MR_STAGE_KEYED && i < topology->stage_count; i++) {
         const mr_stage_plan *other = &topology->stages[i];
         const mr_node *keyed = other->heads[0];
@@ -127,4 +127,17 @@ void mr_topology_build(mr_topology *topology, const mr_graph *graph)
 void mr_topology_free(mr_topology *topology)
 {
     mr_arena_free(&topology->arena);
+}
+
+bool mr_takes_record_times(const mr_node *node)
+{
+    return node->kind == MR_NODE_RECENT && node->reorders && node->timed.takes_record_times;
+}
+
+bool mr_edge_carries_progress(const mr_topology *topology, const mr_edge *edge)
+{
+    const mr_stage_plan *from = &topology->stages[edge->from], *to = &topology->stages[edge->to];
+    return (edge->carries_rows || mr_takes_record_times(to->heads[0])) && from->heads[0]->streaming &&
+           to->kind == MR_STAGE_KEYED && (to->heads[0]->reorders || to->heads[0]->feeds_reordering) &&
+           !to->heads[0]->query->reads_system;
 }

@@ -51,3 +51,6 @@ void mr_topology_build(mr_topology *topology, const mr_graph *graph);
 void mr_topology_free(mr_topology *topology);
 
 uint32_t mr_topology_stage_of(const mr_topology *topology, const mr_node *keyed);
+
+bool mr_takes_record_times(const mr_node *node);                                 /* See rt/time/record_times.h. */
+bool mr_edge_carries_progress(const mr_topology *topology, const mr_edge *edge); /* See rt/time/reorder.h. */

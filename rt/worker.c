@@ -8,13 +8,7 @@
 
 enum { REFUSAL_BYTES_MAX = 4 << 20 };
 
-static _Thread_local mr_worker *current;
 _Thread_local bool mr_worker_must_not_block;
-
-mr_worker *mr_worker_current(void)
-{
-    return current;
-}
 
 static bool open_writers(mr_worker *worker, mr_error *err)
 {
@@ -222,9 +216,10 @@ static bool work(mr_worker *worker, mr_error *err)
 
 void *mr_worker_run(void *argument)
 {
-    mr_worker *worker = current = argument;
+    mr_worker *worker = argument;
     mr_job *job = worker->job;
     mr_error err;
+    mr_worker_set_current(worker);
     if (!set_up(worker, &err))
         mr_job_fail(job, &err);
 

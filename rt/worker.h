@@ -135,7 +135,8 @@ struct mr_job {
     mr_store *store;             /* NULL with neither state nor a checkpoint. */
     mr_restored *restored;       /* By operator id. Counted only if the job is watched. */
     struct mr_side_tables *side_tables;
-    struct mr_rollbacks *rollbacks; /* NULL unless it reads a changing table. */
+    const struct mr_side_table **joined_tables; /* By the node id of a TABLE_JOIN. */
+    struct mr_rollbacks *rollbacks;             /* NULL unless it reads a changing table. */
     mr_worker *workers;
     mr_loop **loops;
     mr_ring **rings;                    /* By edge, sender and receiver. */
@@ -183,7 +184,8 @@ struct mr_job {
  * tests/blocking_calls.c says. */
 extern _Thread_local bool mr_worker_must_not_block;
 
-void *mr_worker_run(void *argument); /* An mr_worker. */
+void *mr_worker_run(void *argument);           /* An mr_worker. */
+void mr_worker_set_current(mr_worker *worker); /* For mr_worker_current, on the calling thread. */
 void mr_worker_report_now(mr_worker *worker);
 void mr_worker_report_last(mr_worker *worker);
 void mr_job_wake_workers(mr_job *job);

@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 
-#include "rt/changes/undo_log.h"
 #include "rt/ops/changing/touched.h"
 #include "rt/ops/spaces.h"
 #include "rt/row_ids.h"
@@ -41,6 +40,14 @@ bool mr_job_holds_upserts(const mr_job *job)
         if (mr_holds_upserts(job, job->topology.graph->queries[i]))
             return true;
     return false;
+}
+
+bool mr_explain_edit_after_crash(const mr_query *query, mr_error *err)
+{
+    mr_error_set(err, MR_FAULT_USAGE, query->root->where, "cannot change the columns of table \"%s\" after a crash",
+                 query->root->sink->table->name);
+    mr_error_cause(err, "The checkpoint has rows with the earlier columns, which that table may still need.");
+    return mr_error_hint(err, "Run the earlier query until it has caught up, stop it, and then change it.");
 }
 
 mr_held_upserts *mr_held_upserts_open(mr_op *op)

@@ -11,7 +11,8 @@
 typedef struct mr_held_upserts mr_held_upserts;
 
 bool mr_holds_upserts(const mr_job *job, const mr_query *query);
-bool mr_job_holds_upserts(const mr_job *job); /* Of any query. */
+bool mr_job_holds_upserts(const mr_job *job);                           /* Of any query. */
+bool mr_explain_edit_after_crash(const mr_query *query, mr_error *err); /* Returns false. */
 
 mr_held_upserts *mr_held_upserts_open(mr_op *op); /* In `start` of a CHANGES. NULL if it holds none. */
 void mr_held_upserts_add(mr_held_upserts *self, const mr_value *before, const mr_value *after, mr_ctx *ctx);

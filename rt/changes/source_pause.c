@@ -21,11 +21,11 @@ bool mr_source_takes_part_in_pauses(const mr_stage *source)
  * that is made during the walk over the stages shows in the counts. */
 static bool is_settled(const mr_job *job)
 {
-    uint64_t answered = mr_blames_answered(job);
+    uint64_t answered = atomic_load(&job->rollbacks->blames_answered);
     for (uint32_t i = 0; i < job->topology.stage_count; i++)
         if (job->rollbacks->is_awaited[i] && !mr_stage_is_idle_everywhere(job, i))
             return false;
-    return mr_blames_made(job) == answered;
+    return atomic_load(&job->rollbacks->blames_made) == answered;
 }
 
 /* The lock keeps a worker that was slow to look from ending the next pause. */

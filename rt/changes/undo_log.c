@@ -158,14 +158,6 @@ static bool check_boot(mr_job *job, const mr_query *query, const char *folder, c
            (mr_bytes_equal(mr_buf_bytes(&own), mr_buf_bytes(&last)) || explain_lost_notes(job, query, err));
 }
 
-bool mr_explain_edit_after_crash(const mr_query *query, mr_error *err)
-{
-    mr_error_set(err, MR_FAULT_USAGE, query->root->where, "cannot change the columns of table \"%s\" after a crash",
-                 query->root->sink->table->name);
-    mr_error_cause(err, "The checkpoint has rows with the earlier columns, which that table may still need.");
-    return mr_error_hint(err, "Run the earlier query until it has caught up, stop it, and then change it.");
-}
-
 static bool check_columns(mr_job *job, const mr_query *query, const char *folder, const char *file, mr_error *err)
 {
     const char *name = name_of(query, &job->arena);

@@ -15,7 +15,6 @@ struct mr_job;
 
 /* Before the workers start: gathers what the last run noted after its checkpoint. */
 MR_MUST_USE bool mr_undo_logs_recover(struct mr_job *job, mr_error *err);
-bool mr_explain_edit_after_crash(const mr_query *query, mr_error *err); /* Returns false. */
 
 /* In `start` of the CHANGES in front of a sink. *out stays NULL if the sink needs none. */
 MR_MUST_USE bool mr_undo_log_open(mr_op *op, mr_undo_log **out, mr_error *err);

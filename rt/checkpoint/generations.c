@@ -109,7 +109,8 @@ void mr_generations_add_calls(mr_call_history *history, const mr_node *node, con
                    name_fields(&aggregates, numbers, true, arena));
 }
 
-/* A column is named by a hash of its lineage, its type and how many such come before it. Unread ones are all null. */
+/* A column is named by a hash of its lineage, its type and how many columns before it have the same two. Columns that
+ * nothing reads are all null. */
 void mr_generations_add_columns(mr_call_history *history, const mr_node *node, mr_arena *arena)
 {
     const mr_node *stored = node->kind == MR_NODE_CHANGES ? node->inputs[0] : node;

@@ -43,14 +43,31 @@ struct mr_edge_output {
     const mr_chain_fiber *step_owner; /* Then: the call whose step is open. Others wait to send. */
 };
 
-bool mr_edge_carries_progress(const mr_topology *topology, const mr_edge *edge);
+/* exchange.c. The last operator of a chain that leads from `input` into `keyed`. */
+mr_op *mr_exchange_op_create(mr_stage *stage, const mr_node *keyed, const mr_node *input, const mr_op_class *class);
 
+/* The rest is in output.c. */
 void mr_outputs_create(mr_stage *stage);
 mr_edge_output *mr_output_to(mr_stage *stage, const mr_stage_plan *to); /* Or NULL. */
 void mr_output_set_watermark(mr_edge_output *output, int64_t watermark_us);
 
-/* The last operator of a chain that leads from `input` into `keyed`. */
-mr_op *mr_exchange_op_create(mr_stage *stage, const mr_node *keyed, const mr_node *input, const mr_op_class *class);
+enum { MR_MESSAGE_GAP_BYTES = 8 };
+
+/* Returns the buffer to append a row's key and columns to. It starts with a gap, so a begun message is never empty. */
+static inline mr_buf *mr_output_begin_row(mr_chain_fiber *fiber)
+{
+    enum { MESSAGE_BUFFER_KEPT_MAX = 1 << 20 };
+    if (MR_UNLIKELY(fiber->message.capacity > MESSAGE_BUFFER_KEPT_MAX))
+        mr_buf_free(&fiber->message);
+    fiber->message.size = 0;
+    mr_buf_reserve(&fiber->message, MR_MESSAGE_GAP_BYTES);
+    fiber->message.size = MR_MESSAGE_GAP_BYTES;
+    return &fiber->message;
+}
+
+/* Sends the row that has been begun. */
+void mr_output_send_row(mr_chain_fiber *fiber, mr_edge_output *output, uint32_t receiver, uint32_t port,
+                        size_t key_size, uint64_t hash);
 /* Sends a row, or an update's two rows, that are packed already: rt/changes/change.h. */
 void mr_output_send_packed(mr_chain_fiber *fiber, mr_edge_output *output, uint32_t port, mr_bytes key, mr_bytes first,
                            mr_bytes second);

@@ -130,6 +130,13 @@ static inline bool mr_keyed_is_quiet(const mr_keyed_stage *self)
     return mr_keyed_has_finished_calls(self) && !mr_keyed_has_due_rows(self);
 }
 
+static inline void mr_keyed_open_step(mr_keyed_stage *self)
+{
+    if (!self->step.is_open && self->node->steps != MR_STEPS_EACH)
+        self->step.opened_us = mr_keyed_clock_us(self);
+    self->step.is_open = true;
+}
+
 /* fibers.c */
 /* Sets the fiber's context for a row or a timer, and copies its key and packed columns into the fiber's arena. Returns
  * the columns. The message may then go. */
@@ -150,6 +157,13 @@ bool mr_keyed_turn_is_over(const mr_keyed_stage *self); /* Whether the stage has
 int64_t mr_keyed_time_in_turn(mr_keyed_stage *self, int64_t time_us);
 bool mr_keyed_takes_turn(mr_keyed_stage *self, const mr_envelope *envelope); /* False if the message must wait. */
 
+/* Whether the stage has run every effect of the records that have been read so far. */
+static inline bool mr_keyed_is_settled(const mr_keyed_stage *self)
+{
+    return self->stage.in_lockstep ? mr_keyed_turn_is_over(self)
+                                   : mr_keyed_is_quiet(self) && mr_inbox_is_settled(&self->inbox);
+}
+
 /* timers.c */
 void mr_keyed_advance_time(mr_keyed_stage *self, bool by_clock); /* An operator on the clock needs `by_clock`. */
 void mr_keyed_review_backlog(mr_keyed_stage *self);              /* For an operator on the clock. */
@@ -160,9 +174,6 @@ void mr_keyed_forward_watermark(mr_keyed_stage *self);
 void mr_keyed_wake_for_next_timer(mr_keyed_stage *self);
 
 /* steps.c */
-/* Whether the stage has run every effect of the records that have been read so far. */
-bool mr_keyed_is_settled(const mr_keyed_stage *self);
-void mr_keyed_open_step(mr_keyed_stage *self);
 /* Whether a row belongs to the open step. A step holds the rows of one record, and those of the timers that one move of
  * the watermark fired, so rows that have piled up give the same updates as rows that come singly. */
 bool mr_keyed_joins_step(mr_keyed_stage *self, const mr_origin *origin);

@@ -18,12 +18,6 @@ static void hold_sources(mr_keyed_stage *self, bool holds)
     self->step.held_ns = holds ? now_ns : 0;
 }
 
-bool mr_keyed_is_settled(const mr_keyed_stage *self)
-{
-    return self->stage.in_lockstep ? mr_keyed_turn_is_over(self)
-                                   : mr_keyed_is_quiet(self) && mr_inbox_is_settled(&self->inbox);
-}
-
 /* All static rows are one step, however many readers give them. */
 static bool has_unread_static_rows(mr_job *job)
 {
@@ -51,13 +45,6 @@ static void review_whole_step(mr_keyed_stage *self)
     if (!self->step.held_ns && now_ns - self->step.opened_ns >= MR_MAX(HOLD_AFTER_MIN_NS, self->step.hold_after_ns))
         hold_sources(self, true);
     mr_worker_wake_at(self->stage.worker, now_ns + MR_SETTLE_POLL_NS);
-}
-
-void mr_keyed_open_step(mr_keyed_stage *self)
-{
-    if (!self->step.is_open && self->node->steps != MR_STEPS_EACH)
-        self->step.opened_us = mr_keyed_clock_us(self);
-    self->step.is_open = true;
 }
 
 bool mr_keyed_joins_step(mr_keyed_stage *self, const mr_origin *origin)

@@ -14,11 +14,6 @@ static int64_t lag_of(const mr_partition *partition)
     return MR_MAX(atomic_load(&partition->known_end) - partition->position, 0);
 }
 
-static int64_t earlier(int64_t a_ns, int64_t b_ns) /* 0 is never. */
-{
-    return a_ns && b_ns ? MR_MIN(a_ns, b_ns) : a_ns + b_ns;
-}
-
 static void add_operators(mr_report *report, const mr_stage *stage)
 {
     for (uint32_t i = 0; i < stage->plan->head_count; i++) {
@@ -38,7 +33,7 @@ static void add_operators(mr_report *report, const mr_stage *stage)
                 node->restored = stage->worker->job->restored[stage->plan->state_index];
             }
             if (op->node->kind == MR_NODE_TABLE_JOIN)
-                node->is_stale = mr_side_tables_find(stage->worker->job->side_tables, op->node)->is_stale;
+                node->is_stale = stage->worker->job->joined_tables[op->node->id]->is_stale;
         }
     }
 }
@@ -81,8 +76,8 @@ static void add_outputs(mr_report *report, mr_worker *worker)
         query->accepted += output->writer->accepted;
         query->settled += output->acks.finished;
         query->written += output->acks.written;
-        query->waiting_since_ns =
-            earlier(query->waiting_since_ns, mr_acks_waiting_since_ns(&output->acks, output->writer, report->taken_ns));
+        query->waiting_since_ns = mr_earlier_ns(
+            query->waiting_since_ns, mr_acks_waiting_since_ns(&output->acks, output->writer, report->taken_ns));
         query->refused += output->refused;
         query->waits += output->waits;
         if (output->sampler)
@@ -94,7 +89,7 @@ static void add_worker(mr_report *report, mr_worker *worker)
 {
     for (uint32_t i = 0; i < worker->job->topology.stage_count; i++) {
         const mr_stage *stage = worker->stages[i];
-        const mr_reader *reader = mr_stage_reader(stage);
+        const mr_reader *reader = stage->reader;
         add_operators(report, stage);
         if (reader)
             add_partitions(report, reader);
@@ -168,7 +163,8 @@ void mr_report_add_waits(mr_report *sum, const mr_report *part, const mr_graph *
         into->is_stale |= node->is_stale;
     }
     for (uint32_t i = 0; i < graph->query_count; i++)
-        sum->queries[i].waiting_since_ns = earlier(sum->queries[i].waiting_since_ns, part->queries[i].waiting_since_ns);
+        sum->queries[i].waiting_since_ns =
+            mr_earlier_ns(sum->queries[i].waiting_since_ns, part->queries[i].waiting_since_ns);
     sum->holds_sources |= part->holds_sources;
     sum->resumed |= part->resumed;
 }

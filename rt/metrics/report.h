@@ -80,3 +80,9 @@ void mr_report_sort_partitions(mr_report *report);
 
 /* Whether the node is the first SCAN of its input. Several queries may scan one input, which is reported once. */
 bool mr_is_first_scan(const mr_graph *graph, const mr_node *node);
+
+/* The earlier of two times, where 0 stands for never. */
+static inline int64_t mr_earlier_ns(int64_t a_ns, int64_t b_ns)
+{
+    return a_ns && b_ns ? MR_MIN(a_ns, b_ns) : a_ns + b_ns;
+}

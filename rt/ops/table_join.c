@@ -31,7 +31,7 @@ static mr_op *create(const mr_node *node, const mr_op_env *env)
     self->plan = node->join.plan;
     self->broadcast = &self->plan->sides[self->plan->broadcast->side];
     self->own = &self->plan->sides[1 - self->plan->broadcast->side];
-    self->table = mr_side_tables_find(env->side_tables, node);
+    self->table = env->joined_table;
     self->reader = &self->table->rcu.readers[env->worker];
     return &self->op;
 }

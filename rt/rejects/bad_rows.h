@@ -1,5 +1,4 @@
-/* rt/rejects/bad_rows.h: the ways into system.rejected and system.late. mr_reject and mr_late, of rt/op.h, are here
- * too. */
+/* rt/rejects/bad_rows.h: the ways into system.rejected and system.late. mr_late, of rt/op.h, is here too. */
 #pragma once
 
 #include "rt/stage.h"

@@ -12,7 +12,7 @@
 #include "rt/tables/large_values.h"
 #include "rt/tables/loader.h"
 
-enum { STOP_POLL_NS = 20 * 1000 * 1000, COLLECT_POLL_NS = 10 * 1000 * 1000, LOAD_TRIES_MAX = 5 };
+enum { COLLECT_POLL_NS = 10 * 1000 * 1000, LOAD_TRIES_MAX = 5 };
 
 /* One copy of a side's rows, and the job that fills it. */
 typedef struct {
@@ -39,7 +39,8 @@ typedef struct {
     enum { LOAD, SETTLE } kind;
     const mr_table *table; /* To load; NULL for all. */
     mr_error *err;
-    bool done, succeeded;
+    _Atomic bool done;
+    bool succeeded;
 } request;
 
 struct mr_side_tables {
@@ -282,7 +283,7 @@ static void *run_loader(void *argument)
             pthread_mutex_unlock(&tables->lock);
             asked->succeeded = serve(tables, asked);
             pthread_mutex_lock(&tables->lock);
-            asked->done = true;
+            mr_stop_set(&asked->done);
             tables->request = NULL;
             pthread_cond_broadcast(&tables->changed);
             continue;
@@ -318,11 +319,15 @@ static bool ask(mr_side_tables *tables, request asked, const _Atomic bool *stopp
         pthread_cond_wait(&tables->changed, &tables->lock);
     tables->request = &asked;
     pthread_cond_broadcast(&tables->changed);
-    while (!asked.done) {
-        if (stopping && atomic_load(stopping) && !tables->closing)
+    if (stopping) {
+        pthread_mutex_unlock(&tables->lock);
+        mr_await_either(stopping, &asked.done);
+        pthread_mutex_lock(&tables->lock);
+        if (!asked.done)
             start_closing(tables);
-        mr_cond_wait_until(&tables->changed, &tables->lock, mr_monotonic_ns() + STOP_POLL_NS);
     }
+    while (!asked.done)
+        pthread_cond_wait(&tables->changed, &tables->lock);
     pthread_mutex_unlock(&tables->lock);
     return asked.succeeded;
 }
@@ -370,12 +375,10 @@ bool mr_side_tables_open(const mr_graph *graph, const mr_job_config *config, mr_
     return false;
 }
 
-const mr_side_table *mr_side_tables_find(const mr_side_tables *tables, const mr_node *join)
+void mr_side_tables_list(const mr_side_tables *tables, const mr_side_table **by_node)
 {
-    const side *table = tables->sides;
-    while (table->node != join)
-        table++;
-    return &table->shared;
+    for (const side *table = tables->sides; table < tables->sides + tables->side_count; table++)
+        by_node[table->node->id] = &table->shared;
 }
 
 bool mr_side_tables_reload(mr_side_tables *tables, const mr_table *table, mr_error *err)

@@ -13,13 +13,13 @@ MR_MUST_USE bool mr_side_tables_open(const mr_graph *graph, const mr_job_config 
                                      mr_side_tables **out, mr_error *err);
 
 /* One join's table, as the workers read it: enter the RCU, and then load `rows`. */
-typedef struct {
+typedef struct mr_side_table {
     mr_rcu rcu; /* With a reader for each worker. */
     mr_broadcast_rows *_Atomic rows;
     _Atomic bool is_stale; /* The last refresh failed. */
 } mr_side_table;
 
-const mr_side_table *mr_side_tables_find(const mr_side_tables *tables, const mr_node *join);
+void mr_side_tables_list(const mr_side_tables *tables, const mr_side_table **by_node); /* Sets those of the joins. */
 
 /* Loads again every side that reads this table. */
 MR_MUST_USE bool mr_side_tables_reload(mr_side_tables *tables, const mr_table *table, mr_error *err);

@@ -2,18 +2,13 @@
 
 enum { INTERVAL_NS = 5 * 1000 * 1000, PATIENCE_NS = 1000 * 1000 * 1000 };
 
-static mr_reader *reader_of(const mr_stage *stage)
-{
-    return (mr_reader *)mr_stage_reader(stage);
-}
-
 static void ask(mr_stage *stage, int64_t now_us)
 {
     for (uint32_t i = 0; i < stage->tracker_count; i++)
         stage->trackers[i].listing_us = mr_tracker_input_time_us(stage, &stage->trackers[i], now_us);
     stage->listing_ns = mr_monotonic_ns();
     stage->awaits_listing = true;
-    reader_of(stage)->list_partitions(reader_of(stage));
+    stage->reader->list_partitions(stage->reader);
 }
 
 static void raise_limit(mr_stage *stage, mr_tracker *tracker, int64_t time_us)
@@ -24,7 +19,7 @@ static void raise_limit(mr_stage *stage, mr_tracker *tracker, int64_t time_us)
 
 static void take_answer(mr_stage *stage)
 {
-    mr_reader *reader = reader_of(stage);
+    mr_reader *reader = stage->reader;
     mr_listed listed = reader->listed(reader);
     stage->awaits_listing &= listed == MR_LISTED_NOT_YET;
     for (uint32_t i = 0; i < stage->tracker_count; i++) {
@@ -38,7 +33,7 @@ static void take_answer(mr_stage *stage)
 
 void mr_listings_poll(mr_stage *stage, int64_t now_us)
 {
-    if (stage->in_backlog || !reader_of(stage)->partition_count)
+    if (stage->in_backlog || !stage->reader->partition_count)
         return;
     if (stage->awaits_listing)
         take_answer(stage);

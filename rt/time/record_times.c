@@ -10,11 +10,6 @@
 
 enum { PENDING_BYTES_MAX = 128 << 20 };
 
-bool mr_takes_record_times(const mr_node *node)
-{
-    return node->kind == MR_NODE_RECENT && node->reorders && node->timed.takes_record_times;
-}
-
 void mr_record_times_init(mr_record_times *self, const mr_job *job)
 {
     bool is_scripted = job->config.clock->manual && !job->config.available_now; /* A script moves the clock itself. */

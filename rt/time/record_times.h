@@ -24,8 +24,6 @@ typedef struct {
     mr_buf restored; /* The times from the checkpoint, which the other workers copy. */
 } mr_record_times;
 
-bool mr_takes_record_times(const mr_node *node);
-
 void mr_record_times_init(mr_record_times *self, const mr_job *job);
 void mr_record_times_free(mr_record_times *self);
 

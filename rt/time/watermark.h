@@ -37,7 +37,19 @@ struct mr_tracker {
     bool saw_rows, is_silent;
 };
 
-mr_op *mr_watermark_op_create(mr_stage *stage, const mr_node *node);
+mr_op *mr_watermark_op_create(mr_stage *stage, const mr_node *node); /* watermark_op.c */
+
+void mr_tracker_find_lowest(mr_stage *stage, mr_tracker *tracker, uint32_t start); /* Partition `start` has risen. */
+
+static inline void mr_tracker_raise(mr_stage *stage, mr_tracker *tracker, uint32_t partition, int64_t time_us)
+{
+    int64_t before_us = tracker->times_us[partition];
+    if (time_us <= before_us)
+        return;
+    tracker->times_us[partition] = time_us;
+    if (before_us == tracker->lowest_us)
+        mr_tracker_find_lowest(stage, tracker, partition);
+}
 
 void mr_trackers_grow(mr_stage *stage, uint32_t partition_count);
 void mr_trackers_share(mr_stage *stage, int64_t now_us); /* Publishes its highest times to the other workers. */
