@@ -13,12 +13,12 @@
 #include "rt/tables/side_tables.h"
 
 enum {
-    TEND_MS = 20,
+    GROUP_POLL_MS = 20,
     RETRY_MS = 1000, /* Time to hear that the task has gone to another. */
-    TIDY_MS = 5000,
+    HOUSEKEEPING_MS = 5000,
     STANDBYS_MS = 15000, /* How long a process that is leaving waits for them to be ready… */
     RELAY_MS = 5000,     /* …and then to catch up. */
-    SURVEY_MS = 200,
+    DESCRIBE_GROUP_MS = 200,
 };
 
 static int64_t in_ms(int64_t ms)
@@ -95,7 +95,7 @@ static void note_unused_properties(const mr_cluster *cluster, const mr_table *si
     }
 }
 
-static bool reach_exact_sinks(mr_cluster *cluster, mr_error *err)
+static bool reach_exactly_once_sinks(mr_cluster *cluster, mr_error *err)
 {
     const mr_graph *graph = cluster->routes->topology.graph;
     for (uint32_t i = 0; i < graph->query_count; i++) {
@@ -103,11 +103,11 @@ static bool reach_exact_sinks(mr_cluster *cluster, mr_error *err)
         if (!output->by_epoch)
             continue;
         note_unused_properties(cluster, output->table);
-        mr_exact_sink sink = { output,
-                               { .table = output->table,
-                                 .encoder = output->connector_data,
-                                 .topic = mr_option_text(output->table, "topic", NULL),
-                                 .stopping = cluster->config.stopping } };
+        mr_exactly_once_sink sink = { output,
+                                      { .table = output->table,
+                                        .encoder = output->connector_data,
+                                        .topic = mr_option_text(output->table, "topic", NULL),
+                                        .stopping = cluster->config.stopping } };
         mr_kafka_client *client = mr_kafka_sink_connect(&sink.kafka, 0, err);
         bool reached = client && mr_message_encoder_prepare(sink.kafka.encoder, sink.kafka.stopping, err) &&
                        mr_kafka_sink_describe_topic(&sink.kafka, err);
@@ -116,7 +116,7 @@ static bool reach_exact_sinks(mr_cluster *cluster, mr_error *err)
         mr_kafka_client_close(atomic_exchange(&sink.kafka.spare, NULL));
         if (!reached)
             return false;
-        MR_ARENA_PUSH(&cluster->arena, cluster->exact_sinks, cluster->exact_sink_count, sink);
+        MR_ARENA_PUSH(&cluster->arena, cluster->exactly_once_sinks, cluster->exactly_once_sink_count, sink);
     }
     return true;
 }
@@ -162,7 +162,7 @@ static void destroy(mr_cluster *cluster)
     if (cluster->temporary)
         mr_dir_remove(cluster->temporary);
     free(cluster->temporary);
-    mr_arena_free(&cluster->departed.arena);
+    mr_arena_free(&cluster->ended_tasks.arena);
     mr_arena_free(&cluster->contract.arena);
     mr_arena_free(&cluster->arena);
     free(cluster);
@@ -184,13 +184,13 @@ mr_cluster *mr_cluster_join(const mr_routes *routes, const mr_job_config *config
     *cluster = (mr_cluster){ .routes = routes,
                              .config = *config,
                              .settings = *config->settings,
-                             .tidied_ns = mr_monotonic_ns(),
+                             .housekeeping_ns = mr_monotonic_ns(),
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .changed = PTHREAD_COND_INITIALIZER };
     derive_table(cluster);
     if (claim_directory(cluster, err) && (cluster->client = mr_kafka_tail_connect(&cluster->table, err)) &&
-        reach_exact_sinks(cluster, err) && mr_cluster_prepare_topics(cluster, err) && choose_clients(cluster, err) &&
-        enter_group(cluster, err))
+        reach_exactly_once_sinks(cluster, err) && mr_cluster_prepare_topics(cluster, err) &&
+        choose_clients(cluster, err) && enter_group(cluster, err))
         return cluster;
     destroy(cluster);
     return NULL;
@@ -235,7 +235,7 @@ static void follow_assignment(mr_cluster *cluster, uint32_t index)
         fail(cluster, &err);
 }
 
-static void trim_exchanges(mr_cluster *cluster)
+static void trim_repartition_topics(mr_cluster *cluster)
 {
     const mr_routes *routes = cluster->routes;
     mr_arena arena = { 0 };
@@ -254,7 +254,7 @@ static void trim_exchanges(mr_cluster *cluster)
     mr_arena_free(&arena);
     bool lasts = code == MR_KAFKA_TOPIC_AUTHORIZATION_FAILED || code == MR_KAFKA_POLICY_VIOLATION ||
                  code == MR_KAFKA_LOCAL_UNSUPPORTED_FEATURE;
-    if (!lasts || !mr_kafka_outage_should_warn(&cluster->trim_trouble))
+    if (!lasts || !mr_kafka_outage_should_warn(&cluster->trim_outage))
         return;
     mr_error warning;
     mr_error_set(&warning, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not trim the exchange topics of cluster \"%s\"",
@@ -276,10 +276,10 @@ static void remove_old_caches(mr_cluster *cluster)
     mr_arena_free(&arena);
 }
 
-bool mr_cluster_tend(mr_cluster *cluster)
+bool mr_cluster_poll(mr_cluster *cluster)
 {
     mr_error err;
-    if (!mr_kafka_member_poll(&cluster->member, TEND_MS, &err))
+    if (!mr_kafka_member_poll(&cluster->member, GROUP_POLL_MS, &err))
         fail(cluster, &err);
     if (cluster->member.was_lost)
         mr_log(MR_LOG_WARNING, "group \"%s\" has gone on without this process, which drops its tasks and joins again",
@@ -290,16 +290,16 @@ bool mr_cluster_tend(mr_cluster *cluster)
         has_tasks |= cluster->tasks[index] != NULL;
     }
     cluster->member.was_lost = false;
-    if (in_ms(-TIDY_MS) >= cluster->tidied_ns) {
+    if (in_ms(-HOUSEKEEPING_MS) >= cluster->housekeeping_ns) {
         mr_kafka_client_poll(cluster->client);
         if (!mr_cluster_check_topic_ids(cluster, NULL, &err))
             fail(cluster, &err);
-        trim_exchanges(cluster);
+        trim_repartition_topics(cluster);
         if (has_tasks)
             remove_old_caches(cluster);
         if (mr_cluster_has_reached_limits(cluster))
             return false;
-        cluster->tidied_ns = mr_monotonic_ns();
+        cluster->housekeeping_ns = mr_monotonic_ns();
     }
     return !cluster->failed;
 }
@@ -338,9 +338,9 @@ static void commit_all(mr_cluster *cluster)
 }
 
 /* Lets the tasks run until they reach a phase, for as long as the group has other members to take them. */
-static void run_on_for_others(mr_cluster *cluster, mr_task_phase until, int64_t patience_ms)
+static void run_on_for_others(mr_cluster *cluster, mr_task_phase until, int64_t timeout_ms)
 {
-    int64_t deadline_ns = in_ms(patience_ms);
+    int64_t deadline_ns = in_ms(timeout_ms);
     while (!cluster->failed && !all_have_reached(cluster, until) && mr_monotonic_ns() < deadline_ns) {
         mr_arena arena = { 0 };
         int members = mr_kafka_describe_group(&cluster->member, cluster->client, &arena,
@@ -348,7 +348,7 @@ static void run_on_for_others(mr_cluster *cluster, mr_task_phase until, int64_t 
         mr_arena_free(&arena);
         if (members <= 0)
             return;
-        await_phase(cluster, until, MR_MIN(in_ms(SURVEY_MS), deadline_ns), true);
+        await_phase(cluster, until, MR_MIN(in_ms(DESCRIBE_GROUP_MS), deadline_ns), true);
     }
 }
 
@@ -364,7 +364,7 @@ bool mr_cluster_leave(mr_cluster *cluster, mr_job_totals *totals, mr_error *err)
     if (!cluster->failed)
         commit_all(cluster);
     run_on_for_others(cluster, MR_TASK_ENDING, RELAY_MS);
-    trim_exchanges(cluster);
+    trim_repartition_topics(cluster);
     for (uint32_t index = 0; index < cluster->task_count; index++) {
         mr_cluster_task *task = cluster->tasks[index];
         if (task && task->phase < MR_TASK_RELAYING)

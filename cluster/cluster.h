@@ -19,7 +19,7 @@ mr_cluster *mr_cluster_join(const mr_routes *routes, const mr_job_config *config
 
 /* Follows the group for some tens of milliseconds, starting and ending tasks. False once this process has failed, or
  * a LIMIT has ended every query. */
-MR_MUST_USE bool mr_cluster_tend(mr_cluster *cluster);
+MR_MUST_USE bool mr_cluster_poll(mr_cluster *cluster);
 
 /* Commits, leaves the group, and frees it. False if this process has failed. Adds to `totals`. */
 MR_MUST_USE bool mr_cluster_leave(mr_cluster *cluster, mr_job_totals *totals, mr_error *err);

@@ -33,10 +33,10 @@ static mr_writer *open_writer(mr_sink *sink, uint32_t worker, mr_error *err)
 void mr_held_outputs_create(mr_cluster_task *task)
 {
     const mr_cluster *cluster = task->cluster;
-    task->output.held = MR_ARENA_ARRAY(&task->arena, mr_held_output, cluster->exact_sink_count + 1);
-    task->output.loads = MR_ARENA_ARRAY(&task->arena, mr_txn_rows, cluster->exact_sink_count + 1);
-    for (uint32_t i = 0; i <= cluster->exact_sink_count; i++) {
-        const mr_exact_sink *destination = i ? &cluster->exact_sinks[i - 1] : NULL;
+    task->output.held = MR_ARENA_ARRAY(&task->arena, mr_held_output, cluster->exactly_once_sink_count + 1);
+    task->output.loads = MR_ARENA_ARRAY(&task->arena, mr_txn_rows, cluster->exactly_once_sink_count + 1);
+    for (uint32_t i = 0; i <= cluster->exactly_once_sink_count; i++) {
+        const mr_exactly_once_sink *destination = i ? &cluster->exactly_once_sinks[i - 1] : NULL;
         task->output.held[i] =
             (mr_held_output){ { .open_writer = open_writer }, { .write = hold_row }, task, destination };
         task->output.loads[i].sink = destination ? &destination->kafka : NULL;
@@ -45,7 +45,7 @@ void mr_held_outputs_create(mr_cluster_task *task)
 
 void mr_held_outputs_free(mr_cluster_task *task)
 {
-    for (uint32_t i = 0; i <= task->cluster->exact_sink_count; i++) {
+    for (uint32_t i = 0; i <= task->cluster->exactly_once_sink_count; i++) {
         mr_buf_free(&task->output.held[i].rows[0]);
         mr_buf_free(&task->output.held[i].rows[1]);
         mr_buf_free(&task->output.loads[i].verdicts);
@@ -72,7 +72,7 @@ static void add_metadata(commit *self)
     const mr_job *job = self->job;
     mr_metadata *metadata = self->metadata;
     add_all(metadata, &task->cluster->contract);
-    add_all(metadata, &task->carried);
+    add_all(metadata, &task->unread_positions);
     for (uint32_t i = 0; i < task->cluster->routes->repartition_topic_count; i++)
         add_all(metadata, &task->input_gates[i].metadata);
     mr_metadata_add(metadata, MR_CLUSTER_METADATA, "instance", task->changelog.instance);
@@ -105,7 +105,7 @@ static mr_transaction_outcome fill(void *context, mr_error *err)
     commit *self = context;
     mr_cluster_task *task = self->task;
     mr_transactor *transactor = &task->kafka.transactor;
-    for (uint32_t i = 0; i <= task->cluster->exact_sink_count; i++)
+    for (uint32_t i = 0; i <= task->cluster->exactly_once_sink_count; i++)
         mr_transactor_send_rows(transactor, &task->output.loads[i]);
     bool has_changes = false;
     if (!send_changes(self, &has_changes, err))
@@ -126,7 +126,7 @@ static mr_transaction_outcome fill(void *context, mr_error *err)
 
 static void release_held(mr_cluster_task *task, uint64_t epoch)
 {
-    for (uint32_t i = 0; i <= task->cluster->exact_sink_count; i++) {
+    for (uint32_t i = 0; i <= task->cluster->exactly_once_sink_count; i++) {
         mr_buf *rows = &task->output.held[i].rows[epoch % 2];
         atomic_fetch_sub(&task->output.bytes, rows->size);
         if (rows->capacity > HELD_BYTES_KEPT_MAX)
@@ -140,7 +140,7 @@ bool mr_task_commit(mr_job_hooks *hooks, mr_job *job, mr_metadata *metadata, mr_
 {
     mr_cluster_task *task = (mr_cluster_task *)hooks;
     uint64_t epoch = atomic_load(&job->epochs.current);
-    uint32_t load_count = task->cluster->exact_sink_count + 1;
+    uint32_t load_count = task->cluster->exactly_once_sink_count + 1;
     commit self = { task, job, metadata };
     add_metadata(&self);
     for (uint32_t i = 0; i < load_count; i++)

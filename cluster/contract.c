@@ -24,7 +24,7 @@ static const char *placement_of(const mr_cluster *cluster, const mr_repartition_
     return mr_arena_format(arena, "by column %s, which %s spreads over %u partitions",
                            partitioning->input->schema->fields[partitioning->column].name,
                            partitioning->by_crc32 ? "crc32" : "murmur2",
-                           mr_cluster_width_of(cluster, partitioning->input));
+                           mr_cluster_partition_count(cluster, partitioning->input));
 }
 
 void mr_contract_build(mr_cluster *cluster)
@@ -74,7 +74,7 @@ static const char *describe_repartition_topic(const mr_repartition_topic *repart
     return keyed->operator_id ? keyed->operator_id : keyed->query->name;
 }
 
-/* A change after which state would be in the wrong task. */
+/* Describes a change after which state would be in the wrong task. NULL if there is none. */
 static const char *find_move(const mr_cluster *cluster, const mr_manifest *manifest, mr_arena *arena)
 {
     const mr_routes *routes = cluster->routes;
@@ -130,7 +130,7 @@ bool mr_contract_check(const mr_cluster *cluster, const mr_manifest *manifest, b
     return !move && !change;
 }
 
-/* That of the first task that has committed. */
+/* Reads the manifest of the first task that has committed. */
 static bool read_any_manifest(const mr_cluster *cluster, uint32_t task_count, mr_arena *arena,
                               mr_stored_manifest *manifest, mr_error *err)
 {
@@ -143,7 +143,8 @@ static bool read_any_manifest(const mr_cluster *cluster, uint32_t task_count, mr
     return ok;
 }
 
-/* Format version 1 has no entry for it, and names a topic by its operator's id. */
+/* The name of an operator's repartition topic. Format version 1 has no entry for that, and names a topic
+ * by its operator's id. */
 static const char *saved_name(const mr_manifest *saved, const mr_manifest *reconciled, const char *operator_id,
                               mr_arena *arena)
 {

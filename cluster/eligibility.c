@@ -31,7 +31,7 @@ static bool admits_sink(const mr_output *output, const mr_table *home, mr_error 
     return mr_error_hint(err, "Give both tables the same \"kafka.bootstrap.servers\", or deliver at least once.");
 }
 
-bool mr_cluster_admits(const mr_topology *topology, const char *name, const mr_table **home, mr_error *err)
+bool mr_cluster_check_eligible(const mr_topology *topology, const char *name, const mr_table **home, mr_error *err)
 {
     if (!mr_kafka_topic_name_is_legal(mr_bytes_of(name)) || strlen(name) > NAME_BYTES_MAX)
         return mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN,

@@ -28,7 +28,7 @@ typedef struct {
 } mr_lease;
 
 MR_MUST_USE bool mr_lease_open(mr_lease *lease, int64_t session_timeout_us, mr_error *err);
-void mr_lease_close(mr_lease *lease); /* Or one that is zeroed. */
+void mr_lease_close(mr_lease *lease); /* It may be zeroed. */
 
 /* Whether there has been no pause as long as the term since that moment. Any thread may ask. */
 bool mr_lease_holds(const mr_lease *lease, const mr_lease_term *term, int64_t since_ns);

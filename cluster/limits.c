@@ -1,6 +1,6 @@
-/* Ends a cluster's processes once a LIMIT has ended each query. A LIMIT has no key, so one task runs them all. Its last
- * batches say that they are the last, and so do those of each later stage once it has had all of its senders' last.
- * A task whose queries have all ended says so in its manifest, and the processes exit when every task has. */
+/* Ends a cluster's processes once a LIMIT has ended each query. A LIMIT has no key, so one task runs them all. That
+ * task flags its last batches as MR_BATCH_ENDED. Each later stage flags its own once all of its senders have. A task
+ * whose queries have all ended says so in its manifest, and the processes exit when every task has. */
 #include "rt/limits.h"
 #include "cluster/member.h"
 #include "rt/exchange/exchange.h"

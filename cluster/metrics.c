@@ -16,7 +16,7 @@ static void add_totals(mr_job_totals *sum, const mr_job_totals *part)
 
 void mr_cluster_add_totals(mr_cluster *cluster, mr_job_totals *sum)
 {
-    add_totals(sum, &cluster->departed.totals);
+    add_totals(sum, &cluster->ended_tasks.totals);
     for (uint32_t index = 0; index < cluster->task_count; index++) {
         mr_cluster_task *task = cluster->tasks[index];
         if (!task)
@@ -52,13 +52,13 @@ static void add_counts(const mr_graph *graph, mr_report *sum, const mr_report *p
 void mr_cluster_keep_counts(mr_cluster *cluster, const mr_cluster_task *done)
 {
     const mr_graph *graph = cluster->routes->topology.graph;
-    mr_report *departed = &cluster->departed;
-    if (!departed->nodes)
-        mr_report_begin(departed, graph, 0, NULL);
-    add_totals(&departed->totals, &done->running.totals);
-    add_counts(graph, departed, &done->running.report);
+    mr_report *ended_tasks = &cluster->ended_tasks;
+    if (!ended_tasks->nodes)
+        mr_report_begin(ended_tasks, graph, 0, NULL);
+    add_totals(&ended_tasks->totals, &done->running.totals);
+    add_counts(graph, ended_tasks, &done->running.report);
     for (uint32_t i = 0; i < graph->query_count; i++)
-        departed->queries[i].settled = departed->queries[i].accepted;
+        ended_tasks->queries[i].settled = ended_tasks->queries[i].accepted;
 }
 
 static const char *copy_text(mr_report *report, const char *text)
@@ -66,12 +66,7 @@ static const char *copy_text(mr_report *report, const char *text)
     return mr_arena_string(&report->arena, mr_bytes_of(text));
 }
 
-static int64_t earlier(int64_t a_ns, int64_t b_ns)
-{
-    return a_ns && b_ns ? MR_MIN(a_ns, b_ns) : a_ns + b_ns;
-}
-
-static void add_levels(const mr_graph *graph, mr_report *sum, const mr_report *part)
+static void add_gauges(const mr_graph *graph, mr_report *sum, const mr_report *part)
 {
     for (uint32_t id = 0; id < graph->node_count; id++) {
         const mr_node_report *node = &part->nodes[id];
@@ -93,9 +88,9 @@ static void add_levels(const mr_graph *graph, mr_report *sum, const mr_report *p
     sum->memory_bytes += part->memory_bytes;
     sum->rocksdb_bytes += part->rocksdb_bytes;
     sum->changelog_bytes += part->changelog_bytes;
-    sum->committed_ns = earlier(sum->committed_ns, part->committed_ns);
+    sum->committed_ns = mr_earlier_ns(sum->committed_ns, part->committed_ns);
     sum->commit_took_ns = MR_MAX(sum->commit_took_ns, part->commit_took_ns);
-    sum->epoch_began_ns = earlier(sum->epoch_began_ns, part->epoch_began_ns);
+    sum->epoch_began_ns = mr_earlier_ns(sum->epoch_began_ns, part->epoch_began_ns);
     sum->short_of_memory |= part->short_of_memory;
 }
 
@@ -125,7 +120,7 @@ static void add_task(mr_cluster *cluster, mr_cluster_task *task, mr_report *out,
     add_counts(graph, out, &task->running.report);
     if (shown->phase != MR_TASK_RUNNING || !task->running.report.nodes)
         return;
-    add_levels(graph, out, &task->running.report);
+    add_gauges(graph, out, &task->running.report);
     mr_report_add_waits(out, &task->running.report, graph);
     out->workers[index].cpu_ns = task->running.report.workers[0].cpu_ns;
     for (uint32_t i = 0; i < cluster->routes->repartition_topic_count; i++)
@@ -142,7 +137,7 @@ void mr_cluster_report(mr_cluster *cluster, mr_latencies *latencies, mr_report *
     status->tasks = MR_ARENA_ARRAY(&out->arena, mr_task_report, count);
     const char **owners = MR_ARENA_ARRAY(&out->arena, const char *, count);
     status->member_count = mr_kafka_describe_group(&cluster->member, cluster->client, &out->arena, owners);
-    add_counts(graph, out, &cluster->departed);
+    add_counts(graph, out, &cluster->ended_tasks);
     for (uint32_t index = 0; index < count; index++) {
         status->tasks[index].owner = owners[index];
         out->workers[index].answered = true;

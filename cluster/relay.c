@@ -1,6 +1,6 @@
 /* After a task's last barrier, its next owner does everything again. Meanwhile the old owner relays: its sources run
  * the chains that may safely run twice, so that other tasks' keys need not wait, and all its other stages rest. */
-#include "cluster/bridge.h"
+#include "cluster/shuffle.h"
 
 static bool is_relayed(const mr_job_hooks *hooks, const mr_stage *source, const mr_node *keyed)
 {
@@ -21,7 +21,7 @@ static void ignore_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
 {
 }
 
-void mr_bridge_begin_relaying(const mr_job_hooks *hooks, mr_stage *stage)
+void mr_shuffle_begin_relaying(const mr_job_hooks *hooks, mr_stage *stage)
 {
     stage->drops_bad_rows = true;
     if (stage->plan->kind != MR_STAGE_SOURCE)

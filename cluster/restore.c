@@ -7,60 +7,10 @@
 #include "cluster/member.h"
 
 enum {
-    FIRST_LOOK_BACK = 4, /* Offsets, of which a commit takes two. */
-    WARM_MS = 100,       /* A catching up that takes no longer leaves little for the next. */
-    WARMINGS_MAX = 8,
+    WARM_UP_MS = 100, /* A round of catching up that is this quick is the last. */
+    WARM_UP_ROUNDS_MAX = 8,
     CHANGES_BYTES = 16 << 20,
 };
-
-static bool give_up(mr_error *err)
-{
-    return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "stopped before a task had been restored");
-}
-
-/* Takes the next record, if one comes soon. */
-static bool take_manifest(mr_kafka_tail *tail, mr_arena *arena, mr_stored_manifest *manifest, mr_error *err)
-{
-    mr_read result = mr_kafka_tail_next(tail, err);
-    if (result != MR_READ_ROW)
-        return result == MR_READ_EMPTY;
-    const mr_consumer_record *record = &tail->record;
-    if (!mr_bytes_equal(record->key, MR_MANIFEST_KEY))
-        return true;
-    *manifest = (mr_stored_manifest){ 0 };
-    if (mr_manifest_decode(tail->topic, record->value, arena, manifest, err))
-        return true;
-    bool is_newer = err->fault == MR_FAULT_USAGE;
-    return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN,
-                        "the record at topic %s, partition %" PRId32 ", offset %" PRId64 " %s", tail->topic,
-                        tail->partition, record->offset, is_newer ? "was written by a newer millrace" : "is damaged");
-}
-
-static bool read_up_to(mr_kafka_tail *tail, int64_t end, const _Atomic bool *stopping, mr_arena *arena,
-                       mr_stored_manifest *manifest, mr_error *err)
-{
-    while (tail->position < end)
-        if (atomic_load(stopping) ? !give_up(err) : !take_manifest(tail, arena, manifest, err))
-            return false;
-    return true;
-}
-
-bool mr_read_last_manifest(mr_kafka_tail *tail, const _Atomic bool *stopping, mr_arena *arena,
-                           mr_stored_manifest *manifest, mr_error *err)
-{
-    int64_t low, end;
-    if (!mr_kafka_tail_find(tail, MR_KAFKA_EARLIEST, stopping, &low, err) ||
-        !mr_kafka_tail_find(tail, MR_KAFKA_LATEST, stopping, &end, err))
-        return false;
-    for (int64_t back = FIRST_LOOK_BACK;; back *= 8) {
-        mr_kafka_tail_stop(tail);
-        if (!mr_kafka_tail_start(tail, MR_MAX(end - back, low), NULL, err) ||
-            !read_up_to(tail, end, stopping, arena, manifest, err))
-            return false;
-        if (manifest->shown.epoch || end - back <= low)
-            return true;
-    }
-}
 
 typedef struct {
     mr_cluster_task *task;
@@ -111,14 +61,14 @@ static bool has_owner(const restoring *self)
     return self->last.shown.epoch && !mr_cluster_metadata(&self->last.shown, "last");
 }
 
-/* An owner that is still there has been told by now. It commits, or says that it is about to. */
+/* If the last owner is alive, the group has revoked its task by now. It makes its last commit, or says that it will. */
 static bool await_last_commit(restoring *self, mr_error *err)
 {
     int64_t heard_ns = mr_monotonic_ns(), limit_ns = heard_ns + 2 * MR_NS_PER_MS * 1000 * MR_DRAIN_SECONDS;
     while (has_owner(self) && mr_monotonic_ns() < MR_MIN(heard_ns + MR_HAND_OVER_MS * MR_NS_PER_MS, limit_ns)) {
         mr_standby_send(&self->standby, MR_READY_KEY);
-        if (self->task->control.stopping ? !give_up(err)
-                                         : !take_manifest(&self->manifests, &self->arena, &self->last, err))
+        if (self->task->control.stopping ? !mr_error_restore_stopped(err)
+                                         : !mr_read_next_manifest(&self->manifests, &self->arena, &self->last, err))
             return false;
         if (mr_bytes_equal(self->manifests.record.key, MR_HAND_OVER_KEY))
             heard_ns = mr_monotonic_ns();
@@ -131,15 +81,15 @@ static bool read_manifests(restoring *self, mr_error *err)
     const _Atomic bool *stopping = &self->task->control.stopping;
     int64_t end;
     return mr_kafka_tail_find(&self->manifests, MR_KAFKA_LATEST, stopping, &end, err) &&
-           read_up_to(&self->manifests, end, stopping, &self->arena, &self->last, err);
+           mr_read_manifests_up_to(&self->manifests, end, stopping, &self->arena, &self->last, err);
 }
 
-/* After this, the last manifest stays the last. */
+/* Once the last owner is fenced, it can add no manifest. */
 static bool fence(restoring *self, mr_error *err)
 {
     mr_cluster_task *task = self->task;
-    return (!task->control.stopping || give_up(err)) && mr_transactor_take_over(&task->kafka.transactor, err) &&
-           read_manifests(self, err);
+    return (!task->control.stopping || mr_error_restore_stopped(err)) &&
+           mr_transactor_take_over(&task->kafka.transactor, err) && read_manifests(self, err);
 }
 
 static bool apply_pending(restoring *self, mr_error *err)
@@ -159,7 +109,7 @@ static bool read_changes(restoring *self, int64_t from, int64_t to, mr_error *er
         return false;
     while (tail->position < to) {
         mr_read result = mr_kafka_tail_next(tail, err);
-        if (result == MR_READ_FAILED || (task->control.stopping && !give_up(err)))
+        if (result == MR_READ_FAILED || (task->control.stopping && !mr_error_restore_stopped(err)))
             return false;
         const mr_consumer_record *record = &tail->record;
         if (result == MR_READ_ROW && record->key.size > MR_ID_SIZE)
@@ -195,7 +145,7 @@ static bool catch_up(restoring *self, mr_error *err)
         return mr_error_hint(err, "Start a cluster of another name.");
     }
     if (range->start == range->end) {
-        range->start = range->end = end; /* What is there is none of this task's. */
+        range->start = range->end = end; /* The task has committed none of the records there. */
         return true;
     }
     int64_t from = MR_MAX(self->applied, range->start);
@@ -207,11 +157,11 @@ static bool warm_up(restoring *self, mr_error *err)
     if (!self->changes.topic || !has_owner(self))
         return true;
     mr_standby_open(&self->standby, self->task);
-    for (int i = 0; i < WARMINGS_MAX && has_owner(self); i++) {
+    for (int i = 0; i < WARM_UP_ROUNDS_MAX && has_owner(self); i++) {
         int64_t began_ns = mr_monotonic_ns();
         if (!open_cache(self, err) || !catch_up(self, err))
             return false;
-        if (mr_monotonic_ns() - began_ns < WARM_MS * MR_NS_PER_MS)
+        if (mr_monotonic_ns() - began_ns < WARM_UP_MS * MR_NS_PER_MS)
             break;
         if (!read_manifests(self, err))
             return false;
@@ -249,7 +199,7 @@ bool mr_task_restore(mr_cluster_task *task, mr_error *err)
     if (ok) {
         task->term = last->epoch;
         if (!cluster->config.allow_state_change)
-            mr_metadata_add_unread(&task->carried, &cluster->routes->topology, last);
+            mr_metadata_add_unread(&task->unread_positions, &cluster->routes->topology, last);
         announce(&self, began_ns);
     }
     mr_kafka_tail_stop(&self.changes);

@@ -94,7 +94,7 @@ bool mr_routes_plan(mr_routes *routes, const mr_plan *plan, const char *name, mr
     *routes = (mr_routes){ .name = name };
     mr_topology *topology = &routes->topology;
     mr_topology_build(topology, mr_plan_streaming_graph(plan));
-    if (!mr_cluster_admits(topology, name, &routes->home, err))
+    if (!mr_cluster_check_eligible(topology, name, &routes->home, err))
         return false;
     routes->group = mr_arena_format(&topology->arena, "millrace-%s", name);
     routes->tasks_topic = mr_arena_format(&topology->arena, "%s-tasks", routes->group);

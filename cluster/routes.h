@@ -7,7 +7,7 @@
 
 typedef enum {
     MR_DIRECT,        /* Written at once. A sender that starts again repeats itself, and the receiver skips that. */
-    MR_FORWARDED,     /* Written at once to the sender's own partition, and sent on from there: cluster/bridge.h. */
+    MR_FORWARDED,     /* Written at once to the sender's own partition, and sent on from there: cluster/shuffle.h. */
     MR_TRANSACTIONAL, /* Written with the sender's commit. */
     MR_IN_PLACE,      /* Each row is already in the task that has its key. */
     MR_SEEDED,        /* Initial state: every task reads all of it, and keeps its own keys. */
@@ -51,7 +51,8 @@ void mr_routes_explain(mr_buf *out, const mr_routes *routes);
 bool mr_routes_rely_on_partitioning(const mr_routes *routes, const mr_input *input);
 
 /* cluster/eligibility.c, for the planning. */
-MR_MUST_USE bool mr_cluster_admits(const mr_topology *topology, const char *name, const mr_table **home, mr_error *err);
+MR_MUST_USE bool mr_cluster_check_eligible(const mr_topology *topology, const char *name, const mr_table **home,
+                                           mr_error *err);
 /* Of rows that cross a topic. Sets the reason, unless they go direct. */
 mr_delivery_mode mr_choose_delivery_mode(const mr_topology *topology, const mr_stage_plan *from, const mr_node *keyed,
                                          const char **reason);

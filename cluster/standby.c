@@ -5,7 +5,7 @@
 #include "base/thread.h"
 #include "cluster/member.h"
 
-enum { REPEAT_MS = 100 }; /* The other may not be listening yet. */
+enum { REPEAT_MS = 100 }; /* A record is repeated, since the other process may not be reading yet. */
 
 void mr_standby_open(mr_standby *standby, const mr_cluster_task *task)
 {

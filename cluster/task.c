@@ -1,9 +1,8 @@
 /* A task's thread: it restores the task and runs its job. For a hand-over it has the job commit, and then relay. */
 #include <stdlib.h>
 
-#include "base/stop.h"
 #include "base/thread.h"
-#include "cluster/bridge.h"
+#include "cluster/shuffle.h"
 
 enum { RELAY_SECONDS_MAX = 600 };
 
@@ -16,7 +15,7 @@ static mr_source *open_source(mr_endpoints *endpoints, const mr_input *input, co
     if (input->streaming)
         own.assignment = (mr_assignment){ task->hooks.index, cluster->task_count };
     if (mr_routes_rely_on_partitioning(cluster->routes, input))
-        own.assignment.declared_partitions = mr_cluster_width_of(cluster, input);
+        own.assignment.declared_partitions = mr_cluster_partition_count(cluster, input);
     return cluster->config.endpoints->open_source(cluster->config.endpoints, input, &own, err);
 }
 
@@ -24,8 +23,8 @@ static mr_sink *open_sink(mr_endpoints *endpoints, const mr_output *output, cons
 {
     const mr_cluster_task *task = MR_CONTAINER(endpoints, mr_cluster_task, endpoints);
     const mr_cluster *cluster = task->cluster;
-    for (uint32_t i = 0; i < cluster->exact_sink_count; i++)
-        if (cluster->exact_sinks[i].output == output)
+    for (uint32_t i = 0; i < cluster->exactly_once_sink_count; i++)
+        if (cluster->exactly_once_sinks[i].output == output)
             return &task->output.held[i + 1].sink;
     return cluster->config.endpoints->open_sink(cluster->config.endpoints, output, env, err);
 }
@@ -40,7 +39,8 @@ static bool connect_task(mr_cluster_task *task, mr_error *err)
                          .topic = routes->tasks_topic,
                          .transactional_id = mr_arena_format(&task->arena, "%s-%u", routes->group, task->hooks.index),
                          .stopping = &task->control.stopping };
-    for (const mr_exact_sink *at = cluster->exact_sinks; at != cluster->exact_sinks + cluster->exact_sink_count; at++) {
+    for (const mr_exactly_once_sink *at = cluster->exactly_once_sinks;
+         at != cluster->exactly_once_sinks + cluster->exactly_once_sink_count; at++) {
         if (at->kafka.batch_bytes_max && (!sink->batch_bytes_max || at->kafka.batch_bytes_max < sink->batch_bytes_max))
             sink->batch_bytes_max = at->kafka.batch_bytes_max;
         sink->topic = at->kafka.topic ? sink->topic : NULL;
@@ -55,9 +55,9 @@ static bool connect_task(mr_cluster_task *task, mr_error *err)
     task->kafka.tasks_topic = mr_kafka_open_topic(producer, routes->tasks_topic);
     if (routes->changelog_topic)
         task->kafka.changelog_topic = mr_kafka_open_topic(producer, routes->changelog_topic);
-    for (uint32_t i = 0; i < cluster->exact_sink_count; i++)
-        if (cluster->exact_sinks[i].kafka.topic)
-            mr_kafka_find_leaders(producer, cluster->exact_sinks[i].kafka.topic);
+    for (uint32_t i = 0; i < cluster->exactly_once_sink_count; i++)
+        if (cluster->exactly_once_sinks[i].kafka.topic)
+            mr_kafka_find_leaders(producer, cluster->exactly_once_sinks[i].kafka.topic);
     for (uint32_t i = 0; i < routes->repartition_topic_count; i++)
         if (routes->repartition_topics[i].topic)
             mr_kafka_find_leaders(producer, routes->repartition_topics[i].topic);
@@ -202,7 +202,7 @@ static void free_task(mr_cluster_task *task)
         mr_arena_free(&task->input_gates[i].metadata.arena);
     mr_held_outputs_free(task);
     mr_arena_free(&task->running.report.arena);
-    mr_arena_free(&task->carried.arena);
+    mr_arena_free(&task->unread_positions.arena);
     mr_arena_free(&task->arena);
     pthread_cond_destroy(&task->control.changed);
     pthread_mutex_destroy(&task->control.lock);
@@ -213,7 +213,7 @@ static void free_task(mr_cluster_task *task)
 mr_cluster_task *mr_task_start(mr_cluster *cluster, uint32_t index, mr_error *err)
 {
     mr_cluster_task *task = MR_NEW(mr_cluster_task);
-    task->hooks = (mr_job_hooks){ index,       mr_bridge_attach,    mr_bridge_has_passed, mr_bridge_begin_relaying,
+    task->hooks = (mr_job_hooks){ index,       mr_shuffle_attach,   mr_shuffle_has_passed, mr_shuffle_begin_relaying,
                                   holds_lease, stop_at_half_update, mr_task_commit };
     task->ownership.started_ns = mr_monotonic_ns();
     task->endpoints = (mr_endpoints){ open_source, open_sink };
@@ -229,38 +229,6 @@ mr_cluster_task *mr_task_start(mr_cluster *cluster, uint32_t index, mr_error *er
         return task;
     free_task(task);
     return NULL;
-}
-
-void mr_task_ask(mr_cluster_task *task, mr_task_request request)
-{
-    mr_task_control *control = &task->control;
-    pthread_mutex_lock(&control->lock);
-    if (request > control->request) {
-        if (request == MR_REQUEST_HALT) /* First, so that a halt is never taken for a hand-over. */
-            mr_stop_set(&control->halting);
-        if (request >= MR_REQUEST_HAND_OVER)
-            mr_stop_set(&control->stopping);
-        control->request = request;
-        pthread_cond_broadcast(&control->changed);
-    }
-    pthread_mutex_unlock(&control->lock);
-}
-
-void mr_task_revoke(mr_cluster_task *task)
-{
-    if (!task->ownership.revoked_ns)
-        task->ownership.revoked_ns = mr_monotonic_ns();
-    bool has_state = task->cluster->routes->changelog_topic && task->phase != MR_TASK_RESTORING;
-    mr_task_ask(task, has_state ? MR_REQUEST_REVOKE : MR_REQUEST_HAND_OVER);
-}
-
-void mr_task_reinstate(mr_cluster_task *task)
-{
-    pthread_mutex_lock(&task->control.lock);
-    if (task->control.request == MR_REQUEST_REVOKE)
-        task->control.request = MR_REQUEST_RUN;
-    pthread_mutex_unlock(&task->control.lock);
-    task->ownership.revoked_ns = 0;
 }
 
 void mr_task_destroy(mr_cluster_task *task)

@@ -35,9 +35,9 @@ typedef struct {
     mr_arena arena;
     topic *topics; /* The tasks' own comes first. */
     uint32_t count;
-} survey;
+} topic_list;
 
-static bool add_topic(survey *self, const char *name, const mr_kafka_default *settings, mr_error *err)
+static bool add_topic(topic_list *self, const char *name, const mr_kafka_default *settings, mr_error *err)
 {
     topic found = { name, settings };
     if (name && !mr_kafka_count_partitions(self->cluster->client, name, false, self->cluster->config.stopping,
@@ -48,15 +48,15 @@ static bool add_topic(survey *self, const char *name, const mr_kafka_default *se
     return true;
 }
 
-static bool measure_sources(mr_cluster *cluster, bool all, mr_error *err)
+static bool count_source_partitions(mr_cluster *cluster, bool all, mr_error *err)
 {
     const mr_topology *topology = &cluster->routes->topology;
-    cluster->widths = MR_ARENA_ARRAY(&cluster->arena, uint32_t, topology->stage_count);
+    cluster->partition_counts = MR_ARENA_ARRAY(&cluster->arena, uint32_t, topology->stage_count);
     for (const mr_stage_plan *stage = topology->stages; stage < topology->stages + topology->stage_count; stage++)
         if (stage->kind == MR_STAGE_SOURCE && stage->heads[0]->streaming &&
             (all || mr_routes_rely_on_partitioning(cluster->routes, stage->input)) &&
-            !mr_kafka_source_partition_count(stage->input, cluster->config.stopping, &cluster->widths[stage->index],
-                                             err))
+            !mr_kafka_source_partition_count(stage->input, cluster->config.stopping,
+                                             &cluster->partition_counts[stage->index], err))
             return false;
     return true;
 }
@@ -69,12 +69,12 @@ static bool check_joins_line_up(const mr_cluster *cluster, mr_error *err)
         if (!at->partitionings[0].input)
             continue;
         const mr_input *left = at->partitionings[0].input, *right = at->partitionings[1].input;
-        if (mr_cluster_width_of(cluster, left) == mr_cluster_width_of(cluster, right))
+        if (mr_cluster_partition_count(cluster, left) == mr_cluster_partition_count(cluster, right))
             continue;
         mr_error_set(err, MR_FAULT_USAGE, mr_option_where(right->table, "partitionedBy"),
                      "tables \"%s\" and \"%s\" are not partitioned alike", left->table->name, right->table->name);
         mr_error_cause(err, "They are joined in place, and have %u and %u partitions.",
-                       mr_cluster_width_of(cluster, left), mr_cluster_width_of(cluster, right));
+                       mr_cluster_partition_count(cluster, left), mr_cluster_partition_count(cluster, right));
         return mr_error_hint(err, "Remove \"partitionedBy\" from one of them.");
     }
     return true;
@@ -82,12 +82,12 @@ static bool check_joins_line_up(const mr_cluster *cluster, mr_error *err)
 
 static bool count_tasks(mr_cluster *cluster, uint32_t existing, mr_error *err)
 {
-    uint32_t wanted = (uint32_t)cluster->settings.cluster_tasks, widest = 1;
-    if (!measure_sources(cluster, !existing, err) || !check_joins_line_up(cluster, err))
+    uint32_t wanted = (uint32_t)cluster->settings.cluster_tasks, most_partitions = 1;
+    if (!count_source_partitions(cluster, !existing, err) || !check_joins_line_up(cluster, err))
         return false;
     for (uint32_t i = 0; i < cluster->routes->topology.stage_count; i++)
-        widest = MR_MAX(widest, cluster->widths[i]);
-    cluster->task_count = existing ? existing : wanted ? wanted : MR_MIN(widest, DEFAULT_TASKS_MAX);
+        most_partitions = MR_MAX(most_partitions, cluster->partition_counts[i]);
+    cluster->task_count = existing ? existing : wanted ? wanted : MR_MIN(most_partitions, DEFAULT_TASKS_MAX);
     if (existing <= MR_KEY_GROUPS && (!wanted || wanted == cluster->task_count))
         return true;
     mr_error_set(err, MR_FAULT_USAGE, MR_NO_SPAN, "cluster \"%s\" cannot have %u tasks", cluster->routes->name,
@@ -97,7 +97,7 @@ static bool count_tasks(mr_cluster *cluster, uint32_t existing, mr_error *err)
     return mr_error_hint(err, "Leave cluster.tasks as it was, or start a cluster of another name.");
 }
 
-static bool find_leftover(const survey *self, const char **leftover, mr_error *err)
+static bool find_leftover(const topic_list *self, const char **leftover, mr_error *err)
 {
     const mr_cluster *cluster = self->cluster;
     for (const topic *at = self->topics; at < self->topics + self->count; at++) {
@@ -115,7 +115,7 @@ static bool find_leftover(const survey *self, const char **leftover, mr_error *e
 /* A task commits before it sends anything. So batches with no manifest are of an earlier cluster of this name, and
  * would have this one's rows taken for repeats. The batches are looked for first, as another process may be starting
  * too. */
-static bool check_history(const survey *self, bool is_patient, mr_error *err)
+static bool check_history(const topic_list *self, bool may_look_again, mr_error *err)
 {
     const mr_cluster *cluster = self->cluster;
     const char *leftover = NULL;
@@ -128,7 +128,7 @@ static bool check_history(const survey *self, bool is_patient, mr_error *err)
         return false;
     if (has_begun || !leftover)
         return true;
-    if (is_patient) { /* A commit becomes visible a moment after it is acknowledged. */
+    if (may_look_again) { /* A commit becomes visible a moment after it is acknowledged. */
         mr_sleep_unless(cluster->config.stopping, 1000);
         return check_history(self, false, err);
     }
@@ -138,7 +138,7 @@ static bool check_history(const survey *self, bool is_patient, mr_error *err)
                          cluster->routes->group);
 }
 
-static void print_commands(survey *self)
+static void print_commands(topic_list *self)
 {
     mr_buf text = { .arena = &self->arena };
     for (const topic *at = self->topics; at < self->topics + self->count; at++) {
@@ -172,7 +172,7 @@ static bool check_settings(const mr_cluster *cluster, const topic *existing, mr_
     return mr_error_hint(err, "Set it to %s or more, so that a cache misses no deletion.", compacted[1].value);
 }
 
-static bool prepare_topic(survey *self, topic *wanted, mr_error *err)
+static bool prepare_topic(topic_list *self, topic *wanted, mr_error *err)
 {
     const mr_cluster *cluster = self->cluster;
     if (wanted->partition_count && !check_settings(cluster, wanted, err))
@@ -198,7 +198,7 @@ static const char *owner_of(const char *name, mr_arena *arena)
     return mr_arena_format(arena, "topic:%s", name);
 }
 
-static bool note_ids(const survey *self, mr_error *err)
+static bool note_ids(const topic_list *self, mr_error *err)
 {
     mr_cluster *cluster = self->cluster;
     for (const topic *at = self->topics; at < self->topics + self->count; at++)
@@ -216,7 +216,7 @@ static bool note_ids(const survey *self, mr_error *err)
     return true;
 }
 
-/* What the broker does not say now is left unknown. */
+/* A topic whose id the broker does not give is not checked. */
 bool mr_cluster_check_topic_ids(const mr_cluster *cluster, const mr_manifest *manifest, mr_error *err)
 {
     mr_arena arena = { 0 };
@@ -242,7 +242,7 @@ bool mr_cluster_check_topic_ids(const mr_cluster *cluster, const mr_manifest *ma
 bool mr_cluster_prepare_topics(mr_cluster *cluster, mr_error *err)
 {
     const mr_routes *routes = cluster->routes;
-    survey self = { cluster };
+    topic_list self = { cluster };
     bool ok = add_topic(&self, routes->tasks_topic, compacted, err) &&
               add_topic(&self, routes->changelog_topic, compacted, err) &&
               mr_cluster_adopt_topic_names(cluster, self.topics[0].partition_count, err);

@@ -294,7 +294,7 @@ static bool run_in_cluster(mr_pipeline *pipeline, const mr_graph *graph, mr_job_
     if (!cluster)
         return pipeline->stopping;
     const mr_reporter reporter = { report_cluster, cluster };
-    for (int64_t due_ns = 0; !pipeline->stopping && mr_cluster_tend(cluster);) {
+    for (int64_t due_ns = 0; !pipeline->stopping && mr_cluster_poll(cluster);) {
         if (mr_monotonic_ns() < due_ns)
             continue;
         mr_job_totals so_far = *totals;

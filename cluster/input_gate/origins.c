@@ -1,4 +1,4 @@
-#include "cluster/origins.h"
+#include "cluster/input_gate/origins.h"
 
 #include <stdio.h>
 #include <stdlib.h>

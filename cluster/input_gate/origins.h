@@ -1,4 +1,4 @@
-/* cluster/origins.h: the source partitions that an input gate has had rows from, and the last row of each.
+/* cluster/input_gate/origins.h: the source partitions that an input gate has had rows from, and the last row of each.
  * A sender writes a partition's rows in order and without gaps, starting again no later than where it stopped. So a row
  * that is not past the last has come before, whichever senders have taken turns or written side by side. */
 #pragma once
