@@ -2,14 +2,13 @@
 
 #include <pthread.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "connectors/options.h"
-#include "sql/parser/ast.h"
 #include "udf/foreach.h"
 #include "udf/hosted/host.h"
 #include "udf/hosted/operators.h"
 #include "udf/native.h"
+#include "udf/routine.h"
 
 static const mr_option_spec no_options[] = { { 0 } };
 
@@ -42,29 +41,21 @@ static bool read_options(mr_plan *plan, mr_routine *routine, mr_error *err)
     return true;
 }
 
-static const mr_type *take_type(mr_plan *plan, const mr_routine *routine, mr_marshal_reader *in, mr_error *err)
-{
-    mr_binder binder = { &plan->arena, err, routine->declared.session };
-    return mr_sql_parse_type(&binder, mr_marshal_take_bytes(in), routine->handler_at);
-}
-
 /* Spark's CREATE FUNCTION … USING JAR declares no types. The Java process reads them from the class, and answers
  * (arguments, result). */
 static bool load_java(mr_plan *plan, mr_routine *routine, mr_error *err)
 {
     if (routine->kind != MR_ROUTINE_SCALAR)
         return mr_error_set(err, MR_FAULT_USAGE, routine->handler_at, "a function in Java can only be a scalar one");
-    const char *beside = mr_arena_format(&plan->arena, "%s/%s", plan->directory, routine->source);
-    if (*routine->source != '/' && access(beside, F_OK) == 0)
-        routine->source = beside;
+    routine->source = mr_routine_find_file(plan, routine->source);
     mr_marshal_reader description;
     if (routine->takes)
         return true;
     if (!mr_site_probe(plan, routine, &plan->arena, &description, err))
         return false;
     mr_marshal_take_tuple(&description);
-    return (routine->takes = take_type(plan, routine, &description, err)) &&
-           (routine->gives = take_type(plan, routine, &description, err));
+    return (routine->takes = mr_routine_parse_type(plan, routine, mr_marshal_take_bytes(&description), err)) &&
+           (routine->gives = mr_routine_parse_type(plan, routine, mr_marshal_take_bytes(&description), err));
 }
 
 static bool load(const mr_catalog *catalog, mr_plan *plan, mr_routine *routine, mr_error *err)

@@ -1,11 +1,10 @@
 #include "udf/native.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include "expr/aggregates/accumulator.h"
-#include "sql/parser/ast.h"
 #include "udf/processor.h"
+#include "udf/routine.h"
 
 enum { SUMMARY_BYTES_MAX = 1 << 20 };
 
@@ -140,24 +139,17 @@ static const millrace_function *find(mr_plan *plan, const mr_routine *routine, c
         return NULL;
     }
     const char *path = mr_arena_string(&plan->arena, (mr_bytes){ routine->handler, colon - routine->handler });
-    const char *beside = mr_arena_format(&plan->arena, "%s/%s", plan->directory, path);
-    void *library = dlopen(*path != '/' && access(beside, F_OK) == 0 ? beside : path, RTLD_NOW);
+    void *library = dlopen(mr_routine_find_file(plan, path), RTLD_NOW);
     const millrace_function *found = library ? dlsym(library, colon + 1) : NULL;
     if (!found)
         refuse(routine, err, mr_arena_format(&plan->arena, "%s.", dlerror()));
     return found;
 }
 
-static const mr_type *stated_type(mr_plan *plan, const mr_routine *routine, const char *text, mr_error *err)
-{
-    mr_binder binder = { &plan->arena, err, routine->declared.session };
-    return mr_sql_parse_type(&binder, mr_bytes_of(text), routine->handler_at);
-}
-
 static bool check_stated(mr_plan *plan, const mr_routine *routine, const char *verb, const char *text,
                          const mr_type *declared, mr_error *err)
 {
-    const mr_type *stated = text ? stated_type(plan, routine, text, err) : declared;
+    const mr_type *stated = text ? mr_routine_parse_type(plan, routine, mr_bytes_of(text), err) : declared;
     return stated && (mr_type_same_shape(stated, declared) ||
                       refuse(routine, err,
                              mr_arena_format(&plan->arena, "It %s %s, but the SQL says %s.", verb,
@@ -195,7 +187,7 @@ bool mr_native_load(mr_plan *plan, mr_routine *routine, const millrace_handler *
         return false;
     if (routine->kind == MR_ROUTINE_PROCESSOR) {
         routine->op_class = &processor;
-        routine->takes = code->takes ? stated_type(plan, routine, code->takes, err) : NULL;
+        routine->takes = code->takes ? mr_routine_parse_type(plan, routine, mr_bytes_of(code->takes), err) : NULL;
         return !code->takes || (routine->takes && (routine->takes->kind == MR_STRUCT ||
                                                    refuse(routine, err, "Its `takes` is not a list of columns.")));
     }
