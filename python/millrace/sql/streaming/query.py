@@ -176,7 +176,9 @@ class StreamingQuery(Partial):
                 failure = self._failure
                 ending = (str(failure), failure.getCondition()) if failure else (None, None)
                 self._manager._post("onQueryTerminated", QueryTerminatedEvent(self.id, self.runId, *ending))
-                self._ended.set()
+                with self._manager._some_ended:
+                    self._ended.set()
+                    self._manager._some_ended.notify_all()
 
     @property
     def isActive(self) -> bool:
@@ -241,6 +243,7 @@ class StreamingQuery(Partial):
 class StreamingQueryManager(Partial):
     def __init__(self) -> None:
         self._queries: list[StreamingQuery] = []
+        self._some_ended = threading.Condition()
         self._listeners: list[StreamingQueryListener] = []
         self._events: queue.SimpleQueue[Callable[[], None]] | None = None
 
@@ -304,9 +307,6 @@ class StreamingQueryManager(Partial):
         self._queries = self.active
 
     def awaitAnyTermination(self, timeout: float | None = None) -> bool | None:
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while not any(query.awaitTermination(0) for query in self._queries):
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(0.05)
-        return None if timeout is None else True
+        with self._some_ended:
+            ended = self._some_ended.wait_for(lambda: any(each.awaitTermination(0) for each in self._queries), timeout)
+        return None if timeout is None else ended
