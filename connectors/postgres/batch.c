@@ -33,9 +33,12 @@ void mr_pg_writer_set_layout(mr_pg_writer *self, mr_bytes layout)
     self->layout = (mr_bytes){ mr_arena_copy(&self->arena, layout.data, layout.size), layout.size };
     self->columns = MR_ARENA_ARRAY(&self->arena, const char *, layout.size);
     self->is_key = MR_ARENA_ARRAY(&self->arena, bool, layout.size);
+    self->key_checks = MR_ARENA_ARRAY(&self->arena, mr_pg_key_column, layout.size);
     self->column_count = self->key_count = 0;
     for (const char *at = self->layout.data; at < self->layout.data + layout.size; at += strlen(at) + 1) {
         self->key_count += self->is_key[self->column_count] = *at == MR_PG_KEY;
+        if (*at == MR_PG_KEY)
+            self->key_checks[self->column_count] = mr_pg_target_key_column(self->target, at + 1);
         self->columns[self->column_count++] = at + 1;
     }
 }
@@ -51,39 +54,59 @@ static void list_columns(const mr_pg_writer *self, bool keys, bool others, const
     }
 }
 
-/* A key is looked for as its column has rounded it. */
-static void match_key(const mr_pg_writer *self, mr_buf *sql)
+static void write_delete(const mr_pg_writer *self, mr_buf *sql)
 {
+    mr_buf_printf(sql, "DELETE FROM %s", self->target->name.whole);
     for (uint32_t i = 0, count = 0; i < self->column_count; i++) {
         if (!self->is_key[i])
             continue;
-        const char *type = mr_pg_target_rounding(self->target, self->columns[i]);
-        count++;
-        mr_buf_printf(sql, "%s %s = $%u%s%s", count == 1 ? "WHERE" : " AND", self->columns[i], count, type ? "::" : "",
-                      type ? type : "");
+        mr_buf_text(sql, count++ ? " AND " : " WHERE ");
+        mr_pg_key_matches(&self->key_checks[i], count, sql);
     }
+}
+
+static void write_on_conflict(mr_pg_writer *self, mr_buf *sql)
+{
+    mr_buf checks = { .arena = &self->scratch };
+    for (uint32_t i = 0; i < self->column_count; i++) {
+        if (!self->key_checks[i].compares_loosely)
+            continue;
+        mr_buf_text(&checks, checks.size ? " AND " : " WHERE ");
+        mr_pg_key_owns_row(&self->key_checks[i], &checks);
+    }
+    bool has_only_key = self->key_count == self->column_count;
+    mr_buf_text(sql, " ON CONFLICT (");
+    list_columns(self, true, false, "%s", sql);
+    if (has_only_key && !checks.size) {
+        mr_buf_text(sql, ") DO NOTHING");
+        return;
+    }
+    mr_buf_text(sql, ") DO UPDATE SET ");
+    list_columns(self, has_only_key, true, "%s = EXCLUDED.%s", sql);
+    mr_buf_text(sql, mr_buf_string(&checks));
+}
+
+static void write_insert(mr_pg_writer *self, size_t row_count, mr_buf *sql)
+{
+    mr_buf_printf(sql, "INSERT INTO %s AS stored (", self->target->name.whole);
+    list_columns(self, true, true, "%s", sql);
+    for (size_t i = 0; i < row_count * self->column_count; i++) {
+        mr_buf_text(sql, !i ? ") VALUES (" : i % self->column_count ? ", " : "), (");
+        mr_pg_key_value(&self->key_checks[i % self->column_count], i + 1, sql);
+    }
+    mr_buf_byte(sql, ')');
+    if (self->key_count)
+        write_on_conflict(self, sql);
 }
 
 static const char *sql_of(mr_pg_writer *self, int statement, const char *prefix)
 {
     mr_buf sql = { .arena = &self->scratch };
-    mr_buf_printf(&sql, "%s%s %s ", prefix, statement == DELETE_ONE ? "DELETE FROM" : "INSERT INTO",
-                  self->target->name.whole);
-    if (statement == DELETE_ONE) {
-        match_key(self, &sql);
-        return mr_buf_string(&sql);
-    }
-    mr_buf_byte(&sql, '(');
-    list_columns(self, true, true, "%s", &sql);
-    for (size_t i = 0; i < statements[statement].rows * self->column_count; i++)
-        mr_buf_printf(&sql, "%s$%zu", !i ? ") VALUES (" : i % self->column_count ? ", " : "), (", i + 1);
-    mr_buf_byte(&sql, ')');
-    if (self->key_count) {
-        mr_buf_text(&sql, " ON CONFLICT (");
-        list_columns(self, true, false, "%s", &sql);
-        mr_buf_text(&sql, self->key_count == self->column_count ? ") DO NOTHING" : ") DO UPDATE SET ");
-        list_columns(self, false, true, "%s = EXCLUDED.%s", &sql);
-    }
+    mr_buf_text(&sql, prefix);
+    if (statement == DELETE_ONE)
+        write_delete(self, &sql);
+    else
+        write_insert(self, statements[statement].rows, &sql);
     return mr_buf_string(&sql);
 }
 
@@ -213,6 +236,21 @@ static void send_quickly(mr_pg_writer *self, const mr_pg_row *rows, size_t count
     }
 }
 
+static void explain_merged_key(mr_pg_writer *self, mr_error *err)
+{
+    mr_buf columns = { .arena = &self->scratch };
+    for (const mr_pg_key_column *key = self->key_checks; key < self->key_checks + self->column_count; key++)
+        if (key->read_back_as || key->compares_loosely)
+            mr_buf_printf(&columns, "%s%s %s", columns.size ? ", " : "", key->quoted_name, key->stored.type_sql);
+    if (!columns.size) /* The error is the table's own. */
+        return;
+    mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "PostgreSQL cannot tell the row's key from a different one, in (%s)",
+                 mr_buf_string(&columns));
+    mr_error_cause(err, "The column would round or rewrite the key, or finds it equal to a key that has a row.");
+    mr_error_hint(err, "Make the key what the column stores, as with lower, rtrim, round or date_trunc, before any GROUP BY. "
+                       "Or give the column a type that keeps it.");
+}
+
 /* A savepoint called "batch" is in place. Going back to it after each row undoes nothing unless the row has failed. */
 static bool write_carefully(mr_pg_writer *self, mr_pg_row *rows, size_t count, mr_error *err)
 {
@@ -237,6 +275,8 @@ static bool write_carefully(mr_pg_writer *self, mr_pg_row *rows, size_t count, m
             continue;
         if (err->fault != MR_FAULT_RECORD)
             return false;
+        if (strcmp(connection->state, MR_PG_MERGED_KEY_STATE) == 0)
+            explain_merged_key(self, err);
         rows[i].refusal = mr_arena_copy(&self->scratch, err, sizeof *err);
     }
     mr_pg_send(connection, "ROLLBACK TO batch", 0, NULL);

@@ -16,6 +16,7 @@ typedef struct {
     mr_bytes layout;
     const char **columns; /* Their quoted names. */
     bool *is_key;
+    mr_pg_key_column *key_checks; /* Zeroed for a column that is not in the key. */
     uint32_t column_count, key_count;
     bool prepared; /* The connection has the statements. */
 } mr_pg_writer;

@@ -6,11 +6,15 @@
 #define COLUMNS_QUERY                                                                                                  \
     "WITH RECURSIVE c AS (SELECT attnum, attname, atttypid AS type, atttypmod AS modifier, "                           \
     "attnotnull AND NOT atthasdef AND attidentity = '' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger "             \
-    "WHERE tgrelid = attrelid AND tgtype & 7 = 7 AND tgenabled <> 'D') AS is_required FROM pg_catalog.pg_attribute "   \
+    "WHERE tgrelid = attrelid AND tgtype & 7 = 7 AND tgenabled <> 'D') AS is_required, "   \
+    "EXISTS (SELECT FROM pg_catalog.pg_collation l WHERE NOT collisdeterministic AND (l.oid = attcollation OR l.oid IN " \
+    "(SELECT pg_catalog.unnest(indcollation::oid[]) FROM pg_catalog.pg_index WHERE indrelid = attrelid AND indisunique))) " \
+    "AS is_nondeterministic FROM pg_catalog.pg_attribute " \
     "WHERE attrelid = pg_catalog.to_regclass($1) AND attnum > 0 AND NOT attisdropped "                                 \
-    "UNION ALL SELECT attnum, attname, typbasetype, typtypmod, is_required AND typdefault IS NULL "                    \
+    "UNION ALL SELECT attnum, attname, typbasetype, typtypmod, is_required AND typdefault IS NULL, is_nondeterministic "                    \
     "FROM c JOIN pg_catalog.pg_type t ON t.oid = type WHERE typtype = 'd') "                                           \
-    "SELECT attname, typname, typcategory, pg_catalog.format_type(type, modifier), is_required, modifier >= 0 "        \
+    "SELECT attname, typname, pg_catalog.format_type(type, modifier), pg_catalog.format_type(type, -1), typcategory, " \
+    "modifier >= 0, is_required, is_nondeterministic "        \
     "FROM c JOIN pg_catalog.pg_type t ON t.oid = type WHERE typtype <> 'd' ORDER BY attnum"
 
 /* The other tables whose rows are deleted or changed when this one's are deleted. */
@@ -18,19 +22,15 @@
     "SELECT conrelid::pg_catalog.regclass FROM pg_catalog.pg_constraint "                                              \
     "WHERE confrelid = pg_catalog.to_regclass($1) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')"
 
-typedef struct {
-    const char *name, *type_name, *category, *type_sql, *is_required, *has_modifier;
-} stored_column;
-
 static bool find_columns(mr_pg_target *self, mr_pg_connection *connection, mr_pg_rows *out, mr_error *err)
 {
     return mr_pg_query(connection, COLUMNS_QUERY, 1, &self->name.whole, &self->arena, out, err);
 }
 
-static stored_column column_at(const mr_pg_rows *stored, int index)
+static mr_pg_column column_at(const mr_pg_rows *stored, int index)
 {
     const char **values = stored->values + (size_t)index * stored->column_count;
-    return (stored_column){ values[0], values[1], values[2], values[3], values[4], values[5] };
+    return (mr_pg_column){ values[0], values[1], values[2], values[3], *values[4], *values[5] == 't', *values[6] == 't', *values[7] == 't' };
 }
 
 bool mr_pg_create_table(mr_pg_connection *connection, const char *sql, mr_error *err)
@@ -69,7 +69,7 @@ static bool match_columns(mr_pg_target *self, const mr_pg_rows *stored, mr_error
     bool *is_written = MR_ARENA_ARRAY(&self->arena, bool, stored->row_count);
     mr_buf layout = { .arena = &self->arena };
     self->printers = MR_ARENA_ARRAY(&self->arena, mr_pg_printer, schema->field_count);
-    self->roundings = MR_ARENA_ARRAY(&self->arena, const char *, schema->field_count);
+    self->key_checks = MR_ARENA_ARRAY(&self->arena, mr_pg_key_column, schema->field_count);
     const char **names = MR_ARENA_ARRAY(&self->arena, const char *, stored->row_count);
     for (int i = 0; i < stored->row_count; i++)
         names[i] = column_at(stored, i).name;
@@ -78,8 +78,8 @@ static bool match_columns(mr_pg_target *self, const mr_pg_rows *stored, mr_error
         int index = mr_pg_find_column(self->output->table, names, stored->row_count, field->name, err);
         if (index < 0)
             return false;
-        stored_column column = column_at(stored, index);
-        if (!mr_pg_type_holds(column.type_name, *column.category, field->type)) {
+        mr_pg_column column = column_at(stored, index);
+        if (!mr_pg_type_holds(column.type_name, column.category, field->type)) {
             refuse(self, err);
             mr_error_cause(err, "Its column \"%s\" is %s, and the query gives %s.", column.name, column.type_sql,
                            mr_type_sql(&self->arena, field->type));
@@ -87,16 +87,16 @@ static bool match_columns(mr_pg_target *self, const mr_pg_rows *stored, mr_error
                                  mr_pg_type_name(field->type, &self->arena));
         }
         is_written[index] = true;
-        self->roundings[i] = strchr("NDT", *column.category) && *column.has_modifier == 't' ? column.type_sql : NULL;
+        self->key_checks[i] = mr_pg_key_column_of(&column, field->type, &self->arena);
         self->printers[i] =
-            mr_pg_printer_of(field->type, self->output->table->session->zone, *column.category == 'A', &self->arena);
+            mr_pg_printer_of(field->type, self->output->table->session->zone, column.category == 'A', &self->arena);
         mr_buf_printf(&layout, "%c%s", mr_columns_hold(&self->key, i) ? MR_PG_KEY : MR_PG_VALUE,
-                      mr_pg_quote(column.name, &self->arena));
+                      self->key_checks[i].quoted_name);
         mr_buf_byte(&layout, '\0');
     }
     self->layout = mr_buf_bytes(&layout);
     for (int i = 0; i < stored->row_count; i++) {
-        if (!is_written[i] && *column_at(stored, i).is_required == 't') {
+        if (!is_written[i] && column_at(stored, i).is_required) {
             refuse(self, err);
             return mr_error_cause(err,
                                   "Its column \"%s\" is NOT NULL and has no default, and the query does not give it.",
@@ -120,14 +120,12 @@ static bool check_overwrite(mr_pg_target *self, mr_pg_connection *connection, mr
     return mr_error_hint(err, "Use INSERT INTO with a PRIMARY KEY, which replaces rows without deleting them.");
 }
 
-const char *mr_pg_target_rounding(const mr_pg_target *self, const char *quoted_name)
+mr_pg_key_column mr_pg_target_key_column(const mr_pg_target *self, const char *quoted_name)
 {
-    const char *const *rounding = self->roundings;
-    for (const char *at = self->layout.data; at < self->layout.data + self->layout.size;
-         at += strlen(at) + 1, rounding++)
-        if (strcmp(at + 1, quoted_name) == 0)
-            return *rounding;
-    return NULL;
+    for (uint32_t i = 0; i < self->output->schema->field_count; i++)
+        if (strcmp(self->key_checks[i].quoted_name, quoted_name) == 0)
+            return self->key_checks[i];
+    return (mr_pg_key_column){ quoted_name };
 }
 
 bool mr_pg_target_open(mr_pg_target *self, const mr_output *output, mr_pg_connection *connection, mr_error *err)

@@ -8,6 +8,7 @@
 
 #include "connectors/columns.h"
 #include "connectors/postgres/connection.h"
+#include "connectors/postgres/keys.h"
 #include "connectors/postgres/values.h"
 
 enum { MR_PG_KEY = 'K', MR_PG_VALUE = 'V', MR_PG_UPSERT = 'U', MR_PG_DELETE = 'D', MR_PG_NULL = 'N', MR_PG_TEXT = 'T' };
@@ -20,7 +21,7 @@ typedef struct {
     mr_pg_name name;
     mr_bytes layout;
     mr_pg_printer *printers;
-    const char **roundings;
+    mr_pg_key_column *key_checks; /* For each column, since an earlier run's layout may have another key. */
 } mr_pg_target;
 
 /* Creates the table if it is missing, and refuses one that cannot hold the output's rows. The output's
@@ -28,8 +29,7 @@ typedef struct {
 MR_MUST_USE bool mr_pg_target_open(mr_pg_target *self, const mr_output *output, mr_pg_connection *connection,
                                    mr_error *err);
 
-/* The type of a column that rounds what is written to it, such as numeric(5,1) or timestamp(3). NULL for any other. */
-const char *mr_pg_target_rounding(const mr_pg_target *self, const char *quoted_name);
+mr_pg_key_column mr_pg_target_key_column(const mr_pg_target *self, const char *quoted_name);
 
 /* Takes a CREATE TABLE IF NOT EXISTS, which fails if another session runs it at the same moment. */
 MR_MUST_USE bool mr_pg_create_table(mr_pg_connection *connection, const char *sql, mr_error *err);

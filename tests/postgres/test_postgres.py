@@ -195,12 +195,53 @@ def test_a_wide_numeric_is_read_whole(millrace, db):
     assert printed(done) == [{"all": f"{10**37} {10**30}.25 1200 0.{1:025}"}]
 
 
-def test_a_key_that_its_column_rounds_is_deleted(millrace, db):
-    db.sql("CREATE TABLE t (id numeric(5,1) PRIMARY KEY, n bigint)")
-    for rows, left in ([{"id": 1.26}, {"id": 2.0}], "1.3,2.0"), ([{"id": 1.26}], "2.0"):
-        sql = stream(millrace.directory, "id DOUBLE", *rows) + db.table("t", key="id")
-        catch_up(millrace, sql + "INSERT INTO t SELECT id, count(*) AS n FROM STREAM source GROUP BY id HAVING n = 1")
-        assert db.sql("SELECT string_agg(id::text, ',' ORDER BY id) FROM t") == left
+# A key's type, its column's, a key that is kept, and a different one that the column would take for it.
+UUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
+MERGED_KEYS = [
+    ("STRING", "char(5)", "ab", "ab "),
+    ("STRING", "varchar(3)", "ab ", "ab  "),
+    ("STRING", "citext", "Ann", "ann"),
+    ("STRING", "text COLLATE any_case", "Ann", "ann"),
+    ("STRING", "uuid", UUID, UUID.upper()),
+    ("STRING", "inet", "::a", "::A"),
+    ("STRING", "jsonb", "[1.0]", "[1]"),
+    ("STRING", "interval", "1 mon", "30 days"),
+    ("DOUBLE", "numeric(5,1)", 1.3, 1.26),
+    ("DOUBLE", "real", 0.1, 0.1000000001),
+    ("BIGINT", "double precision", 2**53, 2**53 + 1),
+    ("DECIMAL(5,2)", "tenths", 1.3, 1.26),
+    ("TIMESTAMP", "timestamptz(0)", "2024-01-01T00:00:00Z", "2024-01-01T00:00:00.2Z"),
+    ("TIMESTAMP", "timestamp", "2024-10-27T01:30:00Z", "2024-10-27T00:30:00Z"),
+    ("ARRAY<DOUBLE>", "numeric(5,1)[]", [1.3], [1.26]),
+]
+
+
+@pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
+def test_keys_that_a_column_makes_equal_do_not_share_a_row(millrace, db, delivery):
+    db.sql("""CREATE EXTENSION citext; CREATE DOMAIN tenths AS numeric(5,1);
+        CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false)""")
+    db.sql(";".join(f"CREATE TABLE t{n} (id {each[1]} PRIMARY KEY, n bigint)" for n, each in enumerate(MERGED_KEYS)))
+    columns = ", ".join(f"k{n} {each[0]}" for n, each in enumerate(MERGED_KEYS))
+    kept, other = ({f"k{n}": each[place] for n, each in enumerate(MERGED_KEYS)} for place in (2, 3))
+    queries = "SET spark.sql.session.timeZone = 'Europe/Amsterdam';"
+    for n in range(len(MERGED_KEYS)):
+        queries += db.table(f"t{n}", key="id", delivery=delivery)
+        queries += f"INSERT INTO t{n} SELECT k{n} AS id, count(*) AS n FROM STREAM source GROUP BY 1 HAVING n < 3;"
+    counts = " UNION ALL ".join(f"SELECT n FROM t{n}" for n in range(len(MERGED_KEYS)))
+    # The other key comes and then leaves the result, and so does the first.
+    for rows, status, left in ([kept] * 2, 0, ["2"]), ([other], 3, ["2"]), ([other] * 2, None, ["2"]), ([kept], 0, []):
+        catch_up(millrace, stream(millrace.directory, columns, *rows) + queries, status=status)
+        assert db.sql(counts).split() == left * len(MERGED_KEYS)
+    errors = {each["error"] for each in rejected(millrace.directory)}
+    assert len(errors) == len(MERGED_KEYS) - 1 and all("cannot tell the row's key" in each for each in errors)
+
+
+def test_a_table_of_keys_alone_is_checked_too(millrace, db):
+    db.sql("""CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        CREATE TABLE t (a varchar(3), b bigint); CREATE UNIQUE INDEX ON t (a COLLATE any_case, b)""")
+    rows = "('a', 1), ('a', 1), ('A', 1), ('A', 2), ('long', 1)"
+    done = millrace("run", "-e", db.table("t", "a STRING, b INT", key="a,b") + f"INSERT INTO t VALUES {rows}", status=3)
+    assert db.sql("SELECT * FROM t ORDER BY b").split() == ["a|1", "A|2"] and "cannot tell" in done.stderr
 
 
 @pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
