@@ -33,7 +33,7 @@ static bool begin(mr_error *err, mr_fault fault, mr_span where, const char *code
     err->where = where;
     err->code = code;
     err->is_outage = false;
-    err->cause[0] = err->hint[0] = '\0';
+    err->cause[0] = err->hint[0] = err->name[0] = err->suggestion[0] = '\0';
     return false;
 }
 
@@ -65,6 +65,20 @@ bool mr_error_hint(mr_error *err, const char *format, ...)
 {
     FORMAT_INTO(err->hint, format);
     return false;
+}
+
+bool mr_error_name(mr_error *err, const char *name)
+{
+    snprintf(err->name, sizeof err->name, "%s", name);
+    return false;
+}
+
+bool mr_error_suggest(mr_error *err, const char *name)
+{
+    if (!name)
+        return false;
+    snprintf(err->suggestion, sizeof err->suggestion, "%s", name);
+    return mr_error_hint(err, "Did you mean \"%s\"?", name);
 }
 
 bool mr_error_system(mr_error *err, const char *format, ...)

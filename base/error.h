@@ -26,6 +26,9 @@ typedef struct {
     char what[384];   /* Lower case, no full stop. Stands alone in a log. */
     char cause[384];  /* Fact, as a sentence. */
     char hint[512];   /* Advice, as a sentence. */
+    /* For programs, which must not parse the text. Each may be empty. */
+    char name[128];      /* The option or the column that is unknown or unused. */
+    char suggestion[64]; /* The name that was probably meant. */
 } mr_error;
 
 /* Both start a new error, clearing the other fields. */
@@ -36,6 +39,8 @@ bool mr_error_raise(mr_error *err, mr_fault fault, mr_span where, const char *co
 bool mr_error_cause(mr_error *err, const char *format, ...) MR_PRINTF(2, 3);
 bool mr_error_cause_errno(mr_error *err, int number);
 bool mr_error_hint(mr_error *err, const char *format, ...) MR_PRINTF(2, 3);
+bool mr_error_name(mr_error *err, const char *name);
+bool mr_error_suggest(mr_error *err, const char *name); /* Also hints: Did you mean "name"? NULL does nothing. */
 
 /* An EXTERNAL error whose cause is errno: `return mr_error_system(err, "could not open \"%s\"", path);` */
 bool mr_error_system(mr_error *err, const char *format, ...) MR_PRINTF(2, 3);

@@ -47,7 +47,7 @@ typedef struct {
     mr_log_level level;
     mr_fault fault;
     const char *text; /* All of it, as standard error would get it. */
-    const char *where, *what, *code, *cause, *hint;
+    const char *where, *what, *code, *cause, *hint, *name, *suggestion;
     const char *recovered; /* The subject of mr_log_recovery, or NULL. */
     mr_warning_kind kind;
 } mr_log_entry;

@@ -14,6 +14,9 @@ typedef enum {
     MR_OPTION_INCLUDE, /* Not an option: stands for those in `included`. */
 } mr_option_kind;
 
+/* The class of an error about an option that is unknown or would have no effect. The error's `name` is the option's. */
+#define MR_UNUSED_OPTION "UNUSED_OPTION"
+
 typedef enum { MR_FOR_READING = 1, MR_FOR_WRITING = 2 } mr_option_use;
 
 /* A list ends with a zeroed entry. An entry says when its option has an effect, so that none is ignored in silence.

@@ -4,8 +4,7 @@
 #include "connectors/web/client.h"
 #include "host/site.h"
 
-#define OUTAGE "its bucket does not answer: " /* As in millrace.host.lake.sites. */
-
+enum { REPLY_DONE = 0, REPLY_OUTAGE = 5 }; /* As in millrace.host.channel. */
 enum { SITE_KIND = 5, STOP_CHECK_MS = 100 };
 
 static mr_buf *begin_request(mr_lake_host *host, int site)
@@ -42,18 +41,17 @@ static bool exchange(mr_lake_host *host, mr_marshal_reader *answer, mr_error *er
     mr_marshal_take_tuple(answer);
     mr_marshal_take_tuple(answer);
     mr_marshal_take_int(answer);
-    if (mr_marshal_take_int(answer) == 0)
+    int64_t status = mr_marshal_take_int(answer);
+    if (status == REPLY_DONE)
         return true;
     mr_marshal_take_tuple(answer);
     mr_bytes summary = mr_marshal_take_bytes(answer);
-    size_t skipped =
-        summary.size > strlen(OUTAGE) && memcmp(summary.data, OUTAGE, strlen(OUTAGE)) == 0 ? strlen(OUTAGE) : 0;
-    if (!skipped)
+    if (status != REPLY_OUTAGE)
         return mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "cannot use table \"%s\": %.*s", host->table->name,
                             (int)summary.size, summary.data);
     mr_error_set(err, MR_FAULT_EXTERNAL, MR_NO_SPAN, "could not reach the bucket of table \"%s\"", host->table->name);
     err->is_outage = true;
-    return mr_error_cause(err, "%.*s", (int)(summary.size - skipped), summary.data + skipped);
+    return mr_error_cause(err, "%.*s", (int)summary.size, summary.data);
 }
 
 /* Gives Python the keys, if they are not those that it has. The request under way is kept. */

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import weakref
 
-from millrace import engine
+from millrace import engine, log
 
 
 def end(process: subprocess.Popen[bytes], owner: int) -> None:
@@ -37,7 +37,7 @@ class Checker:
             return line.decode()
         status = self.process.wait()
         self.log.seek(0)
-        raise engine.failure(status, self.log.read().decode(errors="replace"))
+        raise engine.failure(status, log.messages_in(line.decode(errors="replace") for line in self.log))
 
 
 _lock = threading.Lock()
@@ -48,7 +48,7 @@ def schema_line(sql: str, flags: list[str]) -> str:
     """What `millrace check --schema` prints for a script of one query."""
     if "\0" in sql:
         return engine.run("check", sql, "--schema", *flags)
-    command, environment = [engine.program(), "check", "--schema", "--each", *flags], engine.environment()
+    command, environment = [engine.program(), "check", "--schema", "--each", log.AS_JSON, *flags], engine.environment()
     key = os.getpid(), os.getcwd(), *command, *environment.items()
     with _lock:
         checker = _idle.pop(key, None)

@@ -1,12 +1,13 @@
 """Finding and running the engine, which is a program of its own."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
+from millrace import log
 from millrace.errors import AnalysisException, ParseException, PySparkException, PythonException
 
 REFUSED = 2
@@ -26,36 +27,27 @@ def environment() -> dict[str, str]:
     return {**os.environ, "MILLRACE_PYTHON": sys.executable, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
 
 
-def without_sql(log: str) -> str:
-    """Without the quoted SQL, which the user did not write, or the place in it."""
-    return re.sub(r"(?m)^[ \d]*\|.*\n?|^\S+:\d+:\d+: ", "", log)
-
-
-def error_text(log: str) -> str:
-    """The last error."""
-    return without_sql("error: " + log.rpartition("error: ")[2]).rstrip("\n")
-
-
-def failure(status: int, log: str) -> PySparkException:
-    text = error_text(log)
+def failure(status: int, messages: Iterable[log.Message]) -> PySparkException:
+    error = log.last_error(messages)
     if status == REFUSED:
-        return (ParseException if "[PARSE_" in text else AnalysisException)(text)
-    return (PythonException if "Traceback:" in text else PySparkException)(text)
+        return error.exception(ParseException if error.condition.startswith("PARSE_") else AnalysisException)
+    return error.exception(PythonException if error.has_traceback else PySparkException)
 
 
 def run(command: str, sql: str = "", *flags: str) -> str:
     """Return what it printed."""
     done = subprocess.run(
-        [program(), command, *(["-"] if sql else []), *flags],
+        [program(), command, *(["-", log.AS_JSON] if sql else []), *flags],
         input=sql,
         capture_output=True,
         encoding="utf-8",
         env=environment(),
     )
+    messages = list(log.messages_in(done.stderr.split("\n")))
     if command == "run":
-        sys.stderr.writelines(re.findall(r"(?m)^warning: .*\n(?:\s.*\n)*", without_sql(done.stderr)))
+        sys.stderr.writelines(f"{each.text}\n" for each in messages if each.level == "warning")
     if done.returncode not in FINISHED:
-        raise failure(done.returncode, done.stderr)
+        raise failure(done.returncode, messages)
     return done.stdout
 
 

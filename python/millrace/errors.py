@@ -1,14 +1,19 @@
 """The exceptions, under PySpark's names."""
 
-import re
 from typing import NoReturn
 
 
 class PySparkException(Exception):
+    name = suggestion = ""  # From the engine: an unknown option or column, and the one that was probably meant.
+
+    def __init__(self, message: str = "", errorClass: str | None = None) -> None:
+        """The message is shown after the error class, unless it has that already."""
+        super().__init__(f"[{errorClass}] {message}" if errorClass and errorClass not in message else message)
+        self._condition = errorClass
+
     def getCondition(self) -> str | None:
-        """Spark's error class, if the engine gave one."""
-        found = re.search(r"\[([A-Z][A-Z_.0-9]+)\]", str(self))
-        return found[1] if found else None
+        """Spark's error class, if the error has one."""
+        return self._condition
 
     getErrorClass = getCondition
 

@@ -213,6 +213,7 @@ static void fail_unknown(const mr_scope *scope, mr_ast_names name)
                      : name.count > 1 ? "table or column"
                                       : "column",
                      wanted.text);
+    mr_error_name(block->binder->error, wanted.text);
 
     if (is_named("window", wanted) && !scope->sealed)
         mr_analyzer_hint(block->analyzer, "GROUP BY window(time, '1 minute') gives that column.");

@@ -231,8 +231,8 @@ class DeltaMergeBuilder(Partial):
             return changes
         if len(numbers) > 1 or self._clauses[numbers[0]].values:
             raise PySparkException(
-                "[DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE] several rows of the source would change one "
-                "row of the Delta table. Keep one for each key first, as with dropDuplicates()."
+                "several rows of the source would change one "
+                "row of the Delta table. Keep one for each key first, as with dropDuplicates().", "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE"
             )
         deletes = changes.filter(is_matched).dropDuplicates(changes.columns[: 1 + key_count])
         return changes.filter(~is_matched).union(deletes)
@@ -262,9 +262,9 @@ class DeltaMergeBuilder(Partial):
         from millrace.host.lake import delta
 
         if not self._clauses:
-            raise AnalysisException("[DELTA_MERGE_MISSING_WHEN] a merge needs at least one clause")
+            raise AnalysisException("a merge needs at least one clause", "DELTA_MERGE_MISSING_WHEN")
         if any(map(is_random, [self._on, *(clause.condition for clause in self._clauses)])):
-            raise AnalysisException("[DELTA_NON_DETERMINISTIC_FUNCTION_NOT_SUPPORTED] a condition cannot be random")
+            raise AnalysisException("a condition cannot be random", "DELTA_NON_DETERMINISTIC_FUNCTION_NOT_SUPPORTED")
         table = self._open()
         version = table.version()
         target = self._target(version)

@@ -21,7 +21,7 @@ class Reader:
 
     def fail(self, wanted: str) -> NoReturn:
         found = f'"{self._tokens[0][0]}"' if self._tokens else "the end"
-        raise ParseException(f"error: expected {wanted} in MERGE, but found {found} [PARSE_SYNTAX_ERROR]")
+        raise ParseException(f"expected {wanted} in MERGE, but found {found}", "PARSE_SYNTAX_ERROR")
 
     def accept(self, words: str) -> bool:
         wanted = words.split()

@@ -30,7 +30,7 @@ class DeltaTable(Partial):
     @classmethod
     def forPath(cls, sparkSession: SparkSession, path: str) -> "DeltaTable":
         if not cls.isDeltaTable(sparkSession, path):
-            raise AnalysisException(f"[DELTA_MISSING_DELTA_TABLE] `{path}` is not a Delta table.")
+            raise AnalysisException(f"`{path}` is not a Delta table.", "DELTA_MISSING_DELTA_TABLE")
         return cls(sparkSession, local_path(path))
 
     @classmethod

@@ -23,28 +23,24 @@ KINDS: dict[int, type[Site]] = {0: Scalar, 2: Table, 3: Processor, 4: Sink}  # B
 OWN_SITE = 5  # The code is itself a site.
 
 
-def inline_module(source: str, parameters: list[str] | None = None) -> ModuleType:
-    """Code from the SQL, which may be indented as a whole. With parameters, it is the body of `function`."""
+def returns(node: ast.AST) -> bool:
+    """Whether the code has a `return` or a `yield` outside any function."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        return False
+    return isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) or any(map(returns, ast.iter_child_nodes(node)))
+
+
+def inline_code(source: str, handler: str, parameters: list[str]) -> Any:
+    """Code from the SQL may be indented as a whole. As in Spark, with a `return` of its own it is the function's body."""
     module = ModuleType(f"inline_{len(sys.modules)}")
     sys.modules[module.__name__] = module
     filename, text = f"<{module.__name__}>", textwrap.dedent(source)
     linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
     tree: Any = ast.parse(text, filename)
-    if parameters is not None:
-        body, tree = tree.body, ast.parse(f"def function({', '.join(parameters)}): pass")
+    if returns(tree):
+        body, tree, handler = tree.body, ast.parse(f"def function({', '.join(parameters)}): pass"), "function"
         tree.body[0].body = body
     exec(compile(tree, filename, "exec"), vars(module))
-    return module
-
-
-def inline_code(source: str, handler: str, parameters: list[str]) -> Any:
-    """As in Spark, code with a `return` of its own is the body of the function."""
-    try:
-        module = inline_module(source)
-    except SyntaxError as error:
-        if "outside function" not in error.msg:
-            raise
-        return inline_module(source, parameters).function
     return functools.reduce(getattr, handler.split("."), module)
 
 

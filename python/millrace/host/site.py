@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from millrace.host import values
-from millrace.host.channel import DONE, FATAL, HALTED, RAISED, Channel
+from millrace.host.channel import DONE, OUTAGE, FATAL, HALTED, RAISED, Channel
 from millrace.sql import types
 
 
@@ -24,6 +24,14 @@ class Declaration:
 
 class Refusal(Exception):
     """A whole message for the user, which needs no traceback."""
+
+    status = RAISED
+
+
+class Outage(Refusal):
+    """A table's bucket does not answer. The engine makes the same call again."""
+
+    status = OUTAGE
 
 
 class Site:
@@ -43,7 +51,7 @@ class Site:
             try:
                 reply((ticket, DONE, answer(payload)))
             except Refusal as refusal:
-                reply((ticket, RAISED, (str(refusal), "")))
+                reply((ticket, refusal.status, (str(refusal), "")))
             except Exception as error:
                 self.channel.raised(ticket, error)
             if monotonic() > self.channel.beat_due:

@@ -101,7 +101,7 @@ class RuntimeConfig:
             return self._given.get(key, default)
         known = TUNING | FIXED | self._honoured | self._given
         if key not in known and not key.startswith("spark.sql."):
-            raise PySparkException(f'[SQL_CONF_NOT_FOUND] The SQL config "{key}" cannot be found.')
+            raise PySparkException(f'The SQL config "{key}" cannot be found.', "SQL_CONF_NOT_FOUND")
         return known.get(key) or self._given.get(key)
 
     @property

@@ -218,7 +218,7 @@ def columns_of(form: str, path: str, given: Any, options: Options) -> tuple[Any,
     files = listed(path, options)
     schema = given or (csv_schema if form == "csv" else json_schema)(files, options)
     if not schema.names:
-        raise AnalysisException(f"[UNABLE_TO_INFER_SCHEMA] there is no {form.upper()} record at {path}")
+        raise AnalysisException(f"there is no {form.upper()} record at {path}", "UNABLE_TO_INFER_SCHEMA")
     if is_set(options, "recursivefilelookup"):  # Spark then takes no column from a directory.
         return schema, []
     names = list(dict.fromkeys(name for values in files.values() for name in values))

@@ -26,7 +26,7 @@ class Observation:
     @property
     def get(self) -> dict[str, Any]:
         if self._metrics is None:
-            raise PySparkException("[NO_OBSERVE_BEFORE_GET] call df.observe() with this Observation first")
+            raise PySparkException("call df.observe() with this Observation first", "NO_OBSERVE_BEFORE_GET")
         return self._metrics.collect()[0].asDict()
 
 

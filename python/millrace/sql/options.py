@@ -45,9 +45,6 @@ SECURITY = re.compile(
     r"(?i)ssl|tls|sasl|secur|passw|pwd|auth|secret|token|cert|jaas|kerberos|keytab|principal|role|user|login|credential"
     r"|encrypt|trust|keystore|(access|api|private)[._]?key|cafile|channelbinding|connectionstring"
 )
-STRAY = re.compile(
-    r'(?:has no option|unknown Kafka property) "([^"]*)"|option "([^"]*)" (?:has|of table ".*" would have) no effect'
-)
 
 
 def warn(text: str) -> None:
@@ -79,7 +76,7 @@ def for_engine(form: str, given: Mapping[str, str], reading: bool) -> dict[str, 
 
 def drop_stray(form: str, options: dict[str, str], error: AnalysisException, reading: bool) -> None:
     """Raises the error, unless it is about an option that can be left out."""
-    if not reading and "there is no connector" in str(error) and "Did you mean" not in str(error):
+    if not reading and error.getCondition() == "DATA_SOURCE_NOT_FOUND" and not error.suggestion:
         unsupported(
             f'format("{form}"), for which Spark loads a jar',
             "Reach it with its Python client:\n"
@@ -87,9 +84,8 @@ def drop_stray(form: str, options: dict[str, str], error: AnalysisException, rea
             "      client.insert([row.asDict() for row in batch.collect()])\n"
             "  frame.writeStream.foreachBatch(save).start()",
         )
-    stray, nearest = STRAY.search(str(error)), re.search(r'Did you mean ".*"\?', str(error))
-    name, hint = (stray[1] or stray[2] or "") if stray else "", nearest[0] if nearest else ""
-    if name not in options or SECURITY.search(name + hint):
+    name, hint = error.name, f'Did you mean "{error.suggestion}"?' if error.suggestion else ""
+    if error.getCondition() != "UNUSED_OPTION" or name not in options or SECURITY.search(name + hint):
         raise error
     value = options.pop(name)
     known = dict(entry.partition("=")[::2] for entry in CHANGE_ROWS.get(form, "").split(" ") if entry)

@@ -114,7 +114,7 @@ class DataFrameReader(Options):
             is_asked = "mode" in given or corrupt in names
             is_permissive = given.setdefault("mode", "PERMISSIVE").upper() == "PERMISSIVE" and is_asked
             if corrupt in names and columns[corrupt].dataType != types.StringType():
-                raise AnalysisException(f'[INVALID_CORRUPT_RECORD_TYPE] column "{corrupt}" must be a STRING')
+                raise AnalysisException(f'column "{corrupt}" must be a STRING', "INVALID_CORRUPT_RECORD_TYPE")
             columns = types.StructType([field for field in columns if field.name != corrupt])
             given |= {"columnnameofcorruptrecord": corrupt} if is_permissive else {}
         frame = self._table(columns, given)
@@ -209,7 +209,7 @@ class DataFrameWriter(WriterOptions):
         if self._mode not in ("append", "overwrite") and path_of(local_path(self._options.get("path", "\0"))).exists():
             if self._mode == "ignore":
                 return
-            raise AnalysisException(f'[PATH_ALREADY_EXISTS] {self._options["path"]} exists: set mode("overwrite")')
+            raise AnalysisException(f'{self._options["path"]} exists: set mode("overwrite")', "PATH_ALREADY_EXISTS")
         must_be_new = self._format == "jdbc" and self._mode not in ("append", "overwrite")
         self._options.pop("checkpointlocation", None)
         given = self._table_options() | ({"errorIfExists": "true"} if must_be_new else {})

@@ -86,12 +86,13 @@ def description_of(session: "SparkSession", query: Column, scope: Scope | None =
     try:
         return json.loads(checker.schema_line(sql, session._flags()))
     except AnalysisException as error:
-        missing = re.search(r'no (?:table or )?column "(.*)" \[', str(error))
-        if missing and missing[1] == INPUT_FILE:
+        missing = error.name if (error.getCondition() or "").startswith("UNRESOLVED_COLUMN") else ""
+        if missing == INPUT_FILE:
             unsupported(f"{INPUT_FILE} here", "Select it from JSON, CSV or text files, before a join, union or alias.")
-        if scope and missing and missing[1].lower() in map(str.lower, scope.renamed.values()):
-            raise ambiguous(missing[1]) from None
-        raise type(error)(re.sub(r'(view )?"\w+#\d+" has no', "there is no", str(error))) from None
+        if scope and missing.lower() in map(str.lower, scope.renamed.values()):
+            raise ambiguous(missing) from None
+        error.args = (re.sub(r'(view )?"\w+#\d+" has no', "there is no", str(error)),)  # The user did not name steps.
+        raise error.with_traceback(None) from None
 
 
 @dataclass(eq=False)

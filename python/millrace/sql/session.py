@@ -263,7 +263,7 @@ class SparkSession(Partial):
         words = [token[0].strip("`").lower() for token in tokens.tokens_of(text)] if self._dropped else []
         for before, word in itertools.pairwise(words):
             if before in ("from", "join") and word in self._dropped and "with" not in words:
-                raise AnalysisException(f'error: view "{word}" has been dropped [TABLE_OR_VIEW_NOT_FOUND]')
+                raise AnalysisException(f'view "{word}" has been dropped', "TABLE_OR_VIEW_NOT_FOUND")
         setting = re.fullmatch(r"(?is)SET\s+([\w.]+)\s*=\s*(.*)", text)
         creates, merges = CREATE.match(text), re.match(r"(?i)MERGE\b", tokens.without_comments(text))
         if setting:

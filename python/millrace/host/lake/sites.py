@@ -20,13 +20,12 @@ from millrace.host.lake.columns import (
     stored_type,
     to_buffers,
 )
-from millrace.host.site import Declaration, Refusal, Site
+from millrace.host.site import Declaration, Outage, Refusal, Site
 from millrace.sql import types
 
 ADDED, ROWS, BAD, FINISHED, CAUGHT_UP, WARNING, END = range(7)
 BATCH_ROWS = 4096
 LISTING_SECONDS, BUCKET_LISTING_SECONDS = 0.05, 1
-OUTAGE = "its bucket does not answer: "  # After a refusal that starts so, the engine makes the same call again.
 
 Event = tuple[int, int, str, int, Any]  # kind, partition, bookmark, position, detail
 Place = tuple[str, int]
@@ -48,7 +47,7 @@ class Table(Site):
             return getattr(self, payload[0])(*payload[1:])
         except Exception as error:
             if bucket.is_outage(error):
-                raise Refusal(f"{OUTAGE}{error}") from None
+                raise Outage(str(error)) from None
             if isinstance(error, OSError) and bucket.is_remote(self.path):
                 raise Refusal(str(error)) from None
             raise

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from millrace import engine
+from millrace import engine, log
 from millrace.errors import Partial, PySparkException, StreamingQueryException
 from millrace.sql.streaming.listener import (
     QueryIdleEvent,
@@ -69,11 +69,11 @@ class Launch:
 class StreamingQuery(Partial):
     def __init__(self, name: str | None, launch: Launch, manager: "StreamingQueryManager") -> None:
         self.name, self.id, self.runId = name, str(uuid.uuid4()), str(uuid.uuid4())
-        self._command = [engine.program(), "run", *launch.arguments]
+        self._command = [engine.program(), "run", log.AS_JSON, *launch.arguments]
         self._given, self._manager = launch, manager
         self._progress: deque[Progress] = deque(maxlen=100)
         self._busy_at, self._idle_reports = 0.0, 0
-        self._log: deque[str] = deque(maxlen=50)
+        self._log: deque[log.Message] = deque(maxlen=50)
         self._failure: StreamingQueryException | None = None
         self._lock, self._ended = threading.RLock(), threading.Event()
         self._readers: list[threading.Thread] = []
@@ -117,16 +117,17 @@ class StreamingQuery(Partial):
 
     def _fail(self, error: BaseException) -> None:
         """For what was raised on one of the query's threads."""
-        self._failure = StreamingQueryException("".join(traceback.format_exception(error)))
+        condition = error.getCondition() if isinstance(error, PySparkException) else None
+        self._failure = StreamingQueryException("".join(traceback.format_exception(error)), condition)
         self._failure.__cause__ = error
         sys.stderr.write(f"error: query {self.name or self.id} failed\n{self._failure}")
         self._process.terminate()
 
     def _read_log(self, lines: Iterable[str]) -> None:
-        for line in lines:
-            self._log.append(line)
-            if not line.startswith("note: read "):
-                sys.stderr.write(engine.without_sql(line))
+        for message in log.messages_in(lines):
+            self._log.append(message)
+            if not message.text.startswith("note: read "):  # Spark prints no totals.
+                sys.stderr.write(f"{message.text}\n")
 
     def _report_from(self, line: str) -> Progress:
         report: Progress = json.loads(line, object_hook=Progress)
@@ -165,7 +166,7 @@ class StreamingQuery(Partial):
             reader.join()
         # SIGTERM ends it only if it has yet to read anything.
         if not self._failure and status not in (*engine.FINISHED, -signal.SIGTERM):
-            self._failure = StreamingQueryException(engine.error_text("".join(self._log)))
+            self._failure = log.last_error(self._log).exception(StreamingQueryException)
         return not self._failure
 
     def _watch(self, process: subprocess.Popen[str]) -> None:

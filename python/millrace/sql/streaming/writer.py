@@ -30,7 +30,7 @@ class DataStreamWriter(WriterOptions):
     def __init__(self, frame: DataFrame) -> None:
         super().__init__()
         if not frame.isStreaming:
-            raise AnalysisException("[WRITE_STREAM_NOT_ALLOWED] writeStream needs a streaming frame: use write")
+            raise AnalysisException("writeStream needs a streaming frame: use write", "WRITE_STREAM_NOT_ALLOWED")
         self._frame, self._mode, self._available_now = frame, "append", False
         self._name: str | None = None
         self._has_batches, self._is_one_batch = True, False
