@@ -10,6 +10,7 @@
 #include "cluster/cluster.h"
 #include "engine/operator_ids.h"
 #include "expr/json/json.h"
+#include "engine/own_files.h"
 #include "rt/checkpoint/bucket/checkpoint.h"
 #include "rt/checkpoint/metadata.h"
 #include "sql/analyzer/analyzer.h"
@@ -122,7 +123,7 @@ static bool describe(mr_buf *out, mr_plan *plan, const mr_arguments *arguments, 
     const mr_pipeline_options *options = &arguments->pipeline;
     mr_buf stored = { 0 };
     bool ok =
-        mr_udf_verify(plan, err) &&
+        mr_udf_verify(plan, err) && mr_check_own_files_unread(plan, options, err) &&
         (options->cluster ? describe_cluster(&stored, plan, options, err)
                           : !options->checkpoint || compare_with_checkpoint(&stored, plan, options->checkpoint, err));
     mr_log_append_masked(out, mr_buf_string(&stored)); /* State of format version 1 may be described with a secret. */

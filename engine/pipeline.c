@@ -9,6 +9,7 @@
 #include "base/thread.h"
 #include "cluster/cluster.h"
 #include "engine/operator_ids.h"
+#include "engine/own_files.h"
 #include "engine/placement.h"
 #include "engine/progress.h"
 #include "engine/upsert_delivery.h"
@@ -92,7 +93,7 @@ static bool open_rejects(mr_pipeline *pipeline, mr_error *err)
 mr_pipeline *mr_pipeline_create(mr_plan *plan, const mr_pipeline_options *options, mr_error *err)
 {
     mr_placement placement;
-    if (!mr_place_workers(options, &placement, err))
+    if (!mr_check_own_files_unread(plan, options, err) || !mr_place_workers(options, &placement, err))
         return NULL;
     if (placement.worker_count > 1 && !options->cluster &&
         mr_needs_lockstep(mr_plan_streaming_graph(plan), options->dry_run.endpoints)) {

@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "connectors/files/files.h"
+#include "connectors/files/matching.h"
 #include "connectors/files/spark_log.h"
 
 #define MISSING_TOLD_AFTER_NS (INT64_C(10) * 1000 * 1000 * 1000)
@@ -222,7 +223,7 @@ bool mr_files_list(mr_lister *memory, const mr_file_table *table, mr_arena *aren
                  .listing = out,
                  .err = err };
     struct stat status;
-    bool exists = stat(table->path, &status) == 0, is_pattern = !exists && strpbrk(table->path, "*?[{");
+    bool exists = stat(table->path, &status) == 0, is_pattern = !exists && strpbrk(table->path, MR_WILDCARDS);
     tell_if_missing(memory, table, !exists && !is_pattern);
     *out = (mr_listing){ 0 };
     if (!(is_pattern ? add_matches(&l, table->path, memory->streaming)

@@ -1,72 +1,23 @@
 /* connectors/files/object_listing.c: which objects a table's path stands for. The rules are those of listing.c. */
 #include <ctype.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
 #include "base/log.h"
 #include "base/path.h"
+#include "connectors/files/matching.h"
 #include "connectors/files/objects.h"
 
 #define SPARK_LOG "/_spark_metadata/"
-#define WILDCARDS "*?[{"
 
 typedef struct {
     mr_s3 *s3;
     mr_lister *memory;
-    const mr_file_table *table;
     const mr_table *options;
-    const char *path, *pattern; /* The pattern is for fnmatch, or NULL. */
+    mr_path_matcher matcher;
     mr_arena *arena;
     mr_error *err;
 } lister;
-
-static const char *with_braces_as_groups(const char *path, mr_arena *arena)
-{
-    mr_buf pattern = { .arena = arena };
-    for (int depth = 0; *path; path++) {
-        if (*path == '{' || (depth && strchr(",}", *path)))
-            mr_buf_text(&pattern, *path == '{' ? "@(" : *path == ',' ? "|" : ")");
-        else
-            mr_buf_printf(&pattern, "%s%c", strchr("()|", *path) ? "\\" : "", *path);
-        depth += (*path == '{') - (depth && *path == '}');
-    }
-    return mr_buf_string(&pattern);
-}
-
-/* What follows the file or directory that the table's path matches: nothing, or a slash and more. NULL if none does. */
-static const char *below_root(const lister *l, const char *url)
-{
-    size_t size = strlen(l->path);
-    if (strncmp(url, l->path, size) == 0 && (!url[size] || url[size] == '/'))
-        return url + size;
-    char *root = l->pattern ? mr_arena_string(l->arena, mr_bytes_of(url)) : NULL;
-    for (char *slash = root; slash && mr_is_bucket_url(root); *slash = '\0') {
-        if (fnmatch(l->pattern, root, FNM_PATHNAME | FNM_EXTMATCH) == 0)
-            return mr_name_is_hidden(basename(root)) ? NULL : url + strlen(root);
-        slash = strrchr(root, '/');
-    }
-    return NULL;
-}
-
-/* False on failure. */
-static bool judge(const lister *l, const char *url, const char *rest, bool *is_wanted)
-{
-    bool recursive = mr_option_bool(l->options, "recursiveFileLookup", false);
-    *is_wanted = false;
-    for (const char *end; *rest && (end = strchr(rest + 1, '/')); rest = end) {
-        bool is_partition = memchr(rest, '=', (size_t)(end - rest)), hidden = mr_name_is_hidden(rest + 1);
-        if ((is_partition && l->table->partitioning.columns.count) || (recursive && !hidden))
-            continue;
-        const char *directory = mr_arena_string(l->arena, (mr_bytes){ url, (size_t)(end - url) });
-        return hidden || mr_lister_pass_over(l->memory, l->options, directory, l->err);
-    }
-    /* Hadoop and consoles make empty objects that stand for directories. */
-    const char *name = basename(url);
-    *is_wanted = *name && !(*rest && mr_name_is_hidden(name)) && !mr_path_ends_with(name, "_$folder$") &&
-                 fnmatch(mr_option_text(l->options, "pathGlobFilter", "*"), name, 0) == 0;
-    return true;
-}
 
 /* Lists the Spark logs in the directories above this one. The log of "out" also covers "out/day=1". */
 static bool list_logs_above(mr_s3 *s3, const char *directory, size_t limit, mr_arena *arena, mr_s3_listing *out,
@@ -193,25 +144,25 @@ static bool apply_spark_logs(const lister *l, const mr_s3_listing *everything, m
                               strncmp(everything->items[end].url, url, (size_t)(log - url) + strlen(SPARK_LOG)) == 0;)
             end++;
         if (log && !keep_committed(l, &(mr_s3_listing){ everything->items + first, end - first },
-                                   below_root(l, url) ? everything : NULL, files))
+                                   mr_path_below_match(&l->matcher, url, l->arena) ? everything : NULL, files))
             return false;
     }
     mr_s3_listing above;
-    const char *fixed = mr_arena_string(l->arena, (mr_bytes){ l->path, strcspn(l->path, WILDCARDS) });
+    const char *fixed = mr_arena_string(l->arena, (mr_bytes){ l->matcher.path, strcspn(l->matcher.path, MR_WILDCARDS) });
     return list_logs_above(l->s3, fixed, 0, l->arena, &above, l->err) &&
            (!above.count || keep_committed(l, &above, NULL, files));
 }
 
 static bool list_everything(const lister *l, mr_s3_listing *out)
 {
-    const char *prefix = l->pattern ? mr_arena_string(l->arena, (mr_bytes){ l->path, strcspn(l->path, WILDCARDS) })
-                                    : mr_arena_format(l->arena, "%s/", l->path);
+    const char *prefix = l->matcher.pattern ? mr_arena_string(l->arena, (mr_bytes){ l->matcher.path, strcspn(l->matcher.path, MR_WILDCARDS) })
+                                    : mr_arena_format(l->arena, "%s/", l->matcher.path);
     if (!mr_s3_list(l->s3, prefix, 0, l->arena, out, l->err))
         return false;
-    if (out->count || l->pattern || !*mr_object_key_of(l->path))
+    if (out->count || l->matcher.pattern || !*mr_object_key_of(l->matcher.path))
         return true;
     out->items = MR_ARENA_NEW(l->arena, mr_s3_object);
-    mr_s3_result result = mr_s3_find(l->s3, l->path, out->items, l->err);
+    mr_s3_result result = mr_s3_find(l->s3, l->matcher.path, out->items, l->err);
     out->count = result == MR_S3_OK;
     return result != MR_S3_FAILED;
 }
@@ -224,23 +175,21 @@ static int by_name(const void *a, const void *b)
 bool mr_objects_list(mr_s3 *s3, mr_lister *memory, const mr_file_table *table, mr_arena *arena, mr_s3_listing *out,
                      mr_error *err)
 {
-    const char *path = mr_without_last_slashes(table->path, arena);
-    const lister l = { s3,    memory,
-                       table, table->codec->table,
-                       path,  strpbrk(path, WILDCARDS) ? with_braces_as_groups(path, arena) : NULL,
-                       arena, err };
+    const mr_table *options = table->codec->table;
+    const lister l = { s3, memory, options, mr_path_matcher_of(options, table->path, table->partitioning.columns.count, arena), arena, err };
+    const char *path = l.matcher.path;
     mr_s3_listing everything;
     if (!list_everything(&l, &everything))
         return false;
     *out = (mr_s3_listing){ 0 };
     bool exists = false;
     for (size_t i = 0; i < everything.count; i++) {
-        const char *rest = below_root(&l, everything.items[i].url);
-        bool is_wanted = false;
-        if (rest && !judge(&l, everything.items[i].url, rest, &is_wanted))
+        const char *url = everything.items[i].url, *passed_over;
+        bool is_read = mr_path_is_read(&l.matcher, url, arena, &passed_over);
+        if (passed_over && !mr_lister_pass_over(memory, options, passed_over, err))
             return false;
-        exists |= rest != NULL;
-        if (is_wanted)
+        exists = exists || mr_path_below_match(&l.matcher, url, arena);
+        if (is_read)
             MR_ARENA_PUSH(arena, out->items, out->count, everything.items[i]);
     }
     if (!exists && !memory->streaming)

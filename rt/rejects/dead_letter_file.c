@@ -250,7 +250,7 @@ static void *write_until_closed(void *argument)
 }
 
 /* A container's user often has no home. Sources pass over a directory whose name starts with a dot. */
-static char *state_directory(void)
+char *mr_dead_letter_default_directory(void)
 {
     const char *state = mr_environment("XDG_STATE_HOME", ""), *home = mr_environment("HOME", "");
     if (*state == '/')
@@ -283,7 +283,7 @@ mr_dead_letter_file *mr_dead_letter_file_open(const mr_dead_letter_config *confi
     *file = (mr_dead_letter_file){
         .config = *config, .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER
     };
-    file->directory = config->checkpoint ? mr_strdup(config->checkpoint) : state_directory();
+    file->directory = config->checkpoint ? mr_strdup(config->checkpoint) : mr_dead_letter_default_directory();
     file->path = config->upload       ? mr_format("%s/rejected/", file->directory)
                  : config->checkpoint ? mr_format("%s/rejected.jsonl", file->directory)
                                       : path_for_this_run(file->directory);

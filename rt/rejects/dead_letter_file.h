@@ -19,6 +19,8 @@ typedef struct {
     void *uploader;
 } mr_dead_letter_config;
 
+char *mr_dead_letter_default_directory(void); /* For a pipeline with no checkpoint. The caller frees it. */
+
 mr_dead_letter_file *mr_dead_letter_file_open(const mr_dead_letter_config *config, mr_error *err);
 void mr_dead_letter_file_close(mr_dead_letter_file *file); /* It writes what is left first. */
 const char *mr_dead_letter_file_path(const mr_dead_letter_file *file);

@@ -57,6 +57,49 @@ def test_a_checkpoint_in_a_directory_named_file_is_not_passed_over(millrace, tmp
     assert "could mean" in millrace("run", "-e", COUNT, "--checkpoint", f"file:{tmp_path}/ck", status=2).stderr
 
 
+RECURSIVE = ", recursiveFileLookup 'true'"
+
+
+def copying(source, sink="out"):
+    return f"""CREATE TABLE t (k STRING) USING json OPTIONS (path {source});
+        CREATE TABLE o USING json OPTIONS (path '{sink}'); INSERT INTO o SELECT * FROM STREAM t"""
+
+
+@pytest.mark.parametrize(
+    ("sql", "flags", "says"),
+    [
+        (copying("'in'"), ["--checkpoint", "./in/"], "own checkpoint"),
+        (copying("'link'" + RECURSIVE), ["--checkpoint", "in/new/ck"], "own checkpoint"),
+        (copying("'in/*'"), ["--checkpoint", "link/ck"], "own checkpoint"),
+        (copying("'in/*.jsonl'"), ["--checkpoint", "in"], "own checkpoint"),
+        (copying("'s3a://b/in'"), ["--checkpoint", "s3://b/in/"], "own checkpoint"),
+        (copying("'s3://b'" + RECURSIVE).replace("json", "parquet"), ["--checkpoint", "s3://b/ck"], "own checkpoint"),
+        (copying("'in'"), ["--progress", "in/progress.json"], "own progress"),
+        (copying("'xdg'" + RECURSIVE), [], "own rejected records"),
+        (copying("'in'", "link"), [], 'feeds to table "o"'),
+        (copying("'s3://b/in'" + RECURSIVE, "s3://b/in/out"), [], 'feeds to table "o"'),
+    ],
+)
+def test_a_source_does_not_read_the_pipelines_own_files(millrace, tmp_path, sql, flags, says):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "link").symlink_to("in")
+    env = {"XDG_STATE_HOME": str(tmp_path / "xdg"), "AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+    env |= {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
+    assert says in millrace("run", "--available-now", "-e", sql, *flags, status=2, env=env).stderr
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["in", "link"]
+
+
+@pytest.mark.parametrize(
+    ("source", "checkpoint"),
+    [("'in'", "in/ck"), ("'in'" + RECURSIVE, "in/_ck"), ("'in/*.json'", "in"), ("'in'", "in2"), ("'in'", ".")],
+)
+def test_own_files_that_a_source_passes_over_may_lie_in_its_directory(millrace, tmp_path, source, checkpoint):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.json").write_text(ROW)
+    millrace("run", "--available-now", "-e", copying(source, "in/_out"), "--checkpoint", checkpoint)
+    assert [part.read_text() for part in tmp_path.glob("in/_out/*")] == [ROW]
+
+
 @pytest.fixture
 def usual_umask():
     before = os.umask(0o022)
