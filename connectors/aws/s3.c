@@ -239,23 +239,39 @@ void mr_s3_upload_free(mr_s3_upload *upload)
     mr_buf_free(&upload->parts);
 }
 
-/* One page holds a thousand uploads, and the key's own sort first. */
-bool mr_s3_abort_uploads(mr_s3 *s3, const char *url, mr_error *err)
+bool mr_s3_list_unfinished(mr_s3 *s3, const char *prefix, mr_arena *arena, mr_s3_unfinished_list *out, mr_error *err)
+{
+    mr_buf query = { .arena = arena }, page = { .arena = arena };
+    const char *bucket_url = bucket_url_of(prefix, arena);
+    mr_web_add_field(&query, "prefix", mr_object_key_of(prefix));
+    mr_buf_text(&query, "&uploads=");
+    mr_s3_request request = { "GET", bucket_url, mr_buf_string(&query), mr_object_key_of(prefix), .answer = &page };
+    *out = (mr_s3_unfinished_list){ 0 };
+    if (mr_s3_send(s3, &request, err) != MR_S3_OK)
+        return false;
+    for (mr_bytes rest = mr_buf_bytes(&page), entry; mr_xml_next(&rest, "Upload", &entry);) {
+        const char *key = mr_xml_text(entry, "Key", arena), *id = mr_xml_text(entry, "UploadId", arena);
+        const char *initiated = mr_xml_text(entry, "Initiated", arena);
+        if (key && id && initiated)
+            MR_ARENA_PUSH(arena, out->items, out->count,
+                          (mr_s3_unfinished){ mr_arena_format(arena, "%s%s", bucket_url, key), id, initiated });
+    }
+    return true;
+}
+
+bool mr_s3_abort(mr_s3 *s3, const mr_s3_unfinished *upload, mr_error *err)
 {
     mr_arena arena = { 0 };
-    mr_buf query = { .arena = &arena }, page = { .arena = &arena };
-    const char *wanted = mr_object_key_of(url);
-    mr_web_add_field(&query, "prefix", wanted);
-    mr_buf_text(&query, "&uploads=");
-    mr_s3_request request = { "GET", bucket_url_of(url, &arena), mr_buf_string(&query), wanted, .answer = &page };
-    bool aborted = mr_s3_send(s3, &request, err) == MR_S3_OK;
-    for (mr_bytes rest = mr_buf_bytes(&page), entry; aborted && mr_xml_next(&rest, "Upload", &entry);) {
-        const char *key = mr_xml_text(entry, "Key", &arena), *id = mr_xml_text(entry, "UploadId", &arena);
-        if (!key || !id || strcmp(key, wanted) != 0)
-            continue;
-        request = (mr_s3_request){ "DELETE", url, mr_arena_format(&arena, "uploadId=%s", mr_web_escape(&arena, id)) };
-        aborted = mr_s3_send(s3, &request, err) != MR_S3_FAILED;
-    }
+    const char *query = mr_arena_format(&arena, "uploadId=%s", mr_web_escape(&arena, upload->id));
+    bool aborted = mr_s3_send(s3, &(mr_s3_request){ "DELETE", upload->url, query }, err) != MR_S3_FAILED;
     mr_arena_free(&arena);
     return aborted;
+}
+
+/* It sends a part of an upload that does not exist. That takes the same permission as writing the object. */
+bool mr_s3_check_writable(mr_s3 *s3, const char *url, mr_error *err)
+{
+    long status = 0;
+    mr_s3_send(s3, &(mr_s3_request){ "PUT", url, "partNumber=1&uploadId=none", .only_status = &status }, err);
+    return status != 403;
 }

@@ -84,5 +84,21 @@ MR_MUST_USE bool mr_s3_upload_append(mr_s3_upload *upload, mr_bytes data, mr_err
 mr_s3_result mr_s3_upload_finish(mr_s3_upload *upload, mr_error *err);
 void mr_s3_upload_free(mr_s3_upload *upload); /* It aborts an unfinished one. */
 
-/* Aborts every unfinished upload to that very URL, whoever began it. */
-MR_MUST_USE bool mr_s3_abort_uploads(mr_s3 *s3, const char *url, mr_error *err);
+/* A multipart upload that has been neither completed nor aborted, whoever began it. */
+typedef struct {
+    const char *url, *id;
+    const char *initiated; /* As in 2026-01-31T08:00:00.000Z. */
+} mr_s3_unfinished;
+
+typedef struct {
+    mr_s3_unfinished *items;
+    size_t count;
+} mr_s3_unfinished_list;
+
+/* The first thousand whose URLs start with `prefix`. MinIO finds only those whose URL is all of it. */
+MR_MUST_USE bool mr_s3_list_unfinished(mr_s3 *s3, const char *prefix, mr_arena *arena, mr_s3_unfinished_list *out,
+                                       mr_error *err);
+MR_MUST_USE bool mr_s3_abort(mr_s3 *s3, const mr_s3_unfinished *upload, mr_error *err); /* It may have ended. */
+
+/* False only if the store says that the credentials may not write that object. It changes nothing in the bucket. */
+MR_MUST_USE bool mr_s3_check_writable(mr_s3 *s3, const char *url, mr_error *err);

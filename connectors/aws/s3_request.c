@@ -255,7 +255,7 @@ mr_s3_result mr_s3_send(mr_s3 *s3, const mr_s3_request *request, mr_error *err)
     mr_retry retry = { 0 };
     int64_t began_ns = mr_monotonic_ns();
     mr_s3_result result;
-    while ((result = try_once(&self, err)) == MR_S3_FAILED && self.may_pass &&
+    while ((result = try_once(&self, err)) == MR_S3_FAILED && self.may_pass && !request->only_status &&
            pause_before_retry(&self, &retry, began_ns, err))
         continue;
     if (result != MR_S3_FAILED)
@@ -264,6 +264,8 @@ mr_s3_result mr_s3_send(mr_s3 *s3, const mr_s3_request *request, mr_error *err)
         mr_log_recovery("S3", mr_arena_format(&self.arena, "bucket \"%s\"", s3->bucket));
     if (result == MR_S3_FAILED)
         err->is_outage = self.may_pass;
+    if (request->only_status)
+        *request->only_status = self.reply.status;
     return_connection(s3, self.web);
     mr_arena_free(&self.arena);
     return result;

@@ -13,6 +13,7 @@ typedef struct {
 
     mr_buf *answer;   /* Its contents are replaced. Or NULL. */
     mr_s3_etag *etag; /* Or NULL. */
+    long *only_status; /* Or NULL. With it, the request is sent once, and this gets the answer's HTTP status. */
 } mr_s3_request;
 
 mr_s3_result mr_s3_send(mr_s3 *s3, const mr_s3_request *request, mr_error *err);

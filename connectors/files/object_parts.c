@@ -1,10 +1,9 @@
 /* connectors/files/object_parts.c: writes a sink's parts to a bucket. A static query whose path names one file writes
  * that object in place of a part. */
-#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "base/path.h"
+#include "connectors/files/bucket_sink.h"
 #include "connectors/files/header.h"
 #include "connectors/files/objects.h"
 
@@ -57,6 +56,7 @@ mr_object_parts *mr_object_parts_open(const mr_output *output, bool streaming, c
         if (self->is_one_file)
             *strrchr(directory, '/') = '\0';
         if (mr_objects_check_no_spark_log(self->s3, directory, err) &&
+            mr_bucket_sink_prepare(self->s3, output->table, self->is_one_file, err) &&
             (self->is_one_file || !self->overwrite || list_replaced(self, table, err)))
             return self;
     }
@@ -128,16 +128,9 @@ bool mr_object_parts_finish(mr_object_parts *self, mr_s3_upload *upload, mr_erro
     return mr_error_hint(err, "Run the query again, or have several writers share a directory.");
 }
 
-/* Only this sink writes a part of that name. An older process that is still uploading it finds it there. */
 void mr_object_parts_abort_earlier(mr_object_parts *self, const char *url)
 {
-    mr_error why;
-    if (self->cannot_abort || mr_s3_abort_uploads(self->s3, url, &why) || why.is_outage ||
-        atomic_exchange(&self->cannot_abort, true))
-        return;
-    mr_error_hint(&why, "Removing what a killed run had uploaded needs s3:ListBucketMultipartUploads and "
-                        "s3:AbortMultipartUpload.");
-    mr_log_error(MR_LOG_WARNING, &why);
+    mr_bucket_sink_abort_earlier(self->s3, url, &self->cannot_abort);
 }
 
 bool mr_object_parts_delete_replaced(mr_object_parts *self, mr_error *err)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/path.h"
+#include "connectors/files/bucket_sink.h"
 #include "connectors/files/partitions.h"
 #include "connectors/lake/arrow.h"
 #include "connectors/lake/lake.h"
@@ -19,6 +20,7 @@ typedef struct {
     mr_buf schema;
     mr_buf required; /* The size_t indexes of the columns that the destination keeps from being null. */
     bool overwrite;
+    _Atomic bool cannot_abort;
 } lake_sink;
 
 static bool encode(mr_two_phase_sink *two_phase, const mr_value *row, mr_arena *scratch, mr_buf *out, mr_error *err)
@@ -112,6 +114,20 @@ static bool add_batch(lake_sink *self, const mr_type *schema, mr_committable_row
     return !count || mr_lake_finish(&self->host, &(mr_marshal_reader){ 0 }, err);
 }
 
+/* The run that left the committable may have been killed while it uploaded the same parts. */
+static bool abort_earlier_uploads(lake_sink *self, mr_error *err)
+{
+    mr_marshal_reader answer;
+    mr_lake_begin(&self->host, "last_parts", 0);
+    if (!mr_lake_finish(&self->host, &answer, err))
+        return false;
+    mr_arena arena = { 0 };
+    for (size_t left = mr_marshal_take_tuple(&answer); left; left--)
+        mr_bucket_sink_abort_earlier(self->host.s3, mr_arena_string(&arena, mr_marshal_take_bytes(&answer)), &self->cannot_abort);
+    mr_arena_free(&arena);
+    return true;
+}
+
 static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committable, mr_error *err)
 {
     lake_sink *self = (lake_sink *)two_phase;
@@ -123,7 +139,8 @@ static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committa
     for (bool is_last = false; added && !is_last;)
         added = add_batch(self, schema, &rest, &is_last, err);
     mr_arena_free(&arena);
-    return added && commit(self, committable, err);
+    bool is_recovered = committable->first_merged <= committable->last_recovered;
+    return added && commit(self, committable, err) && (!self->host.s3 || !is_recovered || abort_earlier_uploads(self, err));
 }
 
 static bool find_highest(mr_two_phase_sink *two_phase, int64_t *number, mr_error *err)
@@ -148,6 +165,8 @@ static void release(mr_two_phase_sink *two_phase)
 
 static bool prepare(lake_sink *self, mr_error *err)
 {
+    if (self->host.s3 && !mr_bucket_sink_prepare(self->host.s3, self->host.table, false, err))
+        return false;
     mr_marshal_reader answer;
     mr_marshal_put_int(mr_lake_begin(&self->host, "start", 1), self->overwrite || self->two_phase.holds_tables);
     if (!mr_lake_finish(&self->host, &answer, err))

@@ -1,5 +1,6 @@
 """Multipart uploads that a killed run leaves unfinished."""
 
+from datetime import datetime, timedelta, timezone
 from urllib.parse import unquote
 
 import pytest
@@ -7,26 +8,72 @@ from pipelines import Running
 from s3_service import LOSE_REQUEST, refusal
 
 
-@pytest.mark.parametrize("may_list", [True, False])
-def test_the_next_run_aborts_its_own(millrace, bucket, may_list):
+def unfinished(bucket, prefix):
+    listing = bucket.client.list_multipart_uploads(Bucket=bucket.name, Prefix=prefix)
+    return [each["Key"] for each in listing.get("Uploads", ())]
+
+
+def listing_of(*uploads):
+    """Neither store can be told an upload's age, and moto says that each began in 2010."""
+    entry = "<Upload><Key>{}</Key><UploadId>{}</UploadId><Initiated>{:%FT%T}.000Z</Initiated></Upload>"
+    now = datetime.now(timezone.utc)
+    return 200, "".join(entry.format(key, id, now - timedelta(days)) for key, id, days in uploads)
+
+
+def young(request):
+    """Only a request for one object's uploads reaches the store."""
+    return None if "part-" in request.path else listing_of()
+
+
+def is_part(request):
+    return "partNumber" in request.path and "uploadId=none" not in request.path
+
+
+@pytest.mark.parametrize(("form", "may_list"), [("json", True), ("json", False), ("parquet", True)])
+def test_the_next_run_aborts_its_own(millrace, bucket, form, may_list):
     (millrace.directory / "in.json").write_text('{"size": 9000000}\n')
     sql = f"""CREATE TABLE t (size INT) USING json OPTIONS (path 'in.json');
-        CREATE TABLE o USING json OPTIONS (path '{bucket.url}/a +é');
+        CREATE TABLE o USING {form} OPTIONS (path '{bucket.url}/a +é');
         INSERT INTO o SELECT repeat('x', size) AS text FROM STREAM t"""
-    bucket.fault = lambda request: LOSE_REQUEST if "partNumber" in request.path else None
+    bucket.fault = lambda request: LOSE_REQUEST if is_part(request) else None
     running = Running(millrace, sql)
-    begun, *_ = running.wait_for(lambda: [each.path for each in bucket.front.requests if "partNumber" in each.path])
+    begun, *_ = running.wait_for(lambda: [each.path for each in bucket.front.requests if is_part(each)])
     running.kill()
 
-    def unfinished(prefix):
-        listing = bucket.client.list_multipart_uploads(Bucket=bucket.name, Prefix=prefix)
-        return [each["Key"] for each in listing.get("Uploads", ())]
-
     key = unquote(begun.partition("?")[0]).split("/", 2)[2]
-    assert unfinished(key) == [key]
+    assert unfinished(bucket, key) == [key]
     bucket.client.create_multipart_upload(Bucket=bucket.name, Key=f"{key}.other")
     denied = None if may_list else refusal(403, "AccessDenied")
-    bucket.fault = lambda request: denied if "&uploads=" in request.path else None
+    bucket.fault = lambda request: (denied or young(request)) if "&uploads=" in request.path else None
     done = millrace("run", "--available-now", "--checkpoint", "state", "-e", sql)
-    assert list(bucket.sizes()) == [key] and unfinished(f"{key}.other")
-    assert (key in unfinished(key)) == ("s3:ListBucketMultipartUploads" in done.stderr) == (not may_list)
+    assert list(bucket.sizes()) == [key] and unfinished(bucket, f"{key}.other")
+    assert (key in unfinished(bucket, key)) == ("s3:ListBucketMultipartUploads" in done.stderr) == (not may_list)
+
+
+@pytest.mark.parametrize(
+    ("form", "path", "key", "foreign"),
+    [
+        ("csv", "t", "t/day=1/part-0123456789abcdef-00000001.csv", "t/part-00000-7d1c-4a-c000.csv"),
+        ("json", "t.json", "t.json", "t.json.gz"),
+        ("delta", "t", "t/part-00000-7d1c-4a-c000.snappy.parquet", "t/backup.tar"),
+    ],
+)
+def test_any_sink_aborts_those_that_are_a_week_old(millrace, bucket, form, path, key, foreign):
+    def begin(key, days):
+        return key, bucket.client.create_multipart_upload(Bucket=bucket.name, Key=key)["UploadId"], days
+
+    old, recent, other = begin(key, 8), begin(key, 6), begin(foreign, 8)
+    bucket.fault = lambda request: listing_of(old, recent, other) if "&uploads=" in request.path else None
+    millrace("run", "-e", f"CREATE TABLE o USING {form} OPTIONS (path '{bucket.url}/{path}'); INSERT INTO o SELECT 1 a")
+    left = bucket.client.list_multipart_uploads(Bucket=bucket.name, Prefix=key)["Uploads"]
+    assert [each["Key"] for each in left].count(key) == 1 and unfinished(bucket, foreign)
+    bucket.client.list_parts(Bucket=bucket.name, Key=key, UploadId=recent[1])
+
+
+@pytest.mark.parametrize("form", ["json", "delta"])
+def test_a_sink_that_may_not_write_fails_before_it_has_rows(millrace, bucket, form):
+    (millrace.directory / "in").mkdir()
+    bucket.fault = lambda request: refusal(403, "AccessDenied") if request.method in ("PUT", "POST") else None
+    sql = f"""CREATE TABLE t (a INT) USING json OPTIONS (path 'in');
+        CREATE TABLE o USING {form} OPTIONS (path '{bucket.url}/t'); INSERT INTO o SELECT * FROM STREAM t"""
+    assert "s3:PutObject" in millrace("run", "--available-now", "-e", sql, status=1).stderr

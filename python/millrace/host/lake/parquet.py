@@ -301,15 +301,16 @@ class Sink(sites.Sink):
         if not self.pending and not self.partition_columns():
             self.pending[""] = []
 
-        def publish(directory: str) -> None:
-            target = self.path / f"{directory}/{name}".lstrip("/")
+        self.parts = [self.path / f"{directory}/{name}".lstrip("/") for directory in self.pending]
+
+        def publish(directory: str, target: Path) -> None:
             if not target.exists():
                 self.write_part(target, self.pending[directory])
             if is_local:
                 sync(*target.parents[: directory.count("/") + 1])
 
         with ThreadPoolExecutor(1 if is_local else bucket.UPLOAD_THREADS) as pool:
-            list(pool.map(publish, self.pending))
+            list(pool.map(publish, self.pending, self.parts))
         for file in replaced:
             file.unlink()
         return []

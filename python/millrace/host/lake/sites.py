@@ -158,6 +158,7 @@ class Sink(Table):
     def __init__(self, channel: Channel, declared: Declaration) -> None:
         super().__init__(channel, declared)
         self.pending: dict[str, list[Any]] = defaultdict(list)  # Record batches, by directory.
+        self.parts: list[Path] = []  # Of the last write, if writing it again would give them the same names.
 
     def start(self, replaces_rows: int) -> list[int]:
         self.replaces_schema = bool(replaces_rows) and self.flag("overwriteSchema")
@@ -174,6 +175,9 @@ class Sink(Table):
     def highest(self, sink_id: str) -> int:
         """The number of the last committable that has been published, or 0."""
         raise NotImplementedError
+
+    def last_parts(self) -> list[str]:
+        return list(map(str, self.parts))
 
     def partition_columns(self) -> list[str]:
         names = {field.name.lower(): field.name for field in self.row_type}
