@@ -33,6 +33,21 @@ def test_a_column_that_was_renamed_is_not_read_as_null(millrace):
     assert 'no column "old name"' in millrace("run", "-e", sql, status=1).stderr
 
 
+def test_a_string_must_fit_the_length_that_spark_declared(millrace, tmp_path):
+    def declared(name, kind, sql):
+        return pa.field(name, kind, metadata={"__CHAR_VARCHAR_TYPE_STRING": sql})
+
+    inner = pa.struct([("string", pa.string()), ("b", pa.list_(pa.string()))])
+    fields = [declared("v", pa.string(), "varchar(2)"), declared("s", inner, "struct<string:string,b:array<char(1)>>")]
+    DeltaTable.create(tmp_path / "t", pa.schema([("id", pa.int32()), *fields]))
+    sql = """CREATE TABLE t USING delta OPTIONS (path 't');
+        INSERT INTO t SELECT id, v, named_struct('string', 'any length', 'b', array(NULL, b)) AS s
+        FROM VALUES (1, 'éé', 'x'), (2, 'abc', 'x'), (3, NULL, 'xy'), (4, 'ab ', NULL) AS given(id, v, b);
+        SELECT id FROM t"""
+    done = millrace("run", "-e", sql, status=3)
+    assert rows(done) == [{"id": 1}, {"id": 4}] and "EXCEED_LIMIT_LENGTH" in done.stderr
+
+
 def test_an_escape_in_the_path_is_refused_before_a_write(millrace, tmp_path):
     sql = "CREATE TABLE t USING delta OPTIONS (path 'a%20b'); INSERT INTO t SELECT 1 AS id"
     assert "has an escape" in millrace("run", "-e", sql, status=1).stderr

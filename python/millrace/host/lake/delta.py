@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from millrace.host.lake import bucket, sites, spark_log
 from millrace.host.lake.columns import arrow
 from millrace.host.lake.delta_files import Version, check_readable, mapping_mode, names_by_id
-from millrace.host.lake.delta_rules import check_columns, check_writable, refused_rows
+from millrace.host.lake.delta_rules import check_columns, check_writable, refused_rows, rows_too_long
 from millrace.host.lake.packages import require
 from millrace.host.lake.sites import ADDED, CAUGHT_UP, Place, Rejection, Saved, Step, as_json, sync
 from millrace.host.site import Refusal
@@ -227,16 +227,20 @@ class Sink(sites.Sink):
         required = {field.name for field in table.schema().fields if not field.nullable}
         return [index for index, field in enumerate(self.row_type) if field.name in required]
 
-    def take_out_refused(self, table: Any) -> list[Rejection]:
-        self.check_fit(table)
-        batches = [batch for group in self.pending.values() for batch in group]
-        if not batches:
-            return []
-        rows = arrow.concat_batches(batches)
-        causes = refused_rows(table, rows)
+    def pending_batches(self) -> list[Any]:
+        return [batch for group in self.pending.values() for batch in group]
+
+    def take_out(self, causes: dict[int, str]) -> list[Rejection]:
+        """Rejects the pending rows that have those numbers."""
+        rows = arrow.concat_batches(self.pending_batches())
         self.pending.clear()
         self.pending[""] = [rows.filter([number not in causes for number in range(len(rows))])]
         return [(causes[number], as_json(rows[number : number + 1])) for number in sorted(causes)]
+
+    def take_out_refused(self, table: Any) -> list[Rejection]:
+        self.check_fit(table)
+        batches = self.pending_batches()
+        return self.take_out(refused_rows(table, arrow.concat_batches(batches))) if batches else []
 
     def write(self, sink_id: str, numbers: range, overwrite: bool) -> list[Rejection]:
         """A write that loses to another's commit is made again, on the table as that commit left it."""
@@ -255,9 +259,10 @@ class Sink(sites.Sink):
             version = table.version() if table else -1
             if table:
                 check_writable(table)
+                if not self.replaces_schema and (causes := rows_too_long(table, self.pending_batches())):
+                    return self.take_out(causes)
             try:
-                batches = [batch for group in self.pending.values() for batch in group]
-                self.append(table, batches, "overwrite" if overwrite else "append", properties)
+                self.append(table, self.pending_batches(), "overwrite" if overwrite else "append", properties)
             except Exception as error:  # For a value that it cannot cast, the library raises this base class itself.
                 table = self.existing()
                 is_conflict = version < 0 or isinstance(error, deltalake.exceptions.CommitFailedError)

@@ -6,6 +6,7 @@ the values are staged in temporary ones.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,6 +19,8 @@ deltalake = require("deltalake")
 
 CONSTRAINT = "delta.constraints."
 NUMBER = "_millrace_row"
+DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"  # Spark stores CHAR(n) and VARCHAR(n) as strings, with this metadata.
+STRING_TYPE = re.compile(r"(?:^|[:<,])\s*(?:(?:var)?char\((\d+)\)|string)(?=[,>]|$)")
 WRITABLE = {"appendOnly", "invariants", "checkConstraints", "generatedColumns", "changeDataFeed", "columnMapping"}
 WRITABLE |= {"deletionVectors", "timestampNtz", "v2Checkpoint", "variantType", "variantType-preview"}
 
@@ -71,29 +74,73 @@ def select(rows: Any, conditions: list[str], fields: list[Any] | None = None) ->
         return [arrow.table(answer)[NUMBER].to_pylist() for answer in answers]
 
 
-def misfits(values: Any, numbers: Any, kind: Any, nullable: bool) -> Iterator[int]:
-    """The numbers of the values that a Delta type cannot hold. `kind` is that type, as the table's schema has it."""
-    if not nullable:
-        yield from numbers.filter(values.is_null()).to_pylist()
+def nested(values: Any, numbers: Any, kind: Any, nullable: bool) -> Iterator[tuple[Any, Any, Any, bool]]:
+    """The arguments, and then the same for each type within `kind`, which is a type as the table's schema has it."""
+    yield values, numbers, kind, nullable
     values, numbers = values.drop_null(), numbers.filter(values.is_valid())
-    if not len(values):
+    if not len(values) or isinstance(kind, str):
         return
-    if isinstance(kind, str):
-        target = ENGINE_TYPES.get(kind, kind.replace("decimal", "Decimal128"))
-        yield from select(arrow.table({NUMBER: numbers, "v": values}), [f"arrow_try_cast(v, '{target}') IS NULL"])[0]
-    elif kind["type"] == "struct":
+    if kind["type"] == "struct":
         for field in kind["fields"]:
             if field["name"] in values.type.names:
-                yield from misfits(values.field(field["name"]), numbers, field["type"], field["nullable"])
+                yield from nested(values.field(field["name"]), numbers, field["type"], field["nullable"])
     elif kind["type"] == "array":
         numbers = numbers.take(compute.list_parent_indices(values))
-        yield from misfits(values.flatten(), numbers, kind["elementType"], kind["containsNull"])
+        yield from nested(values.flatten(), numbers, kind["elementType"], kind["containsNull"])
     else:
         entries = entries_of(values)
         keys, items = entries.flatten().flatten()
         numbers = numbers.take(compute.list_parent_indices(entries))
-        yield from misfits(keys, numbers, kind["keyType"], False)
-        yield from misfits(items, numbers, kind["valueType"], kind["valueContainsNull"])
+        yield from nested(keys, numbers, kind["keyType"], False)
+        yield from nested(items, numbers, kind["valueType"], kind["valueContainsNull"])
+
+
+def misfits(rows: Any, row_numbers: Any, schema: Any) -> Iterator[int]:
+    """The numbers of the rows that have a value which its Delta type cannot hold."""
+    for values, numbers, kind, nullable in nested(rows.to_struct_array(), row_numbers, schema, True):
+        if not nullable:
+            yield from numbers.filter(values.is_null()).to_pylist()
+        if isinstance(kind, str) and values.null_count < len(values):
+            target = ENGINE_TYPES.get(kind, kind.replace("decimal", "Decimal128"))
+            present = arrow.table({NUMBER: numbers, "v": values}).drop_null()
+            yield from select(present, [f"arrow_try_cast(v, '{target}') IS NULL"])[0]
+
+
+def with_lengths(kind: Any, lengths: Iterator[str]) -> Any:
+    """The type with each string in it, in order, as "varchar(LENGTH)". One with no limit stays as it is."""
+    if isinstance(kind, str):
+        return f"varchar({length})" if kind == "string" and (length := next(lengths, "")) else kind
+    if kind["type"] == "struct":
+        return kind | {"fields": [each | {"type": with_lengths(each["type"], lengths)} for each in kind["fields"]]}
+    parts = ("elementType",) if kind["type"] == "array" else ("keyType", "valueType")
+    return kind | {part: with_lengths(kind[part], lengths) for part in parts}
+
+
+def limited_columns(table: Any) -> dict[str, Any]:
+    """The types of the columns that hold a CHAR(n) or a VARCHAR(n), whose length the library does not check."""
+    return {
+        field["name"]: with_lengths(field["type"], iter(STRING_TYPE.findall(field["metadata"][DECLARED_TYPE])))
+        for field in json.loads(table.schema().to_json())["fields"]
+        if DECLARED_TYPE in field["metadata"]
+    }
+
+
+def too_long(column: Any, limited_type: Any) -> Iterator[int]:
+    """The numbers of the rows that have too long a string. As in Spark, spaces at its end do not count."""
+    for values, numbers, kind, _ in nested(column, arrow.array(range(len(column)), arrow.int64()), limited_type, True):
+        if isinstance(kind, str) and kind.startswith("varchar("):
+            lengths = compute.utf8_length(compute.utf8_rtrim(values.cast(arrow.string()), " "))
+            yield from numbers.filter(compute.greater(lengths, int(kind.removeprefix("varchar(")[:-1]))).to_pylist()
+
+
+def rows_too_long(table: Any, batches: list[Any]) -> dict[int, str]:
+    """Why each row with too long a string is refused, by its number among all the batches' rows."""
+    return {
+        number: f"a string is too long for column `{name}` of the Delta table [EXCEED_LIMIT_LENGTH]"
+        for name, kind in limited_columns(table).items()
+        if batches and name in batches[0].schema.names
+        for number in too_long(arrow.concat_arrays([batch[name] for batch in batches]), kind)
+    }
 
 
 def checks(table: Any, fields: list[Any]) -> Iterator[tuple[str, str]]:
@@ -117,7 +164,7 @@ def refused_rows(table: Any, rows: Any) -> dict[int, str]:
     """Why the table refuses each row that it does, by the row's number. `rows` is a record batch."""
     schema = json.loads(table.schema().to_json())
     numbers = arrow.array(range(len(rows)), arrow.int64())
-    unfit = misfits(rows.to_struct_array(), numbers, schema, True)
+    unfit = misfits(rows, numbers, schema)
     causes = dict.fromkeys(unfit, "a value does not fit its column in the Delta table")
     rules = dict(checks(table, schema["fields"]))
     if rules and len(causes) < len(rows):
