@@ -256,7 +256,7 @@ static mr_read read_from_batch(mr_threaded_source *self, mr_arena *arena, mr_rec
     return self->class.read(self->owner, arena, record, err);
 }
 
-/* It stays out of line, so that reading from a batch needs no stack frame. */
+/* This function is not inlined, so that reading from a batch needs no stack frame. */
 __attribute__((noinline)) static mr_read read_from_queue(mr_threaded_source *self, mr_arena *arena, mr_record *record,
                                                          mr_error *err)
 {

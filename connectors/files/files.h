@@ -61,6 +61,7 @@ MR_MUST_USE bool mr_files_stat(const char *path, mr_listed_file *out); /* It bor
 mr_listing mr_files_list_directory(mr_bytes directory, mr_arena *arena);
 
 bool mr_path_ends_with(const char *path, const char *suffix); /* In any letter case. */
+bool mr_path_is_gzip(const char *path);
 bool mr_path_has_data_suffix(const char *path);
 
 /* What overwriting a directory removes. A mistyped path must not cost someone their files, so any that no query could

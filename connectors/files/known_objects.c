@@ -114,12 +114,13 @@ mr_s3_result mr_known_objects_fetch(mr_known_objects *self, mr_known_file *file,
 }
 
 /* Whether the new object starts with all that the known one held. */
-static mr_s3_result goes_on(mr_s3 *s3, const mr_known_file *file, const mr_s3_object *object, bool *does, mr_error *err)
+static mr_s3_result continues(mr_s3 *s3, const mr_known_file *file, const mr_s3_object *object, bool *does,
+                              mr_error *err)
 {
     int fd;
     mr_sample held = file->bookmark.whole;
     *does = !held.size;
-    if (!held.size || object->size < held.size || (mr_path_ends_with(object->url, ".gz") && object->size != held.size))
+    if (!held.size || object->size < held.size || (mr_path_is_gzip(object->url) && object->size != held.size))
         return MR_S3_OK;
     mr_s3_result result = download(s3, object, &fd, err);
     if (result == MR_S3_OK) {
@@ -138,10 +139,10 @@ static bool notice(mr_known_objects *self, const mr_s3_object *listed, mr_arena 
     if (known->file.bookmark.inode == tag && known->file.is_there)
         return true;
     bool is_same = known->file.bookmark.inode == tag;
-    mr_s3_result result = is_same ? MR_S3_OK : goes_on(self->s3, &known->file, listed, &is_same, err);
+    mr_s3_result result = is_same ? MR_S3_OK : continues(self->s3, &known->file, listed, &is_same, err);
     if (result == MR_S3_FAILED)
         return false;
-    if (result != MR_S3_OK) { /* It has changed yet again. Its position stays until the next listing finds out how. */
+    if (result != MR_S3_OK) { /* The object has changed again. It keeps its position until the next listing. */
         known->file.is_there = false;
     } else if (!is_same) {
         mr_log(MR_LOG_WARNING, "\"%s\" has been replaced, and is read from its start", listed->url);

@@ -37,6 +37,11 @@ bool mr_path_ends_with(const char *path, const char *suffix)
     return size >= suffix_size && strcasecmp(path + size - suffix_size, suffix) == 0;
 }
 
+bool mr_path_is_gzip(const char *path)
+{
+    return mr_path_ends_with(path, ".gz");
+}
+
 static bool refuse_path(const lister *l, const char *path)
 {
     mr_error_system(l->err, "could not read \"%s\" for table \"%s\"", path, l->table->name);

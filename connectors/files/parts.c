@@ -177,7 +177,7 @@ static void release(mr_two_phase_sink *two_phase)
 static bool prepare(parts_sink *self, const mr_output *output, const mr_connector_env *env, mr_error *err)
 {
     const char *path = self->table->path;
-    /* A stream publishes on after a stop, until it is closed. */
+    /* After a stop, a stream's sink goes on publishing until it is closed. */
     const _Atomic bool *stopping = env->streaming ? &self->two_phase.closing : env->stopping;
     if (mr_is_bucket_url(path))
         return (self->bucket = mr_object_parts_open(output, env->streaming, stopping, err)) != NULL;

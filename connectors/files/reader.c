@@ -21,8 +21,8 @@ typedef struct {
     int64_t framed;  /* Bytes that `framing` has been through. */
     int64_t skip_to; /* What lies before this has been sent, perhaps before a restart. */
     bool may_grow;   /* It may be read on later, so it has a bookmark. */
-    bool is_waiting; /* For the next round. */
-    bool is_due;     /* In this round, which reads it up to `due_size`. */
+    bool is_waiting; /* It has something to read in the next round. */
+    bool is_due;     /* This round reads it, up to `due_size`. */
     int64_t due_size;
 } file_state;
 
@@ -40,8 +40,8 @@ struct mr_file_reader {
     mr_known_objects *objects; /* If the path is in a bucket. An object does not grow while it is read. */
     bool is_stale;             /* A file was rotated between its listing and its reading. */
     mr_buf waiting;            /* Pointers to the file_states that have something to read. */
-    mr_buf due;                /* Those of this round. */
-    uint64_t probe;            /* The last before this round's first listing. */
+    mr_buf due;                /* Pointers to the file_states that this round reads. */
+    uint64_t probe;            /* The last watermark probe before this round's first listing. */
 };
 
 static mr_file_batch *new_batch(mr_file_reader *reader, mr_file_batch_kind kind, file_state *file)
@@ -98,7 +98,7 @@ static void notice_file(mr_file_reader *reader, mr_known_file *known, bool may_g
         file->is_waiting = true;
         mr_buf_append(&reader->waiting, &file, sizeof file);
     }
-    int64_t size = mr_path_ends_with(known->listed.path, ".gz") ? 0 : known->listed.size;
+    int64_t size = mr_path_is_gzip(known->listed.path) ? 0 : known->listed.size;
     if (unread || is_new || known->changed)
         mr_buf_append(found,
                       &(mr_found_file){ &file->shared, known->listed.path, known->bookmark, is_new, unread, size },
@@ -124,15 +124,15 @@ static bool look_for_files(mr_file_reader *reader, bool first, mr_error *err)
 {
     mr_arena scratch = { 0 };
     mr_listing listing = { &(mr_listed_file){ .path = "standard input" }, 1 };
-    mr_known_list news = { 0 };
+    mr_known_list changed = { 0 };
     mr_buf found = { .arena = &scratch };
     bool listed =
         reader->objects
-            ? mr_known_objects_update(reader->objects, &reader->lister, &scratch, &news, err)
+            ? mr_known_objects_update(reader->objects, &reader->lister, &scratch, &changed, err)
             : (reader->table->standard || mr_files_list(&reader->lister, reader->table, &scratch, &listing, err)) &&
-                  (!reader->tracks_files || mr_known_files_update(reader->known, &listing, &scratch, &news, err));
-    for (size_t i = 0; i < news.count; i++)
-        notice_file(reader, news.items[i], !reader->objects, &found);
+                  (!reader->tracks_files || mr_known_files_update(reader->known, &listing, &scratch, &changed, err));
+    for (size_t i = 0; i < changed.count; i++)
+        notice_file(reader, changed.items[i], !reader->objects, &found);
     if (listed && !reader->objects && (first || reader->follows))
         notice_files_read_once(reader, &listing, &found);
     if (listed && (found.size || first)) {
@@ -361,7 +361,7 @@ static bool read_file(mr_file_reader *reader, file_state *file, mr_error *err)
     return healthy;
 }
 
-static bool await_news(mr_file_reader *reader)
+static bool await_changes(mr_file_reader *reader)
 {
     if (!reader->follows)
         return reader->is_stale && !is_stopping(reader);
@@ -399,7 +399,7 @@ static bool read_round(mr_file_reader *reader, mr_error *err)
 bool mr_file_reader_run(mr_file_reader *reader, mr_error *err)
 {
     while (read_round(reader, err)) {
-        if (!await_news(reader))
+        if (!await_changes(reader))
             return true;
         reader->probe = mr_threaded_source_probe(reader->source);
         if (!look_for_files(reader, false, err))

@@ -11,7 +11,7 @@ static bool is_joint(char byte)
 
 static size_t size_without_gz(const char *path)
 {
-    return strlen(path) - (mr_path_ends_with(path, ".gz") ? strlen(".gz") : 0);
+    return strlen(path) - (mr_path_is_gzip(path) ? strlen(".gz") : 0);
 }
 
 mr_bytes mr_rotated_base(const char *path)

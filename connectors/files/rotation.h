@@ -22,7 +22,7 @@ struct mr_known_file {
     int64_t saved_position;
     bool is_there, changed; /* As of the last update. */
     void *reading;          /* The reader's state for this file. */
-    /* Only rotation.c uses the rest. */
+    /* The rest is private to rotation.c and its parts. */
     uint64_t seen_in, missed_in; /* Numbers of updates. */
     mr_known_file *original;     /* Set if this file is a copy, which is not read. */
     const char *base;            /* The path that it was rotated from, or its own. */

@@ -19,7 +19,7 @@ typedef struct {
     const mr_file_record *next_record; /* In the batch's index. */
 } file_source;
 
-/* This waits for the file's first records, since an empty file has no start to be known by. */
+/* A file gets its id with its first records, because the id hashes the file's first bytes. */
 static void identify(const file_source *self, mr_file_partition *file, const mr_bookmark *seen)
 {
     const char *table = self->codec->table->name;

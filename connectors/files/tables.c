@@ -158,7 +158,7 @@ static bool plan_write(mr_plan *plan, mr_output *output, mr_error *err)
     output->by_epoch = output->append_only = !files->standard;
     if (strcasecmp(encoding, "UTF-8") != 0 && strcasecmp(encoding, "UTF8") != 0)
         return mr_option_refuse(table, "encoding", "must be UTF-8 for writing", err);
-    if (strpbrk(files->path, "*?") || mr_path_ends_with(files->path, ".gz"))
+    if (strpbrk(files->path, "*?") || mr_path_is_gzip(files->path))
         return mr_option_refuse(table, "path", "must name a plain file or a directory for writing", err);
     return true;
 }

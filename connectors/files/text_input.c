@@ -16,7 +16,7 @@ enum { READ_BYTES = 128 << 10, UTF8_GROWTH_MAX = 4 };
 void mr_text_input_adopt(mr_text_input *input, const char *name, int fd, const char *encoding)
 {
     *input = (mr_text_input){ name, encoding, fd };
-    if (mr_path_ends_with(name, ".gz") && !(input->compressed = gzdopen(fd, "rb")))
+    if (mr_path_is_gzip(name) && !(input->compressed = gzdopen(fd, "rb")))
         mr_out_of_memory();
 }
 

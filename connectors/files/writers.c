@@ -29,7 +29,7 @@ void mr_writers_close(mr_writers *writers)
         close(writers->fd);
 }
 
-/* A move proves nothing, since a log is rotated while it is open. */
+/* Only a close shows that a writer has finished. A move does not, since a log is rotated while it is open. */
 static void remember_closed(mr_writers *writers, const struct inotify_event *event)
 {
     char path[PATH_MAX];

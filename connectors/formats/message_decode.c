@@ -272,7 +272,7 @@ static mr_read read_json(const mr_message_decoder *decoder, mr_message *message,
     return MR_READ_BAD;
 }
 
-/* It leaves the value null if that turns out to stand for a tombstone. */
+/* Leaves the value null if the message turns out to be a tombstone. */
 static mr_read read_value(const mr_message_decoder *decoder, mr_message *message, mr_arena *arena, mr_record *record,
                           mr_error *err)
 {

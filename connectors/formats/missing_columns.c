@@ -26,7 +26,7 @@ typedef struct {
     uint32_t allow;
     column row;
     _Atomic uint32_t record_count;
-    pthread_mutex_t lock; /* Workers only try it. */
+    pthread_mutex_t lock; /* A worker never waits for this lock. */
     pthread_cond_t woken;
     pthread_t timer;
     bool has_timer, is_closing;

@@ -146,7 +146,7 @@ static void deliver(mr_async_sink *async, mr_web *web, mr_sink_request **batch, 
         deliver(async, web, requests, count / 2);
         deliver(async, web, requests + count / 2, count - count / 2);
     } else if (blames_record) {
-        *call.why.cause = '\0'; /* It may quote the record. */
+        *call.why.cause = '\0'; /* The message may quote the record. */
         mr_sink_request_refuse(requests[0], &call.why);
     } else if (!answer && !async->closing) {
         mr_async_sink_fail(async, &call.why);

@@ -208,7 +208,7 @@ static bool add_key(const mr_pg_writer *self, key_set *set, const char **values)
     return true;
 }
 
-static void send_quickly(mr_pg_writer *self, const mr_pg_row *rows, size_t count)
+static void send_in_bulk(mr_pg_writer *self, const mr_pg_row *rows, size_t count)
 {
     size_t width = self->column_count, first = count;
     const char **values = MR_ARENA_ARRAY(&self->scratch, const char *, count *width);
@@ -252,7 +252,7 @@ static void explain_merged_key(mr_pg_writer *self, mr_error *err)
 }
 
 /* A savepoint called "batch" is in place. Going back to it after each row undoes nothing unless the row has failed. */
-static bool write_carefully(mr_pg_writer *self, mr_pg_row *rows, size_t count, mr_error *err)
+static bool write_row_by_row(mr_pg_writer *self, mr_pg_row *rows, size_t count, mr_error *err)
 {
     mr_pg_connection *connection = &self->connection;
     /* A statement keeps the types that it was prepared with, and a column may have been widened since. */
@@ -293,24 +293,24 @@ bool mr_pg_write(mr_pg_writer *self, mr_pg_row *rows, size_t count, bool in_tran
         return false;
     /* A session that has been given up may still be waiting for a lock. Had it been sent its COMMIT, it could go on to
      * overwrite what later sessions wrote to the batch's other keys. */
-    bool commits_apart = !in_transaction && self->key_count && count > 1;
-    if (in_transaction || commits_apart)
+    bool commits_separately = !in_transaction && self->key_count && count > 1;
+    if (in_transaction || commits_separately)
         mr_pg_send(connection, in_transaction ? "SAVEPOINT batch" : "BEGIN", 0, NULL);
-    send_quickly(self, rows, count);
+    send_in_bulk(self, rows, count);
     if (in_transaction)
         mr_pg_send(connection, "RELEASE batch", 0, NULL);
     mr_pg_sync(connection);
-    if (mr_pg_await(connection, NULL, NULL, err) && (!commits_apart || mr_pg_execute(connection, "COMMIT", err)))
+    if (mr_pg_await(connection, NULL, NULL, err) && (!commits_separately || mr_pg_execute(connection, "COMMIT", err)))
         return true;
     if (err->fault != MR_FAULT_RECORD)
         return false;
     if (in_transaction)
-        return write_carefully(self, rows, count, err);
-    if (commits_apart)
+        return write_row_by_row(self, rows, count, err);
+    if (commits_separately)
         mr_pg_send(connection, "ROLLBACK", 0, NULL);
     mr_pg_send(connection, "BEGIN", 0, NULL);
     mr_pg_send(connection, "SET CONSTRAINTS ALL IMMEDIATE", 0, NULL);
-    return mr_pg_execute(connection, "SAVEPOINT batch", err) && write_carefully(self, rows, count, err) &&
+    return mr_pg_execute(connection, "SAVEPOINT batch", err) && write_row_by_row(self, rows, count, err) &&
            mr_pg_execute(connection, "COMMIT", err);
 }
 

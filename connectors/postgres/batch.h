@@ -1,7 +1,7 @@
 /* connectors/postgres/batch.h: writes a batch of rows through one connection, with the effect of writing them in order.
  *
- * The quick way sends all its statements at once. It skips a row whose key comes again in the batch, and puts many rows
- * in each statement. If PostgreSQL blames a row, that is undone, and each row is tried behind a savepoint of its own.
+ * The batch is first sent in bulk, with many rows in each statement, and without the rows whose key comes again. If
+ * PostgreSQL refuses a row, all of that is undone, and each row is tried behind a savepoint of its own.
  */
 #pragma once
 

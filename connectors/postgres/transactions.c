@@ -23,7 +23,7 @@ typedef struct {
     const mr_committable *committable;
     const char *transaction_id;
     bool is_in_doubt; /* A COMMIT has been sent. */
-    mr_buf refused;   /* A byte for each row so far: an attempt has put it in the dead-letter file. */
+    mr_buf refused;   /* A flag for each row so far, set once the row is in the dead-letter file. */
 } publisher;
 
 static bool encode(mr_two_phase_sink *two_phase, const mr_value *row, mr_arena *scratch, mr_buf *out, mr_error *err)
@@ -54,7 +54,8 @@ static bool find_highest(mr_two_phase_sink *two_phase, int64_t *number, mr_error
     return true;
 }
 
-static bool claim_number(publisher *self, bool *is_done, mr_error *err)
+/* Sets `is_done` if the table has the committable already. Otherwise this transaction records its number. */
+static bool begin_committable(publisher *self, bool *is_done, mr_error *err)
 {
     const mr_committable *committable = self->committable;
     const mr_table *table = self->two_phase.table;
@@ -76,7 +77,8 @@ static bool claim_number(publisher *self, bool *is_done, mr_error *err)
                        mr_arena_format(&self->arena, "%" PRId64, committable->number), &last, err);
 }
 
-static bool claim_result(publisher *self, bool *is_done, mr_error *err)
+/* Sets `is_done` if an earlier attempt, whose answer was lost, has committed. */
+static bool begin_static_result(publisher *self, bool *is_done, mr_error *err)
 {
     mr_pg_connection *connection = &self->writer.connection;
     mr_pg_rows rows;
@@ -143,7 +145,7 @@ static bool attempt(publisher *self, mr_error *err)
         return false;
     mr_pg_send(connection, "BEGIN ISOLATION LEVEL READ COMMITTED", 0, NULL);
     mr_pg_send(connection, "SET CONSTRAINTS ALL IMMEDIATE", 0, NULL);
-    if (!(self->commits ? claim_number : claim_result)(self, &is_done, err) || !(is_done || write_rows(self, err)))
+    if (!(self->commits ? begin_committable : begin_static_result)(self, &is_done, err) || !(is_done || write_rows(self, err)))
         return false;
     self->is_in_doubt = true;
     return mr_pg_execute(connection, "COMMIT", err);

@@ -64,14 +64,14 @@ static void committed(mr_sink *sink)
 {
     const batches_sink *self = (batches_sink *)sink;
     self->committed(sink);
-    self->two_phase.state->is_committing = true; /* So the next batch stops growing at the limit of pending output. */
+    self->two_phase.state->is_committing = true; /* The workers then wait once the next batch has reached its limit. */
     /* The wait ends before its deadline only if the batch has been published, or has failed. */
     for (int64_t deadline_ns = 0; mr_monotonic_ns() >= deadline_ns && !*self->stopping;) {
         deadline_ns = mr_monotonic_ns() + (int64_t)LOOK_INTERVAL_MS * MR_NS_PER_MS;
         if (sink->publishing.await(sink, deadline_ns))
             break;
     }
-    self->committed(sink); /* It lets the workers go on. */
+    self->committed(sink); /* This second call clears that flag, and wakes the workers. */
 }
 
 static void release(mr_two_phase_sink *two_phase)

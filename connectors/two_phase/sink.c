@@ -308,7 +308,7 @@ static bool prepare_directory(mr_two_phase_sink *self, const mr_connector_env *e
     bool ready = state->is_temporary || mr_dir_sync(parent, err);
     free(parent);
     for (size_t i = 0; ready && i < MR_COUNT(state->pending_files); i++) {
-        state->pending_files[i].path = mr_format("%s/draft-%zu", state->directory, i);
+        state->pending_files[i].path = mr_format("%s/pending-%zu", state->directory, i);
         ready = begin_pending_file(self, &state->pending_files[i], err);
     }
     return ready;

@@ -44,7 +44,6 @@ MR_MUST_USE bool mr_two_phase_require_checkpoint(const mr_table *table, const mr
 /* Recovers what the last run left, and sets `id`. After a failure of either, `release` has been called. */
 MR_MUST_USE bool mr_two_phase_open(mr_two_phase_sink *self, const mr_connector_env *env, mr_error *err);
 mr_sink *mr_two_phase_start(mr_two_phase_sink *self, mr_error *err);
-mr_two_phase_sink *mr_two_phase_sink_of(mr_writer *writer);
 bool mr_two_phase_refuse_old_copy(const mr_table *table, mr_error *err); /* Returns false. */
 
 /* A two-phase sink's entries in the checkpoint metadata, which come back as the environment's positions. */

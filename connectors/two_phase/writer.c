@@ -84,7 +84,7 @@ static bool poll_writer(mr_writer *base, mr_error *err)
 
 static void end_table(mr_writer *base)
 {
-    mr_two_phase_sink *sink = mr_two_phase_sink_of(base);
+    mr_two_phase_sink *sink = ((two_phase_writer *)base)->sink;
     sink->state->has_table = sink->holds_tables;
 }
 
@@ -94,11 +94,6 @@ static void close_writer(mr_writer *base)
     mr_buf_free(&self->filling);
     mr_buf_free(&self->writing);
     free(self);
-}
-
-mr_two_phase_sink *mr_two_phase_sink_of(mr_writer *writer)
-{
-    return ((two_phase_writer *)writer)->sink;
 }
 
 mr_writer *mr_two_phase_open_writer(mr_sink *sink, uint32_t worker, mr_error *err)

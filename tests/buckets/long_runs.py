@@ -173,7 +173,7 @@ def test_an_outage_bounds_the_disk_and_memory(millrace, bucket, tmp_path):
     bucket.fault = lambda _: refusal(503, "SlowDown")
 
     def pending():
-        return sum(file.stat().st_size for file in tmp_path.glob("tmp/*/checkpoint/output/*/draft-*"))
+        return sum(file.stat().st_size for file in tmp_path.glob("tmp/*/checkpoint/output/*/pending-*"))
 
     running.wait_for_log("SlowDown")
     running.wait_for(lambda: pending() > 256 << 20)

@@ -15,7 +15,7 @@ from millrace.sql import functions, results, steps, types
 from millrace.sql.attributes import Attribute, Resolver, ambiguous, reference_to
 from millrace.sql.collected import Collected
 from millrace.sql.column import Column, call, column_of, columns_of, combine, flattened, joined, named, value_of
-from millrace.sql.observation import Observation, Observed, mark_of
+from millrace.sql.observation import Observation, Observed, marker_of
 from millrace.sql.relation import NOTHING, Relation
 from millrace.sql.row import Row
 from millrace.sql.statements import next_order, options_clause, script, string
@@ -377,9 +377,9 @@ class DataFrame(Partial):
             return self
         read = {part.lower() for each in exprs for token in tokens_of(each._sql) for part in parts_of(token[0])}
         columns = [reference(each) for each in self._attributes if each.name.lower() in read]
-        mark = mark_of(next_order())
-        self.sparkSession._observed[mark] = Observed(observation, self.select(columns or [self[0]]), list(exprs))
-        return self.filter(f"{mark} IS NOT NULL")
+        marker = marker_of(next_order())
+        self.sparkSession._observed[marker] = Observed(observation, self.select(columns or [self[0]]), list(exprs))
+        return self.filter(f"{marker} IS NOT NULL")
 
     def _kept(self) -> "DataFrame":
         """A frame of the same columns, with the rows that this one gives now."""

@@ -60,6 +60,6 @@ class Observed:
         return DataFrame(rows).agg(self.metrics).collect()[0]
 
 
-def mark_of(number: int) -> str:
+def marker_of(number: int) -> str:
     """A constant that an observed frame's SQL holds, so that a query over it can tell, even through views."""
     return string(f"observed#{number}")

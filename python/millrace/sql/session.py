@@ -129,7 +129,7 @@ class SparkSession(Partial):
         self._text_views: dict[str, TextView] = {}
         self._tables: dict[str, str] = {}  # The catalog's names, by their lower case.
         self._dropped: set[str] = set()
-        self._observed: dict[str, Observed] = {}  # By mark.
+        self._observed: dict[str, Observed] = {}  # By marker.
         self._memory_sinks: dict[Path, list[str]] = {}
         self._directory = tempfile.TemporaryDirectory(prefix="millrace-")
 

@@ -157,7 +157,7 @@ class DataStreamWriter(WriterOptions):
             query = frame._by_position("CAST({} AS STRING)" if casts else "{}")
             connector, options = "console", results.EXACT_TIMES | ({"key": ",".join(key)} if key else {})
         text = script(query._needs, query._sql)
-        marked = [each for mark, each in session._observed.items() if mark in text]
+        marked = [each for marker, each in session._observed.items() if marker in text]
         observed = {directory / f"observed{number}": each for number, each in enumerate(marked)}
         others = [each.statements(path) for path, each in observed.items()]
 
