@@ -44,6 +44,12 @@ def test_a_stray_option_is_an_error_only_if_it_matters(job):
         assert "no option" in refusal(lambda: spark.sql("CREATE TABLE t USING csv OPTIONS (path 'in', x '')"))
         writer = spark.readStream.text("in").writeStream.format("org.apache.spark.sql.cassandra")
         assert "foreachBatch(save)" in refusal(writer.start)
+        assert 'Did you mean "parquet"' in refusal(writer.format("parquett").start)
+        spark.read.option('a"b', "c").csv("in")
+        try:
+            spark.sql("SELECT 1 FROM range(1) WHERE `[A_CLASS]`")
+        except Exception as error:
+            assert error.getCondition() == "UNRESOLVED_COLUMN.WITH_SUGGESTION", error
         assert "uuid()" in refusal(lambda: spark.readStream.text("in").select(F.monotonically_increasing_id()))
     """)
     assert done.returncode == 0, done.stderr
@@ -230,6 +236,17 @@ def test_an_update_of_a_delta_table_is_computed_from_each_whole_row(job):
         generated = deltalake.Field("g", "long", metadata={"delta.generationExpression": "id + 1"})
         deltalake.DeltaTable.create("g", deltalake.Schema([deltalake.Field("id", "long"), generated]))
         assert "generatedColumns" in refusal(DeltaTable.forPath(spark, "g").delete)
+    """)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_change_of_a_delta_table_keeps_to_a_declared_length(job):
+    done = job("""
+        import deltalake, pyarrow as pa
+        from millrace.delta import DeltaTable
+        schema = pa.schema([pa.field("v", pa.string(), metadata={"__CHAR_VARCHAR_TYPE_STRING": "varchar(2)"})])
+        deltalake.write_deltalake("t", pa.table({"v": ["ab"]}, schema))
+        assert "EXCEED_LIMIT_LENGTH" in refusal(lambda: DeltaTable.forPath(spark, "t").update(set={"v": "'abc'"}))
     """)
     assert done.returncode == 0, done.stderr
 

@@ -237,6 +237,13 @@ class DeltaMergeBuilder(Partial):
         deletes = changes.filter(is_matched).dropDuplicates(changes.columns[: 1 + key_count])
         return changes.filter(~is_matched).union(deletes)
 
+    def _check_lengths(self, table: Any, changes: Any) -> None:
+        from millrace.host.lake.delta_rules import limited_columns, too_long
+
+        for name, kind in limited_columns(table).items():
+            if list(too_long(changes[f"v{self._schema.names.index(name)}"].combine_chunks(), kind)):
+                raise PySparkException(f'a string is too long for column "{name}"', "EXCEED_LIMIT_LENGTH")
+
     def _apply(self, table: Any, changes: Any, key: list[str]) -> None:
         """IS NOT DISTINCT FROM is slow, so it is only for a key with nulls, or a nested one, on which = fails."""
         inserting = [number for number, clause in enumerate(self._clauses) if clause.rows == NOT_MATCHED]
@@ -274,5 +281,7 @@ class DeltaMergeBuilder(Partial):
             return
         with TemporaryDirectory() as directory:
             changes.write.parquet(directory, "append")
-            self._apply(table, require("pyarrow.parquet").read_table(directory), [each.name for each in key])
+            stored = require("pyarrow.parquet").read_table(directory)
+        self._check_lengths(table, stored)
+        self._apply(table, stored, [each.name for each in key])
         delta.sync_from(path_of(self._path), version + 1)
