@@ -208,7 +208,9 @@ static mr_log_entry describe(mr_arena *arena, mr_log_level level, const char *wh
                            safe_copy(arena, what),
                            err->code ? err->code : "",
                            safe_copy(arena, err->cause),
-                           safe_copy(arena, err->hint), safe_copy(arena, err->name), safe_copy(arena, err->suggestion) };
+                           safe_copy(arena, err->hint),
+                           safe_copy(arena, err->name),
+                           safe_copy(arena, err->suggestion) };
     mr_buf text = { .arena = arena };
     bool located = source.name && err->where.end > 0;
     place at = located ? locate(err->where) : (place){ 0 };

@@ -73,7 +73,7 @@ static bool refuse_connector(mr_plan *plan, const mr_table *table, mr_error *err
     for (size_t i = 0; i < MR_COUNT(not_supported); i++)
         known |= strcasecmp(not_supported[i], table->connector) == 0;
     mr_error_raise(err, MR_FAULT_USAGE, table->connector_at, known ? NULL : "DATA_SOURCE_NOT_FOUND",
- known ? "connector \"%s\" is not supported yet" : "there is no connector \"%s\"", table->connector);
+                   known ? "connector \"%s\" is not supported yet" : "there is no connector \"%s\"", table->connector);
     if (!known && nearest.best)
         return mr_error_suggest(err, nearest.best);
     return mr_error_hint(err, "The connectors are %s.", mr_buf_string(&names));

@@ -116,8 +116,8 @@ static bool check_combinations(mr_plan *plan, const mr_table *table, const mr_op
         const mr_option *option = &table->options[i];
         option_match match = find_spec(&plan->arena, table, specs, &(mr_nearest){ .wanted = option->name });
         if (match.lack) {
-            mr_error_raise(err, MR_FAULT_USAGE, option->name_at, MR_UNUSED_OPTION, "option \"%s\" of table \"%s\" would have no effect",
-                         option->name, table->name);
+            mr_error_raise(err, MR_FAULT_USAGE, option->name_at, MR_UNUSED_OPTION,
+                           "option \"%s\" of table \"%s\" would have no effect", option->name, table->name);
             mr_error_name(err, option->name);
             return mr_error_cause(err, "It applies only with %s.", match.lack);
         }
@@ -135,10 +135,10 @@ bool mr_options_check(mr_plan *plan, const mr_table *table, const mr_option_spec
         mr_nearest nearest = { .wanted = option->name };
         const mr_option_spec *spec = find_spec(&plan->arena, table, specs, &nearest).spec;
         if (!spec) {
-            mr_error_raise(err, MR_FAULT_USAGE, option->name_at, MR_UNUSED_OPTION, "connector \"%s\" has no option \"%s\"",
-                         table->connector, option->name);
+            mr_error_raise(err, MR_FAULT_USAGE, option->name_at, MR_UNUSED_OPTION,
+                           "connector \"%s\" has no option \"%s\"", table->connector, option->name);
             mr_error_name(err, option->name);
- return mr_error_suggest(err, nearest.best);
+            return mr_error_suggest(err, nearest.best);
         }
         if (mr_option_find(table, option->name) != option)
             return mr_error_set(err, MR_FAULT_USAGE, option->name_at, "option \"%s\" is given twice", option->name);
@@ -159,8 +159,8 @@ bool mr_options_check_use(mr_plan *plan, const mr_table *table, const mr_option_
         if (!match.spec || !match.only || match.only == use)
             continue;
         mr_error_raise(err, MR_FAULT_USAGE, option->name_at, MR_UNUSED_OPTION,
-                     "option \"%s\" has no effect: it is for %s, and the pipeline only %s table \"%s\"", option->name,
-                     purpose, verb, table->name);
+                       "option \"%s\" has no effect: it is for %s, and the pipeline only %s table \"%s\"", option->name,
+                       purpose, verb, table->name);
         mr_error_name(err, option->name);
         if (!match.spec->is_harmless)
             return mr_error_hint(err, "Remove it.");

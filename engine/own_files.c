@@ -68,7 +68,7 @@ static bool refuse(const source *self, const char *what, const char *place)
 /* A table whose path lies inside the checkpoint means to read the rejected records. */
 static bool check_checkpoint(const source *self, const char *checkpoint)
 {
-    static const char *const in_directory[] = { "/manifest", "/changelog-0",    "/rocksdb/0.sst",
+    static const char *const in_directory[] = { "/manifest",   "/changelog-0",    "/rocksdb/0.sst",
                                                 "/output/0/1", "/rejected.jsonl", NULL };
     static const char *const in_bucket[] = { "/manifest", "/data/0-0", "/rejected/0.jsonl", NULL };
     const char *rejected = mr_arena_format(self->arena, "%s/rejected", resolved(checkpoint, self->arena));
@@ -84,7 +84,8 @@ static bool check_checkpoint(const source *self, const char *checkpoint)
 static bool check_dead_letter_directory(const source *self)
 {
     char *directory = mr_dead_letter_default_directory();
-    bool is_unread = !reads(self, directory, "/rejected-0.jsonl") || refuse(self, "its own rejected records", directory);
+    bool is_unread =
+        !reads(self, directory, "/rejected-0.jsonl") || refuse(self, "its own rejected records", directory);
     free(directory);
     return is_unread || mr_error_hint(self->err, "Pass --checkpoint, or set XDG_STATE_HOME to another directory.");
 }

@@ -22,7 +22,9 @@ static void write_json(const mr_log_entry *entry)
                                        { "where", entry->where },
                                        { "class", entry->code },
                                        { "cause", entry->cause },
-                                       { "hint", entry->hint }, { "name", entry->name }, { "suggestion", entry->suggestion } };
+                                       { "hint", entry->hint },
+                                       { "name", entry->name },
+                                       { "suggestion", entry->suggestion } };
     mr_buf line = { 0 };
     mr_buf_text(&line, "{\"time\":\"");
     mr_time_format_iso(&line, &mr_type_timestamp, mr_wall_clock_us(), mr_zone_utc());

@@ -11,8 +11,8 @@ typedef struct {
     const mr_s3_etag *condition;
     mr_bytes body;
 
-    mr_buf *answer;   /* Its contents are replaced. Or NULL. */
-    mr_s3_etag *etag; /* Or NULL. */
+    mr_buf *answer;    /* Its contents are replaced. Or NULL. */
+    mr_s3_etag *etag;  /* Or NULL. */
     long *only_status; /* Or NULL. With it, the request is sent once, and this gets the answer's HTTP status. */
 } mr_s3_request;
 

@@ -42,7 +42,8 @@ bool mr_identify_by_inode(mr_known_files *known, mr_unknown_file *found)
         if (file->original) {
             found->copy = unchanged || has_same_inode(file, listed, &extended) ? file : found->copy;
         } else if (unchanged || has_same_inode(file, listed, &extended)) {
-            if (!mr_known_file_is_missing(known, file) || (found->found_by == MR_FOUND_AS_SIBLING && mr_known_file_is_at(file, listed->path)))
+            if (!mr_known_file_is_missing(known, file) ||
+                (found->found_by == MR_FOUND_AS_SIBLING && mr_known_file_is_at(file, listed->path)))
                 return true;
             if (unchanged)
                 mr_known_file_see(known, file, false);
@@ -56,7 +57,8 @@ bool mr_identify_by_inode(mr_known_files *known, mr_unknown_file *found)
 
 static mr_sample_fit compare(mr_sample sample, const mr_known_file *file, const mr_unknown_file *found)
 {
-    return mr_sample_compare(sample, found->fd, mr_path_is_gzip(found->listed.path) && !mr_path_is_gzip(file->listed.path));
+    return mr_sample_compare(sample, found->fd,
+                             mr_path_is_gzip(found->listed.path) && !mr_path_is_gzip(file->listed.path));
 }
 
 static bool starts_with_all_of(const mr_known_file *file, const mr_unknown_file *found)
@@ -109,8 +111,8 @@ static bool take_short_copy(mr_known_files *known, mr_known_file *file, mr_unkno
 {
     const mr_bookmark *bookmark = &file->bookmark;
     bool in_time = found->bookmark.modified_us <= bookmark->modified_us + MR_FILE_SETTLES_US;
-    if (!mr_known_file_is_missing(known, file) || file->missed_in != known->update || !bookmark->head.size || !in_time ||
-        compare(bookmark->head, file, found) != MR_SAMPLE_FITS ||
+    if (!mr_known_file_is_missing(known, file) || file->missed_in != known->update || !bookmark->head.size ||
+        !in_time || compare(bookmark->head, file, found) != MR_SAMPLE_FITS ||
         compare(bookmark->whole, file, found) != MR_SAMPLE_TOO_SHORT)
         return false;
     return identify_as(known, file, found);
@@ -121,8 +123,8 @@ static bool identify_whole_copy(mr_known_files *known, mr_unknown_file *found)
 {
     if (try_originals(known, found, take_whole_copy))
         return true;
-    for (size_t i = 0; found->found_by == MR_FOUND_IN_LISTING && i < MR_MIN(known->missed.count, (size_t)VACATED_COMPARED_MAX);
-         i++) {
+    for (size_t i = 0;
+         found->found_by == MR_FOUND_IN_LISTING && i < MR_MIN(known->missed.count, (size_t)VACATED_COMPARED_MAX); i++) {
         mr_known_file *file = known->missed.items[i];
         mr_listed_file successor;
         if (file->bookmark.whole.size && !mr_known_file_is_at(file, found->listed.path) &&
@@ -265,13 +267,15 @@ static bool identify_the_rest(mr_known_files *known, mr_unknown_file *found)
 
 static bool is_known_copy(const mr_known_files *known, const mr_unknown_file *found)
 {
-    return found->copy && !mr_known_file_is_missing(known, found->copy->original) && found->listed.size == found->copy->listed.size;
+    return found->copy && !mr_known_file_is_missing(known, found->copy->original) &&
+           found->listed.size == found->copy->listed.size;
 }
 
 static bool apply_rule(mr_known_files *known, bool (*rule)(mr_known_files *, mr_unknown_file *), mr_error *err)
 {
     for (mr_unknown_file *found = known->unknown; found != known->unknown + known->unknown_count; found++) {
-        if (found->is_identified || (found->is_identified = mr_identify_by_inode(known, found) || is_known_copy(known, found)))
+        if (found->is_identified ||
+            (found->is_identified = mr_identify_by_inode(known, found) || is_known_copy(known, found)))
             continue;
         found->fd = mr_open_to_read(found->listed.path);
         if (found->fd < 0 && errno != ENOENT) {
@@ -300,5 +304,6 @@ bool mr_identify_unknown_files(mr_known_files *known, mr_error *err)
 {
     if (known->unknown_count)
         qsort(known->unknown, known->unknown_count, sizeof *known->unknown, in_identifying_order);
-    return apply_rule(known, identify_whole_copy, err) && apply_rule(known, identify_short_copy, err) && apply_rule(known, identify_the_rest, err);
+    return apply_rule(known, identify_whole_copy, err) && apply_rule(known, identify_short_copy, err) &&
+           apply_rule(known, identify_the_rest, err);
 }

@@ -59,7 +59,8 @@ void mr_known_file_vacate(mr_known_files *known, mr_known_file *file)
                   sizeof(mr_vacated_path));
 }
 
-void mr_known_file_locate(mr_known_files *known, mr_known_file *file, const char *path, mr_bookmark bookmark, mr_found_by by)
+void mr_known_file_locate(mr_known_files *known, mr_known_file *file, const char *path, mr_bookmark bookmark,
+                          mr_found_by by)
 {
     bool moved = !file->listed.path || !mr_known_file_is_at(file, path);
     if (moved && file->listed.path && file->missed_in != known->update)
@@ -78,4 +79,3 @@ void mr_known_file_locate(mr_known_files *known, mr_known_file *file, const char
     keep_handle(known, file);
     mr_known_file_see(known, file, true);
 }
-

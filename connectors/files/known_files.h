@@ -1,4 +1,5 @@
-/* connectors/files/known_files.h: what rotation.c and identify.c remember of a stream's files. No other file uses it. */
+/* connectors/files/known_files.h: what rotation.c and identify.c remember of a stream's files. No other file uses it.
+ */
 #pragma once
 
 #include "connectors/files/file_index.h"
@@ -48,7 +49,7 @@ typedef struct mr_unknown_file {
 } mr_unknown_file;
 
 int mr_open_to_read(const char *path); /* It does not wait for a pipe's writer. */
-void mr_close_handle(int *fd); /* Sets it to -1. It may be NULL, or closed already. */
+void mr_close_handle(int *fd);         /* Sets it to -1. It may be NULL, or closed already. */
 
 bool mr_known_file_is_at(const mr_known_file *file, const char *path);
 bool mr_known_file_is_missing(const mr_known_files *known, const mr_known_file *file); /* So far, in this update. */
@@ -57,4 +58,5 @@ int *mr_known_file_handle(mr_known_files *known, const mr_known_file *file); /* 
 /* These record that the file is where it was; that it has left its path; and that it is now at `path`. */
 void mr_known_file_see(mr_known_files *known, mr_known_file *file, bool changed);
 void mr_known_file_vacate(mr_known_files *known, mr_known_file *file);
-void mr_known_file_locate(mr_known_files *known, mr_known_file *file, const char *path, mr_bookmark bookmark, mr_found_by by);
+void mr_known_file_locate(mr_known_files *known, mr_known_file *file, const char *path, mr_bookmark bookmark,
+                          mr_found_by by);

@@ -148,15 +148,18 @@ static bool apply_spark_logs(const lister *l, const mr_s3_listing *everything, m
             return false;
     }
     mr_s3_listing above;
-    const char *fixed = mr_arena_string(l->arena, (mr_bytes){ l->matcher.path, strcspn(l->matcher.path, MR_WILDCARDS) });
+    const char *fixed =
+        mr_arena_string(l->arena, (mr_bytes){ l->matcher.path, strcspn(l->matcher.path, MR_WILDCARDS) });
     return list_logs_above(l->s3, fixed, 0, l->arena, &above, l->err) &&
            (!above.count || keep_committed(l, &above, NULL, files));
 }
 
 static bool list_everything(const lister *l, mr_s3_listing *out)
 {
-    const char *prefix = l->matcher.pattern ? mr_arena_string(l->arena, (mr_bytes){ l->matcher.path, strcspn(l->matcher.path, MR_WILDCARDS) })
-                                    : mr_arena_format(l->arena, "%s/", l->matcher.path);
+    const char *prefix =
+        l->matcher.pattern
+            ? mr_arena_string(l->arena, (mr_bytes){ l->matcher.path, strcspn(l->matcher.path, MR_WILDCARDS) })
+            : mr_arena_format(l->arena, "%s/", l->matcher.path);
     if (!mr_s3_list(l->s3, prefix, 0, l->arena, out, l->err))
         return false;
     if (out->count || l->matcher.pattern || !*mr_object_key_of(l->matcher.path))
@@ -176,7 +179,9 @@ bool mr_objects_list(mr_s3 *s3, mr_lister *memory, const mr_file_table *table, m
                      mr_error *err)
 {
     const mr_table *options = table->codec->table;
-    const lister l = { s3, memory, options, mr_path_matcher_of(options, table->path, table->partitioning.columns.count, arena), arena, err };
+    const lister l = { s3,      memory,
+                       options, mr_path_matcher_of(options, table->path, table->partitioning.columns.count, arena),
+                       arena,   err };
     const char *path = l.matcher.path;
     mr_s3_listing everything;
     if (!list_everything(&l, &everything))

@@ -106,7 +106,8 @@ static int in_reading_order(const void *a, const void *b)
 {
     const mr_known_file *first = *(mr_known_file *const *)a, *second = *(mr_known_file *const *)b;
     int order = strverscmp(first->base, second->base);
-    order = order ? order : MR_ORDER(mr_known_file_is_at(first, first->base), mr_known_file_is_at(second, second->base));
+    order =
+        order ? order : MR_ORDER(mr_known_file_is_at(first, first->base), mr_known_file_is_at(second, second->base));
     order = order ? order : MR_ORDER(first->listed.modified_us, second->listed.modified_us);
     return order ? order : strverscmp(second->listed.path, first->listed.path);
 }

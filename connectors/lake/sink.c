@@ -123,7 +123,8 @@ static bool abort_earlier_uploads(lake_sink *self, mr_error *err)
         return false;
     mr_arena arena = { 0 };
     for (size_t left = mr_marshal_take_tuple(&answer); left; left--)
-        mr_bucket_sink_abort_earlier(self->host.s3, mr_arena_string(&arena, mr_marshal_take_bytes(&answer)), &self->cannot_abort);
+        mr_bucket_sink_abort_earlier(self->host.s3, mr_arena_string(&arena, mr_marshal_take_bytes(&answer)),
+                                     &self->cannot_abort);
     mr_arena_free(&arena);
     return true;
 }
@@ -140,7 +141,8 @@ static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committa
         added = add_batch(self, schema, &rest, &is_last, err);
     mr_arena_free(&arena);
     bool is_recovered = committable->first_merged <= committable->last_recovered;
-    return added && commit(self, committable, err) && (!self->host.s3 || !is_recovered || abort_earlier_uploads(self, err));
+    return added && commit(self, committable, err) &&
+           (!self->host.s3 || !is_recovered || abort_earlier_uploads(self, err));
 }
 
 static bool find_highest(mr_two_phase_sink *two_phase, int64_t *number, mr_error *err)

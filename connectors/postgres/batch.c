@@ -247,8 +247,9 @@ static void explain_merged_key(mr_pg_writer *self, mr_error *err)
     mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN, "PostgreSQL cannot tell the row's key from a different one, in (%s)",
                  mr_buf_string(&columns));
     mr_error_cause(err, "The column would round or rewrite the key, or finds it equal to a key that has a row.");
-    mr_error_hint(err, "Make the key what the column stores, as with lower, rtrim, round or date_trunc, before any GROUP BY. "
-                       "Or give the column a type that keeps it.");
+    mr_error_hint(
+        err, "Make the key what the column stores, as with lower, rtrim, round or date_trunc, before any GROUP BY. "
+             "Or give the column a type that keeps it.");
 }
 
 /* A savepoint called "batch" is in place. Going back to it after each row undoes nothing unless the row has failed. */

@@ -49,7 +49,8 @@ mr_pg_key_column mr_pg_key_column_of(const mr_pg_column *stored, const mr_type *
                                compares_loosely(stored, written) };
 }
 
-/* A column of text alters only the spaces at a value's end. Unlike a cast, concat writes any value as a SELECT would. */
+/* A column of text alters only the spaces at a value's end. Unlike a cast, concat writes any value as a SELECT would.
+ */
 static void reads_back_unchanged(const mr_pg_key_column *column, size_t parameter, mr_buf *sql)
 {
     if (column->stored.category == 'S')

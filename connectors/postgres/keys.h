@@ -1,10 +1,11 @@
-/* connectors/postgres/keys.h: the SQL that keeps two different keys from sharing one row. A column can merge keys in two
- * ways:
+/* connectors/postgres/keys.h: the SQL that keeps two different keys from sharing one row. A column can merge keys in
+ * two ways:
  *
  *     It alters a value as it stores it. numeric(5,1) rounds, char(5) drops final spaces, and uuid drops capitals.
  *     The row does not show which value it came from, so only a value that reads back unchanged is accepted.
  *
- *     It stores a value as given, and finds it equal to another, as citext does. Then the key that has the row keeps it.
+ *     It stores a value as given, and finds it equal to another, as citext does. Then the key that has the row keeps
+ * it.
  *
  * PostgreSQL makes both checks inside the statement that writes the row. A column that can do neither gets no check. */
 #pragma once

@@ -6,15 +6,18 @@
 #define COLUMNS_QUERY                                                                                                  \
     "WITH RECURSIVE c AS (SELECT attnum, attname, atttypid AS type, atttypmod AS modifier, "                           \
     "attnotnull AND NOT atthasdef AND attidentity = '' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger "             \
-    "WHERE tgrelid = attrelid AND tgtype & 7 = 7 AND tgenabled <> 'D') AS is_required, "   \
-    "EXISTS (SELECT FROM pg_catalog.pg_collation l WHERE NOT collisdeterministic AND (l.oid = attcollation OR l.oid IN " \
-    "(SELECT pg_catalog.unnest(indcollation::oid[]) FROM pg_catalog.pg_index WHERE indrelid = attrelid AND indisunique))) " \
-    "AS is_nondeterministic FROM pg_catalog.pg_attribute " \
+    "WHERE tgrelid = attrelid AND tgtype & 7 = 7 AND tgenabled <> 'D') AS is_required, "                               \
+    "EXISTS (SELECT FROM pg_catalog.pg_collation l WHERE NOT collisdeterministic AND (l.oid = attcollation OR l.oid "  \
+    "IN "                                                                                                              \
+    "(SELECT pg_catalog.unnest(indcollation::oid[]) FROM pg_catalog.pg_index WHERE indrelid = attrelid AND "           \
+    "indisunique))) "                                                                                                  \
+    "AS is_nondeterministic FROM pg_catalog.pg_attribute "                                                             \
     "WHERE attrelid = pg_catalog.to_regclass($1) AND attnum > 0 AND NOT attisdropped "                                 \
-    "UNION ALL SELECT attnum, attname, typbasetype, typtypmod, is_required AND typdefault IS NULL, is_nondeterministic "                    \
+    "UNION ALL SELECT attnum, attname, typbasetype, typtypmod, is_required AND typdefault IS NULL, "                   \
+    "is_nondeterministic "                                                                                             \
     "FROM c JOIN pg_catalog.pg_type t ON t.oid = type WHERE typtype = 'd') "                                           \
     "SELECT attname, typname, pg_catalog.format_type(type, modifier), pg_catalog.format_type(type, -1), typcategory, " \
-    "modifier >= 0, is_required, is_nondeterministic "        \
+    "modifier >= 0, is_required, is_nondeterministic "                                                                 \
     "FROM c JOIN pg_catalog.pg_type t ON t.oid = type WHERE typtype <> 'd' ORDER BY attnum"
 
 /* The other tables whose rows are deleted or changed when this one's are deleted. */
@@ -30,7 +33,8 @@ static bool find_columns(mr_pg_target *self, mr_pg_connection *connection, mr_pg
 static mr_pg_column column_at(const mr_pg_rows *stored, int index)
 {
     const char **values = stored->values + (size_t)index * stored->column_count;
-    return (mr_pg_column){ values[0], values[1], values[2], values[3], *values[4], *values[5] == 't', *values[6] == 't', *values[7] == 't' };
+    return (mr_pg_column){ values[0],  values[1],         values[2],         values[3],
+                           *values[4], *values[5] == 't', *values[6] == 't', *values[7] == 't' };
 }
 
 bool mr_pg_create_table(mr_pg_connection *connection, const char *sql, mr_error *err)

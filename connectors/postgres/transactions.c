@@ -145,7 +145,8 @@ static bool attempt(publisher *self, mr_error *err)
         return false;
     mr_pg_send(connection, "BEGIN ISOLATION LEVEL READ COMMITTED", 0, NULL);
     mr_pg_send(connection, "SET CONSTRAINTS ALL IMMEDIATE", 0, NULL);
-    if (!(self->commits ? begin_committable : begin_static_result)(self, &is_done, err) || !(is_done || write_rows(self, err)))
+    if (!(self->commits ? begin_committable : begin_static_result)(self, &is_done, err) ||
+        !(is_done || write_rows(self, err)))
         return false;
     self->is_in_doubt = true;
     return mr_pg_execute(connection, "COMMIT", err);

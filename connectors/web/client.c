@@ -208,7 +208,8 @@ int64_t mr_retry_next_ms(mr_retry *retry, const mr_error *why)
     if (retry->count++ && (!retry->warned_ns || now_ns - retry->warned_ns > INT64_C(60000) * MR_NS_PER_MS)) {
         retry->warned_ns = now_ns;
         mr_error warning = *why;
-        warning.fault = why->fault == MR_FAULT_RECORD ? MR_FAULT_RECORD : MR_FAULT_EXTERNAL; /* The answer may quote a row. */
+        warning.fault =
+            why->fault == MR_FAULT_RECORD ? MR_FAULT_RECORD : MR_FAULT_EXTERNAL; /* The answer may quote a row. */
         mr_error_hint(&warning, "%s%sIt is tried again.", why->hint, *why->hint ? " " : "");
         mr_log_warning(MR_WARNING_RETRY, &warning);
     }

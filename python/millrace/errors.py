@@ -4,7 +4,7 @@ from typing import NoReturn
 
 
 class PySparkException(Exception):
-    name = suggestion = ""  # From the engine: an unknown option or column, and the one that was probably meant.
+    subject = suggestion = ""  # From the engine: an unknown option or column, and the one that was probably meant.
 
     def __init__(self, message: str = "", errorClass: str | None = None) -> None:
         """The message is shown after the error class, unless it has that already."""

@@ -23,7 +23,7 @@ class Message:
 
     def exception(self, kind: type[Kind]) -> Kind:
         error = kind(self.text, self.condition or None)
-        error.name, error.suggestion = self.name, self.suggestion
+        error.subject, error.suggestion = self.name, self.suggestion
         return error
 
 
@@ -32,7 +32,9 @@ def message_of(fields: dict[str, str]) -> Message:
     text = f"{fields['level']}: {fields['message']}" + f" [{condition}]" * bool(condition)
     text += "".join(f"\n  {part}: {fields[part]}" for part in ("cause", "hint") if part in fields)
     has_traceback = fields.get("cause", "").startswith("Traceback:")  # As millrace.host.channel writes it.
-    return Message(text, fields["level"], condition, fields.get("name", ""), fields.get("suggestion", ""), has_traceback)
+    return Message(
+        text, fields["level"], condition, fields.get("name", ""), fields.get("suggestion", ""), has_traceback
+    )
 
 
 def messages_in(lines: Iterable[str]) -> Iterator[Message]:

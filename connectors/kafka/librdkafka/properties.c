@@ -309,15 +309,15 @@ bool mr_kafka_property_is_only_for(const char *option, mr_kafka_role role)
 
 static bool refuse_unknown(const setting *at, const char *name)
 {
-    mr_error_raise(at->err, MR_FAULT_USAGE, at->option->name_at, MR_UNUSED_OPTION, "table \"%s\" has an unknown Kafka property \"%s\"",
-                 at->table->name, at->option->name);
+    mr_error_raise(at->err, MR_FAULT_USAGE, at->option->name_at, MR_UNUSED_OPTION,
+                   "table \"%s\" has an unknown Kafka property \"%s\"", at->table->name, at->option->name);
     mr_nearest nearest = { .wanted = name };
     for (size_t i = 0; i < MR_COUNT(rules); i++)
         if (!strchr(rules[i].pattern, '*'))
             mr_nearest_offer(&nearest, rules[i].pattern);
     offer_library_names(&nearest, at->arena);
     mr_error_name(at->err, at->option->name);
- return nearest.best && mr_error_suggest(at->err, mr_arena_format(at->arena, PREFIX "%s", nearest.best));
+    return nearest.best && mr_error_suggest(at->err, mr_arena_format(at->arena, PREFIX "%s", nearest.best));
 }
 
 /* `plan` takes the notes, unless it is NULL. */

@@ -232,7 +232,8 @@ class DeltaMergeBuilder(Partial):
         if len(numbers) > 1 or self._clauses[numbers[0]].values:
             raise PySparkException(
                 "several rows of the source would change one "
-                "row of the Delta table. Keep one for each key first, as with dropDuplicates().", "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE"
+                "row of the Delta table. Keep one for each key first, as with dropDuplicates().",
+                "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE",
             )
         deletes = changes.filter(is_matched).dropDuplicates(changes.columns[: 1 + key_count])
         return changes.filter(~is_matched).union(deletes)

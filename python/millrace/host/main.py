@@ -31,7 +31,7 @@ def returns(node: ast.AST) -> bool:
 
 
 def inline_code(source: str, handler: str, parameters: list[str]) -> Any:
-    """Code from the SQL may be indented as a whole. As in Spark, with a `return` of its own it is the function's body."""
+    """Code from the SQL may be indented as a whole. As in Spark, with its own `return` it is a function's body."""
     module = ModuleType(f"inline_{len(sys.modules)}")
     sys.modules[module.__name__] = module
     filename, text = f"<{module.__name__}>", textwrap.dedent(source)

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from millrace.host import values
-from millrace.host.channel import DONE, OUTAGE, FATAL, HALTED, RAISED, Channel
+from millrace.host.channel import DONE, FATAL, HALTED, OUTAGE, RAISED, Channel
 from millrace.sql import types
 
 

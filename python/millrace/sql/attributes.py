@@ -59,7 +59,8 @@ def reference_to(attributes: Sequence[Attribute], name: str) -> Column:
 def ambiguous(name: str) -> AnalysisException:
     return AnalysisException(
         f'error: "{name}" is ambiguous: several columns have that name [AMBIGUOUS_REFERENCE]\n'
-        '  hint: Give each frame an alias("a"), and write col("a.x").', "AMBIGUOUS_REFERENCE"
+        '  hint: Give each frame an alias("a"), and write col("a.x").',
+        "AMBIGUOUS_REFERENCE",
     )
 
 
@@ -84,7 +85,8 @@ class Resolver:
         if not best:
             raise AnalysisException(
                 f'error: "{name}" is a column of another frame, or one that is gone by now [MISSING_ATTRIBUTES]\n'
-                f'  hint: col("{name}") means whichever column has that name here.', "MISSING_ATTRIBUTES"
+                f'  hint: col("{name}") means whichever column has that name here.',
+                "MISSING_ATTRIBUTES",
             )
         kin = [[each for each in level if each.kinship(number, origin) == best] for level in self.levels]
         return self._first_level(name, kin)[0]

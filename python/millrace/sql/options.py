@@ -84,7 +84,7 @@ def drop_stray(form: str, options: dict[str, str], error: AnalysisException, rea
             "      client.insert([row.asDict() for row in batch.collect()])\n"
             "  frame.writeStream.foreachBatch(save).start()",
         )
-    name, hint = error.name, f'Did you mean "{error.suggestion}"?' if error.suggestion else ""
+    name, hint = error.subject, f'Did you mean "{error.suggestion}"?' if error.suggestion else ""
     if error.getCondition() != "UNUSED_OPTION" or name not in options or SECURITY.search(name + hint):
         raise error
     value = options.pop(name)

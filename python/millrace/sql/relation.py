@@ -86,7 +86,7 @@ def description_of(session: "SparkSession", query: Column, scope: Scope | None =
     try:
         return json.loads(checker.schema_line(sql, session._flags()))
     except AnalysisException as error:
-        missing = error.name if (error.getCondition() or "").startswith("UNRESOLVED_COLUMN") else ""
+        missing = error.subject if (error.getCondition() or "").startswith("UNRESOLVED_COLUMN") else ""
         if missing == INPUT_FILE:
             unsupported(f"{INPUT_FILE} here", "Select it from JSON, CSV or text files, before a join, union or alias.")
         if scope and missing.lower() in map(str.lower, scope.renamed.values()):
