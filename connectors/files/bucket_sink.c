@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <time.h>
 
 #include "base/log.h"
@@ -14,8 +15,9 @@ enum { ABANDONED_AFTER_S = 7 * 24 * 3600 };
 #define OWN_PART "part-+([0-9a-f])-+([0-9]).@(json|csv|parquet)"
 #define DELTA_FILE "*.parquet"
 
-static void log_refusal(mr_log_level level, mr_error *why)
+static void log_refusal(mr_log_level level, const char *url, mr_error *why)
 {
+    snprintf(why->what, sizeof why->what, "could not clean up unfinished uploads at \"%s\"", url);
     mr_error_hint(why, "Removing what a killed run had uploaded needs s3:ListBucketMultipartUploads and "
                        "s3:AbortMultipartUpload.");
     mr_log_error(level, why);
@@ -44,7 +46,7 @@ static void abort_abandoned(mr_s3 *s3, const char *path, const char *names)
     strftime(before, sizeof before, "%FT%T", gmtime_r(&(time_t){ time(NULL) - ABANDONED_AFTER_S }, &(struct tm){ 0 }));
     mr_error why;
     if (!abort_uploads(s3, path, names, before, &why) && !why.is_outage)
-        log_refusal(MR_LOG_NOTE, &why);
+        log_refusal(MR_LOG_NOTE, path, &why);
 }
 
 bool mr_bucket_sink_prepare(mr_s3 *s3, const mr_table *table, bool is_one_file, mr_error *err)
@@ -69,5 +71,5 @@ void mr_bucket_sink_abort_earlier(mr_s3 *s3, const char *url, _Atomic bool *is_r
     mr_error why;
     if (!*is_refused && !abort_uploads(s3, url, NULL, NULL, &why) && !why.is_outage &&
         !atomic_exchange(is_refused, true))
-        log_refusal(MR_LOG_WARNING, &why);
+        log_refusal(MR_LOG_WARNING, url, &why);
 }

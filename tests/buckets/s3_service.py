@@ -53,9 +53,12 @@ class Front(Handler):
 
     def respond(self):
         request = Request(self.command, self.path, self.headers, self.body(), 0)
-        self.server.requests.append(request)
+        bucket, is_write_check = self.server.bucket, request.path.endswith("uploadId=none")
+        if not is_write_check:
+            self.server.requests.append(request)
         is_forged = self.headers["User-Agent"] == "millrace" and not is_signed(request)
-        fault = refusal(403, "SignatureDoesNotMatch") if is_forged else self.server.bucket.fault(request)
+        fault_of = bucket.write_check_fault if is_write_check else bucket.fault
+        fault = refusal(403, "SignatureDoesNotMatch") if is_forged else fault_of(request)
         if fault == LOSE_ANSWER:
             self.forward(request)
         if fault in (LOSE_REQUEST, LOSE_ANSWER):
@@ -75,13 +78,16 @@ class Front(Handler):
 
 
 class Bucket:
-    """A new bucket. `fault(request)` gives None, LOSE_REQUEST, LOSE_ANSWER or a refusal, and may change the request."""
+    """A new bucket. `fault(request)` gives None, LOSE_REQUEST, LOSE_ANSWER or a refusal, and may change the request.
+
+    The request with which a sink checks that it may write goes to `write_check_fault` instead, and is not recorded.
+    """
 
     def __init__(self, store):
         self.store, self.client, self.name = store, store.client, f"b{uuid.uuid4().hex[:12]}"
         self.url = f"s3://{self.name}"
         self.turn = nullcontext() if store.is_minio else threading.Lock()
-        self.fault = lambda _: None
+        self.fault = self.write_check_fault = lambda _: None
         self.client.create_bucket(Bucket=self.name)
         self.front = Site(None, Front)
         self.front.bucket = self

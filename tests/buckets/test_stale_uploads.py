@@ -1,6 +1,10 @@
 """Multipart uploads that a killed run leaves unfinished."""
 
+import os
+import signal
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
@@ -26,7 +30,7 @@ def young(request):
 
 
 def is_part(request):
-    return "partNumber" in request.path and "uploadId=none" not in request.path
+    return "partNumber" in request.path
 
 
 @pytest.mark.parametrize(("form", "may_list"), [("json", True), ("json", False), ("parquet", True)])
@@ -38,7 +42,12 @@ def test_the_next_run_aborts_its_own(millrace, bucket, form, may_list):
     bucket.fault = lambda request: LOSE_REQUEST if is_part(request) else None
     running = Running(millrace, sql)
     begun, *_ = running.wait_for(lambda: [each.path for each in bucket.front.requests if is_part(each)])
+    tasks = Path(f"/proc/{running.process.pid}/task")
+    children = [int(each) for file in tasks.glob("*/children") for each in file.read_text().split()]
     running.kill()
+    for child in children:  # Parquet's Python process would finish the upload.
+        with suppress(ProcessLookupError):
+            os.kill(child, signal.SIGKILL)
 
     key = unquote(begun.partition("?")[0]).split("/", 2)[2]
     assert unfinished(bucket, key) == [key]
@@ -73,7 +82,7 @@ def test_any_sink_aborts_those_that_are_a_week_old(millrace, bucket, form, path,
 @pytest.mark.parametrize("form", ["json", "delta"])
 def test_a_sink_that_may_not_write_fails_before_it_has_rows(millrace, bucket, form):
     (millrace.directory / "in").mkdir()
-    bucket.fault = lambda request: refusal(403, "AccessDenied") if request.method in ("PUT", "POST") else None
+    bucket.write_check_fault = lambda _: refusal(403, "AccessDenied")
     sql = f"""CREATE TABLE t (a INT) USING json OPTIONS (path 'in');
         CREATE TABLE o USING {form} OPTIONS (path '{bucket.url}/t'); INSERT INTO o SELECT * FROM STREAM t"""
     assert "s3:PutObject" in millrace("run", "--available-now", "-e", sql, status=1).stderr
