@@ -4,7 +4,7 @@
 #include "connectors/web/client.h"
 #include "host/site.h"
 
-enum { REPLY_DONE = 0, REPLY_OUTAGE = 5 }; /* As in millrace.host.channel. */
+enum { REPLY_DONE = 0, REPLY_OUTAGE = 6 }; /* As in millrace.host.channel. */
 enum { SITE_KIND = 5, STOP_CHECK_MS = 100 };
 
 static mr_buf *begin_request(mr_lake_host *host, int site)
@@ -82,9 +82,11 @@ static bool renew_access(mr_lake_host *host, mr_error *err)
 bool mr_lake_finish(mr_lake_host *host, mr_marshal_reader *answer, mr_error *err)
 {
     mr_retry retry = { 0 };
-    while ((host->s3 && !renew_access(host, err)) || !exchange(host, answer, err))
+    while ((host->s3 && !renew_access(host, err)) || !exchange(host, answer, err)) {
         if (!err->is_outage || !host->waits_out_outages || !mr_retry_pause(&retry, err, 0, host->stopping))
             return false;
+        host->has_retried = true;
+    }
     mr_retry_succeeded(&retry, "S3", host->table->name);
     return true;
 }

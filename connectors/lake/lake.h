@@ -15,6 +15,7 @@ typedef struct {
     mr_s3 *s3;              /* If the table is in a bucket. Python gets its keys from here. */
     mr_buf access;          /* The call that gave Python the keys that it has. */
     bool waits_out_outages; /* Set it once the table has been reached. It needs `stopping`. */
+    bool has_retried;       /* Some call has been made again after an outage. The caller may clear it. */
 } mr_lake_host;
 
 /* The schema may be NULL. Close the host whether or not it opened. */

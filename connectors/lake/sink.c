@@ -114,9 +114,11 @@ static bool add_batch(lake_sink *self, const mr_type *schema, mr_committable_row
     return !count || mr_lake_finish(&self->host, &(mr_marshal_reader){ 0 }, err);
 }
 
-/* The run that left the committable may have been killed while it uploaded the same parts. */
-static bool abort_earlier_uploads(lake_sink *self, mr_error *err)
+/* An earlier upload of the same parts may have been cut short: by an outage, or by a kill of the last run. */
+static bool abort_earlier_uploads(lake_sink *self, const mr_committable *committable, mr_error *err)
 {
+    if (!self->host.s3 || (committable->first_merged > committable->last_recovered && !self->host.has_retried))
+        return true;
     mr_marshal_reader answer;
     mr_lake_begin(&self->host, "last_parts", 0);
     if (!mr_lake_finish(&self->host, &answer, err))
@@ -133,6 +135,7 @@ static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committa
 {
     lake_sink *self = (lake_sink *)two_phase;
     self->host.waits_out_outages = true;
+    self->host.has_retried = false;
     mr_arena arena = { 0 };
     mr_committable_rows rest = committable->rows;
     const mr_type *schema = begin_committable(self, committable->preamble, &arena, err);
@@ -140,9 +143,7 @@ static bool publish(mr_two_phase_sink *two_phase, const mr_committable *committa
     for (bool is_last = false; added && !is_last;)
         added = add_batch(self, schema, &rest, &is_last, err);
     mr_arena_free(&arena);
-    bool is_recovered = committable->first_merged <= committable->last_recovered;
-    return added && commit(self, committable, err) &&
-           (!self->host.s3 || !is_recovered || abort_earlier_uploads(self, err));
+    return added && commit(self, committable, err) && abort_earlier_uploads(self, committable, err);
 }
 
 static bool find_highest(mr_two_phase_sink *two_phase, int64_t *number, mr_error *err)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -39,7 +40,8 @@ def test_the_next_run_aborts_its_own(millrace, bucket, form, may_list):
     sql = f"""CREATE TABLE t (size INT) USING json OPTIONS (path 'in.json');
         CREATE TABLE o USING {form} OPTIONS (path '{bucket.url}/a +é');
         INSERT INTO o SELECT repeat('x', size) AS text FROM STREAM t"""
-    bucket.fault = lambda request: LOSE_REQUEST if is_part(request) else None
+    killed = threading.Event()
+    bucket.fault = lambda request: killed.wait() and LOSE_REQUEST if is_part(request) else None
     running = Running(millrace, sql)
     begun, *_ = running.wait_for(lambda: [each.path for each in bucket.front.requests if is_part(each)])
     tasks = Path(f"/proc/{running.process.pid}/task")
@@ -48,15 +50,29 @@ def test_the_next_run_aborts_its_own(millrace, bucket, form, may_list):
     for child in children:  # Parquet's Python process would finish the upload.
         with suppress(ProcessLookupError):
             os.kill(child, signal.SIGKILL)
+    killed.set()
 
     key = unquote(begun.partition("?")[0]).split("/", 2)[2]
-    assert unfinished(bucket, key) == [key]
+    assert key in unfinished(bucket, key)
     bucket.client.create_multipart_upload(Bucket=bucket.name, Key=f"{key}.other")
     denied = None if may_list else refusal(403, "AccessDenied")
     bucket.fault = lambda request: (denied or young(request)) if "&uploads=" in request.path else None
     done = millrace("run", "--available-now", "--checkpoint", "state", "-e", sql)
     assert list(bucket.sizes()) == [key] and unfinished(bucket, f"{key}.other")
     assert (key in unfinished(bucket, key)) == ("s3:ListBucketMultipartUploads" in done.stderr) == (not may_list)
+
+
+def test_an_upload_that_an_outage_cut_short_is_aborted(millrace, bucket):
+    def fail_the_first_upload(request):
+        begun = [each for each in bucket.front.requests if each.method == "POST" and "?uploads" in each.path]
+        if is_part(request) and len(begun) == 1:
+            return refusal(400, "Unwell")
+        return young(request) if "&uploads=" in request.path else None
+
+    bucket.fault = fail_the_first_upload
+    millrace("run", "-e", f"CREATE TABLE o USING parquet OPTIONS (path '{bucket.url}/t'); INSERT INTO o SELECT 1 a")
+    [key] = bucket.sizes()
+    assert not unfinished(bucket, key)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from typing import Any
 
 MEMORY_FD = 3
 FORMAT = 2  # Of marshal. It has no references, so equal values have equal bytes.
-DONE, RAISED, ASKS, HALTED, FATAL, OUTAGE = range(6)
+DONE, RAISED, ASKS, HALTED, FATAL, LOST, OUTAGE = range(7)
 TRACEBACK_CHARACTERS = 370
 BEAT_SECONDS = 0.1
 
