@@ -2,6 +2,7 @@
 
 import http.client
 import threading
+import time
 import uuid
 from contextlib import closing, nullcontext, suppress
 
@@ -49,7 +50,10 @@ class Front(Handler):
             connection.request(request.method, request.path, request.body, dict(request.headers))
             reply = connection.getresponse()
             skipped = ("connection", "transfer-encoding")
-            return reply.status, reply.read(), [each for each in reply.getheaders() if each[0].lower() not in skipped]
+            body = reply.read()
+            if "uploads=" in request.path:  # moto says that every upload began in 2010.
+                body = body.replace(b"2010-11-10", time.strftime("%F", time.gmtime()).encode())
+            return reply.status, body, [each for each in reply.getheaders() if each[0].lower() not in skipped]
 
     def respond(self):
         request = Request(self.command, self.path, self.headers, self.body(), 0)

@@ -19,15 +19,10 @@ def unfinished(bucket, prefix):
 
 
 def listing_of(*uploads):
-    """Neither store can be told an upload's age, and moto says that each began in 2010."""
+    """Neither store can be told an upload's age."""
     entry = "<Upload><Key>{}</Key><UploadId>{}</UploadId><Initiated>{:%FT%T}.000Z</Initiated></Upload>"
     now = datetime.now(timezone.utc)
     return 200, "".join(entry.format(key, id, now - timedelta(days)) for key, id, days in uploads)
-
-
-def young(request):
-    """Only a request for one object's uploads reaches the store."""
-    return None if "part-" in request.path else listing_of()
 
 
 def is_part(request):
@@ -56,7 +51,7 @@ def test_the_next_run_aborts_its_own(millrace, bucket, form, may_list):
     assert key in unfinished(bucket, key)
     bucket.client.create_multipart_upload(Bucket=bucket.name, Key=f"{key}.other")
     denied = None if may_list else refusal(403, "AccessDenied")
-    bucket.fault = lambda request: (denied or young(request)) if "&uploads=" in request.path else None
+    bucket.fault = lambda request: denied if "&uploads=" in request.path else None
     done = millrace("run", "--available-now", "--checkpoint", "state", "-e", sql)
     assert list(bucket.sizes()) == [key] and unfinished(bucket, f"{key}.other")
     assert (key in unfinished(bucket, key)) == ("s3:ListBucketMultipartUploads" in done.stderr) == (not may_list)
@@ -65,9 +60,7 @@ def test_the_next_run_aborts_its_own(millrace, bucket, form, may_list):
 def test_an_upload_that_an_outage_cut_short_is_aborted(millrace, bucket):
     def fail_the_first_upload(request):
         begun = [each for each in bucket.front.requests if each.method == "POST" and "?uploads" in each.path]
-        if is_part(request) and len(begun) == 1:
-            return refusal(400, "Unwell")
-        return young(request) if "&uploads=" in request.path else None
+        return refusal(400, "Unwell") if is_part(request) and len(begun) == 1 else None
 
     bucket.fault = fail_the_first_upload
     millrace("run", "-e", f"CREATE TABLE o USING parquet OPTIONS (path '{bucket.url}/t'); INSERT INTO o SELECT 1 a")
