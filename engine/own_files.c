@@ -21,10 +21,15 @@ static const char *resolved(const char *path, mr_arena *arena)
     path = mr_without_last_slashes(path, arena);
     if (mr_is_bucket_url(path))
         return mr_arena_format(arena, "s3://%s", mr_bucket_of(path).data);
-    char real[PATH_MAX];
+    if (strlen(path) >= PATH_MAX)
+        return path;
+    char *real = realpath(path, NULL);
+    if (real) {
+        path = mr_without_last_slashes(real, arena);
+        free(real);
+        return path;
+    }
     const char *name = basename(path);
-    if (realpath(path, real))
-        return mr_without_last_slashes(mr_arena_string(arena, mr_bytes_of(real)), arena);
     if (!*path || strcmp(path, ".") == 0)
         return "";
     const char *parent = resolved(name == path ? "." : mr_arena_string(arena, (mr_bytes){ path, name - path }), arena);
