@@ -192,6 +192,12 @@ static bool awaits_tables(mr_source_stage *self)
     return self->table_count;
 }
 
+static bool previous_source_has_ended(const mr_source_stage *self)
+{
+    uint32_t own = self->stage.plan->index;
+    return !own || ((const mr_source_stage *)self->stage.worker->stages[own - 1])->has_sent_all;
+}
+
 /* Spark reads the branches of a static UNION ALL in the order written, which is the order of their source stages. So
  * a static source begins when those before it have ended, and their rows have been through every keyed stage. */
 static bool awaits_earlier_branches(const mr_source_stage *self)
@@ -201,7 +207,7 @@ static bool awaits_earlier_branches(const mr_source_stage *self)
     uint32_t own = self->stage.plan->index;
     if (topology->graph->streaming || !own || self->stage.rows)
         return false;
-    if (!((const mr_source_stage *)worker->stages[own - 1])->has_sent_all)
+    if (!previous_source_has_ended(self))
         return true;
     for (uint32_t i = own + 1; i < topology->stage_count; i++)
         if (topology->stages[i].kind == MR_STAGE_KEYED && !mr_stage_is_idle_everywhere(worker->job, i))
@@ -316,6 +322,15 @@ static void source_poll(mr_stage *stage)
         mr_stage_set_busy(stage, false);
 }
 
+/* A union may have thousands of branches, so a source that has ended, or is not next, runs only to pass a barrier. */
+static void static_source_poll(mr_stage *stage)
+{
+    const mr_source_stage *self = (mr_source_stage *)stage;
+    bool is_dormant = self->is_idle && (self->has_sent_all || !previous_source_has_ended(self));
+    if (!is_dormant || atomic_load(&stage->worker->job->epochs.current) > stage->epoch)
+        source_poll(stage);
+}
+
 static void source_destroy(mr_stage *stage)
 {
     mr_source_stage *self = (mr_source_stage *)stage;
@@ -337,7 +352,7 @@ mr_stage *mr_source_stage_create(mr_worker *worker, const mr_stage_plan *plan, m
         return NULL;
 
     mr_source_stage *self = mr_calloc_aligned(1, sizeof *self);
-    self->stage.poll = source_poll;
+    self->stage.poll = job->topology.graph->streaming ? source_poll : static_source_poll;
     self->stage.destroy = source_destroy;
     mr_stage_init(&self->stage, worker, plan);
     mr_chain_fiber_init(&self->fiber, &self->stage, run);
