@@ -15,7 +15,7 @@ static void add_watermark(const mr_sender *self, mr_sender_buffer *to)
     to->watermark_us = self->watermark_us;
 }
 
-void mr_sender_add_progress(const mr_sender *self, mr_sender_buffer *to)
+static void add_progress(const mr_sender *self, mr_sender_buffer *to)
 {
     if (self->tells_progress)
         mr_item_append(&to->items, &(mr_shuffle_item){ MR_ITEM_PROGRESS, .order_us = self->progress_us });
@@ -27,7 +27,7 @@ void mr_sender_send_buffer(mr_sender *self, uint32_t receiver)
     mr_sender_buffer *from = &self->buffers[receiver];
     bool may_have_rows = from->items.size > 0;
     add_watermark(self, from);
-    mr_sender_add_progress(self, from);
+    add_progress(self, from);
     mr_shuffle_batch batch = mr_sender_batch_of(self, from);
     for (size_t port = 0; may_have_rows && port < MR_COUNT(batch.columns); port++)
         batch.columns[port] = mr_bytes_of(self->repartition_topic->columns[port]);
@@ -174,4 +174,19 @@ void mr_sender_send_status(mr_sender *self)
     }
     if (self->some_are_stale || shuffle->heartbeat_ns)
         mr_worker_wake_at(shuffle->worker, self->looked_ns + (self->some_are_stale ? look_ns : shuffle->heartbeat_ns));
+}
+
+/* Progress goes at the end of each batch. But a receiver must know at which row a backlog begins or ends. */
+void mr_sender_set_progress(mr_sender *self, int64_t progress_us)
+{
+    bool is_boundary =
+        progress_us < self->progress_us || (progress_us == MR_TIME_END && self->progress_us != MR_TIME_END);
+    self->progress_us = progress_us;
+    for (uint32_t receiver = 0; is_boundary && receiver < self->task_count; receiver++) {
+        if (mr_sender_writes_to_itself(self) && receiver != self->index)
+            continue;
+        add_watermark(self, &self->buffers[receiver]);
+        add_progress(self, &self->buffers[receiver]);
+    }
+    self->has_buffered |= is_boundary;
 }

@@ -61,12 +61,7 @@ bool mr_sender_take(mr_sender *self, mr_bytes message)
     } else if (!stays && envelope->kind == MR_MESSAGE_PROGRESS && message.size > sizeof *envelope) {
         mr_sender_add_times(self, (mr_bytes){ (const char *)(envelope + 1), message.size - sizeof *envelope });
     } else if (!stays && envelope->kind == MR_MESSAGE_PROGRESS) {
-        bool goes_back = (int64_t)envelope->hash < self->progress_us;
-        self->progress_us = (int64_t)envelope->hash;
-        for (uint32_t receiver = 0; goes_back && receiver < self->task_count; receiver++)
-            if (!mr_sender_writes_to_itself(self) || receiver == self->index)
-                mr_sender_add_progress(self, &self->buffers[receiver]);
-        self->has_buffered |= goes_back;
+        mr_sender_set_progress(self, (int64_t)envelope->hash);
     }
     return true;
 }

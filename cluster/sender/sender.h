@@ -77,7 +77,7 @@ mr_shuffle_batch mr_sender_batch_of(mr_sender *self,
 
 /* buffers.c */
 void mr_sender_add_row(mr_sender *self, const mr_envelope *envelope, size_t size);
-void mr_sender_add_progress(const mr_sender *self, mr_sender_buffer *to);
+void mr_sender_set_progress(mr_sender *self, int64_t progress_us);
 void mr_sender_add_times(mr_sender *self, mr_bytes times);
 void mr_sender_end_step(mr_sender *self);
 void mr_sender_send_buffer(mr_sender *self, uint32_t receiver);

@@ -27,6 +27,15 @@ static inline int64_t mr_listed_progress_us(const mr_tracker *tracker)
     return mr_add_saturating(mr_listing_limit_us(tracker), tracker->node->watermark.delay_us);
 }
 
+/* Whether the output leads to the tracker's recent(). A keyed stage in between delays the watermark, so the progress
+ * that waits for a listing must take that way too. */
+static inline bool mr_output_leads_to_recent(const mr_edge_output *output, const mr_tracker *tracker)
+{
+    const mr_stage_plan *recent = tracker->times_output ? tracker->times_output->to : NULL;
+    return recent &&
+           (output->to == recent || (output->to->index < recent->index && recent->upstream[output->to->index]));
+}
+
 static inline bool mr_listing_holds_watermark(const mr_tracker *tracker)
 {
     return mr_add_saturating(tracker->lowest_us, -tracker->node->watermark.delay_us) > mr_listing_limit_us(tracker);

@@ -2,7 +2,8 @@
  *
  * Rows are sorted by their origin's `order_us`, the highest event time that their partition had sent, so a partition's
  * own order is kept. A sender that is behind tells its progress: it has sent all rows that come before that time. A row
- * is held until the least progress has passed it. Senders that have caught up say MR_TIME_END, so live rows never wait.
+ * is held until the least progress has passed it. Senders that have caught up say MR_TIME_END, so live rows do not
+ * wait, except in front of recent() while the watermark waits for a listing (rt/time/listings.h).
  *
  *     partition 0   1  4  9 │ unread       progress 6      released   1 2 4
  *     partition 1   2  6    │ unread                       held       6 9

@@ -158,7 +158,7 @@ int64_t mr_trackers_progress_us(const mr_stage *stage, const mr_query *query)
 int64_t mr_trackers_listed_progress_us(const mr_stage *stage, const mr_edge_output *output)
 {
     for (const mr_tracker *tracker = stage->trackers; tracker < stage->trackers + stage->tracker_count; tracker++)
-        if (tracker->times_output == output && output->progress_us != MR_TIME_END &&
+        if (output->progress_us != MR_TIME_END && mr_output_leads_to_recent(output, tracker) &&
             mr_listing_holds_watermark(tracker))
             return mr_listed_progress_us(tracker);
     return MR_TIME_END;

@@ -105,7 +105,10 @@ static void hold_rows_for_listing(mr_chain_fiber *fiber, mr_tracker *tracker, co
         return;
     if (tracker->lowest_us != MR_TIME_NONE) /* The last record was live, so its time may not have been sent. */
         mr_varint_append(&tracker->record_times, (uint64_t)mr_whole_ms(mr_order_of(tracker->lowest_us)));
-    mr_output_send_progress(fiber, tracker->times_output, mr_listed_progress_us(tracker));
+    mr_stage *stage = fiber->stage;
+    for (mr_edge_output *output = stage->outputs; output != stage->outputs + stage->output_count; output++)
+        if (mr_output_leads_to_recent(output, tracker) && output->progress_us == MR_TIME_END)
+            mr_output_send_progress(fiber, output, mr_listed_progress_us(tracker));
 }
 
 static void collect_time_on_row(mr_op *op, const mr_value *row, mr_ctx *ctx)
