@@ -14,11 +14,14 @@ LAYERS   := base expr sql state host connectors rt cluster udf engine
 
 flags.release := -O2 -g1 -flto=auto
 flags.dev     := -O0 -g -DMR_CHECKED
-flags.asan    := -O1 -g1 -DMR_CHECKED -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# Under ASan, -O1 takes longer to compile than it saves in the tests. -Og gives false warnings of one kind.
+flags.asan    := -Og -g1 -DMR_CHECKED -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer \
+                 -Wno-maybe-uninitialized
 flags.tsan    := -O1 -g1 -DMR_CHECKED -fsanitize=thread
-# The sanitizer builds link some twenty programs, which mold does several times faster.
-link.asan := -fuse-ld=mold
-link.tsan := -fuse-ld=mold
+# The sanitizer builds link some forty programs, which mold does several times faster. At a fixed address, they need not
+# relocate megabytes of the sanitizers' tables at each start.
+link.asan := -fuse-ld=mold -no-pie
+link.tsan := -fuse-ld=mold -no-pie
 link.release := -Wl,--no-as-needed -ljemalloc -Wl,--as-needed
 
 # librdkafka is linked in, so the packages carry it. ThreadSanitizer can be told to ignore only a shared library.
@@ -60,11 +63,13 @@ program:
 demo: program ## installs what is missing, builds, and runs the demo
 	@build/millrace demo
 
+# Linking the release library optimises the whole engine once more, so only the full matrix installs that one.
+test test-builds: export SHARED_LIBRARY := build/$(if $(MILLRACE_FULL_MATRIX),release,asan)/libmillrace.so
 test-builds: program
 	@scripts/setup test
-	@$(MAKE) -s deb wheel
-	@$(MAKE) -j$(JOBS) VARIANT=asan all unit build/asan/simulator fuzz-replays
+	@$(MAKE) -j$(JOBS) VARIANT=asan all library unit build/asan/simulator fuzz-replays
 	@$(MAKE) -j$(JOBS) VARIANT=tsan all unit
+	@DPKG_DEB_COMPRESSOR_LEVEL=1 $(MAKE) -s deb wheel DIST=build/test-packages
 
 test: test-builds ## installs what is missing, and runs every test, under the sanitizers too; PYTEST='-k name' picks some
 	PYTHONDONTWRITEBYTECODE= MILLRACE_VARIANTS="release asan tsan" $(PYTHON) -m pytest -q -n 5 --dist loadgroup $(PYTEST)

@@ -1,11 +1,13 @@
 SHARE = $(DESTDIR)$(PREFIX)/share
 VERSION = $(shell sed -n 's/^\#define MR_VERSION "\(.*\)"/\1/p' engine/pipeline.h)
+DIST ?= build/dist
+SHARED_LIBRARY ?= $(BUILD)/libmillrace.so
 
 .PHONY: install deb wheel
 install: program ## copies the program, the library with its header, the manual and shell completion to PREFIX
-	@$(MAKE) -j$(JOBS) library
+	@$(MAKE) -j$(JOBS) $(SHARED_LIBRARY)
 	install -D -s $(BUILD)/millrace $(DESTDIR)$(PREFIX)/bin/millrace
-	install -D -s -m 644 $(BUILD)/libmillrace.so $(DESTDIR)$(PREFIX)/lib/libmillrace.so.1
+	install -D -s -m 644 $(SHARED_LIBRARY) $(DESTDIR)$(PREFIX)/lib/libmillrace.so.1
 	ln -sf libmillrace.so.1 $(DESTDIR)$(PREFIX)/lib/libmillrace.so
 	install -D -m 644 include/millrace.h $(DESTDIR)$(PREFIX)/include/millrace.h
 	install -D -m 644 -t $(SHARE)/doc/millrace docs/* CHANGELOG.md LICENSE
@@ -19,9 +21,9 @@ install: program ## copies the program, the library with its header, the manual 
 
 deb: ## builds a Debian package, with a systemd unit, in build/dist
 	@scripts/setup package
-	packaging/make-deb $(VERSION)
+	packaging/make-deb $(VERSION) $(DIST)
 
 wheel: ## builds a Python wheel that carries the program, in build/dist
 	@scripts/setup package
 	python3 -m venv build/pip
-	build/pip/bin/pip wheel -q --disable-pip-version-check --no-deps -w build/dist .
+	build/pip/bin/pip wheel -q --disable-pip-version-check --no-deps -w $(DIST) .

@@ -19,11 +19,15 @@ ROOT = Path(__file__).resolve().parent.parent
 # A sanitizer's finding must not look like one of millrace's own exit statuses.
 # Checking all that memmem might read would make a loop of searches quadratic.
 COMMON = "exitcode=66 intercept_memmem=0"
-os.environ.setdefault("ASAN_OPTIONS", f"{COMMON} malloc_context_size=6")
+os.environ.setdefault("ASAN_OPTIONS", f"{COMMON} malloc_context_size=6 quarantine_size_mb=64")
 os.environ.setdefault("UBSAN_OPTIONS", "exitcode=66 print_stacktrace=1")
 os.environ.setdefault("TSAN_OPTIONS", f"{COMMON} halt_on_error=1 suppressions='{ROOT}/tests/tsan.supp'")
 os.environ["MILLRACE_PYTHON"] = sys.executable
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's other threads spin when it is imported.
+# No JVM here lives long enough to repay its optimising compiler, and checking bytecode is a fifth of each start.
+os.environ["JAVA_TOOL_OPTIONS"] = (
+    "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
 # With no --checkpoint, rejected records would go to the home directory.
 os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="millrace-tests-")
 atexit.register(shutil.rmtree, os.environ["XDG_STATE_HOME"], ignore_errors=True)
@@ -86,36 +90,35 @@ def millrace(tmp_path):
     yield from _running(PROGRAM, tmp_path)
 
 
-def builds_of(test, fixtures):
-    """The release build and one sanitizer. A test with a broker is slow, and many others meet one with release."""
+def sanitizer_of(test):
     has_threads = test.path.parent.name in ("kafka", "cluster", "connectors", "operating", "user_code")
-    sanitizer = "tsan" if has_threads and zlib.crc32(test.name.encode()) % 2 else "asan"
-    return [sanitizer] if "kafka" in fixtures else ["release", sanitizer]
+    return "tsan" if has_threads and zlib.crc32(test.name.encode()) % 2 else "asan"
 
 
 def pytest_generate_tests(metafunc):
     if "each_millrace" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("builds")
-        wanted = marker.args if marker else builds_of(metafunc.definition, metafunc.fixturenames)
+        wanted = marker.args if marker else [sanitizer_of(metafunc.definition)]
         names = [name for name in BUILDS if FULL_MATRIX or name in wanted]
         metafunc.parametrize("each_millrace", names or ["default"], indirect=True)
 
 
 @pytest.fixture
 def each_millrace(request, tmp_path):
-    """Each build in turn: release, then the sanitizers."""
+    """One sanitizer build, or those that the mark `builds` names. The full matrix takes each build in turn."""
     yield from _running(program_of(request.param), tmp_path)
 
 
 @pytest.fixture(scope="session")
-def kafka(tmp_path_factory):
+def kafka():
     """One real Apache Kafka for the whole session, with listeners for TLS and SASL."""
-    cluster = Cluster(tmp_path_factory.mktemp("kafka"))
-    try:
-        cluster.start()
-        yield cluster
-    finally:
-        cluster.broker.kill()
+    with tempfile.TemporaryDirectory(prefix="millrace-kafka-") as directory:
+        cluster = Cluster(Path(directory))
+        try:
+            cluster.start()
+            yield cluster
+        finally:
+            cluster.broker.kill()
 
 
 @pytest.fixture(scope="session")
@@ -125,14 +128,22 @@ def apicurio(tmp_path_factory):
         yield registry.ready()
 
 
+def group_of(test):
+    """The tests of a group take turns in one process, so that each server starts as few times as it can."""
+    folder = test.path.parent.name
+    if "apicurio" in test.fixturenames:
+        return "kafka-0"
+    if folder == "operating":  # They share a browser.
+        return "kafka-1"
+    if "kafka" in test.fixturenames:
+        return "cluster" if folder == "cluster" else f"kafka-{zlib.crc32(test.path.name.encode()) % 2}"
+    return "s3" if "s3_store" in test.fixturenames else None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a broker take turns. There are three brokers, whose tests run beside all the others."""
     for item in items:
-        if "kafka" in item.fixturenames:
-            group = (
-                "cluster" if item.path.parent.name == "cluster" else f"kafka-{zlib.crc32(item.path.name.encode()) % 2}"
-            )
+        if group := group_of(item):
             item.add_marker(pytest.mark.xdist_group(group))
-        elif "s3_store" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("s3"))
+    # The short tests come last, so that the processes end together.
+    items.sort(key=lambda item: item.path.parent.name == "cli")

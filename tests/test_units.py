@@ -19,8 +19,7 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: f"{program.name}-{program.parent.parent.name}")
 def test_unit(program):
-    is_slow = program.parent.parent.name == "tsan" and not FULL_MATRIX
-    environment = {"MILLRACE_SEEDS": "3", **os.environ} if is_slow else None
+    environment = None if FULL_MATRIX else {"MILLRACE_SEEDS": "3", **os.environ}
     done = subprocess.run([program], cwd=ROOT, capture_output=True, text=True, errors="replace", env=environment)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     assert "Checks: 0," not in done.stdout

@@ -2,7 +2,7 @@
 FUZZ_SECONDS ?= 600
 FUZZERS      ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 
-flags.fuzz := $(flags.asan) -fsanitize=fuzzer-no-link -Wno-unknown-warning-option -D__SANITIZE_ADDRESS__ # As gcc defines it.
+flags.fuzz := $(flags.asan) -O1 -fsanitize=fuzzer-no-link -Wno-unknown-warning-option -D__SANITIZE_ADDRESS__ # As gcc defines it.
 
 .PHONY: fuzz fuzz-each fuzz-replays
 fuzz: ## runs each fuzzer for FUZZ_SECONDS; FUZZERS=eval picks some

@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def from_deb(directory):
-    [package] = ROOT.glob("build/dist/*.deb")
+    [package] = ROOT.glob("build/test-packages/*.deb")
     assert "librdkafka" not in subprocess.check_output(["dpkg-deb", "--field", package, "Depends"], text=True)
     subprocess.run(["dpkg-deb", "--extract", package, directory], check=True)
     assert (directory / "lib/systemd/system/millrace@.service").exists()
@@ -19,7 +19,7 @@ def from_deb(directory):
 
 
 def from_wheel(directory):
-    [wheel] = ROOT.glob("build/dist/*.whl")
+    [wheel] = ROOT.glob("build/test-packages/*.whl")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", directory], check=True)
     subprocess.run(
         [sys.executable, "-m", "pip", "--python", directory / "bin/python", "install", "-q", wheel], check=True

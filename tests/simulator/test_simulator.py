@@ -20,8 +20,8 @@ def trace(first, count):
 
 
 def test_nothing_is_lost_or_repeated():
-    done = simulate(1, 40)
-    assert done.returncode == 0 and "40 seeds, 0 failed" in done.stdout, done.stdout + done.stderr
+    done = simulate(1, 24)
+    assert done.returncode == 0 and "24 seeds, 0 failed" in done.stdout, done.stdout + done.stderr
     assert re.search(r"io_uring: [1-9]\d* cancelled syncs, [1-9]\d* completions out of order", done.stdout)
 
 

@@ -28,6 +28,7 @@ def test_the_installed_library_embeds_a_pipeline_and_exports_nothing_else(tmp_pa
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=60)
 
     flags = run("pkg-config", "--cflags", "--libs", "millrace").stdout.split()
+    flags.append("-fsanitize=address")  # `make test` installs the library of the ASan build.
     assert run("cc", "-Wall", "-Werror", HERE / "embedding.c", "-o", "app", *flags).stderr == ""
     done = run(
         "./app",
