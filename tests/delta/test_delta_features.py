@@ -42,7 +42,8 @@ def test_a_string_must_fit_the_length_that_spark_declared(millrace, tmp_path):
     DeltaTable.create(tmp_path / "t", pa.schema([("id", pa.int32()), *fields]))
     sql = """CREATE TABLE t USING delta OPTIONS (path 't');
         INSERT INTO t SELECT id, v, named_struct('string', 'any length', 'b', array(NULL, b)) AS s
-        FROM VALUES (1, 'éé', 'x'), (2, 'abc', 'x'), (3, NULL, 'xy'), (4, 'ab ', NULL) AS given(id, v, b);
+        FROM VALUES (1, 'éé', 'x'), (2, 'abc', 'x'), (3, NULL, 'xy'), (4, 'a ', NULL), (5, 'ab ', NULL)
+            AS given(id, v, b);
         SELECT id FROM t"""
     done = millrace("run", "-e", sql, status=3)
     assert rows(done) == [{"id": 1}, {"id": 4}] and "EXCEED_LIMIT_LENGTH" in done.stderr

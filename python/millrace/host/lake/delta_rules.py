@@ -126,10 +126,10 @@ def limited_columns(table: Any) -> dict[str, Any]:
 
 
 def too_long(column: Any, limited_type: Any) -> Iterator[int]:
-    """The numbers of the rows that have too long a string. As in Spark, spaces at its end do not count."""
+    """The numbers of the rows that have too long a string. As in Delta's own check, spaces at its end count."""
     for values, numbers, kind, _ in nested(column, arrow.array(range(len(column)), arrow.int64()), limited_type, True):
         if isinstance(kind, str) and kind.startswith("varchar("):
-            lengths = compute.utf8_length(compute.utf8_rtrim(values.cast(arrow.string()), " "))
+            lengths = compute.utf8_length(values.cast(arrow.string()))
             yield from numbers.filter(compute.greater(lengths, int(kind.removeprefix("varchar(")[:-1]))).to_pylist()
 
 
