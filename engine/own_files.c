@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/path.h"
 #include "connectors/files/matching.h"
@@ -45,10 +46,17 @@ static bool is_file_table(const mr_table *table)
     return false;
 }
 
+/* What is written to a terminal, or to /dev/null, does not come back as input. */
+static bool is_device(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISCHR(status.st_mode);
+}
+
 /* False if the table does not find its files by listing them. Delta finds them in its log. */
 static bool open_source(source *self, const mr_table *table)
 {
-    if (!is_file_table(table) || strcmp(table->connector, "delta") == 0)
+    if (!is_file_table(table) || strcmp(table->connector, "delta") == 0 || is_device(mr_option_text(table, "path", "")))
         return false;
     bool is_partitioned = mr_option_find(table, "partitionBy") || strcmp(table->connector, "parquet") == 0;
     const char *path = resolved(mr_option_text(table, "path", ""), self->arena);

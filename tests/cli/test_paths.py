@@ -100,6 +100,10 @@ def test_own_files_that_a_source_passes_over_may_lie_in_its_directory(millrace, 
     assert [part.read_text() for part in tmp_path.glob("in/_out/*")] == [ROW]
 
 
+def test_a_device_may_be_both_read_and_written(millrace):
+    millrace("run", "--available-now", "-e", copying("'/dev/null'", "-"), "--progress", "/dev/null")
+
+
 @pytest.fixture
 def usual_umask():
     before = os.umask(0o022)
