@@ -4,10 +4,12 @@
  *     It alters a value as it stores it. numeric(5,1) rounds, char(5) drops final spaces, and uuid drops capitals.
  *     The row does not show which value it came from, so only a value that reads back unchanged is accepted.
  *
- *     It stores a value as given, and finds it equal to another, as citext does. Then the key that has the row keeps
- * it.
+ *     It stores a value as given, and finds it equal to another, as citext does. The key that has the row keeps it.
  *
- * PostgreSQL makes both checks inside the statement that writes the row. A column that can do neither gets no check. */
+ * PostgreSQL makes both checks inside the statement that writes the row. A column that can do neither gets no check.
+ *
+ * Many sources write every UUID in capitals, or pad every char(n). Such keys stay distinct as long as all are written
+ * that way, so a sink takes the form of the first key that it meets, and rejects the other form. */
 #pragma once
 
 #include "expr/json/json.h"
@@ -30,9 +32,15 @@ typedef struct {
     mr_pg_column stored;
     const char *read_back_as; /* If the column may alter a value: the type in which that shows. Otherwise NULL. */
     bool compares_loosely;    /* Values that it stores differently may be equal. */
+    _Atomic int *first_form;  /* For text in a uuid or char(n) column. Otherwise NULL. */
+    size_t padded_length;     /* The n of char(n). */
 } mr_pg_key_column;
 
 mr_pg_key_column mr_pg_key_column_of(const mr_pg_column *stored, const mr_type *written, mr_arena *arena);
+
+/* Rewrites the key, which is the text from `start` to the end of `out`, into the form that the column stores. Failure
+ * is a RECORD error. Any thread may call it. */
+MR_MUST_USE bool mr_pg_key_normalize(const mr_pg_key_column *column, mr_buf *out, size_t start, mr_error *err);
 
 /* For an INSERT: the column's value, from that parameter. It fails if the column would alter the value. */
 void mr_pg_key_value(const mr_pg_key_column *column, size_t parameter, mr_buf *sql);

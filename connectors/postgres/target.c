@@ -168,6 +168,9 @@ bool mr_pg_target_encode(const mr_pg_target *self, const mr_value *row, mr_arena
             return mr_error_set(err, MR_FAULT_RECORD, MR_NO_SPAN,
                                 "column \"%s\" holds a zero byte, which PostgreSQL's text cannot",
                                 schema->fields[i].name);
+        if (self->key_checks[i].first_form && mr_columns_hold(&self->key, i) &&
+            !mr_pg_key_normalize(&self->key_checks[i], out, start, err))
+            return false;
         mr_buf_byte(out, '\0');
     }
     return true;

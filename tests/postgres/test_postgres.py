@@ -202,7 +202,7 @@ MERGED_KEYS = [
     ("STRING", "varchar(3)", "ab ", "ab  "),
     ("STRING", "citext", "Ann", "ann"),
     ("STRING", "text COLLATE any_case", "Ann", "ann"),
-    ("STRING", "uuid", UUID, UUID.upper()),
+    ("STRING", "uuid", UUID, UUID.replace("b", "B")),
     ("STRING", "inet", "::a", "::A"),
     ("STRING", "jsonb", "[1.0]", "[1]"),
     ("STRING", "interval", "1 mon", "30 days"),
@@ -234,6 +234,25 @@ def test_keys_that_a_column_makes_equal_do_not_share_a_row(millrace, db, deliver
         assert db.sql(counts).split() == left * len(MERGED_KEYS)
     errors = {each["error"] for each in rejected(millrace.directory)}
     assert len(errors) == len(MERGED_KEYS) - 1 and all("cannot tell the row's key" in each for each in errors)
+
+
+@pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
+def test_keys_may_be_padded_or_in_capitals_if_all_are(millrace, db, delivery):
+    db.sql("CREATE TABLE t (id uuid, code char(4), n bigint, PRIMARY KEY (id, code))")
+    query = db.table("t", key="id,code", delivery=delivery)
+    query += "INSERT INTO t SELECT id, code, count(*) AS n FROM STREAM source GROUP BY ALL HAVING n < 3"
+
+    def run(keys, status):
+        rows = [{"id": id, "code": code} for id, code in keys]
+        sql = stream(millrace.directory, "id STRING, code STRING", *rows) + query
+        millrace("run", "--available-now", "--workers", 1, "--checkpoint", "state", "-e", sql, status=status)
+        return db.sql("SELECT id, rtrim(code), n FROM t ORDER BY 2").split()
+
+    padded, full = (UUID.upper(), "éb  "), (UUID.upper(), "abcd")
+    assert sorted(run([padded, full, padded], 0)) == [f"{UUID}|abcd|1", f"{UUID}|éb|2"]
+    assert run([padded, full, (UUID, "abcd"), (UUID.upper(), "éb")], 3) == [f"{UUID}|abcd|2"]
+    errors = sorted(each["error"] for each in rejected(millrace.directory))
+    assert len(errors) == 2 and "character(4)" in errors[0] and "uuid" in errors[1]
 
 
 def test_a_table_of_keys_alone_is_checked_too(millrace, db):
