@@ -72,7 +72,7 @@ test-builds: program
 	@DPKG_DEB_COMPRESSOR_LEVEL=1 $(MAKE) -s deb wheel DIST=build/test-packages
 
 test: test-builds ## installs what is missing, and runs every test, under the sanitizers too; PYTEST='-k name' picks some
-	PYTHONDONTWRITEBYTECODE= MILLRACE_VARIANTS="release asan tsan" $(PYTHON) -m pytest -q -n 5 --dist loadgroup $(PYTEST)
+	PYTHONDONTWRITEBYTECODE= MILLRACE_VARIANTS="release asan tsan" $(PYTHON) -m pytest -q -n 6 --dist loadgroup $(PYTEST)
 
 test-matrix: ## as `test`, but a test that runs under one sanitizer runs on every build
 	@MILLRACE_FULL_MATRIX=1 $(MAKE) test

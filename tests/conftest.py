@@ -129,12 +129,12 @@ def apicurio(tmp_path_factory):
 
 
 def group_of(test):
-    """The tests of a group take turns in one process, so that each server starts as few times as it can."""
+    """The tests of a group take turns in one process, and share its servers. Four groups have a broker."""
     folder = test.path.parent.name
     if "apicurio" in test.fixturenames:
         return "kafka-0"
-    if folder == "operating":  # They share a browser.
-        return "kafka-1"
+    if folder == "operating" or test.path.stem in ("test_cluster_page", "test_cluster_tasks", "test_cluster_losses"):
+        return "browser"  # The last two files are here to even out the groups.
     if "kafka" in test.fixturenames:
         return "cluster" if folder == "cluster" else f"kafka-{zlib.crc32(test.path.name.encode()) % 2}"
     return "s3" if "s3_store" in test.fixturenames else None
