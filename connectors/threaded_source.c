@@ -35,7 +35,8 @@ struct mr_threaded_source {
     mr_job_link job;
     pthread_t thread;
     bool is_started;
-    int stop_fd; /* Becomes readable when `stopping` is set. */
+    bool starts_when_read; /* A static query's source waits for its turn with no thread, connection or buffer. */
+    int stop_fd;           /* Becomes readable when `stopping` is set. */
     _Atomic bool stopping;
     _Atomic uint64_t probe;
     /* The worker's: */
@@ -256,11 +257,42 @@ static mr_read read_from_batch(mr_threaded_source *self, mr_arena *arena, mr_rec
     return self->class.read(self->owner, arena, record, err);
 }
 
+static void *run(void *argument)
+{
+    mr_threaded_source *self = argument;
+    mr_error err;
+    mr_threaded_source_end(self, self->class.run(self->owner, &err) ? NULL : &err);
+    return NULL;
+}
+
+static bool start_thread(mr_threaded_source *self, mr_error *err)
+{
+    if ((self->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
+        return mr_error_system(err, "could not start reading table \"%s\"", self->input->table->name);
+    return self->is_started = mr_thread_start(&self->thread, self->class.thread_name, run, self, err);
+}
+
+/* The thread's last act was to queue the end. The source stays open while the query's later branches run. */
+static void release_after_end(mr_threaded_source *self)
+{
+    close(self->stop_fd);
+    self->stop_fd = -1;
+    self->starts_when_read = false;
+    for (mr_source_batch *batch = self->spare_batches; batch; batch = batch->next_spare) {
+        mr_buf_free(&batch->text);
+        mr_buf_free(&batch->index);
+    }
+}
+
 /* This function is not inlined, so that reading from a batch needs no stack frame. */
 __attribute__((noinline)) static mr_read read_from_queue(mr_threaded_source *self, mr_arena *arena, mr_record *record,
                                                          mr_error *err)
 {
+    if (MR_UNLIKELY(self->starts_when_read) && !self->is_started && !start_thread(self, err))
+        return MR_READ_FAILED;
     for (item head; peek(self, &head);) {
+        if (head.kind == ENDED && self->starts_when_read)
+            release_after_end(self);
         if (head.kind == ENDED)
             return MR_READ_END;
         mr_bytes payload = take(self, &head);
@@ -318,10 +350,10 @@ static void close_source(mr_source *source)
     mr_stop_set(&self->stopping);
     pthread_cond_broadcast(&self->room);
     pthread_mutex_unlock(&self->lock);
-    if (self->is_started) {
+    if (self->stop_fd >= 0)
         eventfd_write(self->stop_fd, 1);
+    if (self->is_started)
         pthread_join(self->thread, NULL);
-    }
     for (uint32_t i = 0; i < self->reader.partition_count; i++)
         mr_buf_free(&((mr_threaded_partition *)self->reader.partitions[i])->bookmark);
     self->class.release(self->owner);
@@ -349,6 +381,7 @@ mr_threaded_source *mr_threaded_source_create(const mr_threaded_source_class *cl
         .input = input,
         .loop = env->loops[0],
         .job = env->job,
+        .starts_when_read = !env->streaming && !input->streaming && !input->is_pipe,
         .stop_fd = -1,
         .reader = { .next = next, .probe = probe },
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -357,19 +390,9 @@ mr_threaded_source *mr_threaded_source_create(const mr_threaded_source_class *cl
     return self;
 }
 
-static void *run(void *argument)
-{
-    mr_threaded_source *self = argument;
-    mr_error err;
-    mr_threaded_source_end(self, self->class.run(self->owner, &err) ? NULL : &err);
-    return NULL;
-}
-
 mr_source *mr_threaded_source_start(mr_threaded_source *self, mr_error *err)
 {
-    if ((self->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
-        mr_error_system(err, "could not start reading table \"%s\"", self->input->table->name);
-    else if ((self->is_started = mr_thread_start(&self->thread, self->class.thread_name, run, self, err)))
+    if (self->starts_when_read || start_thread(self, err))
         return &self->base;
     close_source(&self->base);
     return NULL;

@@ -2,6 +2,7 @@
  */
 #include <iconv.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "connectors/files/files.h"
 
@@ -114,6 +115,12 @@ static bool check_sole_reader(const mr_plan *plan, const mr_input *input, mr_err
     return true;
 }
 
+static bool is_pipe(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
 void mr_option_note_unused(mr_plan *plan, const mr_table *table, const char *name, const char *how)
 {
     if (mr_option_find(table, name))
@@ -136,6 +143,7 @@ static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)
         return false;
     input->connector_data = files;
     input->once = files->standard;
+    input->is_pipe = is_pipe(files->path);
     input->refresh_us = input->streaming ? 0 : mr_option_duration_us(input->table, "refreshInterval", 0);
     /* A refresh must still notice a bad record, since that is how a damaged copy shows. */
     input->drops_malformed = !input->refresh_us && strcasecmp(mr_option_text(table, "mode", ""), "DROPMALFORMED") == 0;

@@ -1,6 +1,6 @@
 /* The branches of a static UNION ALL run one after another, as in Spark (rt/source_stage.c). But scans of one input
  * share a reader, which would interleave their rows. So where the order of the rows changes the result, this pass gives
- * each scan an input of its own, and the table is read once for each branch. Standard input can be read only once. */
+ * each scan an input of its own, and the table is read once for each branch. A pipe can be read only once. */
 #include "sql/operators/operator.h"
 
 static bool result_depends_on_order(mr_planner *planner, const mr_node *node)
@@ -12,7 +12,7 @@ static bool result_depends_on_order(mr_planner *planner, const mr_node *node)
 
 static void separate_scans(mr_planner *planner, mr_node *node, bool order_matters, bool is_in_union)
 {
-    if (node->kind == MR_NODE_SCAN && is_in_union && !node->scan->once) {
+    if (node->kind == MR_NODE_SCAN && is_in_union && !node->scan->once && !node->scan->is_pipe) {
         mr_input *own = mr_arena_copy(planner->arena, node->scan, sizeof *own);
         MR_ARENA_PUSH(planner->arena, planner->plan->inputs, planner->plan->input_count, own);
         node->scan = own;

@@ -1,6 +1,8 @@
 """The branches of a static UNION ALL reach an operator in the order written, as in Spark."""
 
 import json
+import resource
+import subprocess
 
 import pytest
 
@@ -33,3 +35,23 @@ def test_an_operator_gets_the_branches_in_order(millrace, shape):
               SELECT collect_list(n) AS n FROM VALUES (0) v(zero) JOIN u ON n * 0 = zero"""
     printed = [json.loads(line)["n"] for line in millrace("run", "-e", sql).stdout.splitlines()]
     assert printed == [expected, expected[0], *expected[:2], expected]
+
+
+def test_every_branch_gets_the_rows_of_a_pipe(millrace):
+    sql = """CREATE TABLE t (n INT) USING csv OPTIONS ('path' = '/dev/stdin');
+             SELECT n FROM t UNION ALL SELECT -n FROM t ORDER BY n"""
+    printed = millrace("run", "-e", sql, stdin="1\n2\n").stdout.splitlines()
+    assert [json.loads(line)["n"] for line in printed] == [-2, -1, 1, 2]
+
+
+def test_only_the_running_branch_holds_descriptors(millrace):
+    (millrace.directory / "a.csv").write_text("1\n")
+    union = " UNION ALL ".join(f"SELECT n * {i} AS n FROM a" for i in range(100))
+    process = millrace.start(
+        "run",
+        "-e",
+        f"{TABLES} SELECT collect_list(n) AS n FROM ({union})",
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)),
+    )
+    assert json.loads(process.communicate()[0] or "{}") == {"n": list(range(100))}
