@@ -381,7 +381,7 @@ mr_threaded_source *mr_threaded_source_create(const mr_threaded_source_class *cl
         .input = input,
         .loop = env->loops[0],
         .job = env->job,
-        .starts_when_read = !env->streaming && !input->streaming && !input->is_pipe,
+        .starts_when_read = !env->streaming && !input->streaming && !input->once,
         .stop_fd = -1,
         .reader = { .next = next, .probe = probe },
         .lock = PTHREAD_MUTEX_INITIALIZER,

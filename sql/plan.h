@@ -78,8 +78,7 @@ typedef struct {
     const mr_type *schema; /* Hidden columns, such as _metadata, come last. */
     uint32_t visible_count;
     bool streaming;       /* False for static and lookup tables. */
-    bool once;            /* The table can be read only once: standard input. */
-    bool is_pipe;         /* Its path names a pipe or a device, whose rows a second reader would not get. */
+    bool once;            /* The table can be read only once: standard input, or a pipe. */
     int64_t refresh_us;   /* A static table's refreshInterval, or 0. */
     bool drops_malformed; /* A record that cannot be decoded is rejected, even if errors.policy is fail. */
     uint32_t mark_column; /* The hidden column that holds each record's change mark, or 0 if there is none. */

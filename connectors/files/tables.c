@@ -3,6 +3,7 @@
 #include <iconv.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "connectors/files/files.h"
 
@@ -105,20 +106,25 @@ static const mr_table *stored_table(mr_plan *plan, const mr_table *table, const 
     return stored;
 }
 
-static bool check_sole_reader(const mr_plan *plan, const mr_input *input, mr_error *err)
-{
-    for (uint32_t i = 0; i < plan->input_count; i++)
-        if (plan->inputs[i] != input && plan->inputs[i]->once)
-            return mr_error_set(err, MR_FAULT_USAGE, input->table->where,
-                                "cannot read standard input twice: table \"%s\" reads it already",
-                                plan->inputs[i]->table->name);
-    return true;
-}
-
-static bool is_pipe(const char *path)
+/* The inode of the pipe that the table's path names, or 0. */
+static ino_t pipe_of(const mr_file_table *files)
 {
     struct stat status;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+    bool exists = (files->standard ? fstat(STDIN_FILENO, &status) : stat(files->path, &status)) == 0;
+    return exists && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
+}
+
+static bool check_sole_reader(const mr_plan *plan, const mr_input *input, mr_error *err)
+{
+    const mr_file_table *files = input->connector_data;
+    for (uint32_t i = 0; i < plan->input_count; i++) {
+        const mr_input *other = plan->inputs[i];
+        if (other != input && other->once && pipe_of(other->connector_data) == pipe_of(files))
+            return mr_error_set(err, MR_FAULT_USAGE, input->table->where,
+                                "cannot read %s twice: table \"%s\" reads it already",
+                                files->standard ? "standard input" : "a pipe", other->table->name);
+    }
+    return true;
 }
 
 void mr_option_note_unused(mr_plan *plan, const mr_table *table, const char *name, const char *how)
@@ -142,15 +148,14 @@ static bool plan_read(mr_plan *plan, mr_input *input, mr_error *err)
     if (!mr_added_columns_plan(plan, input, files->codec, &files->added, err))
         return false;
     input->connector_data = files;
-    input->once = files->standard;
-    input->is_pipe = is_pipe(files->path);
+    input->once = files->standard || pipe_of(files);
     input->refresh_us = input->streaming ? 0 : mr_option_duration_us(input->table, "refreshInterval", 0);
     /* A refresh must still notice a bad record, since that is how a damaged copy shows. */
     input->drops_malformed = !input->refresh_us && strcasecmp(mr_option_text(table, "mode", ""), "DROPMALFORMED") == 0;
     if (input->streaming)
         mr_option_note_unused(plan, table, "refreshInterval", "as a stream");
     if (input->once && input->refresh_us)
-        return mr_option_refuse(input->table, "refreshInterval", "cannot apply to standard input", err);
+        return mr_option_refuse(input->table, "refreshInterval", "cannot apply to standard input or a pipe", err);
     return !input->once || check_sole_reader(plan, input, err);
 }
 

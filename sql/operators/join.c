@@ -97,9 +97,9 @@ static bool plan(mr_planner *planner, mr_node *node, mr_downstream downstream, m
     if (left->streaming != right->streaming)
         return plan_table_join(planner, node, join, left->streaming, downstream, out);
     /* A broadcast side is read by a job of its own, which standard input cannot feed as well. */
-    bool reads_stdin_twice =
-        node->join.kind < MR_JOIN_SINGLE && mr_plan_reads_stdin(left) && mr_plan_reads_stdin(right);
-    if (node->streaming || node->join.kind == MR_JOIN_FULL || reads_stdin_twice)
+    bool reads_pipe_twice =
+        node->join.kind < MR_JOIN_SINGLE && mr_plan_reads_a_pipe(left) && mr_plan_reads_a_pipe(right);
+    if (node->streaming || node->join.kind == MR_JOIN_FULL || reads_pipe_twice)
         return plan_keyed_join(planner, node, join, out);
     bool broadcasts_left =
         node->join.kind == MR_JOIN_RIGHT || (node->join.kind == MR_JOIN_INNER && mr_plan_is_lookup_table(left));

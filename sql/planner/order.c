@@ -27,7 +27,7 @@ static bool reorders(mr_planner *planner, const mr_node *node, order_needs downs
 {
     /* With no watermark, OVER would hold the whole backlog, and that of standard input may never end. */
     if (is_over_updates(node))
-        return node->over.watermarked || !mr_plan_reads_stdin(node);
+        return node->over.watermarked || !mr_plan_reads_a_pipe(node);
     const mr_operator *hooks = mr_operator_of(node);
     return hooks->depends_on_order && !node->on_clock && node->inputs[0]->changes != MR_RETRACTIONS &&
            has_watermark(node) && hooks->depends_on_order(planner, node, downstream.filters_updates);

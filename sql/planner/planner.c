@@ -30,19 +30,19 @@ static bool plan_query(mr_planner *planner, mr_query *query)
     return true;
 }
 
-/* Static queries run one after another, except those that have to share the one reading of standard input. */
+/* Static queries run one after another, except those that have to share the one reading of a pipe. */
 static void build_graphs(mr_planner *planner)
 {
     mr_plan *plan = planner->plan;
     plan->graphs = MR_ARENA_ARRAY(planner->arena, mr_graph, plan->query_count);
-    mr_graph streams = { .streaming = true }, *reads_stdin = NULL;
+    mr_graph streams = { .streaming = true }, *reads_pipe = NULL;
     for (uint32_t i = 0; i < plan->query_count; i++) {
         mr_query *query = plan->queries[i];
-        bool once = mr_plan_reads_stdin(query->root);
+        bool once = mr_plan_reads_a_pipe(query->root);
         mr_graph *graph = &streams;
         if (!query->root->streaming) {
-            graph = once && reads_stdin ? reads_stdin : &plan->graphs[plan->graph_count++];
-            reads_stdin = once ? graph : reads_stdin;
+            graph = once && reads_pipe ? reads_pipe : &plan->graphs[plan->graph_count++];
+            reads_pipe = once ? graph : reads_pipe;
         }
         mr_plan_add_query(planner, graph, query);
     }
@@ -61,7 +61,7 @@ static bool check_read_once(mr_planner *planner, const mr_graph *graph, const mr
         if (node->kind != MR_NODE_SCAN || !node->scan->once)
             continue;
         if (*reader && (*home != graph || (*reader)->scan != node->scan)) {
-            mr_plan_refuse(planner, node, NULL, "cannot read standard input a second time, for table \"%s\"",
+            mr_plan_refuse(planner, node, NULL, "cannot read standard input or a pipe a second time, for table \"%s\"",
                            node->scan->table->name);
             return mr_error_hint(planner->binder->error, "Save it to a file, and give the table that file's path.");
         }

@@ -153,7 +153,7 @@ MR_MUST_USE bool mr_plan_split(mr_planner *planner, mr_expr *condition, mr_conju
 enum { MR_READS_LEFT = 1, MR_READS_RIGHT = 2, MR_READS_BOTH = 3 };
 unsigned mr_plan_sides_read(const mr_expr *expr, uint32_t left_count);
 bool mr_plan_share_an_input(const mr_node *a, const mr_node *b);
-bool mr_plan_reads_stdin(const mr_node *node);
+bool mr_plan_reads_a_pipe(const mr_node *node);
 bool mr_plan_has_lag(const mr_node *node); /* The node, or one before it, holds the watermark back. */
 /* The node is a lookup table's scan, or filters and projections over one. */
 bool mr_plan_is_lookup_table(const mr_node *node);

@@ -12,7 +12,7 @@ static bool result_depends_on_order(mr_planner *planner, const mr_node *node)
 
 static void separate_scans(mr_planner *planner, mr_node *node, bool order_matters, bool is_in_union)
 {
-    if (node->kind == MR_NODE_SCAN && is_in_union && !node->scan->once && !node->scan->is_pipe) {
+    if (node->kind == MR_NODE_SCAN && is_in_union && !node->scan->once) {
         mr_input *own = mr_arena_copy(planner->arena, node->scan, sizeof *own);
         MR_ARENA_PUSH(planner->arena, planner->plan->inputs, planner->plan->input_count, own);
         node->scan = own;

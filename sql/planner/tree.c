@@ -129,7 +129,7 @@ static bool is_read_once(const mr_node *scan, void *unused)
     return scan->scan->once;
 }
 
-bool mr_plan_reads_stdin(const mr_node *node)
+bool mr_plan_reads_a_pipe(const mr_node *node)
 {
     return mr_plan_any_scan(node, is_read_once, NULL);
 }

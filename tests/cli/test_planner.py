@@ -242,7 +242,7 @@ def test_standard_input_is_read_once(millrace):
     done = millrace("run", "-e", table + queries, stdin="1\n2\n3\n")
     assert sorted(done.stdout.split()) == ['{"n":3}', '{"s":5}']
     refused = millrace("check", "-e", table + "SELECT k - (SELECT min(k) FROM t) FROM t", status=2)
-    assert 'error: cannot read standard input a second time, for table "t"' in refused.stderr
+    assert 'error: cannot read standard input or a pipe a second time, for table "t"' in refused.stderr
 
 
 def state_after(millrace, before, after, *flags):

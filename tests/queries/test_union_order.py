@@ -44,6 +44,15 @@ def test_every_branch_gets_the_rows_of_a_pipe(millrace):
     assert [json.loads(line)["n"] for line in printed] == [-2, -1, 1, 2]
 
 
+def test_every_query_gets_the_rows_of_a_pipe(millrace):
+    table = "CREATE TABLE {} (n INT) USING csv OPTIONS ('path' = '{}');"
+    sql = table.format("t", "/dev/stdin") + "SELECT count(*) AS n FROM t; SELECT sum(n) AS n FROM t;"
+    printed = millrace("run", "-e", sql, stdin="1\n2\n").stdout.splitlines()
+    assert sorted(json.loads(line)["n"] for line in printed) == [2, 3]
+    refused = millrace("run", "-e", sql + table.format("u", "-") + "SELECT * FROM u", status=2)
+    assert 'table "t" reads it already' in refused.stderr
+
+
 def test_only_the_running_branch_holds_descriptors(millrace):
     (millrace.directory / "a.csv").write_text("1\n")
     union = " UNION ALL ".join(f"SELECT n * {i} AS n FROM a" for i in range(100))
